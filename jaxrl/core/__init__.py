@@ -1,0 +1,1 @@
+"""Transition, Network, Objective, Learner and Agent: the types that everything else composes."""

@@ -1,0 +1,69 @@
+"""The pair of functions that turns a batch into new params: optax's `init` and `update`, one level up."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.struct import Struct
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Params, State, Tree
+
+MAX_STEP = 2**32 - 1
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class TrainState:
+    """Everything that learning changes.
+
+    Attributes:
+        params: Each network's parameters, target networks included.
+        state: Network state and running moments. With `params`, it is all that acting needs.
+        slots: What only learners need, by name: optimizer states, buffers and counters.
+        step: The clock that schedules read: environment steps so far. An agent advances it. It holds at
+            2**32 - 1 instead of wrapping, so that is the longest schedule; a run may be longer.
+    """
+
+    params: Params
+    state: State = dataclasses.field(default_factory=dict)
+    slots: dict[str, Tree] = dataclasses.field(default_factory=dict)
+    step: Array = dataclasses.field(default_factory=lambda: jnp.zeros((), jnp.uint32))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def with_slot(self, name: str, value: Tree) -> Self:
+        """A copy with one slot changed."""
+        return self.replace(slots=self.slots | {name: value})
+
+    def with_new_slot(self, name: str, value: Tree) -> Self:
+        """A copy with one more slot, whose name must be free."""
+        if name in self.slots:
+            raise UsageError(f"Two learners keep their state under {name!r}. Give one of them another name=.")
+        return self.with_slot(name, value)
+
+    def advanced(self, steps: int) -> Self:
+        """A copy whose clock is `steps` later."""
+        step = jnp.asarray(self.step, jnp.uint32)
+        return self.replace(step=jnp.minimum(step, jnp.uint32(MAX_STEP - steps)) + jnp.uint32(steps))
+
+    def __repr__(self) -> str:
+        return f"TrainState(params={list(self.params)}, slots={list(self.slots)}, step={self.step})"
+
+
+class Learner(Struct):
+    """Subclass it, declare the fields and define `update`; define `init` too if it keeps a slot."""
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        """Adds what the learner keeps between updates. Only the shapes of `batch` matter."""
+        return train_state
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        """Learns from one batch."""
+        raise NotImplementedError(f"{type(self).__name__} must define update(self, train_state, batch, key).")

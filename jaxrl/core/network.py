@@ -1,0 +1,121 @@
+"""A named function of parameters. It holds no arrays."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Self
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.types import Float, Params, State, Tree
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Network:
+    """Gives a Haiku function a name, under which its parameters sit in a plain dict.
+
+    Attributes:
+        name: Its key in `params` and in `state`.
+        fn: A Haiku function or an `hk.TransformedWithState`. Its inputs have exactly one batch axis. It is
+            given `is_training` only if it declares that argument.
+        members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
+    """
+
+    name: str
+    fn: Callable[..., Any] | hk.TransformedWithState
+    members: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not (callable(self.fn) or isinstance(self.fn, hk.TransformedWithState)):
+            raise UsageError(
+                "Network takes a name, then a Haiku function or an hk.TransformedWithState; "
+                f"got {type(self.name).__name__} and {type(self.fn).__name__}."
+            )
+        if self.members is not None and self.members < 1:
+            raise UsageError(f"Network {self.name!r} needs at least 1 member; got {self.members}.")
+
+    def init(self, key: Array, *inputs: Tree) -> Params:
+        """`{name: params}`, to be joined to other networks' with `|`."""
+        params, state = self.init_with_state(key, *inputs)
+        if jax.tree.leaves(state):
+            raise UsageError(f"Network {self.name!r} has state, such as BatchNorm's: use init_with_state.")
+        return params
+
+    def init_with_state(self, key: Array, *inputs: Tree) -> tuple[Params, State]:
+        """`{name: params}` and `{name: state}`."""
+
+        def init(key: Array) -> tuple[Tree, Tree]:
+            return self._transformed.init(key, *inputs, **self._mode(is_training=True))
+
+        params, state = jax.vmap(init)(jax.random.split(key, self.members)) if self.members else init(key)
+        return {self.name: params}, {self.name: state}
+
+    def __call__(self, params: Params, *inputs: Tree, state: State | None = None, key: Array | None = None) -> Any:
+        """The output in evaluation mode."""
+        return self.forward(params, state or {}, key, inputs, is_training=False)[0]
+
+    def forward(
+        self, params: Params, state: State, key: Array | None, inputs: tuple[Tree, ...], *, is_training: bool
+    ) -> tuple[Any, Tree]:
+        """The output and this network's new state."""
+        if self.name not in params:
+            raise UsageError(
+                f"params has no entry {self.name!r}; it has {sorted(params)}. Add it with params | network.init(...)."
+            )
+
+        def forward(params: Tree, state: Tree, key: Array | None) -> tuple[Any, Tree]:
+            return self._transformed.apply(params, state, key, *inputs, **self._mode(is_training))
+
+        if self.members:
+            forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)
+        return forward(params[self.name], state.get(self.name, {}), key)
+
+    def renamed(self, name: str) -> Self:
+        """The same function reading another entry of `params`, as a target network does."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), name=name)
+        return twin
+
+    @functools.cached_property
+    def _transformed(self) -> hk.TransformedWithState:
+        return self.fn if isinstance(self.fn, hk.TransformedWithState) else hk.transform_with_state(self.fn)
+
+    def _mode(self, is_training: bool) -> dict[str, bool]:
+        apply = self._transformed.apply
+        declared = inspect.signature(getattr(apply, "_original_fn", apply)).parameters
+        return {"is_training": is_training} if "is_training" in declared else {}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r}{f', members={self.members}' if self.members else ''})"
+
+
+class Scalar(Network):
+    """A learned number, such as a temperature. `scalar(params)` is its current value.
+
+    A positive one is stored as its logarithm, so no update can change its sign.
+    """
+
+    def __init__(self, name: str, value: Float, *, positive: bool = True) -> None:
+        if positive and not isinstance(value, jax.core.Tracer) and not value > 0:
+            raise UsageError(f"Scalar {name!r} starts at {value}. Give a value above 0, or positive=False.")
+        super().__init__(name, _Number(value if isinstance(value, jax.core.Tracer) else float(value), positive))
+
+    def init(self, key: Array | None = None, *inputs: Tree) -> Params:
+        """`{name: params}`. No key is needed."""
+        return super().init(jax.random.key(0) if key is None else key)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Number:
+    start: Float
+    positive: bool
+
+    def __call__(self) -> Array:
+        if self.positive:
+            return jnp.exp(hk.get_parameter("log_value", (), init=hk.initializers.Constant(jnp.log(self.start))))
+        return hk.get_parameter("value", (), init=hk.initializers.Constant(self.start))

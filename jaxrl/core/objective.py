@@ -1,0 +1,169 @@
+"""Losses as pure functions of params, closed under addition and scaling."""
+
+import dataclasses
+import functools
+import operator
+import re
+from numbers import Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.apply import Apply, named_key
+from jaxrl.core.errors import UsageError
+from jaxrl.core.struct import Struct
+from jaxrl.core.summaries import Aux, masked_mean, summarize
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics, Params, State
+
+
+class Objective(Struct):
+    """`objective(params, batch, key, state=None) -> (loss, aux)`.
+
+    To write one, subclass it, declare the fields and define `per_sample`:
+
+        class Pessimism(rl.Objective):
+            critic: rl.Network
+            margin: float = 1.0
+
+            def per_sample(self, apply, batch, key):
+                q = apply(self.critic, batch.obs, batch.action)
+                return jax.nn.relu(q - self.margin), {"q": q}
+
+    Attributes:
+        name: Prefixes the term's metrics and selects its random stream. It defaults to the class's name in
+            snake case.
+        average: Whether the loss is the mean over real samples or their sum.
+    """
+
+    name: str = dataclasses.field(default="", kw_only=True, repr=False)
+    average: bool = dataclasses.field(default=True, kw_only=True, repr=False)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        """The loss of each sample, `[B]`, and quantities to report. `batch` has exactly one batch axis."""
+        raise NotImplementedError(f"{type(self).__name__} must define per_sample(self, apply, batch, key).")
+
+    def sample_weight(self, batch: Transition) -> Float:
+        """The importance weight of each sample."""
+        return batch.extra("weight") if "weight" in batch.extras else 1.0
+
+    def aggregate(self, apply: Apply, loss: Array, reported: Metrics, batch: Transition) -> tuple[Array, Metrics]:
+        """The scalar loss, and more metrics. `loss`, `reported` and `batch` have the caller's batch shape."""
+        weighted = self.sample_weight(batch) * loss
+        return masked_mean(weighted, batch.mask) if self.average else jnp.sum(weighted, where=batch.mask), {}
+
+    def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
+        """The loss within a call that is under way. Objectives that wrap others override this."""
+        apply, flat = apply.for_term(self.name), apply.flat(batch)
+        loss, reported = self.per_sample(apply, flat, named_key(key, self.name))
+        if jnp.shape(loss) != flat.shape:
+            networks = [repr(x.name) for x in vars(self).values() if hasattr(x, "fn")]
+            raise UsageError(
+                f"{type(self).__name__}.per_sample returned a loss of shape {jnp.shape(loss)}; expected one value "
+                f"per sample, {flat.shape}. Check the output shapes of its networks: {', '.join(networks)}."
+            )
+        per_sample = {
+            name: jnp.reshape(x, batch.shape + jnp.shape(x)[1:])
+            for name, x in (reported | {"loss": loss}).items()
+            if jnp.shape(x)[:1] == flat.shape
+        }
+        total, metrics = self.aggregate(apply, per_sample["loss"], per_sample, batch)
+        metrics = {name: summarize(x, flat.mask) for name, x in reported.items()} | metrics | {"loss": total}
+        return total, Aux(self._prefixed(metrics), self._prefixed(per_sample))
+
+    def __call__(self, params: Params, batch: Transition, key: Array, state: State | None = None) -> tuple[Array, Aux]:
+        """The scalar loss and its report. The gradient is zero for every network that it does not train."""
+        apply = Apply(params, state, key)
+        loss, aux = self.evaluate(apply, fill_padding(batch), key)
+        return loss, Aux(aux.metrics, aux.per_sample, apply.state)
+
+    def trains(self, params: Params, batch: Transition, state: State | None = None) -> tuple[str, ...]:
+        """The names of the networks that it trains, found by tracing it without computing anything."""
+        trained: set[str] = set()
+
+        def trace(params: Params, batch: Transition, state: State | None) -> None:
+            apply = Apply(params, state, jax.random.key(0))
+            self.evaluate(apply, batch, jax.random.key(0))
+            trained.update(apply.trained)
+
+        jax.eval_shape(trace, params, batch, state)
+        return tuple(sorted(trained))
+
+    def default_name(self) -> str:
+        """The name of a term that was given none."""
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(self).__name__).lower()
+
+    def _settled(self) -> None:
+        vars(self)["name"] = self.name or self.default_name()
+
+    def _prefixed(self, values: Metrics) -> Metrics:
+        return {f"{self.name}/{name}": x for name, x in values.items()}
+
+    def _as_sum(self) -> "Sum":
+        return Sum((self,), (1.0,))
+
+    def __add__(self, other: "Objective") -> "Objective":
+        if not isinstance(other, Objective):
+            return NotImplemented
+        left, right = self._as_sum(), other._as_sum()
+        return Sum(left.terms + right.terms, left.coefficients + right.coefficients)
+
+    def __radd__(self, other: int) -> "Objective":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # sum() starts from 0.
+
+    def __mul__(self, factor: Float) -> "Objective":
+        if not isinstance(factor, Real | float | np.ndarray | jax.Array):
+            return NotImplemented
+        own = self._as_sum()
+        return Sum(own.terms, tuple(factor * coefficient for coefficient in own.coefficients))
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # Makes a NumPy number on the left defer to __rmul__.
+
+    def __truediv__(self, divisor: Float) -> "Objective":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Objective":
+        return self * -1.0
+
+    def __sub__(self, other: "Objective") -> "Objective":
+        return self + -other if isinstance(other, Objective) else NotImplemented
+
+
+class Sum(Objective):
+    """A weighted sum of objectives, which their arithmetic builds. Each term reports its unweighted loss."""
+
+    terms: tuple[Objective, ...]
+    coefficients: tuple[Float, ...]
+
+    def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
+        losses, reports = zip(*(term.evaluate(apply, batch, key) for term in self.terms), strict=True)
+        total = functools.reduce(operator.add, map(operator.mul, self.coefficients, losses))
+        return total, functools.reduce(operator.or_, reports)
+
+    def default_name(self) -> str:
+        return "+".join(term.name for term in self.terms)
+
+    def _as_sum(self) -> "Sum":
+        return self
+
+    def __repr__(self) -> str:
+        return " + ".join(f"{c} * {term}" for c, term in zip(self.coefficients, self.terms, strict=True))
+
+
+def fill_padding(batch: Transition) -> Transition:
+    """Overwrites masked samples with a real one. Masking only the loss would leave `0 * NaN` in the gradient."""
+    if "mask" not in batch.extras:
+        return batch
+    flat = batch.flatten()
+    first = jnp.argmax(flat.mask)
+
+    def fill(x: Any, rows: Array) -> Array:
+        real = jnp.where(flat.mask[first], rows[first], jnp.zeros_like(rows[0]))
+        return jnp.where(batch.mask.reshape(batch.shape + (1,) * real.ndim), x, real)
+
+    filled = jax.tree.map(fill, batch, flat)
+    return filled.replace(terminated=batch.terminated, truncated=batch.truncated).with_extras(mask=batch.mask)

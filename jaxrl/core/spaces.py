@@ -1,0 +1,129 @@
+"""What an agent knows about an environment: the shapes and ranges of its observations and actions."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl.core.types import Tree
+
+ACTION_MASK = "action_mask"
+"""The key of a dict observation that holds the legal actions."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Range:
+    """An array of numbers between bounds, which have its shape and its dtype in the environment."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.low.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of an observation on the agent's side. Bytes stay bytes, to keep replay small."""
+        return np.dtype(np.uint8 if self.low.dtype in (np.uint8, np.bool_) else np.float32)
+
+    @property
+    def finite(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where the low and the high bound are real. The limit of a wide dtype stands for infinity."""
+        dtype = self.low.dtype
+        if dtype.kind == "f":
+            limit = min(float(np.finfo(dtype).max), 1e30)
+        else:
+            limit = float(np.iinfo(dtype).max) if dtype.itemsize >= 4 else math.inf
+        return np.abs(self.low.astype(float)) < limit, np.abs(self.high.astype(float)) < limit
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Choice:
+    """An array of categories. Each is one of `n`, counted from `start` in the environment and from 0 here.
+
+    `n` and `start` have the array's shape, and `start` has its dtype in the environment.
+    """
+
+    n: np.ndarray
+    start: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.n.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of an observation on the agent's side."""
+        return np.dtype(np.int32)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Spaces:
+    """An environment's spaces, as dicts and tuples with a `Range` or a `Choice` at each leaf.
+
+    The agent sees an observation in the same nesting. It sees an action in one of four flat forms, with the
+    leaves joined in the order of `jax.tree.leaves`:
+
+    | the action space holds | the agent's action |
+    |---|---|
+    | only ranges | `float32[action_size]`, where finite bounds are -1 and 1 |
+    | one choice | `int32[]` |
+    | several choices | `int32[len(choices)]` |
+    | both | `{"continuous": float32[action_size], "discrete": int32[len(choices)]}` |
+
+    If `masked`, `obs["action_mask"]` has `sum(choices)` entries, nonzero for each legal option.
+    """
+
+    obs: Tree
+    action: Tree
+    time_limit: int | None = None
+
+    @functools.cached_property
+    def action_size(self) -> int:
+        """How many continuous numbers an action holds."""
+        return sum(leaf.low.size for leaf in self._action_leaves(Range))
+
+    @functools.cached_property
+    def choices(self) -> tuple[int, ...]:
+        """The number of options in each discrete part of an action."""
+        return tuple(int(n) for leaf in self._action_leaves(Choice) for n in leaf.n.flat)
+
+    @property
+    def continuous(self) -> bool:
+        """Whether an action is a vector of numbers and nothing else."""
+        return not self.choices
+
+    @property
+    def discrete(self) -> bool:
+        """Whether an action is one choice and nothing else."""
+        return len(self.choices) == 1 and not self.action_size
+
+    @property
+    def bounded(self) -> bool:
+        """Whether every continuous part of an action has both bounds."""
+        return all(np.all(leaf.finite) for leaf in self._action_leaves(Range))
+
+    @property
+    def masked(self) -> bool:
+        """Whether observations say which actions are legal."""
+        return bool(self.choices) and isinstance(self.obs, dict) and ACTION_MASK in self.obs
+
+    def zero_obs(self, n: int) -> Tree:
+        """A batch of `n` observations in the agent's form, for their shapes."""
+        return jax.tree.map(lambda leaf: jnp.zeros((n, *leaf.shape), leaf.dtype), self.obs)
+
+    def zero_action(self, n: int) -> Tree:
+        """A batch of `n` actions in the agent's form, for their shapes."""
+        continuous = jnp.zeros((n, self.action_size), jnp.float32)
+        discrete = jnp.zeros((n,) if self.discrete else (n, len(self.choices)), jnp.int32)
+        if self.action_size and self.choices:
+            return {"continuous": continuous, "discrete": discrete}
+        return discrete if self.choices else continuous
+
+    def _action_leaves(self, kind: type) -> list[Any]:
+        return [leaf for leaf in jax.tree.leaves(self.action) if isinstance(leaf, kind)]
