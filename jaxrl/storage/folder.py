@@ -1,0 +1,259 @@
+"""The folder that holds one run: its settings, logs and checkpoints. `docs/format.md` has the layout."""
+
+import contextlib
+import importlib.util
+import itertools
+import logging
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from jaxrl.core.errors import UsageError, missing_extra
+from jaxrl.core.types import Tree
+from jaxrl.storage import checkpoint, files, logs, manifest
+from jaxrl.storage.checkpoint import Checkpoint, DamagedCheckpoint
+from jaxrl.storage.events import EventFile
+
+_LOCK = ".jaxrl.lock"
+
+logger = logging.getLogger("jaxrl")
+
+
+class RunFolder:
+    """Reads a run, finished or still training. It takes no lock and changes nothing.
+
+    Attributes:
+        path: The folder.
+        settings: What the run was started with.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.settings: dict[str, Any] = manifest.read(self.path)["settings"]
+        self._checkpoints, self._best = self.path / "checkpoints", self.path / "best.safetensors"
+        self._metrics, self._evaluations = self.path / "metrics.jsonl", self.path / "evaluations.jsonl"
+
+    def latest(self) -> Checkpoint | None:
+        """The newest intact checkpoint, or None if the run has saved none yet."""
+        paths = self._newest_first()
+        for path in paths:
+            try:
+                return Checkpoint(path)
+            except DamagedCheckpoint as error:
+                logger.warning("%s Skipping it.", error)
+            except UsageError:
+                if os.path.lexists(path):
+                    raise
+                return self.latest()  # The trainer pruned it, so there is a newer one.
+        if paths:
+            raise DamagedCheckpoint(
+                f"Every checkpoint in {self._checkpoints} is damaged: {', '.join(path.name for path in paths)}. "
+                "Restore one from a backup, or start again in a new folder."
+            )
+        return None
+
+    def best(self) -> Checkpoint:
+        """The checkpoint that scored best in the evaluations during training."""
+        if not self._best.exists():
+            raise UsageError(
+                f"The run in {self.path} has no {self._best.name}, which an evaluation during training saves. "
+                "Use the last checkpoint instead."
+            )
+        return Checkpoint(self._best)
+
+    def metrics(self) -> list[logs.Row]:
+        """The logged metrics, oldest first. Each row has a `step`."""
+        return list(logs.read(self._metrics))
+
+    def evaluations(self) -> list[logs.Row]:
+        """The logged evaluations, oldest first. Each row has a `step`."""
+        return list(logs.read(self._evaluations))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.path)!r})"
+
+    def _newest_first(self) -> list[Path]:
+        names = (re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in self._checkpoints.glob("step-*"))
+        ordered = sorted(filter(None, names), key=lambda name: -int(name[1]))
+        return [self._checkpoints / name[0] for name in ordered]
+
+
+class RunWriter(RunFolder):
+    """Starts a run in a new or empty folder, or reopens one with the same settings. Use it in a `with` block.
+
+    It holds the folder's lock until it is closed or the process ends. A folder that it refuses is left as it was.
+
+    Args:
+        path: The folder.
+        settings: JSON values, nested freely.
+        keep: How many of the newest checkpoints stay.
+        tensorboard: Whether to write TensorBoard events. By default it does if the extra is installed.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], settings: dict[str, Any], *, keep: int = 3, tensorboard: bool | None = None
+    ) -> None:
+        if not isinstance(keep, int) or keep < 1:
+            raise UsageError(f"keep is the number of checkpoints to keep, 1 or more; got {keep!r}.")
+        self._tensorboard = tensorboard is not False and importlib.util.find_spec("tensorboardX") is not None
+        if tensorboard and not self._tensorboard:
+            raise missing_extra("Writing TensorBoard events", "tensorboard")
+        self._keep = keep
+        self._events: EventFile | None = None
+        self._purge_step: int | None = None
+        self._verified: dict[Path, tuple[int, int]] = {}
+
+        # Absolute, so that an environment that changes the working directory does not move the run.
+        folder, fresh = Path(path).absolute(), manifest.new(settings)
+        _matching_run(folder, fresh["settings"])  # Before the lock, whose file would be a change to the folder.
+        self._lock = _locked(folder)
+        try:
+            recorded = _matching_run(folder, fresh["settings"])  # Again: another process may have come and gone.
+            if recorded is None or recorded["settings"] != fresh["settings"]:
+                manifest.write(folder, (recorded or fresh) | {"settings": fresh["settings"]})
+            super().__init__(folder)
+            self._recover()
+        except BaseException:
+            self.close()
+            raise
+
+    def rewind(self, step: int) -> None:
+        """Forgets what was logged after `step`, which a resumed run is about to log again."""
+        self._check_open()
+        for path in (self._metrics, self._evaluations):
+            logs.rewind(path, step)
+        self._events, self._purge_step = None, int(step) + 1
+
+    def log(self, step: int, metrics: Mapping[str, Any]) -> None:
+        """Adds a row of metrics. Shapes `()`, `[B]` and `[B, 1]` are stored as their mean, others as a histogram."""
+        self._log(self._metrics, step, {name: logs.summary(value) for name, value in metrics.items()}, "")
+
+    def log_evaluation(self, step: int, row: Mapping[str, Any]) -> None:
+        """Adds an evaluation. Arrays are stored whole, as lists."""
+        self._log(self._evaluations, step, row, "evaluation/")
+
+    def save(self, step: int, tree: Tree, info: dict[str, Any]) -> None:
+        """Adds a checkpoint, whose info gains `step`, and once it is on disk removes all but the last `keep`."""
+        self._check_open()
+        path = self._checkpoints / f"step-{int(step):012d}.safetensors"
+        self._checkpoints.mkdir(exist_ok=True)
+        if path.exists() and not self._intact(path):
+            _set_aside(path)
+        self._save(path, step, tree, info)
+        self._verified[path] = _signature(path)
+        self._prune(path)
+
+    def save_best(self, step: int, tree: Tree, info: dict[str, Any]) -> None:
+        """Replaces the best checkpoint. Its info gains `step`."""
+        self._check_open()
+        self._save(self._best, step, tree, info)
+
+    def close(self) -> None:
+        """Releases the folder. Everything logged has already been written, and reading still works."""
+        self._lock.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if not self._lock.is_locked:
+            raise UsageError(f"This writer of {self.path} is closed. Open a new RunWriter.")
+
+    def _recover(self) -> None:
+        for folder in (self.path, self._checkpoints):
+            for partial in folder.glob(files.PARTIAL):
+                partial.unlink()
+        for path in (self._metrics, self._evaluations):
+            logs.drop_torn_line(path)
+
+    def _log(self, path: Path, step: int, values: Mapping[str, Any], tag_prefix: str) -> None:
+        self._check_open()
+        row = logs.strict_row(step, values)
+        logs.append(path, row)
+        if self._tensorboard:
+            if self._events is None:
+                purge_step = row["step"] if self._purge_step is None else self._purge_step
+                self._events = EventFile(self.path / "tensorboard", purge_step)
+            self._events.write(row, tag_prefix)
+
+    def _save(self, path: Path, step: int, tree: Tree, info: dict[str, Any]) -> None:
+        # Logs go first: a resumed run drops rows past its checkpoint, but cannot bring back rows before it.
+        for log in (self._metrics, self._evaluations, *([self._events.path] if self._events else [])):
+            files.sync(log)
+        files.sync_folder(self.path)
+        checkpoint.save(path, tree, info | {"step": int(step)})
+
+    def _prune(self, saved: Path) -> None:
+        kept = 1
+        for path in self._newest_first():
+            if path == saved:
+                continue
+            with contextlib.suppress(PermissionError):  # On Windows a reader holds it. The next save tries again.
+                if not self._intact(path):
+                    _set_aside(path)
+                elif kept < self._keep:
+                    kept += 1
+                else:
+                    path.unlink()
+                    del self._verified[path]
+
+    def _intact(self, path: Path) -> bool:
+        """Reads a file only if this writer has not written or verified it as it now is."""
+        if self._verified.get(path) != _signature(path):
+            try:
+                Checkpoint(path).close()
+            except DamagedCheckpoint:
+                return False
+            self._verified[path] = _signature(path)
+        return True
+
+
+def _matching_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | None:
+    """The manifest of the run to resume, None if the folder is free, or an error if it is neither."""
+    advice = "Give a new or empty folder, or that of the run to resume."
+    if not folder.exists():
+        return None
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is a file. {advice}")
+    names = sorted(path.name for path in folder.iterdir() if not _is_ours_before_manifest(path))
+    if not names:
+        return None
+    if manifest.NAME not in names:
+        raise UsageError(f"{folder} holds something other than a run, such as {names[0]!r}. {advice}")
+    recorded = manifest.read(folder)
+    manifest.check_settings(folder, recorded["settings"], settings)
+    return recorded
+
+
+def _is_ours_before_manifest(path: Path) -> bool:
+    return path.name == _LOCK or path.match(files.PARTIAL.replace("*", f"{manifest.NAME}.*"))
+
+
+def _locked(folder: Path) -> filelock.BaseFileLock:
+    lock = filelock.FileLock(folder / _LOCK, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(f"Another run is writing to {folder}. Wait for it, stop it, or give a new folder.") from None
+    except (NotADirectoryError, FileExistsError, PermissionError) as error:
+        raise UsageError(f"Cannot write a run to {folder}: {error.strerror}. Give another folder.") from error
+    return lock
+
+
+def _set_aside(path: Path) -> None:
+    names = (path.with_name(f"{path.name}.damaged-{number}") for number in itertools.count(1))
+    target = path.rename(next(name for name in names if not name.exists()))
+    logger.warning("The checkpoint %s is damaged. It is kept as %s.", path, target.name)
+
+
+def _signature(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

@@ -1,0 +1,70 @@
+"""`run.json`: what marks a folder as a run, and the settings that a resumed run must share with it."""
+
+import importlib.metadata
+import json
+import platform
+from pathlib import Path
+from typing import Any
+
+from jaxrl.core.errors import UsageError
+from jaxrl.storage import files
+from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
+from jaxrl.storage.text import to_json
+
+NAME = "run.json"
+
+_FORMAT = "jaxrl run"
+_PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "gymnasium", "numpy")
+
+
+def new(settings: dict[str, Any]) -> dict[str, Any]:
+    """The manifest of a run that starts now, as it will read back: tuples are lists."""
+    versions = {"python": platform.python_version()} | {package: _version(package) for package in _PACKAGES}
+    settings = json.loads(to_json(settings, "the settings"))
+    return {"format": _FORMAT, "format_version": FORMAT_VERSION, "settings": settings, "versions": versions}
+
+
+def read(folder: Path) -> dict[str, Any]:
+    """The folder's manifest, or an error that says why this is no run folder."""
+    path, advice = folder / NAME, "Give the folder that training wrote to."
+    if not folder.exists():
+        raise UsageError(f"There is no folder {folder}. {advice}")
+    if not path.is_file():
+        reason = f"it has no {NAME}" if folder.is_dir() else "it is a file"
+        raise UsageError(f"{folder} is not a run folder: {reason}. {advice}")
+    try:
+        manifest = json.loads(path.read_bytes())
+    except ValueError:
+        manifest = None
+    match manifest:
+        case {"format": str(kind), "format_version": int(version)} if kind == _FORMAT:
+            check_version(path, version)
+            if isinstance(manifest.get("settings"), dict):
+                return manifest
+    raise UsageError(f"{folder} is not a run folder: its {NAME} is damaged or is not jaxrl's. Give another folder.")
+
+
+def write(folder: Path, manifest: dict[str, Any]) -> None:
+    """Replaces the folder's manifest, atomically."""
+    with files.replacing(folder / NAME) as file:
+        file.write(to_json(manifest, NAME, indent=2).encode() + b"\n")
+
+
+def check_settings(folder: Path, recorded: dict[str, Any], given: dict[str, Any], within: str = "") -> None:
+    """Refuses a change to any recorded setting. One that was not recorded is accepted: releases add settings."""
+    for key, old in recorded.items():
+        now = given.get(key)
+        if isinstance(old, dict) and isinstance(now, dict):
+            check_settings(folder, old, now, f"{within}{key}.")
+        elif key not in given or (old != now and repr(old) != repr(now)):  # NaN differs from itself.
+            raise UsageError(
+                f"The run in {folder} has {within}{key}={old!r}, but now it is "
+                f"{repr(now) if key in given else 'not set'}. Resume with the same settings, or give a new folder."
+            )
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
