@@ -1,0 +1,140 @@
+"""Converts between an environment's own units and the agent's forms, in NumPy or under `jit`."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import Choice, Range, Spaces
+from jaxrl.core.types import Tree
+from jaxrl.envs.masks import lift
+from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
+
+
+def encode_obs(spaces: Spaces, obs: Tree, xp: Any = np) -> Tree:
+    """An observation with any leading batch shape, in the agent's form: cast, and with choices counted from 0.
+
+    With `xp=np` the result shares no memory with `obs`, and a choice outside its space is an error.
+    """
+    encoded, batch = [], None
+    for (path, leaf, dtype), value in zip(_obs_plan(spaces), leaves_like(spaces.obs, obs, "obs"), strict=True):
+        try:
+            x = xp.array(value, dtype if isinstance(leaf, Range) else None)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"{path} must be an array of shape {leaf.shape}; got {type(value).__name__}.") from error
+        if batch is None:
+            batch = x.shape[: max(x.ndim - len(leaf.shape), 0)]
+        if x.shape != batch + leaf.shape:
+            after = f" after the batch axes {batch}" if batch and encoded else ""
+            raise UsageError(f"{path} has shape {x.shape}, but its space has shape {leaf.shape}{after}.")
+        encoded.append(x if isinstance(leaf, Range) else _count_from_zero(path, leaf, x, xp))
+    return rebuild(spaces.obs, iter(encoded))
+
+
+def decode_action(spaces: Spaces, action: Tree, xp: Any = np) -> Tree:
+    """An agent's action with any leading batch shape, as a member of the environment's action space.
+
+    Between two finite bounds, -1 and 1 are the bounds. Otherwise the scale is 1, and 0 is the finite bound if
+    there is one. With `xp=np` the dtypes are exactly the space's; with `xp=jnp` they are the nearest that JAX has.
+    """
+    plan = _action_plan(spaces, xp is np or jax.dtypes.canonicalize_dtype(float) == np.float64)
+    decoded = []
+    for part in plan:
+        x = xp.asarray(action if part.key is None else action[part.key])
+        if part.width is not None:
+            if x.shape[-1:] != (part.width,):
+                raise UsageError(f"The agent's action has shape {x.shape}, but its last axis must be {part.width}.")
+            x = x[..., part.columns].reshape(x.shape[:-1] + part.low.shape)
+        elif part.low.ndim:  # The agent's one choice has no axis of its own, but the space's has.
+            x = x.reshape(x.shape + part.low.shape)
+        x = x + part.offset if part.scale is None else x * part.scale + part.offset
+        if part.scale is not None and part.dtype.kind != "f":
+            x = xp.rint(x)
+        x = xp.minimum(xp.maximum(x, part.low), part.high).astype(part.dtype)
+        # A lone choice stays a NumPy scalar, which can be a dict key; a Box only contains arrays.
+        decoded.append(x if part.scale is None else xp.asarray(x))
+    return rebuild(spaces.action, iter(decoded))
+
+
+def with_mask(spaces: Spaces, obs: Tree, mask: Any) -> Tree:
+    """An environment's raw observation joined to its mask of legal actions, as `make` joins them."""
+    if not spaces.masked:
+        raise UsageError("An action mask was given, but these spaces have none. Leave action_mask out.")
+    return lift(obs, mask)
+
+
+@functools.lru_cache(maxsize=64)
+def _obs_plan(spaces: Spaces) -> list[tuple[str, Range | Choice, np.dtype]]:
+    return [(path, leaf, leaf.dtype) for path, leaf in named_leaves(spaces.obs, "obs")]
+
+
+def _count_from_zero(path: str, leaf: Choice, x: Any, xp: Any) -> Any:
+    if xp is not np:
+        return x.astype(np.int32) - leaf.start.astype(np.int32)
+    if x.dtype.kind not in "biuf":
+        raise UsageError(f"{path} must hold integers; got {x.dtype}.")
+    index = x - leaf.start.astype(np.int64)
+    valid = (index >= 0) & (index < leaf.n)
+    if index.dtype.kind == "f":
+        valid &= index == np.rint(index)
+    if not valid.all():
+        value, start, n = (np.broadcast_to(a, x.shape)[~valid][0].item() for a in (x, leaf.start, leaf.n))
+        raise UsageError(f"{path} holds {value}, but its space has the integers {start} to {start + n - 1}.")
+    return np.asarray(index, np.int32)
+
+
+class _Part(NamedTuple):
+    """One leaf of the action space: `clip(offset + scale * action[key][..., columns], low, high)`."""
+
+    key: str | None
+    width: int | None
+    columns: slice
+    scale: np.ndarray | None
+    offset: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    dtype: np.dtype
+
+
+@functools.lru_cache(maxsize=64)
+def _action_plan(spaces: Spaces, wide: bool) -> list[_Part]:
+    """`wide` says whether 64-bit dtypes exist."""
+    mixed = bool(spaces.action_size and spaces.choices)
+    widths = {"continuous": spaces.action_size, "discrete": len(spaces.choices)}
+    used, plan = dict.fromkeys(widths, 0), []
+    for leaf in jax.tree.leaves(spaces.action):
+        key = "continuous" if isinstance(leaf, Range) else "discrete"
+        columns = slice(used[key], used[key] + math.prod(leaf.shape))
+        used[key] = columns.stop
+        dtype = (leaf.low if isinstance(leaf, Range) else leaf.start).dtype
+        dtype = dtype if wide or dtype.itemsize < 8 else np.dtype(f"{dtype.kind}4")
+        if isinstance(leaf, Range):
+            numbers = _range_numbers(leaf, dtype, np.dtype(np.float64 if wide else np.float32))
+        else:
+            start, last = (np.array(x, np.int64 if wide else np.int32) for x in (leaf.start, leaf.start + leaf.n - 1))
+            numbers = None, start, start, last
+        width = None if spaces.discrete else widths[key]
+        plan.append(_Part(key if mixed else None, width, columns, *numbers, dtype))
+    return plan
+
+
+def _range_numbers(leaf: Range, dtype: np.dtype, real: np.dtype) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
+    """The scale, offset and bounds in `real`, the dtype of the arithmetic, for a result of `dtype`."""
+    has_low, has_high = leaf.finite
+    low, high = np.where(has_low, leaf.low.astype(float), 0), np.where(has_high, leaf.high.astype(float), 0)
+    both = has_low & has_high
+    scale = np.where(both & (high > low), (high - low) / 2, 1)
+    offset = np.where(both, (low + high) / 2, low + high)
+
+    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(np.uint8 if dtype.kind == "b" else dtype)
+    smallest, largest = (float(x) if dtype.kind == "f" else x for x in (limits.min, limits.max))
+    # Python's ints and floats compare exactly, so a bound that `real` cannot hold can be moved inward.
+    exact = [np.array(np.clip(x.astype(object), smallest, largest), object) for x in (leaf.low, leaf.high)]
+    lower, upper = (x.astype(real) for x in exact)
+    with np.errstate(over="ignore"):
+        lower = np.where(lower.astype(object) < exact[0], np.nextafter(lower, real.type(np.inf)), lower)
+        upper = np.where(upper.astype(object) > exact[1], np.nextafter(upper, real.type(-np.inf)), upper)
+    return scale.astype(real), offset.astype(real), lower, upper

@@ -1,0 +1,161 @@
+"""What the loop needs from an environment: pure functions to compile, or a stepper to call from Python."""
+
+import functools
+from typing import Any, NamedTuple, Self
+
+import gymnasium
+import numpy as np
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import ACTION_MASK, Spaces
+from jaxrl.core.types import Tree
+from jaxrl.envs.spaces import describe
+
+
+class Env:
+    """An environment that `make` has built. It holds no episode, and it is hashed by identity.
+
+    Attributes:
+        observation_space: The Gymnasium space of one observation.
+        action_space: The Gymnasium space of one action.
+        time_limit: The step at which an episode is truncated, if there is one.
+        source: The JSON from which `remake` builds it again, or None if it was built from objects.
+        num_envs: The number of copies, for a user's vector environment. Any other can have as many as are wanted.
+    """
+
+    observation_space: gymnasium.Space
+    action_space: gymnasium.Space
+    time_limit: int | None = None
+    source: dict[str, Any] | None = None
+    num_envs: int | None = None
+
+    def __init_subclass__(cls) -> None:
+        # Set on each subclass, where the dataclass decorator leaves them alone: fields may be unhashable arrays.
+        cls.__eq__, cls.__hash__ = object.__eq__, object.__hash__  # type: ignore[method-assign, assignment]
+
+    @functools.cached_property
+    def spaces(self) -> Spaces:
+        """The spaces as an agent sees them."""
+        return describe(self.observation_space, self.action_space, self.time_limit)
+
+    @functools.cached_property
+    def name(self) -> str:
+        """What messages call it."""
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        return f"<{'compiled' if isinstance(self, CompiledEnv) else 'Gymnasium'} environment {self.name}>"
+
+
+class CompiledEnv(Env):
+    """An environment of pure functions, which trains inside `lax.scan`.
+
+    A subclass sets `observation_space`, `action_space` and optionally `time_limit`, and defines `reset` and `step`
+    for one environment in its own units. The loop adds batching, the time limit and resets.
+    """
+
+    def reset(self, key: Array) -> tuple[Tree, Tree]:
+        """`(state, obs)` at the start of an episode."""
+        raise UsageError(f"{self.name} must define reset(self, key) -> (state, obs).")
+
+    def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
+        """`(state, obs, reward, terminated)`, and optionally `truncated` as a fifth."""
+        raise UsageError(f"{self.name} must define step(self, state, action, key) -> (state, obs, reward, terminated).")
+
+
+class Outcome(NamedTuple):
+    """One step of `n` environments.
+
+    Attributes:
+        next_obs: The true successors, in the agent's form.
+        reward: `float32[n]`.
+        terminated: `bool[n]`.
+        truncated: `bool[n]`.
+        mask: `bool[n]`, False where the step only reset a next-step vector environment; None for other kinds.
+    """
+
+    next_obs: Tree
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    mask: np.ndarray | None = None
+
+
+class GymEnv(Env):
+    """An environment that is stepped from Python.
+
+    Attributes:
+        masks_steps: Whether its outcomes have a `mask`.
+    """
+
+    masks_steps: bool = False
+
+    def open(self, n: int, seed: int) -> "Stepper":
+        """Starts `n` episodes. Close the result, or use it in a `with` block."""
+        raise NotImplementedError
+
+
+class Stepper:
+    """`n` running environments, which start a new episode whenever one ends.
+
+    Attributes:
+        obs: The observations to act on next, in the agent's form. The arrays are never changed afterwards.
+    """
+
+    obs: Tree
+
+    def __init__(self, env: GymEnv, n: int, seed: int) -> None:
+        if n < 1 or seed < 0:
+            raise UsageError(f"Stepping needs at least 1 environment and a seed of 0 or more; got {n} and {seed}.")
+        self._name, self._spaces, self._n, self._seed = env.name, env.spaces, int(n), int(seed)
+        self._steps = 0
+        self._first_options = np.cumsum((0, *env.spaces.choices[:-1])) if env.spaces.masked else None
+
+    def step(self, action: Tree) -> Outcome:
+        """Applies a batch of actions in the agent's form."""
+        raise NotImplementedError
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """Numeric arrays from which `restore` continues."""
+        return {"steps": np.array(self._steps, np.int64)}
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> bool:
+        """Continues a snapshot of the same `n` and seed, and says whether exactly. If not, new episodes start."""
+        self._steps = int(snapshot.get("steps", 0))
+        if self._replay(snapshot):
+            return True
+        self._start(self._seeds(self._steps))
+        return False
+
+    def close(self) -> None:
+        """Releases what `open` made. Closing twice does nothing."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _start(self, seeds: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _replay(self, snapshot: dict[str, np.ndarray]) -> bool:
+        return False
+
+    def _seeds(self, *stream: int) -> np.ndarray:
+        """One for each environment. They fit 31 bits, which is all that some simulators accept."""
+        return np.random.SeedSequence(self._seed, spawn_key=stream).generate_state(self._n) >> 1
+
+    def _with_legal_actions(self, obs: Tree, final: np.ndarray | bool) -> Tree:
+        """Refuses an empty mask, except on a `final` observation, where it becomes all-legal in place."""
+        if self._first_options is not None:
+            legal = obs[ACTION_MASK].reshape(self._n, -1) != 0
+            empty = ~np.logical_or.reduceat(legal, self._first_options, axis=1).all(axis=1)
+            if (stuck := empty & np.logical_not(final)).any():
+                raise UsageError(
+                    f"The action mask of {self._name} allows no action in copy {stuck.argmax()}, after {self._steps} "
+                    "steps. Leave one option legal in each part of the action, or end the episode."
+                )
+            obs[ACTION_MASK][empty] = 1
+        return obs

@@ -1,0 +1,66 @@
+"""A gymnax environment as a compiled one."""
+
+import dataclasses
+import importlib
+import sys
+from typing import Any
+
+from jax import Array
+
+from jaxrl.core.errors import missing_extra, unknown
+from jaxrl.core.types import Tree
+from jaxrl.envs.env import CompiledEnv
+
+PREFIX = "gymnax/"
+
+
+class GymnaxEnv(CompiledEnv):
+    """Calls the raw transition, which neither resets nor counts the time limit as termination.
+
+    `changes` replace fields of `params`, which default to the environment's own.
+    """
+
+    def __init__(self, env: Any, time_limit: int | None = None, params: Any = None, **changes: Any) -> None:
+        params = env.default_params if params is None else params
+        for name in changes.keys() - _fields(params):
+            raise unknown(f"parameter of {env.name}", name, _fields(params))
+        if time_limit:
+            changes["max_steps_in_episode"] = time_limit
+        self.env, self.params, self.name = env, params.replace(**changes), PREFIX + env.name
+        convert = importlib.import_module("gymnax.environments.spaces").gymnax_space_to_gym_space
+        self.observation_space = convert(env.observation_space(self.params))
+        self.action_space = convert(env.action_space(self.params))
+        self.time_limit = int(self.params.max_steps_in_episode)
+
+    def reset(self, key: Array) -> tuple[Tree, Tree]:
+        obs, state = self.env.reset_env(key, self.params)
+        return state, obs
+
+    def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
+        obs, state, reward, terminated, _ = self.env.step_env(key, state, action, self.params)
+        return state, obs, reward, terminated, self.env.is_truncated(state, self.params)
+
+
+def is_gymnax(env: Any) -> bool:
+    """Whether `env` is a gymnax environment. It does not import gymnax."""
+    module = sys.modules.get("gymnax.environments.environment")
+    return module is not None and isinstance(env, module.Environment)
+
+
+def from_id(name: str, time_limit: int | None, kwargs: dict[str, Any]) -> GymnaxEnv:
+    """`gymnax/Name`. A keyword that names a field of the parameters sets it, and any other goes to the constructor."""
+    try:
+        gymnax = importlib.import_module("gymnax")
+    except ImportError as error:
+        raise missing_extra(name, "gymnax") from error
+    if name not in (ids := [PREFIX + known for known in gymnax.registered_envs]):
+        raise unknown("environment", name, ids)
+    env, params = gymnax.make(name.removeprefix(PREFIX))
+    changes = {key: value for key, value in kwargs.items() if key in {"params", *_fields(params)}}
+    if arguments := {key: value for key, value in kwargs.items() if key not in changes}:
+        env, _ = gymnax.make(name.removeprefix(PREFIX), **arguments)
+    return GymnaxEnv(env, time_limit, **changes)
+
+
+def _fields(params: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(params)}

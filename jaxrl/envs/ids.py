@@ -1,0 +1,91 @@
+"""Turns text into Gymnasium specs and Python objects, with one-line errors."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from jaxrl.core.errors import UsageError, missing_extra, nearest, unknown
+
+
+def load(text: str) -> Any:
+    """The object that `module:Name` names."""
+    module, _, name = text.partition(":")
+    if not module or not name:
+        raise UsageError(f"Expected module:Name, such as gymnasium.wrappers:FlattenObservation; got {text!r}.")
+    found = import_module(module)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise unknown(f"name in {module}", part, dir(found))
+        found = getattr(found, part)
+    return found
+
+
+def name_of(thing: Any) -> str | None:
+    """The text from which `load` finds `thing` in another process, if there is any."""
+    if isinstance(thing, str):
+        return thing
+    text = f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '')}"
+    with contextlib.suppress(UsageError):
+        if not text.startswith("__main__:") and load(text) is thing:
+            return text
+    return None
+
+
+def import_module(name: str) -> Any:
+    """The module, or an error if it is that module that is missing rather than one that it imports."""
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise UsageError(f"{name!r} is not a module name. Write it as in an import statement: package.module:Name.")
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise UsageError(f"No module named {name!r}. Install it, or run from the folder that holds it.") from error
+        raise
+
+
+def find_spec(name: str) -> EnvSpec:
+    """The spec of an id, without the checking wrappers that slow each step. No version means the newest."""
+    newest = _newest()
+    if name not in gymnasium.registry and name not in newest:
+        closest = newest[nearest(_unversioned(name), newest)]
+        raise unknown("environment", name, [closest])
+    spec = gymnasium.registry[name if name in gymnasium.registry else newest[name]]
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        spec = dataclasses.replace(spec, entry_point=load(spec.entry_point))  # A worker has another __main__.
+    return dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)
+
+
+@contextlib.contextmanager
+def explaining(name: str) -> Iterator[None]:
+    """Rewords the failures to build the environment `name` that are the user's to fix."""
+    try:
+        yield
+    except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+        reason, newest = " ".join(str(error).split()), _newest().get(_unversioned(name), name)
+        if name in gymnasium.registry and newest != name and isinstance(error, ImportError):
+            raise UsageError(f"{name} is out of date and cannot be built. Did you mean {newest!r}?") from error
+        if re.search(r"mujoco is not installed|no module named 'mujoco'", reason, re.IGNORECASE):
+            raise missing_extra(name, "mujoco") from error
+        raise UsageError(f"{name} cannot be built: {reason}") from error
+    except TypeError as error:
+        found = re.search(
+            r"got an unexpected keyword argument '\w+'|missing \d+ required .*'\w+'|takes no arg\w+", str(error)
+        )
+        if not found:
+            raise
+        raise UsageError(f"{name} {found[0].split(' was raised')[0]}. Check the keywords given to make.") from error
+
+
+def _newest() -> dict[str, str]:
+    specs = sorted(gymnasium.registry.values(), key=lambda spec: spec.version or 0)
+    return {_unversioned(spec.id): spec.id for spec in specs}
+
+
+_unversioned = functools.partial(re.sub, r"-v\d+$", "")

@@ -1,0 +1,151 @@
+"""One way in for every kind of environment."""
+
+import functools
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import VectorEnv
+
+from jaxrl.core.errors import UsageError
+from jaxrl.envs import from_gymnax, ids
+from jaxrl.envs.compiled import MEMBERS, Adopted, check, require_count
+from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.envs.registry import TASKS, register
+from jaxrl.envs.replicated import ReplicatedEnv
+from jaxrl.envs.vector import UserVectorEnv
+from jaxrl.envs.wrapping import build_wrapped, with_time_limit
+
+_DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None}
+
+
+def make(
+    env: Any,
+    *,
+    wrappers: Sequence[Callable[[Any], Any] | str] = (),
+    workers: int = 0,
+    action_mask: bool | None = None,
+    max_episode_steps: int | None = None,
+    **kwargs: Any,
+) -> Env:
+    """Builds an environment for `train` and `evaluate`.
+
+    Args:
+        env: A Gymnasium id (`module:Env-v0` imports the module first), a `jaxrl/` or `gymnax/` id, a function or
+            class that builds an environment (or `module:Name` for one), a Gymnasium vector environment, a
+            compiled or gymnax environment, or a result of `make`, which is returned as it is.
+        wrappers: Gymnasium wrappers, innermost first: functions of an environment, or `module:Name`.
+        workers: How many subprocesses step a Gymnasium environment. With 0, this process does.
+        action_mask: Whether to use a mask from `info["action_mask"]` or `action_masks()`. By default, one is used
+            if it is there.
+        max_episode_steps: Replaces the time limit.
+        **kwargs: Arguments for the environment's constructor.
+    """
+    wrappers = [wrappers] if isinstance(wrappers, str) or callable(wrappers) else list(wrappers)
+    if max_episode_steps is not None:
+        max_episode_steps = require_count("max_episode_steps", max_episode_steps, 1)
+    if not isinstance(action_mask, bool | None):
+        raise UsageError(f"action_mask must be True, False or None; got {action_mask!r}.")
+    options = {
+        "wrappers": [_wrapper(wrapper) for wrapper in wrappers],
+        "workers": require_count("workers", workers, 0),
+        "action_mask": action_mask,
+        "max_episode_steps": max_episode_steps,
+    }
+    if isinstance(env, str):
+        made, name = _from_text(env, options, kwargs)
+        names = [ids.name_of(wrapper) for wrapper in wrappers]
+        source = {"id": name, "kwargs": kwargs, "wrappers": names}
+        source |= {"action_mask": action_mask, "max_episode_steps": max_episode_steps}
+        vars(made).update(name=name, source=_as_json(source) if all(names) else None)
+        return made
+    if isinstance(env, type) or (callable(env) and not isinstance(env, Env) and not hasattr(env, "step")):
+        return _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
+    return _from_object(env, options, kwargs)
+
+
+def remake(source: dict[str, Any]) -> Env:
+    """The environment whose `source` this is. It imports the modules that the source names."""
+    options = {name: source[name] for name in _DEFAULTS if name in source}
+    return make(source["id"], **options, **source.get("kwargs", {}))
+
+
+def _from_text(text: str, options: dict[str, Any], kwargs: dict[str, Any]) -> tuple[Env, str]:
+    """The environment and its id in full."""
+    register()
+    if text.startswith(from_gymnax.PREFIX):
+        with ids.explaining(text):
+            built = from_gymnax.from_id(text, options["max_episode_steps"], kwargs)
+        return _from_object(built, options | {"max_episode_steps": None}, {}), text
+    module, colon, name = text.rpartition(":")
+    if colon and hasattr(ids.import_module(module), name) and name not in gymnasium.registry:
+        return _from_function(ids.load(text), text, options, kwargs), text
+    spec = ids.find_spec(name)
+    if spec.id in TASKS and not options["wrappers"]:
+        return _from_function(ids.load(TASKS[spec.id].entry_point), spec.id, options, kwargs), spec.id
+    return _from_function(functools.partial(gymnasium.make, spec), spec.id, options, kwargs), module + colon + spec.id
+
+
+def _from_function(function: Callable[..., Any], name: str, options: dict[str, Any], kwargs: dict[str, Any]) -> Env:
+    build = functools.partial(function, **kwargs)
+    with ids.explaining(name):
+        first = build()
+    if not isinstance(first, gymnasium.Env):
+        return _from_object(first, options, {})
+    wrappers = options["wrappers"]
+    if limit := options["max_episode_steps"]:
+        wrappers = [functools.partial(with_time_limit, limit=limit), *wrappers]
+    return ReplicatedEnv(
+        functools.partial(build_wrapped, build, wrappers),
+        build_wrapped(lambda: first, wrappers),
+        workers=options["workers"],
+        action_mask=options["action_mask"],
+    )
+
+
+def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> Env:
+    def refuse(kind: str, *allowed: str) -> None:
+        given = [name for name, value in options.items() if value != _DEFAULTS[name] and name not in allowed]
+        if given := given + list(kwargs):
+            raise UsageError(f"{given[0]} does not apply to {kind}. Leave it out, or give make a Gymnasium id.")
+
+    limit = options["max_episode_steps"]
+    if isinstance(env, gymnasium.Env):
+        raise UsageError(
+            f"Got one {type(env.unwrapped).__name__} instance, but training needs to build copies. "
+            "Give make a function that builds it, such as lambda: gymnasium.make(...), or its id."
+        )
+    if isinstance(env, VectorEnv):
+        refuse("a vector environment", "wrappers", "action_mask")
+        return UserVectorEnv(build_wrapped(lambda: env, options["wrappers"]), action_mask=options["action_mask"])
+    if isinstance(env, Env) and not isinstance(env, CompiledEnv):
+        refuse("an environment that is already made")
+        return env
+    if from_gymnax.is_gymnax(env):
+        env, limit, kwargs = from_gymnax.GymnaxEnv(env, limit, **kwargs), None, {}
+    if not isinstance(env, CompiledEnv) and not all(hasattr(env, member) for member in MEMBERS):
+        raise UsageError(
+            f"Cannot make an environment from {type(env).__name__}. Give an id, a function that returns a "
+            f"gymnasium.Env, a vector environment, or a compiled one with {', '.join(MEMBERS)}."
+        )
+    refuse("a compiled environment", "max_episode_steps", *(() if options["action_mask"] else ("action_mask",)))
+    compiled = env if isinstance(env, CompiledEnv) and not limit else Adopted(env, limit)
+    check(compiled)
+    return compiled
+
+
+def _wrapper(wrapper: Any) -> Callable[[Any], Any]:
+    wrapper = ids.load(wrapper) if isinstance(wrapper, str) else wrapper
+    if not callable(wrapper):
+        raise UsageError(f"A wrapper is a function of an environment, or module:Name; got {type(wrapper).__name__}.")
+    return wrapper
+
+
+def _as_json(source: dict[str, Any]) -> dict[str, Any] | None:
+    """A copy of `source`, if JSON gives it back unchanged."""
+    try:
+        copy = json.loads(json.dumps(source, allow_nan=False))
+    except (TypeError, ValueError):
+        return None
+    return copy if copy == source else None

@@ -1,0 +1,42 @@
+"""Finds where a Gymnasium environment keeps its action mask."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gymnasium
+
+from jaxrl.core.errors import UsageError
+from jaxrl.envs.masks import KEY, METHOD, Origin
+from jaxrl.envs.spaces import describe
+
+
+class Mask(NamedTuple):
+    """Where an environment gives its mask, and how many entries that must have."""
+
+    origin: Origin
+    size: int
+
+
+def find_mask(
+    env: Any,
+    observation_space: gymnasium.Space,
+    action_space: gymnasium.Space,
+    wanted: bool | None,
+    has_method: Callable[[], bool],
+) -> Mask | None:
+    """The mask to lift into the observations of `env`, single or vector, which may be reset to look for one."""
+    spaces = describe(observation_space, action_space)
+    if spaces.masked or wanted is False:
+        return None
+    if spaces.choices:
+        first = env.reset(seed=0)
+        if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+            raise UsageError(f"reset must return (obs, info) with a dict as info; got {type(first).__name__}.")
+        if KEY in first[1] or has_method():
+            return Mask("info" if KEY in first[1] else "method", sum(spaces.choices))
+    if wanted:
+        raise UsageError(
+            f"action_mask=True needs discrete actions, and a mask in obs[{KEY!r}], info[{KEY!r}] or an {METHOD}() "
+            "method. This environment has none."
+        )
+    return None

@@ -1,0 +1,1 @@
+"""The compiled tasks, one a file. `jaxrl.envs.registry` gives them their ids."""

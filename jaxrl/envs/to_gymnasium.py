@@ -1,0 +1,60 @@
+"""A compiled task behind Gymnasium's interface."""
+
+import functools
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from gymnasium.envs.registration import load_env_creator
+from jax import Array
+
+from jaxrl.core.types import Tree
+from jaxrl.envs.env import CompiledEnv
+from jaxrl.envs.registry import TASKS
+
+
+class GymnasiumTask(gymnasium.Env):
+    """Steps one of the compiled tasks from Python. All of an episode's randomness is drawn from `np_random`."""
+
+    def __init__(self, task: CompiledEnv) -> None:
+        self.task = task
+        self.observation_space, self.action_space = task.observation_space, task.action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._key, self.state, obs = _reset(self.task, self.np_random.integers(2**32, dtype=np.uint32))
+        return np.array(obs), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = np.asarray(action, self.action_space.dtype).reshape(self.action_space.shape or ())
+        self._key, self.state, obs, reward, terminated = _step(self.task, self._key, self.state, action)
+        return np.array(obs), float(reward), bool(terminated), False, {}
+
+
+def from_id(task: str, render_mode: None = None, **kwargs: Any) -> gymnasium.Env:
+    """The entry point of every `jaxrl/` id."""
+    compiled = _task(task, tuple(sorted(kwargs.items())))
+    env = GymnasiumTask(compiled)
+    if TASKS[task].time_limit is None and compiled.time_limit:
+        return gymnasium.wrappers.TimeLimit(env, compiled.time_limit)
+    return env
+
+
+@functools.lru_cache(maxsize=32)
+def _task(name: str, kwargs: tuple[tuple[str, Any], ...]) -> CompiledEnv:
+    """Copies share one task, and so one compilation."""
+    build: Any = load_env_creator(TASKS[name].entry_point)
+    return build(**dict(kwargs))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _reset(task: CompiledEnv, seed: Array) -> tuple[Any, ...]:
+    key, subkey = jax.random.split(jax.random.key(seed))
+    return key, *task.reset(subkey)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(task: CompiledEnv, key: Array, state: Tree, action: Array) -> tuple[Any, ...]:
+    key, subkey = jax.random.split(key)
+    return key, *task.step(state, action, subkey)

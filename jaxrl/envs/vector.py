@@ -1,0 +1,135 @@
+"""A user's own Gymnasium vector environment, in any of the three autoreset modes."""
+
+import weakref
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.types import Tree
+from jaxrl.envs.codec import decode_action, encode_obs
+from jaxrl.envs.env import GymEnv, Outcome, Stepper
+from jaxrl.envs.masks import KEY, METHOD, flat_mask, lift, lift_space
+from jaxrl.envs.probing import find_mask
+from jaxrl.envs.wrapping import time_limit_of
+
+_IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary()
+
+
+class UserVectorEnv(GymEnv):
+    """Borrows `vector`: it is reset and stepped, and never closed."""
+
+    def __init__(self, vector: VectorEnv, *, action_mask: bool | None) -> None:
+        base = vector.unwrapped
+        self.vector, self.num_envs = vector, vector.num_envs
+        self.name = vector.spec.id if vector.spec else type(base).__name__
+        # The attribute comes first, because vector environments of one class can share one metadata dict.
+        mode = getattr(base, "autoreset_mode", None) or vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.mode = AutoresetMode(mode)
+        self.masks_steps = self.mode is AutoresetMode.NEXT_STEP
+        if isinstance(base, SyncVectorEnv):
+            self.time_limit = time_limit_of(base.envs[0])
+        elif vector.spec:
+            self.time_limit = vector.spec.kwargs.get("max_episode_steps", vector.spec.max_episode_steps)
+
+        self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
+        self._pool = base if isinstance(base, SyncVectorEnv | AsyncVectorEnv) else None
+        _refuse_if_in_use(self)
+        self.mask = find_mask(vector, self.observation_space, self.action_space, action_mask, self._has_mask_method)
+        if self.mask:
+            self.observation_space = lift_space(self.observation_space, self.mask.size)
+            self.lifted(*vector.reset(seed=0))
+
+    def open(self, n: int, seed: int) -> Stepper:
+        if n != self.num_envs:
+            raise UsageError(
+                f"The vector environment {self.name} has {self.num_envs} copies, but {n} were asked for. "
+                f"Use num_envs={self.num_envs}, or give make a function that builds one environment."
+            )
+        _refuse_if_in_use(self)
+        return _VectorStepper(self, n, seed)
+
+    def lifted(self, obs: Tree, info: dict[str, Any], final: np.ndarray | bool = False) -> Tree:
+        """A batch of raw observations with their masks, if the environment keeps those elsewhere."""
+        if not self.mask:
+            return obs
+        if self.mask.origin == "info":
+            rows = _rows_of(info, KEY, self.vector.num_envs)
+        else:
+            rows = self._pool.call(METHOD) if self._pool else getattr(self.vector.unwrapped, METHOD)()
+        finals = np.broadcast_to(final, len(rows))
+        return lift(obs, np.array([flat_mask(x, self.mask.size, final=f) for x, f in zip(rows, finals, strict=True)]))
+
+    def _has_mask_method(self) -> bool:
+        if self._pool:
+            return all(self._pool.call("has_wrapper_attr", METHOD))
+        return hasattr(self.vector.unwrapped, METHOD)
+
+
+class _VectorStepper(Stepper):
+    def __init__(self, env: UserVectorEnv, n: int, seed: int) -> None:
+        super().__init__(env, n, seed)
+        self._env = env
+        self._start(self._seeds())
+        _IN_USE[id(env.vector.unwrapped)] = self
+
+    def step(self, action: Tree) -> Outcome:
+        env = self._env
+        obs, reward, terminated, truncated, info = env.vector.step(decode_action(self._spaces, action))
+        self._steps += 1
+        reward = np.array(reward, np.float32).reshape(self._n)
+        terminated, truncated = (np.array(flag, bool).reshape(self._n) for flag in (terminated, truncated))
+        if env.mode is AutoresetMode.NEXT_STEP:
+            real = ~self._ended
+            terminated &= real
+            self._ended = terminated | (truncated & real)
+            self.obs = self._observe(obs, info, self._ended)
+            return Outcome(self.obs, np.where(real, reward, np.float32(0)), terminated, truncated | ~real, real)
+
+        ended = terminated | truncated
+        self.obs = next_obs = self._observe(obs, info, ended if env.mode is AutoresetMode.DISABLED else False)
+        if ended.any() and env.mode is AutoresetMode.DISABLED:
+            fresh = self._observe(*env.vector.reset(options={"reset_mask": ended.copy()}), ~ended)
+            self.obs = jax.tree.map(lambda new, old: np.where(ended, new.T, old.T).T.copy(), fresh, next_obs)
+        elif ended.any():
+            next_obs = self._with_final_obs(info, ended)
+        return Outcome(next_obs, reward, terminated, truncated)
+
+    def close(self) -> None:
+        if _IN_USE.get(key := id(self._env.vector.unwrapped)) is self:
+            del _IN_USE[key]
+
+    def _start(self, seeds: np.ndarray) -> None:
+        self._ended = np.zeros(self._n, bool)
+        self.obs = self._observe(*self._env.vector.reset(seed=int(seeds[0])), False)
+
+    def _observe(self, obs: Tree, info: dict[str, Any], final: np.ndarray | bool) -> Tree:
+        return self._with_legal_actions(encode_obs(self._spaces, self._env.lifted(obs, info, final)), final)
+
+    def _with_final_obs(self, info: dict[str, Any], ended: np.ndarray) -> Tree:
+        if "final_obs" not in info:
+            raise UsageError(f"{self._name} declares same-step autoreset, but an episode ended without a final_obs.")
+        batch, mask = jax.tree.map(np.copy, self.obs), self._env.mask
+        masks = _rows_of(info.get("final_info", {}), KEY, self._n)
+        for i in np.flatnonzero(ended):
+            obs = info["final_obs"][i]
+            obs = encode_obs(self._spaces, lift(obs, flat_mask(masks[i], mask.size, final=True)) if mask else obs)
+            for rows, row in zip(jax.tree.leaves(batch), jax.tree.leaves(obs), strict=True):
+                rows[i] = row
+        return self._with_legal_actions(batch, ended)
+
+
+def _rows_of(info: dict[str, Any], key: str, n: int) -> list[Any]:
+    """Each environment's `info[key]`, or None where it gave none."""
+    given = info.get(f"_{key}", [key in info] * n)
+    return [info[key][i] if given[i] else None for i in range(n)]
+
+
+def _refuse_if_in_use(env: UserVectorEnv) -> None:
+    if id(env.vector.unwrapped) in _IN_USE:
+        raise UsageError(
+            f"The vector environment {env.name} is already running episodes, which a reset would cut short. "
+            "Evaluate on a second one, or give make a function that builds one environment."
+        )

@@ -1,0 +1,202 @@
+"""Hosts shares of `Copies` in subprocesses.
+
+A worker is a new interpreter, not a fork (which hangs once JAX has threads) and not a `multiprocessing` child
+(which runs the user's script again). Pickles travel only between a process and the workers that it started.
+"""
+
+import contextlib
+import dataclasses
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+import weakref
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import cloudpickle
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import load_env_creator
+
+from jaxrl.core.errors import UsageError
+from jaxrl.envs.copies import Copies
+
+GRACE = 2.0
+"""The seconds that a worker has to close its environments."""
+
+_MAIN = "import sys; sys.path[:] = sys.argv[2:]; from jaxrl.envs.workers import serve; serve(int(sys.argv[1]))"
+
+
+class WorkerError(RuntimeError):
+    """An environment raised an exception in a worker, whose traceback is in the message, or the worker died."""
+
+
+class _Worker(NamedTuple):
+    process: subprocess.Popen
+    pipe: Connection
+    rows: slice
+
+
+class Workers:
+    """The methods of `Copies`, each run by all workers at once. Any failure stops them all."""
+
+    def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int, workers: int) -> None:
+        recipe, specs, count = pack(build), _registered_specs(), min(workers, n)
+        self._workers: list[_Worker] = []
+        self.close = weakref.finalize(self, _stop, self._workers)
+        for index in range(count):
+            self._workers.append(_launch(slice(index * n // count, (index + 1) * n // count)))
+        self._exchange(lambda rows: (specs, recipe, layout, rows.stop - rows.start))
+
+    def start(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+        return self._call("start", arrays)
+
+    def step(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+        return self._call("step", arrays)
+
+    def origins(self) -> tuple[np.ndarray, ...]:
+        return self._call("origins", ())
+
+    def replay(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+        return self._call("replay", arrays)
+
+    def _call(self, method: str, arrays: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+        replies = self._exchange(lambda rows: (method, [x[rows] for x in arrays]))
+        return tuple(np.concatenate(shares) for shares in zip(*replies, strict=True))
+
+    def _exchange(self, request: Callable[[slice], Any]) -> list[Any]:
+        if not self.close.alive:
+            raise WorkerError("The workers have stopped. Open the environment again.")
+        try:
+            for worker in self._workers:
+                with contextlib.suppress(OSError):  # Receiving reports a dead worker.
+                    worker.pipe.send(request(worker.rows))
+            return _gather(self._workers)
+        except BaseException:
+            self.close()
+            raise
+
+
+def pack(build: Callable[[], gymnasium.Env]) -> bytes:
+    """`build` as bytes that a worker can load, with the code of whatever `__main__` defines."""
+    try:
+        return cloudpickle.dumps(build)
+    except (TypeError, pickle.PicklingError) as error:
+        raise UsageError(
+            f"The environment cannot be sent to a worker: {error}. "
+            "Create that object inside the function that builds the environment, or use workers=0."
+        ) from error
+
+
+def _registered_specs() -> list[bytes]:
+    """The ids that the user has registered here, which a function may ask a worker's `gymnasium.make` for."""
+    specs = []
+    for spec in gymnasium.registry.values():
+        entry = spec.entry_point
+        if not (entry if isinstance(entry, str) else getattr(entry, "__module__", "")).startswith("gymnasium."):
+            with contextlib.suppress(Exception):  # An id that cannot travel matters only if it is asked for.
+                if isinstance(entry, str) and entry.startswith("__main__:"):
+                    spec = dataclasses.replace(spec, entry_point=load_env_creator(entry))
+                specs.append(cloudpickle.dumps(spec))
+    return specs
+
+
+def _launch(rows: slice) -> _Worker:
+    ours, theirs = multiprocessing.Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-u", "-c", _MAIN, str(theirs.fileno()), *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,  # Ctrl-C is for the parent, which still needs its workers to save a checkpoint.
+            env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ},
+        )
+    return _Worker(process, ours, rows)
+
+
+def _gather(workers: list[_Worker]) -> list[Any]:
+    """Every worker's reply. They are read as they arrive, so that a slow worker does not hide a failed one."""
+    replies: dict[int, Any] = {}
+    while waiting := {index: worker for index, worker in enumerate(workers) if index not in replies}:
+        ready = multiprocessing.connection.wait([worker.pipe for worker in waiting.values()], timeout=1)
+        for index, worker in waiting.items():
+            # A dead worker's pipe stays open while a process that it forked lives.
+            if worker.pipe in ready or (not ready and worker.process.poll() is not None):
+                replies[index] = _receive(index, worker)
+    return [replies[index] for index in range(len(workers))]
+
+
+def _receive(index: int, worker: _Worker) -> Any:
+    try:
+        status, reply = worker.pipe.recv() if worker.process.poll() is None or worker.pipe.poll() else ("dead", None)
+    except (EOFError, OSError):
+        status, reply = "dead", None
+    if status == "dead":
+        _stop([worker])
+        raise WorkerError(f"Environment worker {index} died with exit code {worker.process.returncode}.")
+    if status == "usage":
+        raise UsageError(reply)
+    if status == "error":
+        raise WorkerError(f"Environment worker {index} raised an exception.\n\n{reply}")
+    return reply
+
+
+def _stop(workers: list[_Worker]) -> None:
+    for process, pipe, _ in workers:
+        pipe.close()
+        if process.stdin:
+            process.stdin.close()
+    deadline = time.monotonic() + GRACE
+    for process, _, _ in workers:
+        try:
+            process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def serve(descriptor: int) -> None:
+    """A worker's whole life: it answers requests until the parent closes the pipe."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a simulator's own subprocess does not inherit this.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.set_inheritable(descriptor, False)
+    pipe, copies = Connection(descriptor), None
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            request = pipe.recv()
+            try:
+                if copies is None:
+                    copies, reply = _host(*request), ("ok", None)
+                else:
+                    reply = "ok", getattr(copies, request[0])(*request[1])
+            except UsageError as error:
+                reply = "usage", str(error)
+            except Exception:
+                reply = "error", traceback.format_exc().rstrip()
+            pipe.send(reply)
+    if copies is not None:
+        copies.close()
+
+
+def _host(specs: list[bytes], recipe: bytes, layout: Any, n: int) -> Copies:
+    build = pickle.loads(recipe)
+    for packed in specs:
+        with contextlib.suppress(Exception):
+            spec = pickle.loads(packed)
+            gymnasium.registry.setdefault(spec.id, spec)
+    return Copies(build, layout, n)
+
+
+def _exit_with_parent() -> None:
+    """Ends a worker that is stuck in an environment. Its stdin closes when the parent dies, however that happens."""
+    os.read(0, 1)
+    time.sleep(GRACE)
+    os._exit(1)
