@@ -15,7 +15,8 @@ class Struct:
 
     Floats, arrays, other Structs and tuples of those are traced: they vmap, differentiate and change without
     recompiling. Networks, ints, strings and functions are static. Lists are stored as tuples, and an int
-    given for a field annotated as a float is stored as a float.
+    given for a field annotated as a float is stored as a float. A float that fixes a shape is declared with
+    `dataclasses.field(metadata={"static": True})`.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -69,7 +70,8 @@ def _settle(struct: Struct) -> None:
         elif type(value) is int and re.search(r"\b[Ff]loat\b", str(field.type)):
             values[field.name] = float(value)
     # Decided once: JAX rebuilds pytrees around placeholders (None, ints), which must flatten the same way.
-    values["_traced"] = tuple(f.name for f in dataclasses.fields(struct) if _is_traced(values[f.name]))
+    dynamic = (field.name for field in dataclasses.fields(struct) if not field.metadata.get("static"))
+    values["_traced"] = tuple(name for name in dynamic if _is_traced(values[name]))
 
 
 def _flatten(struct: Struct) -> tuple[list[tuple[Any, Any]], Any]:

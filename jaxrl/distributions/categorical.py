@@ -1,0 +1,36 @@
+"""Categorical policies with illegal options."""
+
+import distrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+
+# Finite, so that stored distributions pass checks for infinities, and low enough that its exponential is exactly 0.
+ILLEGAL = -1e30
+
+
+def masked_categorical(logits: Array, mask: Array) -> distrax.Categorical:
+    """A distribution over the last axis in which options where `mask` is false have probability exactly 0.
+
+    A row with no legal option is an error. Under `jit`, where nothing can be raised, such a row is left unmasked.
+    """
+    if not isinstance(mask, jax.core.Tracer) and not np.asarray(mask).any(axis=-1).all():
+        raise UsageError("The action mask has a row with no legal action; every state needs at least one.")
+    mask = jnp.broadcast_to(jnp.asarray(mask, bool), jnp.shape(logits))
+    mask |= ~jnp.any(mask, axis=-1, keepdims=True)
+    # Shifting the best legal logit to 0 keeps it above the illegal ones, however low it was.
+    best = jax.lax.stop_gradient(jnp.max(jnp.where(mask, logits, -jnp.inf), axis=-1, keepdims=True))
+    return distrax.Categorical(logits=jnp.where(mask, logits - best, ILLEGAL))
+
+
+def legal_options(distribution: distrax.Categorical) -> Array:
+    """Which options are not masked, `[..., A]`. It also recognizes the usual hand-made masks, -1e8 and below."""
+    return distribution.logits > -1e7
+
+
+def expectation(distribution: distrax.Categorical, values: Array) -> Array:
+    """`sum_a pi(a) values(a)` over the legal actions: `[B, A] -> [B]`."""
+    return jnp.sum(distribution.probs * jnp.where(legal_options(distribution), values, 0), axis=-1)

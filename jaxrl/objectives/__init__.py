@@ -1,0 +1,60 @@
+"""Losses as pure functions of params, one to a file."""
+
+from jaxrl.objectives.awr import AWR
+from jaxrl.objectives.behavior_cloning import BehaviorCloning
+from jaxrl.objectives.bound_penalty import BoundPenalty
+from jaxrl.objectives.clamp import Clamp
+from jaxrl.objectives.critics import q_values
+from jaxrl.objectives.cross_td import CrossTD
+from jaxrl.objectives.deterministic_td import DeterministicTD
+from jaxrl.objectives.dpg import DPG
+from jaxrl.objectives.entropy import Entropy
+from jaxrl.objectives.kl_penalty import KLPenalty
+from jaxrl.objectives.mean_regression import MeanRegression
+from jaxrl.objectives.naf import NAF
+from jaxrl.objectives.policy_gradient import PolicyGradient
+from jaxrl.objectives.ppo_clip import PPOClip
+from jaxrl.objectives.q_learning import QLearning
+from jaxrl.objectives.quantile_td import QuantileTD
+from jaxrl.objectives.reductions import first, mean, mean_minus_std, minimum
+from jaxrl.objectives.soft_pg import SoftPG
+from jaxrl.objectives.soft_td import SoftTD
+from jaxrl.objectives.soft_value_td import SoftValueTD
+from jaxrl.objectives.surrogate import Surrogate
+from jaxrl.objectives.svgd import SVGD
+from jaxrl.objectives.temperature import Temperature
+from jaxrl.objectives.value_loss import ValueLoss
+from jaxrl.objectives.weight_decay import WeightDecay
+from jaxrl.ops.kernels import RBF
+
+__all__ = [
+    "AWR",
+    "DPG",
+    "NAF",
+    "RBF",
+    "SVGD",
+    "BehaviorCloning",
+    "BoundPenalty",
+    "Clamp",
+    "CrossTD",
+    "DeterministicTD",
+    "Entropy",
+    "KLPenalty",
+    "MeanRegression",
+    "PPOClip",
+    "PolicyGradient",
+    "QLearning",
+    "QuantileTD",
+    "SoftPG",
+    "SoftTD",
+    "SoftValueTD",
+    "Surrogate",
+    "Temperature",
+    "ValueLoss",
+    "WeightDecay",
+    "first",
+    "mean",
+    "mean_minus_std",
+    "minimum",
+    "q_values",
+]

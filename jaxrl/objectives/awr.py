@@ -1,0 +1,45 @@
+"""Advantage-weighted regression."""
+
+from dataclasses import KW_ONLY
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.objectives.checks import (
+    POSITIVE,
+    check_fields,
+    sample_extra,
+)
+from jaxrl.objectives.policies import (
+    action_log_prob,
+)
+
+
+class AWR(Objective):
+    """`-min(exp(A / temperature), max_weight) log pi(a | s)` (Peng et al. 2019, Alg. 1).
+
+    It needs `extras["advantage"]`, and reports `weight`. The published loss is `AWR + 10 * BoundPenalty`.
+
+    Attributes:
+        policy: `obs -> distribution`.
+        temperature: Lower values imitate only the best actions.
+        max_weight: The cap on a sample's weight.
+    """
+
+    policy: Network
+    _: KW_ONLY
+    temperature: Float = 1.0
+    max_weight: Float = 20.0
+
+    def __post_init__(self) -> None:
+        check_fields(self, temperature=POSITIVE, max_weight=POSITIVE)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        # Capping the exponent, not the weight, keeps a large advantage from overflowing.
+        weight = jnp.exp(jnp.minimum(sample_extra(batch, "advantage") / self.temperature, jnp.log(self.max_weight)))
+        return -weight * action_log_prob(apply, self.policy, batch), {"weight": weight}

@@ -1,0 +1,33 @@
+"""Imitation of the batch's actions."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Metrics
+from jaxrl.distributions.components import side_by_side
+from jaxrl.objectives.checks import check_fields
+from jaxrl.objectives.policies import action_log_prob, is_distribution, mean_action
+
+
+class BehaviorCloning(Objective):
+    """`-log pi(a | s)`, or `|mu(s) - a|^2` for a deterministic policy.
+
+    Attributes:
+        policy: `obs -> distribution` or `obs -> action`.
+    """
+
+    policy: Network
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        if is_distribution(apply(self.policy, batch.obs)):
+            return -action_log_prob(apply, self.policy, batch), {}
+        error = mean_action(apply, self.policy, batch) - side_by_side(jax.tree.leaves(batch.action), batch.shape)
+        return jnp.sum(jnp.square(error), axis=-1), {}

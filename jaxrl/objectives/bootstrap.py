@@ -1,0 +1,44 @@
+"""What the TD losses share.
+
+They stop gradients at the networks' outputs for the next state, not at the finished target. No parameter gets a
+gradient through a target, but `gamma`, `alpha` and the rewards do, which is what meta-gradients need.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.objectives.checks import check_actions
+from jaxrl.objectives.policies import policy_distribution, reparameterized_sample
+from jaxrl.ops.td import td_target
+
+
+def bootstrap(batch: Transition, gamma: Float, next_value: Array) -> Array:
+    """`r + gamma^steps (1 - terminated) v'`, for `v'` of shape `[B, ...]`."""
+    return td_target(batch.reward, batch.discount(gamma), next_value)
+
+
+def td_errors(q: Array, target: Array) -> tuple[Array, Metrics]:
+    """`target - q`, `[critics, B]`, and the report of a TD loss. Prioritized replay reads its `td_error`."""
+    error = target[None] - q
+    return error, {"td_error": jnp.mean(jnp.abs(error), axis=0), "q": jnp.mean(q, axis=0), "target": target}
+
+
+def squared_td_loss(q: Array, target: Array, *, scale: float) -> tuple[Array, Metrics]:
+    """`scale * (target - q)^2`, summed over critics so that each learns as it would alone, and the report."""
+    error, report = td_errors(q, target)
+    return scale * jnp.sum(jnp.square(error), axis=0), report
+
+
+def soft_next_action(
+    apply: Apply, policy: Network, alpha: Float | Network, batch: Transition, key: Array
+) -> tuple[Tree, Array]:
+    """A continuous action `a' ~ pi(s')`, and its entropy bonus `-alpha log pi(a' | s')`."""
+    distribution = policy_distribution(apply.frozen, policy, batch.next_obs)
+    action, log_prob = jax.lax.stop_gradient(reparameterized_sample(policy, distribution, key))
+    check_actions(policy, action, batch.action)
+    return action, -apply.frozen(alpha) * log_prob

@@ -1,0 +1,76 @@
+"""Checks of an objective's fields when it is built, and of shapes when it is traced."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
+
+Critics: TypeAlias = Network | Sequence[Network]
+
+
+class Rule(NamedTuple):
+    """What a field must be, in words and as a test."""
+
+    expected: str
+    holds: Callable[[Any], bool]
+
+
+def _number(expected: str, holds: Callable[[Any], bool]) -> Rule:
+    # Arrays may be traced, a Scalar is learned, and None turns an option off: none of them has a range to check.
+    return Rule(expected, lambda x: holds(x) if isinstance(x, Real) else not isinstance(x, str))
+
+
+POSITIVE = _number("a number above 0", lambda x: x > 0)
+NON_NEGATIVE = _number("a number of at least 0", lambda x: x >= 0)
+FRACTION = _number("a number from 0 to 1", lambda x: 0 <= x <= 1)
+COUNT = Rule("an integer of at least 1", lambda x: isinstance(x, int) and x >= 1)
+FUNCTION = Rule("a function", callable)
+TRANSFORM = Rule(
+    "None or a pair of functions, (transform, inverse)",
+    lambda x: x is None or (isinstance(x, Sequence) and len(x) == 2 and all(map(callable, x))),
+)
+
+_NETWORK = Rule("a Network", lambda x: isinstance(x, Network))
+_CRITICS = Rule(
+    "a Network or a non-empty sequence of them",
+    lambda x: _NETWORK.holds(x) or (isinstance(x, list | tuple) and bool(x) and all(map(_NETWORK.holds, x))),
+)
+
+
+def check_fields(objective: Objective, **rules: Rule) -> None:
+    """Refuses a field that breaks its rule, or that is annotated as `Network` or `Critics` and is not."""
+    for field in dataclasses.fields(objective):
+        rule = rules.get(field.name) or {Network: _NETWORK, Critics: _CRITICS}.get(field.type)
+        value = getattr(objective, field.name)
+        if rule and not rule.holds(value):
+            raise UsageError(f"{type(objective).__name__} got {field.name}={value!r}; give {rule.expected}.")
+
+
+def check_actions(network: Network, produced: Tree, expected: Tree) -> None:
+    """Refuses actions of another shape than the batch's, which would broadcast silently."""
+    produced, expected = jax.tree.map(jnp.shape, (produced, expected))
+    if produced != expected:
+        raise UsageError(
+            f"Network {network.name!r} gives actions of shape {produced}, but the batch's have shape {expected}. "
+            "Make them the same: [B] for one discrete action, [B, D] for continuous ones."
+        )
+
+
+def sample_extra(batch: Transition, name: str) -> Array:
+    """`batch.extra(name)`, which must be one number per sample."""
+    value = batch.extra(name)
+    if jnp.shape(value) != batch.shape:
+        raise UsageError(
+            f"extras[{name!r}] has shape {jnp.shape(value)}; expected one value per sample, {batch.shape}."
+        )
+    return value

@@ -1,0 +1,118 @@
+"""Reads critics, with their shapes checked. Every member of every critic is one row of the result."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import distrax
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.network import Network
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
+from jaxrl.distributions.categorical import legal_options
+from jaxrl.distributions.quantiles import Quantiles
+from jaxrl.objectives.checks import Critics
+from jaxrl.objectives.policies import Run, batch_size, is_distribution
+
+ValueTransform: TypeAlias = Sequence[Callable[[Array], Array]]
+"""`(transform, inverse)`, for a critic that predicts `transform(Q)`."""
+
+
+def q_values(run: Run, critic: Critics, obs: Tree, action: Tree = None, *, options: int | None = None) -> Array:
+    """Each critic's values, `[critics, B]`, or with no `action`, those of every discrete action, `[critics, B, A]`.
+
+    Args:
+        run: `apply` to train the critics, or `apply.frozen` not to.
+        critic: A Network or a sequence of them. A distribution that one returns counts as its mean.
+        obs: Observations with one batch axis.
+        action: Continuous actions, or None for a critic `obs -> [B, A]`.
+        options: A, if it is known.
+    """
+    if action is None:
+        return _stack(run, critic, (obs,), _expectation, (options,), "one value per sample and action")
+    return _stack(run, critic, (obs, action), _expectation, (), "one value per sample")
+
+
+def state_values(run: Run, value: Critics, obs: Tree) -> Array:
+    """The outputs of networks `obs -> [B]`, as `[critics, B]`."""
+    return _stack(run, value, (obs,), _expectation, (), "one value per sample")
+
+
+def quantile_values(run: Run, critic: Critics, obs: Tree, action: Tree) -> Array:
+    """The outputs of critics that return `Quantiles`, as `[critics, B, N]`."""
+
+    def values(network: Network, output: Any) -> Array:
+        if not isinstance(output, Quantiles):
+            raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return rl.Quantiles.")
+        return output.values
+
+    return _stack(run, critic, (obs, action), values, (None,), "several quantiles per sample")
+
+
+def option_values(run: Run, critic: Critics, obs: Tree, distribution: distrax.Categorical) -> Array:
+    """`[critics, B, A]`, with 0 for the actions that `distribution` masks, whatever a critic says of them."""
+    q = q_values(run, critic, obs, options=distribution.num_categories)
+    return jnp.where(legal_options(distribution)[None], q, 0)
+
+
+def taken_values(q: Array, batch: Transition) -> Array:
+    """`[critics, B, A] -> [critics, B]`: the values of the batch's discrete actions."""
+    action = batch.action
+    if getattr(action, "shape", None) != batch.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+        given = jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", action)
+        raise UsageError(f"The batch's actions are {given}; a critic obs -> [B, A] needs integers {batch.shape}.")
+    return jnp.take_along_axis(q, action[None, :, None], axis=-1)[..., 0]
+
+
+def particle_values(run: Run, critic: Critics, obs: Tree, actions: Array) -> Array:
+    """The values of K actions for each observation: `[B, K, ...] -> [critics, B, K]`."""
+    size, count, *event = actions.shape
+    return q_values(run, critic, repeat(obs, count), actions.reshape(size * count, *event)).reshape(-1, size, count)
+
+
+def repeat(obs: Tree, count: int) -> Tree:
+    """Each observation `count` times in a row, to pair with particles flattened from `[B, count]`."""
+    return jax.tree.map(lambda x: jnp.repeat(x, count, axis=0), obs)
+
+
+def untransformed(q: Array, value_transform: ValueTransform | None) -> Array:
+    """A critic's outputs in units of return."""
+    return q if value_transform is None else value_transform[1](q)
+
+
+def as_networks(critic: Critics) -> Sequence[Network]:
+    """One critic or several, as a sequence."""
+    return [critic] if isinstance(critic, Network) else critic
+
+
+def _expectation(network: Network, output: Any) -> Array:
+    if not hasattr(output, "mean"):
+        raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return values or a distribution.")
+    return output.mean() if is_distribution(output) else output
+
+
+def _stack(
+    run: Run,
+    critic: Critics,
+    inputs: tuple[Tree, ...],
+    read: Callable[[Network, Any], Array],
+    trailing: tuple[int | None, ...],
+    meaning: str,
+) -> Array:
+    """Joins every member's `[B, *trailing]`. None in `trailing` stands for any size above 1."""
+    rows = []
+    for network in as_networks(critic):
+        values = read(network, run(network, *inputs))
+        values = values if network.members else values[None]
+        shape, expected = values.shape[1:], (batch_size(inputs), *trailing)
+        if len(shape) != len(expected) or not all(n == m if m else n > 1 for n, m in zip(shape, expected, strict=True)):
+            raise UsageError(
+                f"Network {network.name!r} returned values of shape {list(shape)}; expected {meaning}, "
+                f"[{', '.join(str(n or '2 or more') for n in expected)}]. Change its last layer, or squeeze its output."
+            )
+        rows.append(values)
+        trailing = shape[1:]
+    return jnp.concatenate(rows)

@@ -1,0 +1,50 @@
+"""The critic loss of CrossQ."""
+
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network, Scalar
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.objectives.bootstrap import bootstrap, soft_next_action, squared_td_loss
+from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Critics, check_fields
+from jaxrl.objectives.critics import q_values
+from jaxrl.objectives.reductions import Reduce, minimum
+
+
+class CrossTD(Objective):
+    """`SoftTD` with no target network (Bhatt et al. 2024).
+
+    The critic sees `(s, a)` and `(s', a')` in one training-mode pass, so that BatchNorm normalizes both by the
+    statistics of their mixture. It trains the critic only, and reports `td_error`, `q` and `target`.
+
+    Attributes:
+        policy: `obs -> distribution`, with continuous actions.
+        critic: `obs, action -> [B]`.
+        alpha: The temperature, a number or a `Scalar`.
+        gamma: The discount.
+        reduce: `[critics, ...] -> [...]`.
+    """
+
+    policy: Network
+    critic: Critics
+    _: KW_ONLY
+    alpha: Float | Scalar = 0.2
+    gamma: Float = 0.99
+    reduce: Reduce = minimum
+
+    def __post_init__(self) -> None:
+        check_fields(self, alpha=NON_NEGATIVE, gamma=FRACTION, reduce=FUNCTION)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        action, bonus = soft_next_action(apply, self.policy, self.alpha, batch, key)
+        now, later = (batch.obs, batch.action), (jax.lax.stop_gradient(batch.next_obs), action)
+        both = jax.tree.map(lambda *halves: jnp.concatenate(halves), now, later)
+        q, next_q = jnp.split(q_values(apply, self.critic, *both), 2, axis=1)
+        next_value = self.reduce(jax.lax.stop_gradient(next_q)) + bonus
+        return squared_td_loss(q, bootstrap(batch, self.gamma, next_value), scale=0.5)

@@ -1,0 +1,41 @@
+"""The entropy of a policy."""
+
+from dataclasses import KW_ONLY
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Metrics
+from jaxrl.distributions.components import component_entropies
+from jaxrl.objectives.checks import (
+    check_fields,
+)
+from jaxrl.objectives.policies import (
+    policy_distribution,
+)
+
+
+class Entropy(Objective):
+    """`H(pi(s))`. Subtract it for a bonus: `PPOClip(policy) - 0.01 * Entropy(policy)`.
+
+    It is exact for each head that has a closed form, and a reparameterized one-sample estimate for the others.
+
+    Attributes:
+        policy: `obs -> distribution`.
+        per_component: Averages over the action's components instead of summing them.
+    """
+
+    policy: Network
+    _: KW_ONLY
+    per_component: bool = False
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        entropies = component_entropies(policy_distribution(apply, self.policy, batch.obs), key)
+        return (jnp.mean if self.per_component else jnp.sum)(entropies, axis=-1), {}

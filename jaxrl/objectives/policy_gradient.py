@@ -1,0 +1,28 @@
+"""The score-function policy gradient."""
+
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Metrics
+from jaxrl.objectives.checks import check_fields, sample_extra
+from jaxrl.objectives.policies import action_log_prob
+
+
+class PolicyGradient(Objective):
+    """`-log pi(a | s) A` (Williams 1992). `extras["advantage"]` is the return for REINFORCE and `R - V` for A2C.
+
+    Attributes:
+        policy: `obs -> distribution`.
+    """
+
+    policy: Network
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        log_prob = action_log_prob(apply, self.policy, batch)
+        return -log_prob * sample_extra(batch, "advantage"), {"log_prob": log_prob}

@@ -1,0 +1,52 @@
+"""The clipped surrogate of proximal policy optimization."""
+
+from dataclasses import KW_ONLY
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.distributions.components import component_entropies
+from jaxrl.objectives.checks import (
+    NON_NEGATIVE,
+    check_fields,
+    sample_extra,
+)
+from jaxrl.objectives.policies import (
+    action_log_prob,
+    probability_ratio,
+)
+
+
+class PPOClip(Objective):
+    """`-min(rho A, clip(rho, 1 - epsilon, 1 + epsilon) A)`, `rho = pi / pi_old` (Schulman et al. 2017, eq. 7).
+
+    The ratio is that of the joint action. It needs the extras `log_prob` and `advantage`, and reports `ratio`,
+    `clip_fraction`, `entropy` and `kl`, the estimate `rho - 1 - log rho` of `KL(pi_old || pi)`.
+
+    Attributes:
+        policy: `obs -> distribution`.
+        epsilon: How far from 1 the ratio is rewarded for moving.
+    """
+
+    policy: Network
+    _: KW_ONLY
+    epsilon: Float = 0.2
+
+    def __post_init__(self) -> None:
+        check_fields(self, epsilon=NON_NEGATIVE)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        log_prob, old_log_prob = action_log_prob(apply, self.policy, batch), sample_extra(batch, "log_prob")
+        ratio, advantage = probability_ratio(log_prob, old_log_prob), sample_extra(batch, "advantage")
+        clipped = jnp.clip(ratio, 1 - self.epsilon, 1 + self.epsilon)
+        return -jnp.minimum(ratio * advantage, clipped * advantage), {
+            "ratio": ratio,
+            "kl": ratio - 1 - (log_prob - old_log_prob),
+            "clip_fraction": (ratio != clipped).astype(ratio.dtype),
+            "entropy": jnp.sum(component_entropies(apply(self.policy, batch.obs), key), axis=-1),
+        }

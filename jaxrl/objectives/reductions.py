@@ -1,0 +1,33 @@
+"""Ways to make one value of several critics': `[critics, ...] -> [...]`."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.types import Float
+
+Reduce: TypeAlias = Callable[[Array], Array]
+
+
+def minimum(values: Array) -> Array:
+    """The lowest value, as in TD3 and SAC."""
+    return jnp.min(values, axis=0)
+
+
+def mean(values: Array) -> Array:
+    """The mean value, as in the policy losses of REDQ, DroQ and TQC."""
+    return jnp.mean(values, axis=0)
+
+
+def first(values: Array) -> Array:
+    """The first critic's value, as in TD3's policy loss."""
+    return values[0]
+
+
+def mean_minus_std(values: Array, scale: Float = 1.0) -> Array:
+    """`mean - scale * std`. The gradient is finite where the critics agree exactly."""
+    variance = jnp.var(values, axis=0)
+    agree = variance == 0
+    return mean(values) - scale * jnp.where(agree, 0, jnp.sqrt(jnp.where(agree, 1, variance)))

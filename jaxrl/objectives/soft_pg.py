@@ -1,0 +1,63 @@
+"""The policy loss of soft actor-critic."""
+
+from dataclasses import KW_ONLY
+
+import distrax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network, Scalar
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.distributions.categorical import expectation
+from jaxrl.objectives.checks import FUNCTION, NON_NEGATIVE, POSITIVE, TRANSFORM, Critics, check_fields
+from jaxrl.objectives.critics import ValueTransform, option_values, q_values, untransformed
+from jaxrl.objectives.policies import policy_distribution, reparameterized_sample
+from jaxrl.objectives.reductions import Reduce, minimum
+
+
+class SoftPG(Objective):
+    """`clip(w) (alpha log pi(a | s) - reduce_n Q_n(s, a))` for `a ~ pi(s)` (Haarnoja et al. 2018, eq. 7).
+
+    A continuous action is reparameterized. For a `distrax.Categorical` the expectation is summed exactly.
+    It trains the policy only, and reports `log_prob`, `entropy` and `q`.
+
+    Attributes:
+        policy: `obs -> distribution`.
+        critic: `obs, action -> [B]`, or `obs -> [B, A]` for discrete actions. A distribution counts as its mean.
+        alpha: The temperature, a number or a `Scalar`.
+        reduce: `[critics, ...] -> [...]`.
+        value_transform: `(transform, inverse)`, if the critics predict `transform(Q)`.
+        min_weight: The lower clip of `extras["weight"]`.
+        max_weight: Its upper clip.
+    """
+
+    policy: Network
+    critic: Critics
+    _: KW_ONLY
+    alpha: Float | Scalar = 0.2
+    reduce: Reduce = minimum
+    value_transform: ValueTransform | None = None
+    min_weight: Float = 0.1
+    max_weight: Float = 10.0
+
+    def __post_init__(self) -> None:
+        check_fields(self, alpha=NON_NEGATIVE, reduce=FUNCTION, value_transform=TRANSFORM, max_weight=POSITIVE)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        pi = policy_distribution(apply, self.policy, batch.obs)
+        if isinstance(pi, distrax.Categorical):
+            log_prob = -pi.entropy()
+            q = expectation(pi, self._combine(option_values(apply.frozen, self.critic, batch.obs, pi)))
+        else:
+            action, log_prob = reparameterized_sample(self.policy, pi, key)
+            q = self._combine(q_values(apply.frozen, self.critic, batch.obs, action))
+        return apply.frozen(self.alpha) * log_prob - q, {"log_prob": log_prob, "entropy": -log_prob, "q": q}
+
+    def sample_weight(self, batch: Transition) -> Float:
+        return jnp.clip(super().sample_weight(batch), self.min_weight, self.max_weight)
+
+    def _combine(self, q: Array) -> Array:
+        return self.reduce(untransformed(q, self.value_transform))

@@ -1,0 +1,75 @@
+"""The critic loss of soft actor-critic."""
+
+from dataclasses import KW_ONLY
+
+import distrax
+import jax
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network, Scalar
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.distributions.categorical import expectation
+from jaxrl.objectives.bootstrap import bootstrap, soft_next_action, squared_td_loss
+from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, NON_NEGATIVE, TRANSFORM, Critics, Rule, check_fields
+from jaxrl.objectives.critics import ValueTransform, as_networks, option_values, q_values, taken_values, untransformed
+from jaxrl.objectives.policies import policy_distribution
+from jaxrl.objectives.reductions import Reduce, minimum
+
+
+class SoftTD(Objective):
+    """`sum_n (Q_n(s, a) - y)^2 / 2`, `y = r + d (reduce Q'(s', a') - alpha log pi(a' | s'))` for `a' ~ pi(s')`.
+
+    Haarnoja et al. 2018, eq. 5. For a `distrax.Categorical` the expectation over `a'` is summed exactly.
+    It trains the critic only, and reports `td_error`, `q` and `target`.
+
+    Attributes:
+        policy: `obs -> distribution`.
+        critic: `obs, action -> [B]`, or `obs -> [B, A]` for discrete actions.
+        target: The critics `Q'` to bootstrap from.
+        alpha: The temperature, a number or a `Scalar`.
+        gamma: The discount.
+        reduce: `[critics, ...] -> [...]`.
+        subset: Reduces over this many target members, drawn anew in each call (REDQ, Chen et al. 2021).
+        value_transform: `(transform, inverse)`, to make the critics predict `transform(Q)`.
+    """
+
+    policy: Network
+    critic: Critics
+    target: Critics
+    _: KW_ONLY
+    alpha: Float | Scalar = 0.2
+    gamma: Float = 0.99
+    reduce: Reduce = minimum
+    subset: int | None = None
+    value_transform: ValueTransform | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self, alpha=NON_NEGATIVE, gamma=FRACTION, reduce=FUNCTION, value_transform=TRANSFORM)
+        size = sum(network.members or 1 for network in as_networks(self.target))
+        within = Rule(
+            f"None or 1 to {size}, the number of target critics", lambda k: k is None or (COUNT.holds(k) and k <= size)
+        )
+        check_fields(self, subset=within)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        action_key, subset_key = jax.random.split(key)
+        pi = policy_distribution(apply.frozen, self.policy, batch.next_obs)
+        if isinstance(pi, distrax.Categorical):
+            pi = jax.lax.stop_gradient(pi)
+            q = taken_values(q_values(apply, self.critic, batch.obs, options=pi.num_categories), batch)
+            next_q = self._combine(option_values(apply.frozen, self.target, batch.next_obs, pi), subset_key)
+            next_value = expectation(pi, next_q) + apply.frozen(self.alpha) * pi.entropy()
+        else:
+            q = q_values(apply, self.critic, batch.obs, batch.action)
+            action, bonus = soft_next_action(apply, self.policy, self.alpha, batch, action_key)
+            next_value = self._combine(q_values(apply.frozen, self.target, batch.next_obs, action), subset_key) + bonus
+        target = bootstrap(batch, self.gamma, next_value)
+        return squared_td_loss(q, self.value_transform[0](target) if self.value_transform else target, scale=0.5)
+
+    def _combine(self, q: Array, key: Array) -> Array:
+        if self.subset is not None:
+            q = jax.random.choice(key, q, (self.subset,), replace=False)
+        return self.reduce(untransformed(jax.lax.stop_gradient(q), self.value_transform))

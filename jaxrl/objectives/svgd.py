@@ -1,0 +1,104 @@
+"""The sampler loss of soft Q-learning: amortized Stein variational gradient descent."""
+
+import math
+from dataclasses import KW_ONLY, field
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
+from jaxrl.core.network import Network, Scalar
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.objectives.checks import (
+    COUNT,
+    FRACTION,
+    FUNCTION,
+    POSITIVE,
+    Critics,
+    Rule,
+    check_actions,
+    check_fields,
+)
+from jaxrl.objectives.critics import (
+    particle_values,
+    repeat,
+)
+from jaxrl.objectives.reductions import Reduce, minimum
+from jaxrl.ops.kernels import Kernel
+from jaxrl.ops.squash import tanh_log_det
+from jaxrl.ops.stein import MEDIAN_RBF, stein_direction
+
+_SPACES = ("pre_squash", "published")
+
+
+class SVGD(Objective):
+    """Moves a sampler towards `exp(Q / alpha)` (Haarnoja et al. 2017, eqs. 13 and 14, divided by alpha).
+
+    The loss is `-mean_i stop_gradient(phi_i) . y_i`, where `phi` is the Stein direction at the updated particles
+    `y`, estimated from the fixed ones. Only its gradient has a meaning: watch `direction_norm` instead.
+    It trains the sampler only. The batch's actions give nothing but their shape.
+
+    Attributes:
+        sampler: `obs, noise -> u`, where the action is `tanh(u)`. Noise and `u` have the action's shape.
+        critic: `obs, action -> [B]`.
+        alpha: The temperature, a number or a `Scalar`.
+        particles: How many are drawn for each observation.
+        ratio: The share of them that is updated. It fixes shapes, so it is static.
+        kernel: An `RBF`, or any function of two points `[D]`.
+        reduce: `[critics, ...] -> [...]`.
+        space: "pre_squash" moves `u`, and converges to the target. "published" moves the actions as the authors'
+            code does, and converges to `exp(Q / alpha) prod(1 - a^2)`, which avoids the bounds.
+        ramp: Multiplies Q. Raising it from 0 to 1 during training keeps separated modes from collapsing.
+    """
+
+    sampler: Network
+    critic: Critics
+    _: KW_ONLY
+    alpha: Float | Scalar = 1.0
+    particles: int = 16
+    ratio: float = field(default=0.5, metadata={"static": True})
+    kernel: Kernel = MEDIAN_RBF
+    reduce: Reduce = minimum
+    space: str = "pre_squash"
+    ramp: Float = 1.0
+
+    def __post_init__(self) -> None:
+        spaces = Rule(" or ".join(map(repr, _SPACES)), _SPACES.__contains__)
+        check_fields(
+            self, alpha=POSITIVE, particles=COUNT, ratio=FRACTION, kernel=FUNCTION, reduce=FUNCTION, space=spaces
+        )
+        if not 1 <= self._updated <= self.particles - 2:
+            raise UsageError(
+                f"SVGD got particles={self.particles} and ratio={self.ratio}, which updates {self._updated}; "
+                "choose them so that at least 1 particle is updated and at least 2 stay fixed."
+            )
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        (size,), event = batch.shape, jnp.shape(batch.action)[1:]
+        noise = jax.random.normal(key, (size * self.particles, *event))
+        u = apply(self.sampler, repeat(batch.obs, self.particles), noise)
+        check_actions(self.sampler, u, noise)
+        points = (u if self.space == "pre_squash" else jnp.tanh(u)).reshape(size, self.particles, -1)
+        fixed, updated = jax.lax.stop_gradient(points[:, self._updated :]), points[:, : self._updated]
+        score = jax.grad(self._log_target)(fixed, apply, batch)
+        direction = jax.lax.stop_gradient(stein_direction(fixed, updated, score, self.kernel))
+        loss = -jnp.mean(jnp.sum(direction * updated, axis=-1), axis=-1)
+        return loss, {"direction_norm": jnp.mean(jnp.linalg.norm(direction, axis=-1), axis=-1)}
+
+    @property
+    def _updated(self) -> int:
+        return math.floor(self.particles * self.ratio)
+
+    def _log_target(self, points: Array, apply: Apply, batch: Transition) -> Array:
+        """The unnormalized log-density, summed over particles `[B, K, D]`."""
+        if self.space == "pre_squash":
+            actions, correction = jnp.tanh(points), tanh_log_det(points)
+        else:
+            actions, correction = points, jnp.log(1 - jnp.square(points) + 1e-6)
+        actions = actions.reshape(points.shape[:2] + jnp.shape(batch.action)[1:])
+        q = self.reduce(particle_values(apply.frozen, self.critic, batch.obs, actions))
+        return self.ramp * jnp.sum(q) / apply.frozen(self.alpha) + jnp.sum(correction)

@@ -1,0 +1,44 @@
+"""Regression of a state-value function."""
+
+from dataclasses import KW_ONLY
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.objectives.checks import (
+    NON_NEGATIVE,
+    Critics,
+    check_fields,
+    sample_extra,
+)
+from jaxrl.objectives.critics import state_values
+
+
+class ValueLoss(Objective):
+    """`(V(s) - R)^2`, or with `epsilon`, the larger of that and `(V_old + clip(V - V_old, +-epsilon) - R)^2`.
+
+    `R` is `extras["value_target"]`, and `V_old`, needed only for clipping, is `extras["value"]`. It reports `value`.
+
+    Attributes:
+        value: `obs -> [B]`. The losses of an ensemble's members are summed.
+        epsilon: How far from `V_old` the value is rewarded for moving.
+    """
+
+    value: Critics
+    _: KW_ONLY
+    epsilon: Float | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self, epsilon=NON_NEGATIVE)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        value, target = state_values(apply, self.value, batch.obs), sample_extra(batch, "value_target")[None]
+        loss = jnp.square(value - target)
+        if self.epsilon is not None:
+            old = sample_extra(batch, "value")[None]
+            loss = jnp.maximum(loss, jnp.square(old + jnp.clip(value - old, -self.epsilon, self.epsilon) - target))
+        return jnp.sum(loss, axis=0), {"value": jnp.mean(value, axis=0)}

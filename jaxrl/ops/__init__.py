@@ -1,0 +1,27 @@
+"""Arrays in, arrays out: returns, TD errors, kernels, the Stein direction and the trust-region step."""
+
+from jaxrl.ops.kernels import RBF
+from jaxrl.ops.quadratic import QuadraticQ
+from jaxrl.ops.returns import discounted_returns, gae, vtrace
+from jaxrl.ops.squash import tanh_log_det
+from jaxrl.ops.stein import stein_direction
+from jaxrl.ops.td import quantile_loss, soft_value, td_error, td_loss, td_target
+from jaxrl.ops.trust_region import conjugate_gradient, fisher_vector_product, trust_region_step
+
+__all__ = [
+    "RBF",
+    "QuadraticQ",
+    "conjugate_gradient",
+    "discounted_returns",
+    "fisher_vector_product",
+    "gae",
+    "quantile_loss",
+    "soft_value",
+    "stein_direction",
+    "tanh_log_det",
+    "td_error",
+    "td_loss",
+    "td_target",
+    "trust_region_step",
+    "vtrace",
+]

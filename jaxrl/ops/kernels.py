@@ -1,0 +1,66 @@
+"""Kernels between particles."""
+
+import math
+from collections.abc import Callable
+from typing import Self, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.struct import Struct
+from jaxrl.core.types import Float
+
+Kernel: TypeAlias = Callable[[Array, Array], Array]
+"""`[D], [D] -> []`. If it has `adapt(fixed, updated)`, the kernel that this returns is used on those particles."""
+
+
+class RBF(Struct):
+    """`k(x, y) = exp(-|x - y|^2 / h)` (Liu and Wang 2016).
+
+    Attributes:
+        bandwidth: `h`. None takes it from each set of particles, by the median heuristic.
+    """
+
+    bandwidth: Float | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.bandwidth, int | float) and not self.bandwidth > 0:
+            raise UsageError(f"RBF got bandwidth={self.bandwidth}; give a number above 0, or None for the median.")
+
+    def adapt(self, fixed: Array, updated: Array) -> Self:
+        """The kernel for particles `[Kx, D]` and `[Ky, D]`: `h = max(median |x - y|^2 / log Kx, 1e-3)`, a constant."""
+        if self.bandwidth is not None:
+            return self
+        if len(fixed) < 2:
+            raise UsageError(f"The median bandwidth needs at least 2 fixed particles; got {len(fixed)}.")
+        distances = jax.lax.stop_gradient(_squared_distance(fixed[:, None], updated[None]))
+        return self.replace(bandwidth=jnp.maximum(_lower_median(distances.ravel()) / math.log(len(fixed)), 1e-3))
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        """The kernel between points `[..., D]`."""
+        if self.bandwidth is None:
+            raise UsageError("This RBF has no bandwidth yet. Give it one, or call .adapt(fixed, updated) first.")
+        return jnp.exp(-_squared_distance(x, y) / self.bandwidth)
+
+
+def _squared_distance(x: Array, y: Array) -> Array:
+    # Not by the Gram identity: at an accelerator's matmul precision it cancels to noise for nearby particles.
+    return jnp.sum(jnp.square(x - y), axis=-1)
+
+
+def _lower_median(values: Array) -> Array:
+    """The lower median of non-negative numbers `[n]`, by counting ranks instead of sorting."""
+    rank = (len(values) + 1) // 2
+    if len(values) <= 64:
+        return jnp.min(jnp.where(jnp.sum(values[:, None] <= values[None], axis=0) >= rank, values, jnp.inf))
+    # Comparing all pairs is quadratic. Non-negative floats order as their bits do, so find one bit at a time.
+    width = jnp.finfo(values.dtype).bits
+    bits = jax.lax.bitcast_convert_type(values, f"int{width}")
+
+    def settle(found: Array, bit: Array) -> tuple[Array, None]:
+        return jnp.where(jnp.sum(bits < (found | bit)) < rank, found | bit, found), None
+
+    places = 1 << jnp.arange(width - 2, -1, -1, dtype=bits.dtype)
+    return jax.lax.bitcast_convert_type(jax.lax.scan(settle, jnp.zeros_like(bits[0]), places)[0], values.dtype)
