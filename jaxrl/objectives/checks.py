@@ -47,7 +47,7 @@ _CRITICS = Rule(
 )
 
 
-def check_fields(objective: Objective, **rules: Rule) -> None:
+def check_fields(objective: Objective, /, **rules: Rule) -> None:
     """Refuses a field that breaks its rule, or that is annotated as `Network` or `Critics` and is not."""
     for field in dataclasses.fields(objective):
         rule = rules.get(field.name) or {Network: _NETWORK, Critics: _CRITICS}.get(field.type)
