@@ -1,0 +1,55 @@
+"""Gives each peer a virtual environment of its own, with the same jax as this interpreter."""
+
+import importlib.metadata
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+REQUIREMENTS = {
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
+    # SBX imports PyTorch but computes in JAX. Point pip at a CPU build, or it may fetch several GB of CUDA.
+    "sbx": ["sbx-rl==0.28.0", "torch==2.13.0"],
+}
+
+
+def obstacle(peer: str) -> str | None:
+    """Why the peer cannot race on this jax, if it cannot."""
+    version = importlib.metadata.version("jax")
+    if peer == "sbx" and tuple(map(int, version.split(".")[:2])) >= (0, 12):
+        return f"{REQUIREMENTS[peer][0]} needs jax below 0.12, and this is {version}"
+    return None
+
+
+def python_of(peer: str) -> Path:
+    """The peer's interpreter. The first call installs the peer, from wherever pip is configured to look."""
+    name = f"{peer}-py{sys.version_info.major}.{sys.version_info.minor}-jax{importlib.metadata.version('jax')}"
+    folder = ROOT / "benchmarks" / ".peers" / name
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    requirements = REQUIREMENTS[peer] + _shared_packages()
+    receipt, wanted = folder / "installed.txt", "\n".join(requirements)
+    if not (python.exists() and receipt.exists() and receipt.read_text() == wanted):
+        print(f"Installing {' '.join(requirements)} in {folder}", file=sys.stderr)
+        try:
+            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True, stdout=sys.stderr)
+        except subprocess.CalledProcessError:
+            sys.exit(f"Could not install {peer}; the reason is above. Use --only to leave its cases out.")
+        receipt.write_text(wanted)
+    return python
+
+
+def _shared_packages() -> list[str]:
+    """Pins what both sides spend their time in, with jax's accelerator plugin if there is one."""
+    installed = {
+        package.name.lower().replace("_", "-"): package.version for package in importlib.metadata.distributions()
+    }
+    pins = []
+    for name, version in sorted(installed.items()):
+        if name in ("jax", "jaxlib", "libtpu", "numpy", "gymnasium"):
+            pins.append(f"{name}=={version}")
+        elif name.startswith("jax-cuda") and name.endswith("-plugin"):
+            pins.append(f"{name}[with-cuda]=={version}")
+    return pins

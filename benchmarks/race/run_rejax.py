@@ -1,0 +1,69 @@
+"""rejax's side: its whole training function under one `jit`, with evaluation turned off."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import rejax
+from rejax.evaluate import evaluate
+
+from benchmarks.race.worker import serve
+from benchmarks.race.workloads import EPISODES, Workload
+
+
+def build(workload: Workload) -> Any:
+    settings = workload.settings
+    shared = {name: settings[name] for name in ("learning_rate", "gamma", "num_envs")}
+    shared |= {"env": workload.env, "total_timesteps": workload.steps, "eval_freq": workload.steps}
+    if workload.algorithm == "sac":
+        return rejax.SAC.create(
+            hidden_layer_sizes=settings["hidden"],  # Inside agent_kwargs, where PPO takes it, SAC ignores it.
+            agent_kwargs={"activation": settings["activation"]},
+            batch_size=settings["batch_size"],
+            buffer_size=settings["capacity"],
+            fill_buffer=settings["warmup"],
+            num_epochs=settings["updates"],
+            polyak=0.995,
+            **shared,
+        )
+    return rejax.PPO.create(
+        agent_kwargs={"activation": settings["activation"], "hidden_layer_sizes": settings["hidden"]},
+        num_steps=settings["horizon"],
+        num_epochs=settings["epochs"],
+        num_minibatches=settings["minibatches"],
+        max_grad_norm=settings["max_grad_norm"],
+        ent_coef=settings["entropy"],
+        **shared,
+    )
+
+
+class Rejax:
+    def __init__(self, workload: Workload) -> None:
+        self.algo = build(workload).replace(skip_initial_evaluation=True, eval_callback=lambda *_: ())
+        self.lowered = jax.jit(self.algo.train).lower(jax.random.PRNGKey(0))
+        self.score = jax.jit(self._score)
+
+    def warm_up(self) -> None:
+        self.compiled = self.lowered.compile()
+        self.train(0)
+
+    def train(self, seed: int) -> None:
+        self.state, _ = jax.block_until_ready(self.compiled(jax.random.PRNGKey(seed)))
+
+    def mean_return(self) -> float:
+        return self.score(self.state.actor_ts.params)
+
+    def _score(self, params: Any) -> jax.Array:
+        algo, actor = self.algo, self.algo.actor
+
+        def greedy(obs: jax.Array, key: jax.Array) -> jax.Array:  # rejax's own `make_act` samples.
+            mode = actor.apply(params, obs[None], method="_action_dist").mode()[0]
+            return mode if algo.discrete else actor.action_loc + actor.action_scale * jnp.tanh(mode)
+
+        limit = algo.env_params.max_steps_in_episode
+        _, returns = evaluate(greedy, jax.random.PRNGKey(1), algo.env, algo.env_params, EPISODES, limit)
+        return returns.mean()
+
+
+if __name__ == "__main__":
+    serve(Rejax, "rejax", "gymnax", "flax", "optax")
