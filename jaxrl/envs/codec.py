@@ -10,7 +10,7 @@ import numpy as np
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
-from jaxrl.envs.masks import lift
+from jaxrl.envs.masks import joined, lift
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
 
 
@@ -19,7 +19,8 @@ def encode_obs(spaces: Spaces, obs: Tree, xp: Any = np) -> Tree:
 
     With `xp=np` the result shares no memory with `obs`, and a choice outside its space is an error.
     """
-    encoded, batch = [], None
+    encoded: list[Any] = []
+    batch = None
     for (path, leaf, dtype), value in zip(_obs_plan(spaces), leaves_like(spaces.obs, obs, "obs"), strict=True):
         try:
             x = xp.array(value, dtype if isinstance(leaf, Range) else None)
@@ -40,6 +41,11 @@ def decode_action(spaces: Spaces, action: Tree, xp: Any = np) -> Tree:
     Between two finite bounds, -1 and 1 are the bounds. Otherwise the scale is 1, and 0 is the finite bound if
     there is one. With `xp=np` the dtypes are exactly the space's; with `xp=jnp` they are the nearest that JAX has.
     """
+    return rebuild(spaces.action, iter(decode_leaves(spaces, action, xp)))
+
+
+def decode_leaves(spaces: Spaces, action: Tree, xp: Any = np) -> list[Any]:
+    """The leaves of `decode_action`."""
     plan = _action_plan(spaces, xp is np or jax.dtypes.canonicalize_dtype(float) == np.float64)
     decoded = []
     for part in plan:
@@ -47,23 +53,24 @@ def decode_action(spaces: Spaces, action: Tree, xp: Any = np) -> Tree:
         if part.width is not None:
             if x.shape[-1:] != (part.width,):
                 raise UsageError(f"The agent's action has shape {x.shape}, but its last axis must be {part.width}.")
-            x = x[..., part.columns].reshape(x.shape[:-1] + part.low.shape)
+            if part.low.shape != (part.width,):
+                x = x[..., part.columns].reshape(x.shape[:-1] + part.low.shape)
         elif part.low.ndim:  # The agent's one choice has no axis of its own, but the space's has.
             x = x.reshape(x.shape + part.low.shape)
         x = x + part.offset if part.scale is None else x * part.scale + part.offset
         if part.scale is not None and part.dtype.kind != "f":
             x = xp.rint(x)
-        x = xp.minimum(xp.maximum(x, part.low), part.high).astype(part.dtype)
+        x = xp.minimum(xp.maximum(x, part.low), part.high).astype(part.dtype, copy=False)
         # A lone choice stays a NumPy scalar, which can be a dict key; a Box only contains arrays.
         decoded.append(x if part.scale is None else xp.asarray(x))
-    return rebuild(spaces.action, iter(decoded))
+    return decoded
 
 
 def with_mask(spaces: Spaces, obs: Tree, mask: Any) -> Tree:
     """An environment's raw observation joined to its mask of legal actions, as `make` joins them."""
     if not spaces.masked:
         raise UsageError("An action mask was given, but these spaces have none. Leave action_mask out.")
-    return lift(obs, mask)
+    return lift(obs, joined(mask))
 
 
 @functools.lru_cache(maxsize=64)

@@ -96,7 +96,8 @@ def _check_obs(env: CompiledEnv, method: str, obs: Tree) -> None:
 
 
 def _check_state(env: CompiledEnv, first: Tree, second: Tree) -> None:
-    before, after = jax.tree.structure(first), jax.tree.structure(second)
+    before: Any = jax.tree.structure(first)
+    after = jax.tree.structure(second)
     if before != after:
         raise UsageError(f"{env.name}'s state must keep its structure; reset gives {before} and step gives {after}.")
     for (path, x), y in zip(jax.tree.leaves_with_path(first), jax.tree.leaves(second), strict=True):

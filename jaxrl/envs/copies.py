@@ -31,9 +31,7 @@ class Copies:
         try:
             self._envs.extend(build() for _ in range(n))
             if len({id(env.unwrapped) for env in self._envs}) < n:
-                raise UsageError(
-                    "The function given to make returns the same environment twice. Build a new one in it."
-                )
+                raise UsageError("The function given to make must build a new environment each time it is called.")
         except BaseException:
             self.close()
             raise
@@ -52,17 +50,12 @@ class Copies:
 
     def step(self, *action: np.ndarray) -> tuple[np.ndarray, ...]:
         """Returns `reward, terminated, truncated, *next_obs, *obs`, where `obs` follows any reset."""
-        n, next_obs, restarts = len(self._envs), self._empty(), []
-        rewards, terminations, truncations = np.empty(n, np.float32), np.zeros(n, bool), np.zeros(n, bool)
-        first, shape = next_obs[0], self._shape
+        n, next_obs, rewards, restarts = len(self._envs), self._empty(), [], []
+        terminations, truncations = np.zeros(n, bool), np.zeros(n, bool)
         for i, (env, one_action) in enumerate(zip(self._envs, self._rows(action), strict=True)):
             obs, reward, terminated, truncated, _ = env.step(one_action)
-            # Copied at once, because the environment may write to the same buffer again.
-            if getattr(obs, "shape", None) == shape:
-                first[i] = obs
-            else:
-                self._write(next_obs, i, obs)
-            rewards[i] = reward if isinstance(reward, float) else _number(reward)
+            self._write(next_obs, i, obs)  # At once, because the environment may use the same buffer again.
+            rewards.append(reward if isinstance(reward, float) else _number(reward))
             if terminated or truncated:
                 terminations[i], truncations[i] = bool(terminated), bool(truncated)
                 restarts.append(i)
@@ -72,7 +65,7 @@ class Copies:
             generator = env.unwrapped.np_random
             self._origins[i] = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
             self._write(current, i, env.reset()[0])
-        return rewards, terminations, truncations, *next_obs, *current
+        return np.array(rewards, np.float32), terminations, truncations, *next_obs, *current
 
     def origins(self) -> tuple[np.ndarray]:
         """What each episode began from, as padded JSON: its seed, the generator's state before its reset, or null."""
@@ -113,6 +106,9 @@ class Copies:
         return [np.zeros((len(self._envs), *leaf.shape), leaf.dtype) for _, leaf in self._leaves]
 
     def _write(self, batch: list[np.ndarray], i: int, obs: Any) -> None:
+        if getattr(obs, "shape", None) == self._shape:
+            batch[0][i] = obs
+            return
         for rows, (path, leaf), value in zip(batch, self._leaves, leaves_like(self._layout, obs, "obs"), strict=True):
             x = np.asarray(value)
             if x.dtype.kind in "OUS" or (x.shape != leaf.shape and not x.size == leaf.size == 1):
@@ -121,15 +117,15 @@ class Copies:
             rows[i] = x.reshape(leaf.shape)
 
     def _rows(self, leaves: Sequence[np.ndarray]) -> Any:
-        columns = list(map(_members, self._action_spaces, leaves))
-        if not isinstance(self._action_nest, dict | tuple):
-            return columns[0]
+        if self._action_nest is self._action_spaces[0]:
+            return _members(self._action_nest, leaves[0])
+        columns = map(_members, self._action_spaces, leaves)
         return [rebuild(self._action_nest, iter(row)) for row in zip(*columns, strict=True)]
 
 
 def _members(space: gymnasium.Space, batch: np.ndarray) -> Any:
     if batch.ndim > 1:
-        return batch
+        return [batch[i] for i in range(len(batch))]  # Iterating over an array ends in a slow IndexError.
     # Environments check and compare a Python int faster than a NumPy one.
     return batch.tolist() if isinstance(space, gymnasium.spaces.Discrete) else list(map(np.array, batch))
 

@@ -32,7 +32,7 @@ class Env:
 
     def __init_subclass__(cls) -> None:
         # Set on each subclass, where the dataclass decorator leaves them alone: fields may be unhashable arrays.
-        cls.__eq__, cls.__hash__ = object.__eq__, object.__hash__  # type: ignore[method-assign, assignment]
+        cls.__eq__, cls.__hash__ = object.__eq__, object.__hash__  # type: ignore[method-assign]
 
     @functools.cached_property
     def spaces(self) -> Spaces:

@@ -2,16 +2,19 @@
 
 import contextlib
 import dataclasses
-import functools
 import importlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from jaxrl.core.errors import UsageError, missing_extra, nearest, unknown
+
+_BAD_ARGUMENTS = re.compile(
+    r"got an unexpected keyword argument '\w+'|missing \d+ required [\w -]+: '\w+'|takes no arguments"
+)
 
 
 def load(text: str) -> Any:
@@ -50,12 +53,15 @@ def import_module(name: str) -> Any:
         raise
 
 
-def find_spec(name: str) -> EnvSpec:
-    """The spec of an id, without the checking wrappers that slow each step. No version means the newest."""
+def find_spec(name: str, others: Sequence[str] = ()) -> EnvSpec:
+    """The spec of an id, without the checking wrappers that slow each step. No version means the newest.
+
+    `others` are further valid names for an error to suggest.
+    """
     newest = _newest()
     if name not in gymnasium.registry and name not in newest:
-        closest = newest[nearest(_unversioned(name), newest)]
-        raise unknown("environment", name, [closest])
+        choices = newest | {other.partition(":")[2]: other for other in others}
+        raise unknown("environment", name, [choices[nearest(_unversioned(name), choices)]])
     spec = gymnasium.registry[name if name in gymnasium.registry else newest[name]]
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         spec = dataclasses.replace(spec, entry_point=load(spec.entry_point))  # A worker has another __main__.
@@ -71,16 +77,13 @@ def explaining(name: str) -> Iterator[None]:
         reason, newest = " ".join(str(error).split()), _newest().get(_unversioned(name), name)
         if name in gymnasium.registry and newest != name and isinstance(error, ImportError):
             raise UsageError(f"{name} is out of date and cannot be built. Did you mean {newest!r}?") from error
-        if re.search(r"mujoco is not installed|no module named 'mujoco'", reason, re.IGNORECASE):
+        if re.search(r"mujoco is not installed", reason, re.IGNORECASE):
             raise missing_extra(name, "mujoco") from error
         raise UsageError(f"{name} cannot be built: {reason}") from error
     except TypeError as error:
-        found = re.search(
-            r"got an unexpected keyword argument '\w+'|missing \d+ required .*'\w+'|takes no arg\w+", str(error)
-        )
-        if not found:
+        if not (found := _BAD_ARGUMENTS.search(str(error))):
             raise
-        raise UsageError(f"{name} {found[0].split(' was raised')[0]}. Check the keywords given to make.") from error
+        raise UsageError(f"Building {name} failed: {found[0]}. Check the arguments given to make.") from error
 
 
 def _newest() -> dict[str, str]:
@@ -88,4 +91,5 @@ def _newest() -> dict[str, str]:
     return {_unversioned(spec.id): spec.id for spec in specs}
 
 
-_unversioned = functools.partial(re.sub, r"-v\d+$", "")
+def _unversioned(name: str) -> str:
+    return re.sub(r"-v\d+$", "", name)

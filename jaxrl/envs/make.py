@@ -56,7 +56,7 @@ def make(
     if isinstance(env, str):
         made, name = _from_text(env, options, kwargs)
         names = [ids.name_of(wrapper) for wrapper in wrappers]
-        source = {"id": name, "kwargs": kwargs, "wrappers": names}
+        source: dict[str, Any] = {"id": name, "kwargs": kwargs, "wrappers": names}
         source |= {"action_mask": action_mask, "max_episode_steps": max_episode_steps}
         vars(made).update(name=name, source=_as_json(source) if all(names) else None)
         return made
@@ -79,9 +79,10 @@ def _from_text(text: str, options: dict[str, Any], kwargs: dict[str, Any]) -> tu
             built = from_gymnax.from_id(text, options["max_episode_steps"], kwargs)
         return _from_object(built, options | {"max_episode_steps": None}, {}), text
     module, colon, name = text.rpartition(":")
-    if colon and hasattr(ids.import_module(module), name) and name not in gymnasium.registry:
+    members = [f"{module}:{member}" for member in dir(ids.import_module(module))] if colon else []
+    if text in members and name not in gymnasium.registry:
         return _from_function(ids.load(text), text, options, kwargs), text
-    spec = ids.find_spec(name)
+    spec = ids.find_spec(name, members)
     if spec.id in TASKS and not options["wrappers"]:
         return _from_function(ids.load(TASKS[spec.id].entry_point), spec.id, options, kwargs), spec.id
     return _from_function(functools.partial(gymnasium.make, spec), spec.id, options, kwargs), module + colon + spec.id
@@ -96,12 +97,10 @@ def _from_function(function: Callable[..., Any], name: str, options: dict[str, A
     wrappers = options["wrappers"]
     if limit := options["max_episode_steps"]:
         wrappers = [functools.partial(with_time_limit, limit=limit), *wrappers]
-    return ReplicatedEnv(
-        functools.partial(build_wrapped, build, wrappers),
-        build_wrapped(lambda: first, wrappers),
-        workers=options["workers"],
-        action_mask=options["action_mask"],
-    )
+    with ids.explaining(f"the wrappers of {name}"):
+        probe = build_wrapped(lambda: first, wrappers)
+    build = functools.partial(build_wrapped, build, wrappers)
+    return ReplicatedEnv(build, probe, workers=options["workers"], action_mask=options["action_mask"])
 
 
 def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> Env:

@@ -25,14 +25,18 @@ def lift_space(space: gymnasium.Space, size: int) -> gymnasium.spaces.Dict:
     return gymnasium.spaces.Dict(lift(parts, gymnasium.spaces.Box(0, 1, (size,), np.uint8)))
 
 
+def joined(mask: Any) -> Any:
+    """A tuple with one array for each part of the action, the form that `Space.sample` takes, as one array."""
+    return np.concatenate(mask, axis=-1) if isinstance(mask, tuple) and mask and np.ndim(mask[0]) else mask
+
+
 def flat_mask(mask: Any, size: int, *, final: bool = False) -> np.ndarray:
-    """One environment's mask as `bool[size]`. It may come as one array for each part of the action."""
+    """One environment's mask as `bool[size]`."""
     if mask is None:
         if final:
             return np.ones(size, bool)
         raise UsageError(f"The environment gave info[{KEY!r}] at first, but not on every step and reset.")
-    in_parts = isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0])
-    flat = np.concatenate([np.ravel(part) for part in mask]) if in_parts else np.ravel(mask)
+    flat = np.ravel(joined(tuple(mask) if isinstance(mask, list) else mask))
     if flat.size != size:
         raise UsageError(
             f"The action mask has {flat.size} entries, but the actions have {size} options. "

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrl.core.spaces import Choice, Spaces
 from jaxrl.core.types import Tree
-from jaxrl.envs.codec import decode_action, encode_obs
+from jaxrl.envs.codec import decode_leaves, encode_obs
 from jaxrl.envs.copies import Copies
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.masks import METHOD, MaskInObservation
@@ -55,6 +55,8 @@ class _ReplicatedStepper(Stepper):
         self._copies = Workers(env.build, layout, n, env.workers) if env.workers else Copies(env.build, layout, n)
         # The reward and the agent's action, for each step since the oldest running episode began.
         self._log: collections.deque[Sequence[np.ndarray]] = collections.deque()
+        # Ranges are collected in the agent's form already.
+        self._only_ranges = not any(isinstance(leaf, Choice) for leaf in jax.tree.leaves(env.spaces.obs))
         self._action = jax.eval_shape(lambda: env.spaces.zero_action(n))
         try:
             self._start(self._seeds())
@@ -63,12 +65,9 @@ class _ReplicatedStepper(Stepper):
             raise
 
     def step(self, action: Tree) -> Outcome:
-        spaces = self._spaces
-        logged = [np.array(x) for x in leaves_like(self._action, action, "action")]
-        decoded = decode_action(spaces, rebuild(self._action, iter(logged)))
-        reward, terminated, truncated, *leaves = self._copies.step(*leaves_like(spaces.action, decoded, "action"))
+        reward, terminated, truncated, *leaves = self._copies.step(*decode_leaves(self._spaces, action))
         self._steps += 1
-        self._log.append((reward.copy(), *logged))
+        self._log.append((reward.copy(), *map(np.array, leaves_like(self._action, action, "action"))))
         ended, half = terminated | truncated, len(leaves) // 2
         self.obs = next_obs = self._observe(leaves[:half], final=ended)
         if np.count_nonzero(ended):
@@ -104,8 +103,8 @@ class _ReplicatedStepper(Stepper):
             return False
         ages, rewards = snapshot["ages"].astype(np.int64), snapshot["rewards"]
         actions = [snapshot[f"actions_{i}"] for i in range(len(jax.tree.leaves(self._action)))]
-        decoded = decode_action(self._spaces, rebuild(self._action, (x.swapaxes(0, 1) for x in actions)))
-        faithful, *leaves = self._copies.replay(snapshot["origins"], ages, rewards.T, *jax.tree.leaves(decoded))
+        decoded = decode_leaves(self._spaces, rebuild(self._action, (x.swapaxes(0, 1) for x in actions)))
+        faithful, *leaves = self._copies.replay(snapshot["origins"], ages, rewards.T, *decoded)
         if not faithful.all():
             return False
         self.obs = encode_obs(self._spaces, rebuild(self._spaces.obs, iter(leaves)))
@@ -113,7 +112,8 @@ class _ReplicatedStepper(Stepper):
         return all(np.array_equal(x, snapshot[f"obs_{i}"]) for i, x in enumerate(jax.tree.leaves(self.obs)))
 
     def _observe(self, leaves: Sequence[np.ndarray], final: np.ndarray | bool = False) -> Tree:
-        return self._with_legal_actions(encode_obs(self._spaces, rebuild(self._spaces.obs, iter(leaves))), final)
+        obs = rebuild(self._spaces.obs, iter(leaves))
+        return self._with_legal_actions(obs if self._only_ranges else encode_obs(self._spaces, obs), final)
 
     def _forget(self) -> np.ndarray:
         """Drops the steps that no restorable episode needs. Returns the age of each episode."""

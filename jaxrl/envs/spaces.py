@@ -100,7 +100,7 @@ def difference(a: Spaces, b: Spaces) -> str | None:
     """
     for root, ours, theirs in (("observation", a.obs, b.obs), ("action", a.action, b.action)):
         left, right = dict(named_leaves(ours, root)), dict(named_leaves(theirs, root))
-        if jax.tree.structure(ours) != jax.tree.structure(theirs):
+        if left.keys() != right.keys():
             return f"the policy expects {', '.join(left)}, but the environment has {', '.join(right)}"
         for path, leaf in left.items():
             if not _interchangeable(leaf, right[path], is_action=root == "action"):

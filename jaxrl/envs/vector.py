@@ -58,7 +58,7 @@ class UserVectorEnv(GymEnv):
         if self.mask.origin == "info":
             rows = _rows_of(info, KEY, self.vector.num_envs)
         else:
-            rows = self._pool.call(METHOD) if self._pool else getattr(self.vector.unwrapped, METHOD)()
+            rows = list(self._pool.call(METHOD) if self._pool else getattr(self.vector.unwrapped, METHOD)())
         finals = np.broadcast_to(final, len(rows))
         return lift(obs, np.array([flat_mask(x, self.mask.size, final=f) for x, f in zip(rows, finals, strict=True)]))
 
@@ -69,6 +69,8 @@ class UserVectorEnv(GymEnv):
 
 
 class _VectorStepper(Stepper):
+    _ended: np.ndarray
+
     def __init__(self, env: UserVectorEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
         self._env = env

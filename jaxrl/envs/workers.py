@@ -23,10 +23,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import load_env_creator
 
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.copies import Copies
+from jaxrl.envs.ids import load
 
 GRACE = 2.0
 """The seconds that a worker has to close its environments."""
@@ -99,11 +99,11 @@ def _registered_specs() -> list[bytes]:
     """The ids that the user has registered here, which a function may ask a worker's `gymnasium.make` for."""
     specs = []
     for spec in gymnasium.registry.values():
-        entry = spec.entry_point
+        entry: Any = spec.entry_point
         if not (entry if isinstance(entry, str) else getattr(entry, "__module__", "")).startswith("gymnasium."):
             with contextlib.suppress(Exception):  # An id that cannot travel matters only if it is asked for.
                 if isinstance(entry, str) and entry.startswith("__main__:"):
-                    spec = dataclasses.replace(spec, entry_point=load_env_creator(entry))
+                    spec = dataclasses.replace(spec, entry_point=load(entry))
                 specs.append(cloudpickle.dumps(spec))
     return specs
 
@@ -169,6 +169,7 @@ def serve(descriptor: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.set_inheritable(descriptor, False)
     pipe, copies = Connection(descriptor), None
+    reply: tuple[str, Any]
     with contextlib.suppress(EOFError, OSError):
         while True:
             request = pipe.recv()

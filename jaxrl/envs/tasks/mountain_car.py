@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, Space
 from jax import Array
 
 from jaxrl.envs.env import CompiledEnv
@@ -17,7 +17,7 @@ class MountainCar(CompiledEnv):
     """Rock a weak car out of a valley, at a cost of 1 a step. The state and the observation are `[position, speed]`."""
 
     observation_space = Box(np.array([LEFT, -MAX_SPEED], np.float32), np.array([RIGHT, MAX_SPEED], np.float32))
-    action_space = Discrete(3)
+    action_space: Space = Discrete(3)
     time_limit = 200
 
     def reset(self, key: Array) -> tuple[Array, Array]:
