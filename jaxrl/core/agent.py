@@ -1,0 +1,159 @@
+"""Networks, a way to act with them, and a learner."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply, named_key
+from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.limits import require_memory, size_in_bytes
+from jaxrl.core.spaces import Spaces
+from jaxrl.core.struct import Struct
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Metrics, Params, State, Tree
+
+
+class Actor(Struct):
+    """Chooses actions for a batch of environments. Subclass it, declare the fields and define `act`."""
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether greedy actions depend on the carry, so that a policy cannot do without it."""
+        return False
+
+    def initial_carry(self, n: int) -> Tree:
+        """What `n` environments carry into the first step of an episode. Each leaf has a leading axis `n`."""
+        return ()
+
+    def act(
+        self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool
+    ) -> tuple[Tree, Tree, dict[str, Tree]]:
+        """The action, the next carry, and extras to record. `step` is the training step, as a float."""
+        raise NotImplementedError(f"{type(self).__name__} must define act.")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Agent:
+    """An algorithm, as pure functions. The recipes in `jaxrl.agents` each return one.
+
+    Attributes:
+        spaces: `env.spaces`.
+        networks: For each network to initialize, a tuple of it and example inputs with one batch axis.
+        actor: Chooses actions.
+        learner: Is given each `[horizon, num_envs]` trajectory.
+        num_envs: How many environments step together.
+        horizon: How many steps each takes between updates.
+        name: The recipe that built it.
+        settings: The recipe's keywords, which a run folder records.
+    """
+
+    spaces: Spaces
+    networks: Sequence[tuple[Any, ...]]
+    actor: Actor
+    learner: Learner
+    num_envs: int = 1
+    horizon: int = 1
+    name: str = "custom"
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def init(self, key: Array) -> TrainState:
+        """Fresh params, optimizer states and buffers. Sizes that cannot fit are refused first."""
+        self.require_room()
+        return self._init(key)
+
+    def initial_carry(self, n: int) -> Tree:
+        """The carry of `n` environments at the start of an episode."""
+        return self.actor.initial_carry(n)
+
+    def act(
+        self, params: Params, state: State, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool = False
+    ) -> tuple[Tree, Tree, dict[str, Tree]]:
+        """The action for a batch of observations, the next carry, and extras for the transition."""
+        apply = Apply(params, state, named_key(key, "networks"))
+        return self.actor.act(apply, jnp.asarray(step, float), obs, carry, key, greedy=greedy)
+
+    def update(self, train_state: TrainState, trajectory: Transition, key: Array) -> tuple[TrainState, Metrics]:
+        """Advances the clock by a `[horizon, num_envs]` trajectory and learns from it."""
+        return self._update(train_state, trajectory, key)
+
+    def reset_carry(self, carry: Tree, ended: Array) -> Tree:
+        """`carry`, started afresh for the environments whose episode ended."""
+        return select_rows(ended, self.initial_carry(len(ended)), carry)
+
+    @property
+    def rollout_steps(self) -> int:
+        """Environment steps per update."""
+        return self.horizon * self.num_envs
+
+    @functools.cached_property
+    def shapes(self) -> tuple[TrainState, Transition]:
+        """The shapes of the train state and of a trajectory, found without allocating either."""
+        return jax.eval_shape(lambda: self._init_with_example(jax.random.key(0)))
+
+    def footprint(self) -> dict[str, int]:
+        """The bytes that training holds, by part."""
+        train_state, trajectory = self.shapes
+        parts = {"params": (train_state.params, train_state.state), "a rollout": trajectory, **train_state.slots}
+        return {name: size_in_bytes(part) for name, part in parts.items()}
+
+    def require_room(self) -> None:
+        """Raises unless the footprint fits in the device's memory."""
+        require_memory(self.footprint(), "Lower capacity, num_envs, horizon or hidden.")
+
+    # Jitted once per agent, so that asking for shapes and compiling share one trace.
+    @functools.cached_property
+    def _update(self) -> Callable[..., tuple[TrainState, Metrics]]:
+        def update(train_state: TrainState, trajectory: Transition, key: Array) -> tuple[TrainState, Metrics]:
+            train_state, aux = self.learner.update(train_state.advanced(trajectory.reward.size), trajectory, key)
+            return train_state, aux.metrics
+
+        return jax.jit(update)
+
+    @functools.cached_property
+    def _init(self) -> Callable[[Array], TrainState]:
+        return jax.jit(lambda key: self._init_with_example(key)[0])
+
+    @functools.cached_property
+    def _init_with_example(self) -> Callable[[Array], tuple[TrainState, Transition]]:
+        def init(key: Array) -> tuple[TrainState, Transition]:
+            params: Params = {}
+            state: State = {}
+            for network, *inputs in self.networks:
+                if network.name in params:
+                    raise UsageError(f"Two of the agent's networks are named {network.name!r}. Rename one.")
+                own_params, own_state = network.init_with_state(named_key(key, network.name), *inputs)
+                params |= own_params
+                state |= own_state if jax.tree.leaves(own_state) else {}
+            example = self._example(params, state, key)
+            return self.learner.init(TrainState(params, state), example), example
+
+        return jax.jit(init)
+
+    def _example(self, params: Params, state: State, key: Array) -> Transition:
+        n = self.num_envs
+        obs, expected = self.spaces.zero_obs(n), self.spaces.zero_action(n)
+        action, _, extras = self.act(params, state, jnp.zeros(()), obs, self.initial_carry(n), key)
+        given, wanted = jax.tree.map(jnp.shape, (action, expected))
+        if given != wanted:
+            raise UsageError(f"For {n} environments the policy's actions have shape {given}; expected {wanted}.")
+        step = Transition(obs, action, jnp.zeros(n), obs, jnp.zeros(n, bool), jnp.zeros(n, bool), extras)
+        return jax.tree.map(lambda x: jnp.zeros((self.horizon, *x.shape), x.dtype), step)
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)
+        return f"Agent({', '.join([repr(self.name), *settings])})"
+
+
+def select_rows(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:
+    """`where`, for pytrees whose leaves start with the axes of `condition`."""
+
+    def select(x: Array, y: Array) -> Array:
+        return jnp.where(condition.reshape(condition.shape + (1,) * (jnp.ndim(y) - condition.ndim)), x, y)
+
+    return jax.tree.map(select, chosen, otherwise)

@@ -1,0 +1,38 @@
+"""The rule that tunes a KL penalty's coefficient."""
+
+from dataclasses import KW_ONLY
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.network import Scalar
+from jaxrl.core.objective import Objective
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float
+
+
+class AdaptKL(Learner):
+    """Measures the KL after an update and rescales `beta` (Schulman et al. 2017, sec. 4; Hafner et al. 2017).
+
+    `beta` is multiplied by `factor` if the KL exceeds `target * (1 + tolerance)`, and divided by it if the KL is
+    under `target * (1 - tolerance)`. It stays within 1e-4 to 1e4, so that it can come back in a few updates.
+
+    Attributes:
+        penalty: An objective that reports `kl_penalty/kl`.
+    """
+
+    beta: Scalar
+    penalty: Objective
+    _: KW_ONLY
+    target: Float = 0.01
+    tolerance: Float = 0.3
+    factor: Float = 1.5
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        kl = self.penalty(train_state.params, batch, key, train_state.state)[1].metrics["kl_penalty/kl"]
+        direction = jnp.sign(kl - self.target) * (jnp.abs(kl - self.target) > self.tolerance * self.target)
+        beta = jnp.clip(self.beta(train_state.params) * self.factor**direction, 1e-4, 1e4)
+        params = train_state.params | Scalar(self.beta.name, beta).init()
+        return train_state.replace(params=params), Aux({"adapt_kl/kl": kl, "adapt_kl/beta": beta})

@@ -1,0 +1,73 @@
+"""Learners in sequence, now and then, or on a changed batch."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Metrics
+from jaxrl.learners.repeat import repeat
+
+
+class Chain(Learner):
+    """Runs learners in turn on the same batch. Each sees the params that the one before it left."""
+
+    learners: tuple[Learner, ...]
+
+    def __init__(self, *learners: Learner) -> None:
+        vars(self)["learners"] = learners
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        # Last to first, so that the targets which a final Polyak creates exist when the losses are traced.
+        for learner in reversed(self.learners):
+            train_state = learner.init(train_state, batch)
+        return train_state
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        report = Aux()
+        for index, learner in enumerate(self.learners):
+            train_state, aux = learner.update(train_state, batch, jax.random.fold_in(key, index))
+            report |= aux
+        return train_state, report
+
+
+class Every(Learner):
+    """Runs a learner on every `period`-th call, as TD3 does its policy and DQN its target copy."""
+
+    learner: Learner
+    _: KW_ONLY
+    period: int
+    name: str = "every"
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        return self.learner.init(train_state, batch).with_new_slot(self.name, jnp.zeros((), jnp.int32))
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        if self.period == 1:
+            return self.learner.update(train_state, batch, key)
+
+        def turn(train_state: TrainState, _: Array) -> tuple[TrainState, Metrics]:
+            train_state, aux = self.learner.update(train_state, batch, key)
+            return train_state, aux.metrics
+
+        calls = (train_state.slots[self.name] + 1) % self.period
+        train_state, metrics = repeat(turn, train_state.with_slot(self.name, calls), jnp.int32(calls == 0))
+        return train_state, Aux(metrics)
+
+
+class Rewrite(Learner):
+    """Gives a learner `rewrite(train_state, batch)` in place of the batch: normalized inputs, say."""
+
+    rewrite: Callable[[TrainState, Transition], Transition]
+    learner: Learner
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        return self.learner.init(train_state, self.rewrite(train_state, batch))
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        return self.learner.update(train_state, self.rewrite(train_state, batch), key)

@@ -1,0 +1,61 @@
+"""Several passes over a batch, in shuffled minibatches."""
+
+import math
+from dataclasses import KW_ONLY
+
+import jax
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Metrics
+from jaxrl.learners.repeat import repeat
+from jaxrl.ops.permutation import permutations
+
+
+class Epochs(Learner):
+    """Each epoch deals every sample into one of `minibatches` equal parts, and runs the learner on each part.
+
+    Attributes:
+        sequences: Shuffle whole columns of a `[T, B]` trajectory instead of steps, as recurrent networks and
+            per-episode losses need.
+    """
+
+    learner: Learner
+    _: KW_ONLY
+    epochs: int = 4
+    minibatches: int = 4
+    sequences: bool = False
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        size = self._count(batch) // self.minibatches
+        return self.learner.init(train_state, batch[:, :size] if self.sequences else batch.flatten()[:size])
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        turns = self.epochs * self.minibatches
+        keys = jax.random.split(key, turns + 1)
+        parts = permutations(keys[-1], self.epochs, self._count(batch)).reshape(turns, -1)
+        batch = batch if self.sequences else batch.flatten()
+
+        def turn(train_state: TrainState, index: Array) -> tuple[TrainState, Metrics]:
+            minibatch = batch
+            if self.minibatches > 1:
+                minibatch = batch[:, parts[index]] if self.sequences else batch[parts[index]]
+            train_state, aux = self.learner.update(train_state, minibatch, keys[index])
+            return train_state, aux.metrics
+
+        train_state, metrics = repeat(turn, train_state, turns)
+        return train_state, Aux(metrics)
+
+    def _count(self, batch: Transition) -> int:
+        count = batch.shape[1] if self.sequences else math.prod(batch.shape)
+        if count % self.minibatches:
+            divisors = [n for n in range(1, 2 * self.minibatches) if count % n == 0]
+            raise UsageError(
+                f"A rollout of {count} {'sequences' if self.sequences else 'steps'} does not split into "
+                f"minibatches={self.minibatches} equal parts. The nearest that does is "
+                f"{min(divisors, key=lambda n: abs(n - self.minibatches))}."
+            )
+        return count

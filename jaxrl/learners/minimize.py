@@ -1,0 +1,68 @@
+"""One optimizer step on an objective."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.objective import Objective
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Params
+
+
+class Minimize(Learner):
+    """Steps the networks that the objective trains, and differentiates no others.
+
+    It reports the objective's metrics and `grad_norm/<network>`. A NaN among them is reported as infinity,
+    since NaN means that a learner skipped its turn.
+
+    Attributes:
+        objective: An objective, or `lambda step: objective` for a schedule over `train_state.step`.
+        optimizer: Any optax optimizer. It sees `{name: params}` for the trained networks, and is offered the
+            extra argument `step`.
+        name: The optimizer state's slot. It defaults to the objective's name.
+    """
+
+    objective: Objective | Callable[[Array], Objective]
+    optimizer: optax.GradientTransformation
+    _: KW_ONLY
+    name: str = ""
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        objective = self._at(train_state)
+        names = objective.trains(train_state.params, batch, train_state.state)
+        if not names:
+            raise UsageError(f"{objective.name} trains no network: it never calls apply(network, ...).")
+        optimizer_state = self.optimizer.init({name: train_state.params[name] for name in names})
+        slot = {"optimizer": optimizer_state, "trains": dict.fromkeys(names, ())}
+        return train_state.with_new_slot(self.name or objective.name, slot)
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        objective = self._at(train_state)
+        name = self.name or objective.name
+        slot = train_state.slots[name]
+        trained = {network: train_state.params[network] for network in slot["trains"]}
+
+        def loss(trained: Params) -> tuple[Array, Aux]:
+            return objective(train_state.params | trained, batch, key, train_state.state)
+
+        grads, aux = jax.grad(loss, has_aux=True)(trained)
+        updates, optimizer_state = optax.with_extra_args_support(self.optimizer).update(
+            grads, slot["optimizer"], trained, step=train_state.step
+        )
+        params = train_state.params | optax.apply_updates(trained, updates)
+        metrics = aux.metrics | {f"grad_norm/{network}": optax.tree.norm(grad) for network, grad in grads.items()}
+        metrics = {name: jnp.where(jnp.isfinite(x), x, jnp.inf) for name, x in metrics.items()}
+        train_state = train_state.replace(params=params, state=aux.state)
+        return train_state.with_slot(name, slot | {"optimizer": optimizer_state}), Aux(metrics, aux.per_sample)
+
+    def _at(self, train_state: TrainState) -> Objective:
+        if isinstance(self.objective, Objective):
+            return self.objective
+        return self.objective(jnp.asarray(train_state.step, float))

@@ -1,0 +1,40 @@
+"""Target networks."""
+
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.network import Network
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Tree
+
+
+class Polyak(Learner):
+    """`target = (1 - tau) * target + tau * online` (Lillicrap et al. 2016). `init` makes the target a copy.
+
+    Network state is copied rather than averaged, which would turn BatchNorm's counter into a float.
+    """
+
+    online: Network
+    target: Network
+    _: KW_ONLY
+    tau: Float = 0.005
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        # Real copies: one buffer cannot be donated twice.
+        return self._with_target(train_state, jax.tree.map(jnp.copy, train_state.params[self.online.name]))
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        online, target = train_state.params[self.online.name], train_state.params[self.target.name]
+        return self._with_target(train_state, optax.incremental_update(online, target, self.tau)), Aux()
+
+    def _with_target(self, train_state: TrainState, params: Tree) -> TrainState:
+        state = train_state.state
+        if self.online.name in state:
+            state = state | {self.target.name: jax.tree.map(jnp.copy, state[self.online.name])}
+        return train_state.replace(params=train_state.params | {self.target.name: params}, state=state)

@@ -1,0 +1,62 @@
+"""Runs a step many times in one small program, and averages what it reports."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.types import Metrics
+from jaxrl.ops.moments import StreamingMean
+
+Carry = TypeVar("Carry")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """The mean of each scalar metric and the latest of each histogram. NaN stands for no measurement.
+
+    The scalars share one vector, so a tally is two arrays however many there are.
+    """
+
+    names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    scalars: StreamingMean
+    histograms: Metrics
+
+    @classmethod
+    def empty(cls, like: Metrics) -> Self:
+        """A tally of nothing, for metrics with the shapes of `like`."""
+        names = tuple(name for name, x in like.items() if not x.shape)
+        histograms = {name: jnp.full(x.shape, jnp.nan, float) for name, x in like.items() if x.shape}
+        return cls(names, StreamingMean.empty((len(names),)), histograms)
+
+    def add(self, metrics: Metrics) -> "Tally":
+        """Takes in one report."""
+        values = jnp.asarray([metrics[name] for name in self.names], float)
+        latest = {name: jnp.where(jnp.isnan(metrics[name]), x, metrics[name]) for name, x in self.histograms.items()}
+        return Tally(self.names, self.scalars.add(values, ~jnp.isnan(values)), latest)
+
+    def read(self) -> Metrics:
+        """The condensed report."""
+        return dict(zip(self.names, self.scalars.mean, strict=True)) | self.histograms
+
+
+def repeat(
+    step: Callable[[Carry, Array], tuple[Carry, Metrics]], carry: Carry, times: int | Array
+) -> tuple[Carry, Metrics]:
+    """Applies `step(carry, index)` `times` times, which may be traced and may be 0.
+
+    A loop of 0 or 1 turns also stands in for `lax.cond`: it updates its carry in place.
+    """
+    step = jax.jit(step)  # Asking for its shapes and running it then share one trace.
+    _, metrics = jax.eval_shape(step, carry, jnp.int32(0))
+
+    def turn(index: Array, looped: tuple[Carry, Tally]) -> tuple[Carry, Tally]:
+        carry, metrics = step(looped[0], jnp.int32(index))
+        return carry, looped[1].add(metrics)
+
+    carry, tally = jax.lax.fori_loop(0, times, turn, (carry, Tally.empty(metrics)))
+    return carry, tally.read()

@@ -1,0 +1,53 @@
+"""A natural-gradient step that keeps the policy near where it was."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective, fill_padding
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Tree
+from jaxrl.ops import trust_region_step
+
+
+class TrustRegion(Learner):
+    """Minimizes an objective over one policy, subject to `mean KL(old || new) <= max_kl` (Schulman et al. 2015).
+
+    If the line search finds no acceptable step, the params stay and `trust_region/accepted` is 0.
+    """
+
+    policy: Network
+    objective: Objective
+    _: KW_ONLY
+    max_kl: Float = 0.01
+    damping: Float = 0.1
+    iterations: int = 10
+    tries: int = 10
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        name, state, flat = self.policy.name, train_state.state, fill_padding(batch).flatten()
+
+        def gain(params: Tree) -> Array:
+            return -self.objective(train_state.params | {name: params}, batch, key, state)[0]
+
+        def distribution(params: Tree) -> Any:
+            return self.policy({name: params}, flat.obs, state=state, key=key)
+
+        params, report = trust_region_step(
+            gain,
+            distribution,
+            train_state.params[name],
+            max_kl=self.max_kl,
+            damping=self.damping,
+            iterations=self.iterations,
+            tries=self.tries,
+            mask=flat.mask,
+        )
+        _, aux = self.objective(train_state.params, batch, key, state)
+        metrics = aux.metrics | {f"trust_region/{name}": jnp.asarray(x, float) for name, x in report.items()}
+        return train_state.replace(params=train_state.params | {name: params}, state=aux.state), Aux(metrics)

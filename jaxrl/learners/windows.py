@@ -1,0 +1,88 @@
+"""Learners that remember the last few steps of each environment."""
+
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.agent import select_rows
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float
+
+
+class _Window(Learner):
+    """Keeps the last `_memory` steps in a slot, and shows its learner a `_view` of them with each new batch."""
+
+    learner: Learner
+    _: KW_ONLY
+    steps: int
+    name: str
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        batch = batch.with_extras(mask=batch.mask)
+        past = jax.tree.map(lambda x: jnp.zeros((self._memory, *x.shape[1:]), x.dtype), batch)
+        return self.learner.init(train_state, self._view(_joined(past, batch))).with_new_slot(self.name, past)
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        path = _joined(train_state.slots[self.name], batch.with_extras(mask=batch.mask))
+        return self.learner.update(train_state.with_slot(self.name, path[batch.shape[0] :]), self._view(path), key)
+
+    @property
+    def _memory(self) -> int:
+        return self.steps
+
+    def _view(self, path: Transition) -> Transition:
+        return path
+
+
+class Recent(_Window):
+    """Runs a learner on each `[T, B]` trajectory with the `steps` steps before it: a replay of whole paths.
+
+    Until that many have passed, the missing ones are masked.
+    """
+
+    _: KW_ONLY
+    name: str = "recent"
+
+
+class NStep(_Window):
+    """Runs a learner on transitions that span up to `steps` steps. They reach it `steps - 1` steps late.
+
+    Each has the discounted sum of its rewards, the `next_obs` and flags of its last step, and its length in the
+    extra `steps`. None crosses the end of an episode.
+    """
+
+    _: KW_ONLY
+    gamma: Float = 0.99
+    name: str = "n_step"
+
+    @property
+    def _memory(self) -> int:
+        return self.steps - 1
+
+    def _view(self, path: Transition) -> Transition:
+        length = path.shape[0] - self._memory
+        window = path[:length].with_extras(steps=jnp.ones((length, path.shape[1]), jnp.int32))
+        for k in range(1, self.steps):
+            step = path[k : k + length]
+            longer = window.replace(
+                reward=window.reward + self.gamma**k * step.reward,
+                next_obs=step.next_obs,
+                terminated=step.terminated,
+                truncated=step.truncated,
+            ).with_extras(steps=window.extras["steps"] + 1)
+            window = select_rows(~window.ended & step.mask & (window.extras["steps"] == k), longer, window)
+        return window
+
+
+def _joined(past: Transition, batch: Transition) -> Transition:
+    """One path. Where `batch` does not pick up where `past` left off, as after a restart, `past` is truncated."""
+    if not past.shape[0]:
+        return batch
+    equal = jax.tree.map(lambda x, y: jnp.all((x[-1] == y[0]).reshape(len(y[0]), -1), 1), past.next_obs, batch.obs)
+    continues = jnp.all(jnp.stack(jax.tree.leaves(equal)), 0)
+    past = past.replace(truncated=past.truncated.at[-1].max(~continues & ~past.terminated[-1]))
+    return jax.tree.map(lambda x, y: jnp.concatenate([x, y]), past, batch)

@@ -1,0 +1,7 @@
+"""Buffers of experience, as pytrees with pure methods."""
+
+from jaxrl.memory.episodes import EpisodeMemory
+from jaxrl.memory.priorities import SumTree
+from jaxrl.memory.ring import Ring
+
+__all__ = ["EpisodeMemory", "Ring", "SumTree"]

@@ -1,0 +1,58 @@
+"""A ring buffer of pytrees."""
+
+import dataclasses
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.types import Tree
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Ring:
+    """The latest rows of a stream. Under `jit` with the buffer donated, writing copies nothing.
+
+    Attributes:
+        data: A pytree of `[capacity, ...]` arrays.
+        head: Where the next row goes.
+        size: How many rows are filled. They are the first `size`.
+    """
+
+    data: Tree
+    head: Array
+    size: Array
+
+    @classmethod
+    def empty(cls, rows: Tree, capacity: int) -> Self:
+        """Room for `capacity` rows like those of the batch `rows`, in the same dtypes."""
+        data = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape[1:]), x.dtype), rows)
+        return cls(data, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32))
+
+    @property
+    def capacity(self) -> int:
+        """The most rows it can hold."""
+        return len(jax.tree.leaves(self.data)[0])
+
+    def positions(self, mask: Array) -> Array:
+        """Where `add` puts each row. One that it leaves out gets the position `capacity`."""
+        order = jnp.cumsum(mask) - 1
+        kept = mask & (order > order[-1] - self.capacity)
+        return jnp.where(kept, (self.head + order) % self.capacity, self.capacity)
+
+    def add(self, rows: Tree, mask: Array | None = None) -> "Ring":
+        """Appends the rows of a batch for which `mask` holds, over the oldest ones."""
+        mask = jnp.ones(len(jax.tree.leaves(rows)[0]), bool) if mask is None else mask
+        positions, count = self.positions(mask), jnp.sum(mask, dtype=jnp.int32)
+        data = jax.tree.map(lambda held, new: held.at[positions].set(new, mode="drop"), self.data, rows)
+        return Ring(data, (self.head + count) % self.capacity, jnp.minimum(self.size + count, self.capacity))
+
+    def sample(self, key: Array, n: int) -> Array:
+        """`n` uniform positions among the filled ones."""
+        return jax.random.randint(key, (n,), 0, self.size)
+
+    def read(self, positions: Array) -> Tree:
+        """The rows at these positions."""
+        return jax.tree.map(lambda x: x[positions], self.data)

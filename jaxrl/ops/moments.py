@@ -1,0 +1,115 @@
+"""Statistics of a stream of batches."""
+
+import dataclasses
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.types import Float
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Moments:
+    """A running mean and variance (Welford 1962; Chan et al. 1979).
+
+    Attributes:
+        count: How many values were seen.
+        mean: Their mean.
+        sum_sq_dev: The sum of their squared deviations from it.
+        residue: What float32 rounded away from those three (Kahan 1965). Without it the count stops at 2**24,
+            and a mean that is 1e4 deviations from zero stops after a few thousand values.
+    """
+
+    count: Array
+    mean: Array
+    sum_sq_dev: Array
+    residue: tuple[Array, Array, Array]
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...] = ()) -> Self:
+        """No values of this shape yet."""
+        return cls(jnp.zeros(()), jnp.zeros(shape), jnp.zeros(shape), (jnp.zeros(()), *jnp.zeros((2, *shape))))  # type: ignore[arg-type]
+
+    def add(self, x: Array, mask: Array | None = None) -> "Moments":
+        """Takes in one value or a batch with any leading axes. `mask` covers the first of those axes."""
+        x = jnp.asarray(x, float)
+        mask = jnp.asarray(True if mask is None else mask)
+        axes = tuple(range(x.ndim - self.mean.ndim))
+        mask = mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
+        size = jnp.sum(jnp.broadcast_to(mask, x.shape[: len(axes)] + (1,) * self.mean.ndim), dtype=float)
+        batch_mean = jnp.sum(x, axes, where=mask) / jnp.maximum(size, 1)
+        shift, share = batch_mean - self.mean - self.residue[1], size / jnp.maximum(self.count + size, 1)
+        spread = jnp.sum((x - batch_mean) ** 2, axes, where=mask) + shift**2 * (share * self.count)
+        totals, increments = (self.count, self.mean, self.sum_sq_dev), (size, shift * share, spread)
+        new, residue = zip(*map(_compensated_add, totals, self.residue, increments), strict=True)
+        return Moments(new[0], new[1], new[2], residue)
+
+    @property
+    def variance(self) -> Array:
+        """The unbiased variance, or 1 before there are two values."""
+        return jnp.where(self.count < 2, 1.0, self.sum_sq_dev / jnp.maximum(self.count - 1, 1))
+
+    def normalize(
+        self, x: Array, *, center: bool = True, scale: bool = True, clip: Float | None = None, epsilon: Float = 1e-8
+    ) -> Array:
+        """`clip((x - mean) / sqrt(variance + epsilon))`, each step optional."""
+        x = x - self.mean if center else x
+        x = x / self._std(epsilon) if scale else x
+        return x if clip is None else jnp.clip(x, -clip, clip)
+
+    def denormalize(self, x: Array, *, center: bool = True, scale: bool = True, epsilon: Float = 1e-8) -> Array:
+        """The inverse of `normalize`, for values that it did not clip."""
+        x = x * self._std(epsilon) if scale else x
+        return x + self.mean if center else x
+
+    def _std(self, epsilon: Float) -> Array:
+        return jnp.where(self.count < 2, 1.0, jnp.sqrt(self.variance + epsilon))
+
+
+def _compensated_add(total: Array, residue: Array, increment: Array) -> tuple[Array, Array]:
+    increment = increment + residue
+    new = total + increment
+    return new, increment - (new - total)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class StreamingMean:
+    """A sum and a count. With nothing in it, the mean is NaN."""
+
+    total: Array
+    count: Array
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...] = ()) -> Self:
+        """No values of this shape yet."""
+        return cls(jnp.zeros(shape), jnp.zeros(shape))
+
+    def add(self, x: Array, mask: Array | None = None) -> "StreamingMean":
+        """Takes in one value or a batch. `mask` has the shape of `x`."""
+        axes = tuple(range(jnp.ndim(x) - self.total.ndim))
+        mask = jnp.ones(jnp.shape(x), bool) if mask is None else mask
+        return StreamingMean(self.total + jnp.sum(x, axes, where=mask), self.count + jnp.sum(mask, axes))
+
+    @property
+    def mean(self) -> Array:
+        """The mean since the last `clear`."""
+        return self.total / self.count
+
+    def clear(self) -> Self:
+        """An empty one of the same shape."""
+        return self.empty(self.total.shape)
+
+
+def running_returns(reward: Array, ended: Array, start: Array, gamma: Float = 1.0) -> tuple[Array, Array]:
+    """`R_t = gamma * R_{t-1} + r_t` within each episode of a `[T, B]` trajectory, and the next `start`."""
+
+    def add(total: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        total = gamma * total + step[0]
+        return jnp.where(step[1].reshape(step[1].shape + (1,) * (total.ndim - 1)), 0, total), total
+
+    start, totals = jax.lax.scan(add, start, (reward, ended))
+    return totals, start
