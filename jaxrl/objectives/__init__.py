@@ -8,6 +8,7 @@ from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.cross_td import CrossTD
 from jaxrl.objectives.deterministic_td import DeterministicTD
 from jaxrl.objectives.dpg import DPG
+from jaxrl.objectives.encode import Encode
 from jaxrl.objectives.entropy import Entropy
 from jaxrl.objectives.kl_penalty import KLPenalty
 from jaxrl.objectives.mean_regression import MeanRegression
@@ -38,6 +39,7 @@ __all__ = [
     "Clamp",
     "CrossTD",
     "DeterministicTD",
+    "Encode",
     "Entropy",
     "KLPenalty",
     "MeanRegression",

@@ -1,0 +1,39 @@
+"""Recipes: short functions that compose public parts into an `Agent`."""
+
+from jaxrl.agents.a2c import a2c
+from jaxrl.agents.awr import awr
+from jaxrl.agents.ddpg import ddpg, td3
+from jaxrl.agents.dqn import dqn
+from jaxrl.agents.naf import naf
+from jaxrl.agents.ppo import ppo
+from jaxrl.agents.ppo_kl import ppo_kl
+from jaxrl.agents.presets import preset
+from jaxrl.agents.recipe import Recipe
+from jaxrl.agents.reinforce import reinforce
+from jaxrl.agents.sac import sac
+from jaxrl.agents.sac_variants import crossq, droq, redq, tqc
+from jaxrl.agents.sql import sql
+from jaxrl.agents.trpo import trpo
+
+RECIPES: dict[str, Recipe] = {name: x for name, x in sorted(globals().items()) if isinstance(x, Recipe)}
+
+__all__ = [
+    "RECIPES",
+    "a2c",
+    "awr",
+    "crossq",
+    "ddpg",
+    "dqn",
+    "droq",
+    "naf",
+    "ppo",
+    "ppo_kl",
+    "preset",
+    "redq",
+    "reinforce",
+    "sac",
+    "sql",
+    "td3",
+    "tqc",
+    "trpo",
+]

@@ -1,0 +1,164 @@
+"""Ways to choose an action."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.agent import Actor, select_rows
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network
+from jaxrl.core.spaces import Spaces
+from jaxrl.core.types import Float, Tree
+from jaxrl.networks.heads import categoricals
+from jaxrl.objectives import minimum, q_values
+
+Act = tuple[Tree, Tree, dict[str, Tree]]
+
+
+class Sample(Actor):
+    """Draws from the policy's distribution, or takes its mode.
+
+    Attributes:
+        record: Which of `log_prob` and `distribution` to keep as extras.
+    """
+
+    policy: Network
+    _: KW_ONLY
+    record: tuple[str, ...] = ()
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        distribution = apply.frozen(self.policy, obs)
+        action = distribution.mode() if greedy else distribution.sample(seed=key)
+        # The log-probability is of the action as stored, so an unchanged policy has a ratio of exactly 1.
+        known = {"log_prob": lambda: distribution.log_prob(action), "distribution": lambda: distribution}
+        return action, carry, {name: known[name]() for name in self.record}
+
+
+class Greedy(Actor):
+    """Acts on `choose(network(obs))`: a deterministic policy's output, or the best action of a critic."""
+
+    network: Network
+    _: KW_ONLY
+    choose: Callable[[Any], Tree] = lambda output: output
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        return self.choose(apply.frozen(self.network, obs)), carry, {}
+
+
+class Particles(Actor):
+    """Squashes a sampler's output. The greedy action is the best of `particles` fixed draws under the critic.
+
+    Zero noise would not do: it lands between the modes.
+    """
+
+    sampler: Network
+    critic: Network
+    _: KW_ONLY
+    action_size: int
+    particles: int = 32
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        n = len(jax.tree.leaves(obs)[0])
+        if not greedy:
+            return jnp.tanh(apply.frozen(self.sampler, obs, jax.random.normal(key, (n, self.action_size)))), carry, {}
+
+        def propose(noise: Array) -> tuple[Array, Array]:
+            action = jnp.tanh(apply.frozen(self.sampler, obs, jnp.tile(noise, (n, 1))))
+            return action, minimum(q_values(apply.frozen, self.critic, obs, action))
+
+        action, q = jax.vmap(propose)(jax.random.normal(jax.random.key(0), (self.particles, self.action_size)))
+        return action[jnp.argmax(q, 0), jnp.arange(n)], carry, {}
+
+
+class Wrapper(Actor):
+    """An actor that changes what goes into another or what comes out, and shares its carry."""
+
+    actor: Actor
+
+    @property
+    def recurrent(self) -> bool:
+        return self.actor.recurrent
+
+    def initial_carry(self, n: int) -> Tree:
+        return self.actor.initial_carry(n)
+
+
+class Noisy(Wrapper):
+    """Adds `x = (1 - decay) * x + std * N(0, 1)`: Ornstein-Uhlenbeck noise, or Gaussian noise when `decay` is 1."""
+
+    _: KW_ONLY
+    action_size: int
+    std: Float = 0.2
+    decay: Float = 0.15
+
+    def initial_carry(self, n: int) -> Tree:
+        return {"noise": jnp.zeros((n, self.action_size)), "actor": self.actor.initial_carry(n)}
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        noise_key, key = jax.random.split(key)
+        action, inner, extras = self.actor.act(apply, step, obs, carry["actor"], key, greedy=greedy)
+        noise = (1 - self.decay) * carry["noise"] + self.std * jax.random.normal(noise_key, action.shape)
+        return action if greedy else jnp.clip(action + noise, -1, 1), {"noise": noise, "actor": inner}, extras
+
+
+class Explore(Wrapper):
+    """Takes a uniformly random legal action with `probability(step)`: epsilon-greedy, or a warm-up."""
+
+    spaces: Spaces
+    _: KW_ONLY
+    probability: Callable[[Array], Float]
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        coin_key, uniform_key, key = jax.random.split(key, 3)
+        action, carry, extras = self.actor.act(apply, step, obs, carry, key, greedy=greedy)
+        if greedy:
+            return action, carry, extras
+        if self.spaces.continuous:
+            uniform = jax.random.uniform(uniform_key, action.shape, minval=-1, maxval=1)
+        else:
+            logits = jnp.zeros((len(action), sum(self.spaces.choices)))
+            uniform = categoricals(self.spaces, logits, obs).sample(seed=uniform_key)
+        explores = jax.random.uniform(coin_key, (len(action),)) < self.probability(step)
+        return select_rows(explores, uniform, action), carry, extras
+
+
+class Encoded(Wrapper):
+    """Shows an actor a torso's features. A recurrent torso's incoming carry is recorded, for `Encode`.
+
+    Attributes:
+        torso_carry: `n -> carry` for a recurrent torso.
+    """
+
+    torso: Network
+    _: KW_ONLY
+    torso_carry: Callable[[int], Tree] | None = None
+
+    @property
+    def recurrent(self) -> bool:
+        return self.torso_carry is not None or self.actor.recurrent
+
+    def initial_carry(self, n: int) -> Tree:
+        return {"torso": self.torso_carry(n) if self.torso_carry else (), "actor": self.actor.initial_carry(n)}
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        if self.torso_carry:
+            (features, outgoing), recorded = apply.frozen(self.torso, obs, carry["torso"]), {"carry": carry["torso"]}
+        else:
+            features, outgoing, recorded = apply.frozen(self.torso, obs), (), {}
+        action, inner, extras = self.actor.act(apply, step, features, carry["actor"], key, greedy=greedy)
+        return action, {"torso": outgoing, "actor": inner}, extras | recorded
+
+
+class Timed(Wrapper):
+    """Records the extra `time`: how many steps of the episode came before this one."""
+
+    def initial_carry(self, n: int) -> Tree:
+        return {"time": jnp.zeros(n, jnp.int32), "actor": self.actor.initial_carry(n)}
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        action, inner, extras = self.actor.act(apply, step, obs, carry["actor"], key, greedy=greedy)
+        return action, {"time": carry["time"] + 1, "actor": inner}, extras | {"time": carry["time"]}

@@ -1,0 +1,76 @@
+"""What every recipe puts around its learner: an optimizer, normalization and, off-policy, replay."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxrl.agents.actors import Explore
+from jaxrl.agents.networks import Networks
+from jaxrl.agents.normalize import Normalized, Normalizer
+from jaxrl.agents.settings import OffPolicySettings, OnPolicySettings, Settings
+from jaxrl.core.agent import Actor, Agent
+from jaxrl.core.learner import Learner
+from jaxrl.core.types import Float, Tree
+from jaxrl.learners import NStep, Replay, Rewrite
+
+Memory = Callable[[Learner], Learner]
+
+
+def optimizer(s: Settings, *, rate_scale: Float = 1.0, momentum: float = 0.9) -> optax.GradientTransformation:
+    """The user's optimizer, or else Adam with the settings' clipping and decay."""
+    if s.optimizer is not None:
+        return s.optimizer
+    clip = optax.identity() if s.max_grad_norm is None else optax.clip_by_global_norm(s.max_grad_norm)
+    decay = _decay(s.decay_steps) if s.decay_steps else optax.identity()
+    return optax.chain(clip, optax.adam(rate_scale * s.learning_rate, b1=momentum), decay)
+
+
+def on_policy(
+    s: OnPolicySettings, n: Networks, actor: Actor, learner: Learner, *, memory: Memory = lambda learner: learner
+) -> Agent:
+    """An agent that gives `learner` each fresh rollout, or whatever `memory` makes of them."""
+    normalizer = Normalizer(n.spaces, reward_gamma=s.gamma, reward_clip=10.0)
+    return _agent(s, n, actor, learner, memory, normalizer, s.horizon)
+
+
+def off_policy(
+    s: OffPolicySettings, n: Networks, actor: Actor, learner: Learner, *, scale_rewards: bool = True
+) -> Agent:
+    """An agent that warms up on uniform actions and gives `learner` batches from replay."""
+
+    def memory(learner: Learner) -> Learner:
+        sizes = {"capacity": s.capacity, "batch_size": s.batch_size, "warmup": s.warmup, "updates": s.updates}
+        replay = Replay(learner, prioritized=s.prioritized, **sizes)  # type: ignore[arg-type]
+        return NStep(replay, steps=s.n_step, gamma=s.gamma) if s.n_step > 1 else replay
+
+    # Rewards of size 1, unclipped: the scale that a temperature of 1 and the usual learning rates expect.
+    normalizer = Normalizer(n.spaces, reward_gamma=0.0 if scale_rewards else None)
+    actor = Explore(actor, n.spaces, probability=lambda step: step < s.warmup)
+    return _agent(s, n, actor, learner, memory, normalizer, horizon=1)
+
+
+def _agent(
+    s: Settings, n: Networks, actor: Actor, learner: Learner, memory: Memory, normalizer: Normalizer, horizon: int
+) -> Agent:
+    actor = n.encoded(actor)
+    if s.normalize:
+        # Memory holds raw experience, which is normalized by the current statistics when it is read.
+        actor, learner = Normalized(actor, normalizer), normalizer.tracking(memory(Rewrite(normalizer.batch, learner)))
+    else:
+        learner = memory(learner)
+    return Agent(
+        spaces=n.spaces, networks=n.examples, actor=actor, learner=learner, num_envs=s.num_envs, horizon=horizon
+    )
+
+
+def _decay(steps: int) -> optax.GradientTransformationExtraArgs:
+    """Scales updates linearly to 0 by environment steps, however many updates each of those brings."""
+
+    def update(updates: Tree, state: Any, params: Tree = None, *, step: Array, **_: Any) -> tuple[Tree, Any]:
+        return jax.tree.map(lambda x: x * jnp.maximum(1 - step / float(steps), 0), updates), state
+
+    return optax.GradientTransformationExtraArgs(lambda params: optax.EmptyState(), update)

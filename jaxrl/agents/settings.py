@@ -1,0 +1,102 @@
+"""The keywords that recipes share: one name for one thing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import optax
+
+from jaxrl.core.keywords import Keywords, count, duration, part, setting
+from jaxrl.core.objective import Objective
+from jaxrl.core.spaces import Spaces
+from jaxrl.networks.heads import HaikuFunction, stochastic_policy
+from jaxrl.networks.mlp import ACTIVATIONS, MLP
+from jaxrl.networks.recurrent import CORES
+
+
+class Settings(Keywords):
+    """What every recipe takes."""
+
+    hidden: tuple[int, ...] = setting(default=(256, 256), help="Widths of the hidden layers.", low=1, high=2**16)
+    activation: str = setting(default="relu", help="Their activation.", choices=ACTIVATIONS)
+    normalize: bool = setting(default=True, help="Standardize observations and scale rewards by running moments.")
+    learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0)
+    decay_steps: int = duration(default=0, help="Steps over which the learning rate falls to 0; 0 keeps it constant.")
+    max_grad_norm: float | None = setting(default=None, help="Clip each gradient to this global norm.", low=1e-12)
+    gamma: float = setting(default=0.99, help="The discount.", low=0, high=1)
+    num_envs: int = count(default=1, help="Environments stepped together.")
+    critic_only: tuple[str, ...] = setting(default=(), help="Keys of a Dict observation that the policy never sees.")
+    policy: Any = part(help="Your own policy: a Network or a Haiku function.")
+    critic: Any = part(help="Your own critic: a Network or a Haiku function.")
+    optimizer: optax.GradientTransformation | None = part(help="Your own optax optimizer, used for every loss.")
+    policy_loss: Callable[[Any], Objective] | None = part(help="`lambda networks: objective` to train the policy.")
+    critic_loss: Callable[[Any], Objective] | None = part(help="`lambda networks: objective` to train the critic.")
+
+    def body(self) -> MLP:
+        """The default policy's hidden layers."""
+        return MLP(self.hidden, self.activation)
+
+    def critic_body(self) -> MLP:
+        """The default critic's hidden layers."""
+        return self.body()
+
+
+class OnPolicySettings(Settings):
+    """What recipes that learn from fresh rollouts take."""
+
+    hidden: tuple[int, ...] = (64, 64)
+    activation: str = "tanh"
+    max_grad_norm: float | None = 0.5
+    num_envs: int = 8
+    horizon: int = count(default=256, help="Steps per environment between updates.")
+    lam: float = setting(default=0.95, help="GAE's lambda.", low=0, high=1)
+    entropy: float = setting(default=0.0, help="The weight of the entropy bonus.", low=0)
+    std: float = setting(default=0.6, help="A Gaussian policy's first deviation, in half-ranges.", low=1e-6)
+
+    def body(self) -> MLP:
+        return MLP(self.hidden, self.activation, gain=2**0.5)
+
+    def policy_head(self, spaces: Spaces, body: MLP) -> HaikuFunction:
+        """The default policy."""
+        return stochastic_policy(spaces, body, std=self.std)
+
+
+class JointSettings(OnPolicySettings):
+    """What recipes that train policy and critic with one loss take. The two can then share a recurrent core."""
+
+    value_weight: float = setting(default=0.5, help="The weight of the critic's loss.", low=0)
+    recurrent: str | None = setting(
+        default=None, help="A core shared by policy and critic; in Python, also `lambda: hk.GRU(64)`.", choices=CORES
+    )
+    recurrent_size: int = count(default=64, help="The core's units.", high=2**14)
+
+
+class EpochSettings(OnPolicySettings):
+    """What on-policy recipes that pass over a rollout several times take."""
+
+    epochs: int = count(default=10, help="Passes over each rollout.")
+    minibatches: int = count(default=8, help="Gradient steps per pass.")
+
+
+class OffPolicySettings(Settings):
+    """What recipes that learn from replay take."""
+
+    batch_size: int = count(default=256, help="Transitions per gradient step.")
+    capacity: int = count(default=1_000_000, help="Transitions that replay holds.", high=2**29)
+    warmup: int = setting(default=1000, help="Steps of uniform actions before learning starts.", low=0, high=2**31 - 1)
+    updates: int = count(default=1, help="Gradient steps per step of all the environments.")
+    tau: float = setting(default=0.005, help="How far target networks move per update.", low=0, high=1)
+    n_step: int = count(default=1, help="Rewards summed before bootstrapping.", high=100)
+    prioritized: bool = setting(default=False, help="Replay transitions in proportion to their TD error.")
+    layer_norm: bool = setting(default=False, help="Put LayerNorm in the critic.")
+
+    def critic_body(self) -> MLP:
+        return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)
+
+
+class NoiseSettings(OffPolicySettings):
+    """What recipes that explore by adding noise to a deterministic action take."""
+
+    noise: float = setting(default=0.2, help="The deviation of each step's new noise, in half-ranges.", low=0)
+    noise_decay: float = setting(
+        default=0.15, help="The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1
+    )

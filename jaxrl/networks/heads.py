@@ -1,0 +1,152 @@
+"""The default networks. Each function takes the spaces and hidden layers, and returns a Haiku function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import distrax
+import haiku as hk
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import ACTION_MASK, Spaces
+from jaxrl.core.types import Float, Tree
+from jaxrl.distributions import Quantiles, SquashedNormal, diagonal_normal, masked_categorical
+from jaxrl.networks.inputs import features
+from jaxrl.networks.mlp import MLP, linear
+from jaxrl.ops import QuadraticQ
+
+HaikuFunction = Callable[..., Any]
+
+
+def stochastic_policy(spaces: Spaces, body: MLP, *, std: Float = 1.0, learn_std: bool = True) -> HaikuFunction:
+    """`obs -> distribution` over any action space: Gaussians whose spread ignores `obs`, and categoricals."""
+
+    def policy(obs: Tree, is_training: bool) -> Any:
+        hidden, parts = body(features(spaces, obs), is_training), {}
+        if spaces.action_size:
+            log_scale = hk.get_parameter("log_scale", (spaces.action_size,), init=jnp.zeros) if learn_std else 0.0
+            mean = linear(hidden, spaces.action_size, gain=0.01, name="mean")
+            parts["continuous"] = diagonal_normal(mean, std * jnp.exp(log_scale))
+        if spaces.choices:
+            parts["discrete"] = categoricals(spaces, linear(hidden, sum(spaces.choices), gain=0.01, name="logits"), obs)
+        return distrax.Joint(parts) if len(parts) == 2 else parts.popitem()[1]
+
+    return policy
+
+
+def squashed_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
+    """`obs -> SquashedNormal`, with a spread that depends on `obs`."""
+
+    def policy(obs: Tree, is_training: bool) -> SquashedNormal:
+        output = linear(body(features(spaces, obs), is_training), 2 * spaces.action_size, gain=0.1, name="output")
+        loc, log_scale = jnp.split(output, 2, -1)
+        return SquashedNormal(loc, jnp.exp(jnp.clip(log_scale, -20.0, 2.0)))
+
+    return policy
+
+
+def deterministic_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
+    """`obs -> action` in (-1, 1)."""
+
+    def policy(obs: Tree, is_training: bool) -> Array:
+        return jnp.tanh(_near_zero(body(features(spaces, obs), is_training), spaces.action_size))
+
+    return policy
+
+
+def sampler(spaces: Spaces, body: MLP) -> HaikuFunction:
+    """`obs, noise -> action before tanh`, for SVGD."""
+
+    def sample(obs: Tree, noise: Array, is_training: bool) -> Array:
+        hidden = body(jnp.concatenate([features(spaces, obs), noise], -1), is_training)
+        return linear(hidden, spaces.action_size, name="output")
+
+    return sample
+
+
+def state_value(spaces: Spaces, body: MLP) -> HaikuFunction:
+    """`obs -> [B]`."""
+
+    def critic(obs: Tree, is_training: bool) -> Array:
+        return linear(body(features(spaces, obs), is_training), 1, name="output")[:, 0]
+
+    return critic
+
+
+def action_values(
+    spaces: Spaces, body: MLP, *, dueling: bool = False, quantiles: int = 0, late_action: bool = False
+) -> HaikuFunction:
+    """`obs, action -> [B]` for continuous actions, or `obs -> [B, A]` for discrete ones.
+
+    Args:
+        dueling: Discrete only. A state value plus centered advantages (Wang et al. 2016, eq. 9).
+        quantiles: Continuous only. Return this many `Quantiles` instead of a number.
+        late_action: Continuous only. DDPG's critic, where the action joins at the second layer.
+    """
+    if late_action and len(body.hidden) < 2:
+        raise UsageError(f"The action joins this critic at its second layer; hidden={body.hidden} has no second.")
+
+    def discrete(obs: Tree, is_training: bool) -> Array:
+        hidden = body(features(spaces, obs), is_training)
+        q = linear(hidden, spaces.choices[0], name="output")
+        if dueling:
+            q = linear(hidden, 1, name="value") + q - jnp.mean(q, -1, keepdims=True)
+        return q
+
+    def continuous(obs: Tree, action: Array, is_training: bool) -> Any:
+        if late_action:
+            return _near_zero(body(features(spaces, obs), is_training, late_input=action), 1)[:, 0]
+        hidden = body(jnp.concatenate([features(spaces, obs), action], -1), is_training)
+        output = linear(hidden, quantiles or 1, name="output")
+        return Quantiles(output) if quantiles else output[:, 0]
+
+    return discrete if spaces.discrete else continuous
+
+
+def legal_values(spaces: Spaces, body: MLP, *, dueling: bool = False) -> HaikuFunction:
+    """`obs -> [B, A]` to act greedily on: the value of an illegal action is -1e30."""
+    values = action_values(spaces, body, dueling=dueling)
+
+    def critic(obs: Tree, is_training: bool) -> Array:
+        q = values(obs, is_training)
+        return jnp.where(legal(spaces, obs), q, -1e30) if spaces.masked else q
+
+    return critic
+
+
+def quadratic_critic(spaces: Spaces, body: MLP) -> HaikuFunction:
+    """`obs -> QuadraticQ`, for NAF."""
+    size = spaces.action_size
+
+    def critic(obs: Tree, is_training: bool) -> QuadraticQ:
+        output = _near_zero(body(features(spaces, obs), is_training), 1 + size + size * (size + 1) // 2)
+        return QuadraticQ(output[:, 0], jnp.tanh(output[:, 1 : 1 + size]), output[:, 1 + size :])
+
+    return critic
+
+
+def legal(spaces: Spaces, obs: Tree) -> Array:
+    """`[B, sum(choices)]`: the observation's action mask."""
+    return jnp.reshape(obs[ACTION_MASK], (-1, sum(spaces.choices))) != 0
+
+
+def categoricals(spaces: Spaces, logits: Array, obs: Tree) -> Any:
+    """The distribution over an action's discrete parts, from `[B, sum(choices)]` logits and the mask, if any."""
+    if spaces.discrete:
+        return masked_categorical(logits, legal(spaces, obs)) if spaces.masked else distrax.Categorical(logits)
+    # One padded row of logits per part keeps the program's size independent of the number of parts.
+    sizes = np.array(spaces.choices)[:, None]
+    options = np.arange(sizes.max())
+    index = np.cumsum(sizes)[:, None] - sizes + np.minimum(options, sizes - 1)
+    mask = (
+        jnp.asarray(options < sizes) & (legal(spaces, obs) if spaces.masked else jnp.ones(logits.shape, bool))[:, index]
+    )
+    return distrax.Independent(masked_categorical(logits[:, index], mask), 1)
+
+
+def _near_zero(x: Array, width: int) -> Array:
+    """DDPG's output layer (Lillicrap et al. 2016, sec. 7)."""
+    init = hk.initializers.RandomUniform(-3e-3, 3e-3)
+    return hk.Linear(width, w_init=init, b_init=init, name="output")(x)

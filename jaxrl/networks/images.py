@@ -1,0 +1,66 @@
+"""Recognizes images and turns them into features."""
+
+import math
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.errors import unknown
+from jaxrl.core.spaces import Choice, Range
+from jaxrl.networks.mlp import linear
+
+_SMALLEST_SIDE = 7
+
+
+def is_image(leaf: Range | Choice) -> bool:
+    """Whether it has two neighboring axes of at least 7, and either more axes or bytes for entries."""
+    if not isinstance(leaf, Range) or len(leaf.shape) < (2 if leaf.dtype == np.uint8 else 3):
+        return False
+    axis = _height_axis(leaf.shape)
+    return min(leaf.shape[axis : axis + 2]) >= _SMALLEST_SIDE
+
+
+def channels_last(x: Array) -> Array:
+    """`[B, H, W, channels]`, from channels first or last, with or without an axis of stacked frames."""
+    axis = 1 + _height_axis(x.shape[1:])
+    x = jnp.moveaxis(x, (axis, axis + 1), (1, 2))
+    return x.reshape(*x.shape[:3], -1)
+
+
+def convolve(x: Array) -> Array:
+    """Features of a batch of images: the network of Mnih et al. (2015) from 36 pixels a side, else a small one."""
+    x = channels_last(x)
+    side = min(x.shape[1:3])
+    layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if side >= 36 else [(16, 4, 2)] if side >= 14 else [(16, 3, 1)]
+    he = hk.initializers.VarianceScaling(2.0, distribution="uniform")
+    for channels, size, stride in layers:
+        x = jax.nn.relu(hk.Conv2D(channels, size, stride, padding="VALID", w_init=he)(x))
+    return jax.nn.relu(linear(x.reshape(len(x), -1), 512 if side >= 36 else 128, name="image_features"))
+
+
+def merge_history(x: Array) -> Array:
+    """`[B, H, W, C, history]` to `[B, H, W, history * C]`, each frame's channels together.
+
+    Lower ranks pass through, and an empty observation becomes a single zero.
+    """
+    if not math.prod(x.shape[1:]):
+        return jnp.zeros((len(x), 1), x.dtype)
+    return x.swapaxes(-1, -2).reshape(*x.shape[:3], -1) if x.ndim == 5 else x
+
+
+def global_pool(x: Array, how: str) -> Array:
+    """`[B, ..., C]` to `[B, C]` by "max", "mean", "product" or "sum"; "concat" flattens to `[B, -1]`."""
+    reductions = {"max": jnp.max, "mean": jnp.mean, "product": jnp.prod, "sum": jnp.sum}
+    if how == "concat":
+        return x.reshape(len(x), -1)
+    if how not in reductions:
+        raise unknown("pooling", how, [*reductions, "concat"])
+    return reductions[how](x, axis=tuple(range(1, x.ndim - 1)))  # type: ignore[operator]
+
+
+def _height_axis(shape: tuple[int, ...]) -> int:
+    """The first of the two neighboring axes with the longest short side. A square wins a tie."""
+    return max(range(len(shape) - 1), key=lambda i: (min(shape[i : i + 2]), shape[i] == shape[i + 1]))

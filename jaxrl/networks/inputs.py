@@ -1,0 +1,43 @@
+"""From a nested observation to one vector."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.spaces import Choice, Range, Spaces
+from jaxrl.core.types import Tree
+from jaxrl.networks.images import convolve, is_image
+
+
+def features(spaces: Spaces, obs: Tree) -> Array:
+    """`[B, features]`: numbers flattened, categories one-hot, and images through a convolutional network.
+
+    Keys of a dict observation that `spaces` lacks are left out.
+    """
+    if isinstance(spaces.obs, dict):
+        obs = {key: obs[key] for key in spaces.obs}
+    return jnp.concatenate(jax.tree.leaves(jax.tree.map(_vector, spaces.obs, obs)), -1)
+
+
+def one_hot(index: Array, sizes: np.ndarray) -> Array:
+    """`[B, sum(sizes)]`: the one-hot codes of each column of `index`, side by side."""
+    sizes = np.ravel(sizes)
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    option = jnp.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
+    return (index.reshape(len(index), -1)[:, owner] == option).astype(float)
+
+
+def reverse_policy(obs: Array) -> Array:
+    """A policy with no parameters, for smoke tests: the observation vector, reversed."""
+    return obs[..., ::-1]
+
+
+def _vector(leaf: Range | Choice, x: Array) -> Array:
+    if isinstance(leaf, Choice):
+        return one_hot(x, leaf.n)
+    if x.dtype == np.uint8:
+        x = x / max(float(leaf.high.max(initial=0)), 1.0)
+    return convolve(x) if is_image(leaf) else x.reshape(len(x), math.prod(x.shape[1:]))

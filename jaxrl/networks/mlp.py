@@ -1,0 +1,63 @@
+"""The hidden layers of the default networks."""
+
+import dataclasses
+from collections.abc import Callable
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": jax.nn.relu,
+    "tanh": jnp.tanh,
+    "elu": jax.nn.elu,
+    "gelu": jax.nn.gelu,
+    "silu": jax.nn.silu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "mish": jax.nn.mish,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class MLP:
+    """Hidden layers, each followed by the activation. Call it inside a Haiku function.
+
+    Attributes:
+        hidden: The widths.
+        activation: A name in `ACTIVATIONS`, or a function.
+        dropout: The rate. It applies whenever there is a key, in evaluation mode too, as DroQ's targets need.
+        layer_norm: Normalize before each activation.
+        batch_norm: Normalize the input, and after each activation, as CrossQ does.
+        gain: The weights' standard deviation times the root of their fan-in.
+    """
+
+    hidden: tuple[int, ...]
+    activation: str | Callable[[Array], Array] = "relu"
+    dropout: float = 0.0
+    layer_norm: bool = False
+    batch_norm: bool = False
+    gain: float = 1.0
+
+    def __call__(self, x: Array, is_training: bool = False, *, late_input: Array | None = None) -> Array:
+        """`[B, hidden[-1]]`. A `late_input` joins at the second layer, as the action does in DDPG's critic."""
+        activation = ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation
+        x = self._batch_norm(x, is_training)
+        for index, width in enumerate(self.hidden):
+            if index == 1 and late_input is not None:
+                x = jnp.concatenate([x, late_input], -1)
+            x = linear(x, width, gain=self.gain)
+            if (isinstance(self.dropout, Array) or self.dropout) and (key := hk.maybe_next_rng_key()) is not None:
+                x = hk.dropout(key, self.dropout, x)
+            if self.layer_norm:
+                x = hk.LayerNorm(-1, create_scale=True, create_offset=True)(x)
+            x = self._batch_norm(activation(x), is_training)
+        return x
+
+    def _batch_norm(self, x: Array, is_training: bool) -> Array:
+        return hk.BatchNorm(True, True, decay_rate=0.99, eps=1e-3)(x, is_training) if self.batch_norm else x
+
+
+def linear(x: Array, width: int, *, gain: float = 1.0, name: str | None = None) -> Array:
+    """A dense layer whose output starts at about `gain` times the size of its input."""
+    return hk.Linear(width, w_init=hk.initializers.VarianceScaling(gain**2, distribution="uniform"), name=name)(x)

@@ -1,0 +1,50 @@
+"""Recurrent cores."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.agent import select_rows
+from jaxrl.core.types import Tree
+
+
+class DilatedState(NamedTuple):
+    """The states of all the cores, `[B, radius, ...]`, and whose turn it is, `[B]`."""
+
+    cores: Tree
+    turn: Array
+
+
+class Dilated(hk.RNNCore):
+    """`radius` copies of a core's state that share its weights and take turns (Vezhnevets et al. 2017, sec. 4.1).
+
+    Step t updates copy `t mod radius` only, so each sees a sequence `radius` times shorter. The output is the mean
+    of the copies' latest outputs. The core's output must be the first leaf of its state, as in an LSTM or a GRU.
+    """
+
+    def __init__(self, core: hk.RNNCore, radius: int = 10, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.core, self.radius = core, radius
+
+    def __call__(self, inputs: Tree, state: DilatedState) -> tuple[Array, DilatedState]:
+        rows = jnp.arange(len(state.turn))
+        _, updated = self.core(inputs, jax.tree.map(lambda x: x[rows, state.turn], state.cores))
+        active = state.turn[:, None] == jnp.arange(self.radius)
+        cores = select_rows(active, jax.tree.map(lambda x: x[:, None], updated), state.cores)
+        return jnp.mean(jax.tree.leaves(cores)[0], 1), DilatedState(cores, (state.turn + 1) % self.radius)
+
+    def initial_state(self, batch_size: int | None) -> DilatedState:
+        cores = jax.tree.map(lambda x: jnp.repeat(x[:, None], self.radius, 1), self.core.initial_state(batch_size))
+        return DilatedState(cores, jnp.zeros(batch_size, jnp.int32))
+
+
+CORES: dict[str, Callable[[int], hk.RNNCore]] = {"lstm": hk.LSTM, "dilated": lambda size: Dilated(hk.LSTM(size))}
+
+
+def initial_state(core: Callable[[], hk.RNNCore], n: int) -> Tree:
+    """The initial state of `core()` for a batch of `n`, from outside any Haiku function."""
+    return hk.transform(lambda: core().initial_state(n)).apply({}, None)

@@ -1,0 +1,77 @@
+"""Runs any objective on a torso's features."""
+
+import inspect
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.agent import select_rows
+from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
+
+
+class Encode(Objective):
+    """Replaces `obs` and `next_obs` with a torso's features, then evaluates an objective unchanged.
+
+    Attributes:
+        torso: `obs -> features`, or one recurrent step, `obs, carry -> features, carry`. A recurrent torso needs a
+            `[T, B]` trajectory whose `extras["carry"]` holds each step's incoming carry, already reset.
+        objective: Its networks take features.
+        train: Whether the objective's gradient reaches the torso. It never does through `next_obs`.
+    """
+
+    torso: Network
+    objective: Objective
+    _: KW_ONLY
+    train: bool = True
+
+    def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
+        encoded = encode(apply.for_term(self.torso.name), batch, self.torso, train=self.train)
+        return self.objective.evaluate(apply, encoded, key)
+
+    def default_name(self) -> str:
+        return self.objective.name
+
+
+def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = False) -> Transition:
+    """`batch` with features for observations."""
+    run, flat = apply if train else apply.frozen, apply.flat(batch)
+
+    def unflatten(features: Tree) -> Tree:
+        return jax.tree.map(lambda x: x.reshape(batch.shape + x.shape[1:]), features)
+
+    if not _is_recurrent(torso, batch):
+        return batch.replace(
+            obs=unflatten(run(torso, flat.obs)), next_obs=unflatten(apply.frozen(torso, flat.next_obs))
+        )
+    if len(batch.shape) != 2:
+        raise UsageError(
+            f"The recurrent torso {torso.name!r} needs whole sequences, [T, B]; got the batch shape {batch.shape}. "
+            "Shuffle with Epochs(..., sequences=True)."
+        )
+
+    def step(carry: Tree, inputs: tuple[Tree, Tree, Array]) -> tuple[Tree, tuple[Tree, Tree]]:
+        obs, recorded, starts = inputs
+        features, carry = run(torso, obs, select_rows(starts, recorded, carry))
+        return carry, (features, carry)
+
+    recorded, starts = batch.extra("carry"), jnp.roll(batch.ended | ~batch.mask, 1, axis=0)
+    first = jax.tree.map(lambda x: x[0], recorded)
+    _, (features, outgoing) = jax.lax.scan(step, first, (batch.obs, recorded, starts))
+    # A final observation follows its own episode, so it takes one step from the outgoing carry, never the reset one.
+    outgoing = jax.tree.map(lambda x: x.reshape(flat.shape + x.shape[2:]), jax.lax.stop_gradient(outgoing))
+    return batch.replace(obs=features, next_obs=unflatten(apply.frozen(torso, flat.next_obs, outgoing)[0]))
+
+
+def _is_recurrent(torso: Network, batch: Transition) -> bool:
+    if not callable(torso.fn):
+        return "carry" in batch.extras
+    parameters = inspect.signature(torso.fn).parameters.values()
+    return sum(p.default is p.empty and p.name != "is_training" for p in parameters) > 1
