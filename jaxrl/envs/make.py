@@ -66,7 +66,19 @@ def make(
 
 
 def remake(source: dict[str, Any]) -> Env:
-    """The environment whose `source` this is. It imports the modules that the source names."""
+    """The environment whose `source` this is.
+
+    A source may come from someone else's run folder. The modules that it names are imported, but only environment
+    and wrapper classes are called: any other function could do anything with the recorded arguments.
+    """
+    module, colon, name = source["id"].rpartition(":")
+    is_member = colon and hasattr(ids.import_module(module), name) and name not in gymnasium.registry
+    for text in [source["id"]] * bool(is_member) + source.get("wrappers", []):
+        if not (isinstance(found := ids.load(text), type) and issubclass(found, gymnasium.Env | VectorEnv | Env)):
+            raise UsageError(
+                f"The run names {text!r}, which is no environment or wrapper class, so it is not called unasked. "
+                "If you trust it, give the environment yourself with --env, --env-arg and --wrapper."
+            )
     options = {name: source[name] for name in _DEFAULTS if name in source}
     return make(source["id"], **options, **source.get("kwargs", {}))
 

@@ -1,0 +1,1 @@
+"""The `jaxrl` command: flags in, a library call, text out."""

@@ -1,0 +1,109 @@
+"""Flags from a `Keywords` class, and values from the text that people type."""
+
+import argparse
+import contextlib
+import decimal
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from jaxrl.core.errors import UsageError, unknown
+from jaxrl.core.keywords import Keywords, Rule
+
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are one line, and whose result holds only the flags that were given."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(
+            prog=f"jaxrl {command}", description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS
+        )
+
+    def add_keywords(self, title: str, keywords: type[Keywords]) -> None:
+        """Adds a flag for each keyword that has none yet. Their values stay text."""
+        group, defaults = self.add_argument_group(title), vars(keywords())
+        for name, rule in keywords.rules().items():
+            if rule.part or flag(name) in self._option_string_actions:
+                continue
+            options: dict[str, Any] = {"metavar": "|".join(rule.choices) or "X"}
+            if rule.kind is bool:
+                options = {"action": argparse.BooleanOptionalAction}
+            elif typing.get_origin(rule.kind) is tuple:
+                options["nargs"] = "+"
+            default = "" if defaults[name] in (None, ()) else f" Default: {as_text(defaults[name])}."
+            group.add_argument(flag(name), help=(rule.help + default).replace("%", "%%"), **options)
+
+    def read(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """The given values by name. `--num_envs`, `--normalize false` and `--x -1e3` are understood too."""
+        words: list[str] = []
+        for argument in arguments:
+            name, equals, value = argument.partition("=")
+            if name.startswith("--") and len(name) > 2:
+                if (name := flag(name[2:])) not in self._option_string_actions:
+                    raise unknown("flag", name, self._option_string_actions)
+                words.append(name)
+                if not equals:
+                    continue
+                argument = value
+            action = self._option_string_actions.get(words[-1]) if words else None
+            if isinstance(action, argparse.BooleanOptionalAction) and argument.lower() in _TRUTH:
+                words[-1] = action.option_strings[_TRUTH[argument.lower()] == words[-1].startswith("--no-")]
+            elif action and action.nargs is None and argument.startswith("-"):
+                words[-1] += f"={argument}"
+            else:
+                words.append(argument)
+        return vars(self.parse_intermixed_args(words))
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def flag(name: str) -> str:
+    """`num_envs` as `--num-envs`."""
+    return "--" + name.replace("_", "-")
+
+
+def as_text(value: Any) -> str:
+    """A value as it would be typed."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def take(keywords: type[Keywords], values: dict[str, Any]) -> dict[str, Any]:
+    """Removes the values that belong to `keywords`, and returns them parsed and checked."""
+    return parsed(keywords, {name: values.pop(name) for name in keywords.rules() if name in values})
+
+
+def parsed(keywords: type[Keywords], values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` from flags or a file, as their declared types."""
+    rules = keywords.rules()
+    for name in values:
+        if name in rules and rules[name].part:
+            raise UsageError(f"{name} takes a Python object, so it cannot be set here. Use the recipe from Python.")
+    return keywords.checked({name: _value(rules[name], x) if name in rules else x for name, x in values.items()})
+
+
+def literal(text: str) -> Any:
+    """A number, truth value or None if the text spells one; otherwise the text. `1e6` is a whole number."""
+    word = text.strip().lower()
+    with contextlib.suppress(decimal.InvalidOperation):
+        number = decimal.Decimal(word)
+        whole = number.is_finite() and number.adjusted() < 30 and number == number.to_integral() and "." not in word
+        return int(number) if whole else float(number)
+    return {"true": True, "false": False, "none": None}.get(word, text)
+
+
+def _value(rule: Rule, value: Any) -> Any:
+    if typing.get_origin(rule.kind) is tuple:
+        items = []
+        for item in value if isinstance(value, list) else [value]:
+            items += (
+                [x.strip() for x in item.strip("[]()").split(",") if x.strip()] if isinstance(item, str) else [item]
+            )
+        return [_value(Rule("", kind=typing.get_args(rule.kind)[0]), item) for item in items]
+    if not isinstance(value, str) or (rule.kind is str and not (rule.optional and value.lower() == "none")):
+        return value
+    return _TRUTH.get(value.lower(), value) if rule.kind is bool else literal(value)

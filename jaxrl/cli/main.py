@@ -1,0 +1,44 @@
+"""Picks the command and turns errors into one line. It imports no JAX until a command needs it."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import jaxrl
+from jaxrl.core.errors import NonFiniteError, UsageError, unknown
+
+_COMMANDS = {
+    "train": "Train an agent, or resume its run: jaxrl train sac Pendulum-v1 --steps 20000",
+    "eval": "Score a run's policy: jaxrl eval runs/sac-Pendulum-v1-seed0",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line and returns its exit status: 2 for bad input, 1 for a failed run, 130 for Ctrl-C."""
+    command, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        commands = "".join(f"  {name:7}{summary}\n" for name, summary in _COMMANDS.items())
+        usage = f"usage: jaxrl COMMAND ...\n\n{commands}\nEach command has its own --help."
+        print(f"jaxrl {jaxrl.__version__}" if command == "--version" else usage)
+        return 0
+
+    logger, handler = logging.getLogger("jaxrl"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    sys.path.append(os.getcwd())  # For module:Env-v0. Last, so that no file here replaces an installed package.
+    try:
+        if command not in _COMMANDS:
+            raise unknown("command", command, _COMMANDS)
+        importlib.import_module(f"jaxrl.cli.{command}").run(arguments)
+    except (UsageError, NonFiniteError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+    return 0

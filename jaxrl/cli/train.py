@@ -1,0 +1,89 @@
+"""`jaxrl train`."""
+
+import logging
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from jaxrl.agents import RECIPES, Recipe, preset
+from jaxrl.cli.config import read_config
+from jaxrl.cli.environment import EnvOptions, add_env_flags, env_arguments, make_env
+from jaxrl.cli.flags import Parser, as_text, flag, parsed, take
+from jaxrl.core.errors import UsageError, nearest, unknown
+from jaxrl.core.keywords import Keywords, setting
+from jaxrl.envs.env import Env
+from jaxrl.training import train
+from jaxrl.training.loop import TrainOptions
+
+logger = logging.getLogger("jaxrl")
+
+
+class CommandOptions(Keywords):
+    """What only the command takes."""
+
+    out: str | None = setting(default=None, help="The run folder; by default runs/AGENT-ENV-seedSEED.")
+    presets: bool = setting(default=True, help="Apply the tuned settings for a known task.")
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Trains, or resumes the run that the folder holds."""
+    values = read_arguments("train", "Train an agent. The same command resumes.", arguments, TrainOptions)
+    options, command = take(TrainOptions, values), take(CommandOptions, values)
+    options.setdefault("steps", TrainOptions().steps)
+    recipe, env, keywords = resolve(values, TrainOptions, presets=command.get("presets", True))
+    out = command.get("out") or default_folder(recipe, env, f"seed{options.get('seed', 0)}")
+    finished = train(recipe(env, **keywords), env, out=out, **options)
+    logger.info("The run is in %s. To score it: jaxrl eval %s", out, shlex.quote(str(out)))
+    if finished.evaluations:
+        last = finished.evaluations[-1]
+        print(f"Mean return {last['mean_return']:.2f} over {len(last['returns'])} episodes at step {last['step']:,}.")
+
+
+def read_arguments(command: str, description: str, arguments: Sequence[str], options: type[Keywords]) -> dict[str, Any]:
+    """The config's values with the flags' on top, by name and not yet checked."""
+    parser = Parser(command, f"{description} To see an agent's own flags: jaxrl {command} AGENT --help")
+    parser.usage = f"jaxrl {command} AGENT ENV [flags]"
+    parser.add_argument("names", nargs="*", metavar="AGENT ENV", help=f"One of {', '.join(RECIPES)}; and an id.")
+    parser.add_argument("--config", metavar="FILE", help="A TOML file with any of these settings. Flags override it.")
+    parser.add_keywords("folder and presets", CommandOptions)
+    add_env_flags(parser)
+    parser.add_keywords("run", options)
+    # Flags may come before the agent's name, so every agent's are known. Help shows only the named one's.
+    shown = [name for name in RECIPES if name in arguments] if {"-h", "--help"} & set(arguments) else list(RECIPES)
+    for name in shown:
+        parser.add_keywords(f"{name}, which takes {RECIPES[name].takes.description}", RECIPES[name].settings)
+
+    flags = parser.read(arguments)
+    values = read_config(flags.pop("config")) if "config" in flags else {}
+    names = flags.pop("names", [])
+    if len(names) > 2:
+        raise UsageError(f"Expected an agent and an environment; got {len(names)} words: {' '.join(names)}.")
+    env_arg = env_arguments(values.get("env_arg", {})) | env_arguments(flags.get("env_arg", []))
+    return values | flags | dict(zip(("agent", "env"), names, strict=False)) | {"env_arg": env_arg}
+
+
+def resolve(values: dict[str, Any], options: type[Keywords], *, presets: bool) -> tuple[Recipe, Env, dict[str, Any]]:
+    """The recipe, the environment and the recipe's keywords, from the values that the command did not take."""
+    own = ["agent", "env", "env_arg", "wrapper", *EnvOptions.rules(), *CommandOptions.rules(), *options.rules()]
+    if "agent" not in values or "env" not in values:
+        for name in values.keys() - {*own, *(name for r in RECIPES.values() for name in r.settings.rules())}:
+            raise unknown("setting", name, own)
+        raise UsageError("Name an agent and an environment, such as: sac Pendulum-v1")
+    if (name := str(values.pop("agent"))) not in RECIPES:
+        raise UsageError(f"{unknown('agent', name, RECIPES)} The agents are {', '.join(RECIPES)}.")
+    recipe, env = RECIPES[name], make_env(values.pop("env"), values)
+    for keyword in values.keys() - recipe.settings.rules():
+        choices = own + [name for name, rule in recipe.settings.rules().items() if not rule.part]
+        raise UsageError(f"{name} has no setting {keyword!r}. Did you mean {nearest(keyword, choices)!r}?")
+    keywords = parsed(recipe.settings, values)
+    tuned = {k: v for k, v in preset(name, env.name).items() if presets and k not in keywords}
+    if tuned:
+        shown = " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in tuned.items())
+        logger.info("Preset for %s on %s: %s (--no-presets turns it off)", name, env.name, shown)
+    return recipe, env, tuned | keywords
+
+
+def default_folder(recipe: Recipe, env: Env, suffix: str) -> str:
+    """Under `runs/`, named so that the same command finds it again."""
+    return "runs/" + re.sub(r"[^\w.-]+", "-", f"{recipe.__name__}-{env.name}-{suffix}")

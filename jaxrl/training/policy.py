@@ -1,0 +1,96 @@
+"""A trained agent, in the environment's own units."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import ACTION_MASK
+from jaxrl.core.types import Params, State, Tree
+from jaxrl.envs.codec import decode_action, encode_obs, with_mask
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """`policy(obs)` is the greedy action for one observation, and `policy(obs, key=key)` is a sampled one.
+
+    A batch of observations gives a batch of actions. Keys that only the critic reads may be left out. Where the
+    environment gives its action mask apart from the observation, pass it as `action_mask`.
+
+    Attributes:
+        agent: How to act.
+        params: With which parameters.
+        state: With which statistics. They no longer change.
+        clock: The training step, which exploration schedules read.
+    """
+
+    agent: Agent
+    params: Params
+    state: State
+    clock: Array
+
+    def __call__(self, obs: Tree, key: Array | None = None, *, action_mask: Tree = None) -> Tree:
+        if self.agent.actor.recurrent:
+            raise UsageError(
+                "This policy is recurrent. Start each episode with carry = policy.initial_carry(), then call "
+                "action, carry = policy.step(obs, carry)."
+            )
+        return self.step(obs, None, key, action_mask=action_mask)[0]
+
+    def initial_carry(self, n: int | None = None) -> Tree:
+        """The carry at the start of one episode, or of `n`."""
+        return self.agent.initial_carry(1 if n is None else n)
+
+    def step(self, obs: Tree, carry: Tree, key: Array | None = None, *, action_mask: Tree = None) -> tuple[Tree, Tree]:
+        """The action and the next carry."""
+        spaces = self.agent.spaces
+        obs = encode_obs(spaces, self._completed(obs, action_mask))
+        first, leaf = jax.tree.leaves(obs)[0], jax.tree.leaves(spaces.obs)[0]
+        batch = first.shape[: first.ndim - len(leaf.shape)]
+        n = int(np.prod(batch))
+        obs = jax.tree.map(lambda x: x.reshape(n, *x.shape[len(batch) :]), obs)
+        if spaces.masked:
+            starts = np.cumsum((0, *spaces.choices[:-1]))
+            if not np.logical_or.reduceat(obs[ACTION_MASK].reshape(n, -1) != 0, starts, axis=1).all():
+                raise UsageError("The action mask allows no action. Leave one option legal in each part.")
+        action, carry = act(self.agent, self.weights, obs, carry, key)
+        return decode_action(spaces, jax.tree.map(lambda x: np.asarray(x).reshape(batch + x.shape[1:]), action)), carry
+
+    @property
+    def weights(self) -> tuple[Params, State, Array]:
+        """The first three arguments of `agent.act`."""
+        return self.params, self.state, self.clock
+
+    def _completed(self, obs: Tree, action_mask: Tree) -> Tree:
+        spaces = self.agent.spaces
+        if action_mask is not None:
+            obs = with_mask(spaces, obs, action_mask)
+        elif spaces.masked and not (isinstance(obs, dict) and ACTION_MASK in obs):
+            raise UsageError("This policy was trained with action masks. Call policy(obs, action_mask=mask).")
+        missing = [
+            key for key in self.agent.settings.get("critic_only", ()) if isinstance(obs, dict) and key not in obs
+        ]
+        if missing:
+            given = next(key for key in spaces.obs if key not in missing)
+            first = np.shape(jax.tree.leaves(obs[given], is_leaf=lambda x: isinstance(x, list))[0])
+            batch = first[: len(first) - len(jax.tree.leaves(spaces.obs[given])[0].shape)]
+            blank = jax.tree.map(lambda x: np.zeros(batch + x.shape) + getattr(x, "start", 0), spaces.obs)
+            obs = dict(obs) | {key: blank[key] for key in missing}
+        return obs
+
+    def __repr__(self) -> str:
+        return f"Policy({self.agent.name!r}, step={self.clock})"
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def act(agent: Agent, weights: Tree, obs: Tree, carry: Tree, key: Array | None, ended: Array | None = None) -> Tree:
+    """The action and carry for a batch in the agent's form: greedy without a key, and afresh without a carry."""
+    if carry is None:
+        carry = agent.initial_carry(len(jax.tree.leaves(obs)[0]))
+    carry = carry if ended is None else agent.reset_carry(carry, ended)
+    params, state, step = weights
+    return agent.act(params, state, step, obs, carry, jax.random.key(0) if key is None else key, greedy=key is None)[:2]

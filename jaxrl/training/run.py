@@ -1,0 +1,133 @@
+"""A run's result, and how its folder describes and rebuilds it."""
+
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxrl.agents import RECIPES
+from jaxrl.agents.recipe import CUSTOM
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import TrainState
+from jaxrl.envs.env import Env
+from jaxrl.envs.make import remake
+from jaxrl.envs.spaces import from_json, to_json
+from jaxrl.storage import Checkpoint, RunFolder
+from jaxrl.training.policy import Policy
+
+TRAIN_STATE = "loop/train_state"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What `train` and `load` return.
+
+    Attributes:
+        policy: The trained policy.
+        steps: Environment steps taken.
+        metrics: One dict for each report, with `step`, `return`, `length` and the losses' metrics.
+        evaluations: One dict for each evaluation during training.
+        out: Its folder, if it has one.
+    """
+
+    policy: Policy
+    steps: int
+    metrics: list[dict[str, Any]]
+    evaluations: list[dict[str, Any]]
+    out: Path | None
+    _state: Callable[[], TrainState]
+
+    @property
+    def agent(self) -> Agent:
+        """The agent that was trained."""
+        return self.policy.agent
+
+    @functools.cached_property
+    def state(self) -> TrainState:
+        """Params, optimizer states and buffers. A loaded run reads them when first asked."""
+        return self._state()
+
+    def __repr__(self) -> str:
+        returns = [f", return={row['return']:.4g}" for row in self.metrics if "return" in row][-1:]
+        out = f", out={str(self.out)!r}" if self.out else ""
+        return f"Run({self.agent.name!r}, steps={self.steps}{''.join(returns)}{out})"
+
+
+def describe(agent: Agent, env: Env, seed: int) -> dict[str, Any]:
+    """The settings that a run folder records, and that a resumed run must repeat."""
+    # The arguments are one string, so that adding one counts as a change.
+    source = (
+        env.source | {"kwargs": json.dumps(env.source["kwargs"], sort_keys=True)} if env.source else {"name": env.name}
+    )
+    return {
+        "agent": agent.name,
+        "env": source,
+        "seed": seed,
+        "keywords": dict(agent.settings),
+        "spaces": to_json(agent.spaces),
+    }
+
+
+def recorded_env(path: str | os.PathLike[str]) -> Env:
+    """The environment that a run was trained in, if its folder can describe it."""
+    source = RunFolder(path).settings["env"]
+    if "id" not in source:
+        raise UsageError(f"The run in {path} used {source['name']}, which was built in Python. Name it with --env.")
+    return remake(source | {"kwargs": json.loads(source["kwargs"])})
+
+
+def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool = False) -> Run:
+    """Opens a run folder at its last intact checkpoint. It builds no environment and runs no code from the folder.
+
+    Args:
+        path: The folder that `train` was given as `out`.
+        agent: The same agent, built again. It is needed only if the run had the user's own networks or parts.
+        best: Take the policy that scored best during training. Its `state` has no optimizer or buffer.
+    """
+    folder = RunFolder(path)
+    checkpoint = folder.best() if best else folder.latest()
+    if checkpoint is None:
+        raise UsageError(f"The run in {folder.path} has no checkpoint yet.")
+    return from_checkpoint(folder, checkpoint, agent or _rebuilt(folder), whole=not best)
+
+
+def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, whole: bool = True) -> Run:
+    """The run at a checkpoint. Only what acting needs is read at once, since replay can be large."""
+    shapes = agent.shapes[0]
+    weights = [
+        checkpoint.restore(getattr(shapes, name), f"{TRAIN_STATE}/{name}") for name in ("params", "state", "step")
+    ]
+
+    def state() -> TrainState:
+        if whole and (lacking := _own_parts(folder.settings["keywords"]) - _own_parts(agent.settings)):
+            raise _needs_agent(folder, lacking)
+        slots = checkpoint.restore(shapes.slots, f"{TRAIN_STATE}/slots") if whole else {}
+        return TrainState(weights[0], weights[1], slots, weights[2])
+
+    return Run(
+        Policy(agent, *weights), checkpoint.info["step"], folder.metrics(), folder.evaluations(), folder.path, state
+    )
+
+
+def _rebuilt(folder: RunFolder) -> Agent:
+    """The recorded recipe. The user's own optimizer and losses do not matter for acting, so they are left out."""
+    name, keywords = folder.settings["agent"], folder.settings["keywords"]
+    own = _own_parts(keywords)
+    if needed := own - {"optimizer", "policy_loss", "critic_loss"} if name in RECIPES else {"agent"}:
+        raise _needs_agent(folder, needed)
+    return RECIPES[name](from_json(folder.settings["spaces"]), **{k: v for k, v in keywords.items() if k not in own})
+
+
+def _own_parts(keywords: Mapping[str, Any]) -> set[str]:
+    return {name for name, value in keywords.items() if value == CUSTOM}
+
+
+def _needs_agent(folder: RunFolder, parts: set[str]) -> UsageError:
+    return UsageError(
+        f"The run in {folder.path} used your own {' and '.join(sorted(parts))}, which a folder cannot hold. "
+        f"Build the same agent and call rl.load({str(folder.path)!r}, agent)."
+    )
