@@ -1,6 +1,7 @@
 """Every public name. `jaxrl` loads this module when one is first asked for."""
 
 import jaxrl.agents as agents
+import jaxrl.analysis as analysis
 import jaxrl.memory as memory
 import jaxrl.networks as networks
 import jaxrl.ops as ops
@@ -131,6 +132,7 @@ __all__ = [
     "ValueLoss",
     "WeightDecay",
     "agents",
+    "analysis",
     "component_entropies",
     "component_log_probs",
     "diagonal_normal",
