@@ -25,8 +25,8 @@ def stein_direction(fixed: Array, updated: Array, score: Array, kernel: Kernel =
 
     def direction(fixed: Array, updated: Array, score: Array) -> Array:
         k = kernel.adapt(fixed, updated) if hasattr(kernel, "adapt") else kernel
-        similarity, repulsion = jax.vmap(jax.vmap(jax.value_and_grad(k), (None, 0)), (0, None))(fixed, updated)
-        return jnp.mean(similarity[:, :, None] * score[:, None] + repulsion, axis=0)
+        similarity, repulsion = jax.vmap(jax.vmap(jax.value_and_grad(k), (0, None)), (None, 0))(fixed, updated)
+        return (similarity @ score + jnp.sum(repulsion, axis=1)) / len(fixed)
 
     if jnp.shape(score) != jnp.shape(fixed):
         raise UsageError(f"score has shape {jnp.shape(score)}; expected that of fixed, {jnp.shape(fixed)}.")
