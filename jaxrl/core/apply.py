@@ -22,6 +22,14 @@ def named_key(key: Array, name: str) -> Array:
     return jax.random.fold_in(key, zlib.crc32(name.encode()) >> 1)
 
 
+def _distinct(tree: T) -> T:
+    """Copies an array that fills several fields. Fields are told apart by identity, and must be as under `jit`."""
+    leaves, structure = jax.tree.flatten(tree)
+    ids = list(map(id, leaves))
+    leaves = [x if ids.index(id(x)) == i else jax.numpy.copy(x) for i, x in enumerate(leaves)]
+    return jax.tree.unflatten(structure, leaves)
+
+
 class Apply:
     """`apply(network, *inputs)` trains the network; `apply.frozen(network, *inputs)` only evaluates it.
 
@@ -72,7 +80,7 @@ class Apply:
 
     def flat(self, batch: Transition) -> Transition:
         """`batch` with one batch axis. Every term gets the same arrays, so their forward passes are shared."""
-        flat = self._once("flat", batch, batch.flatten)
+        flat = self._once("flat", batch, lambda: _distinct(batch.flatten()))
         if self._at_own_level():
             self._batch_fields.update((id(x), jax.tree_util.keystr(at)) for at, x in jax.tree.leaves_with_path(flat))
         return flat

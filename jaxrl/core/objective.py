@@ -162,7 +162,7 @@ def fill_padding(batch: Transition) -> Transition:
     first = jnp.argmax(flat.mask)
 
     def fill(x: Any, rows: Array) -> Array:
-        real = jnp.where(flat.mask[first], rows[first], jnp.zeros_like(rows[0]))
+        real = jnp.where(flat.mask[first], jnp.asarray(rows)[first], jnp.zeros_like(rows[0]))
         return jnp.where(batch.mask.reshape(batch.shape + (1,) * real.ndim), x, real)
 
     filled = jax.tree.map(fill, batch, flat)
