@@ -1,0 +1,65 @@
+import equinox as eqx
+import haiku as hk
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.network import Network, Scalar
+from jaxrl.objectives import ValueLoss
+from tests.objectives.tables import KEY, batch_of, close, floats, run
+
+OBS = floats([[99], [101]])
+BATCH = batch_of(2, obs=OBS, value_target=[1.0, 1.0])
+
+
+def test_members_have_their_own_params_and_a_twin_reads_its_own_entry():
+    network = Network("net", lambda obs: hk.Linear(1, with_bias=False)(obs)[:, 0], members=3)
+    params = jax.jit(network.init)(KEY, OBS)
+    weights = np.ravel(params["net"]["linear"]["w"])
+    assert len(set(weights)) == 3
+    close(jax.jit(network.renamed("twin"))({"twin": params["net"]}, OBS), np.outer(weights, OBS))
+    with pytest.raises(UsageError, match=r"no entry 'twin'; it has \['net'\]"):
+        network.renamed("twin")(params, OBS)
+
+
+def test_a_network_with_state_needs_init_with_state():
+    with pytest.raises(UsageError, match="init_with_state"):
+        jax.eval_shape(Network("net", lambda: hk.get_state("count", (), init=np.zeros)).init, KEY)
+
+
+def test_scalar():
+    positive, signed = Scalar("a", 0.2), Scalar("b", -3, positive=False)
+    params = positive.init() | signed.init()
+    close([positive(params), signed(params), *jax.tree.leaves(params["a"])], [0.2, -3, np.log(0.2)])
+    with pytest.raises(UsageError, match="above 0"):
+        Scalar("a", 0)
+
+
+def test_an_equinox_model_is_a_network():
+    def build(key):
+        return eqx.partition(eqx.nn.Linear(1, "scalar", key=key), eqx.is_array)
+
+    def apply(params, state, key, obs):
+        return jax.vmap(eqx.combine(params, build(KEY)[1]))(obs), state
+
+    network = Network("value", hk.TransformedWithState(lambda key, obs: (build(key)[0], {}), apply))
+    params = jax.jit(network.init)(KEY, OBS)
+    error = np.ravel(OBS * params["value"].weight + params["value"].bias - 1)
+    loss, _, grads = run(ValueLoss(network), BATCH, **params)
+    close([loss, grads["value"].bias[0]], [np.mean(error**2), 2 * np.mean(error)])
+
+
+def test_a_flax_model_with_batch_norm_is_a_network():
+    graph, *variables = nnx.split(nnx.BatchNorm(1, momentum=0.5, rngs=nnx.Rngs(0)), nnx.Param, ...)
+
+    def apply(params, state, key, obs, is_training):
+        model = nnx.merge(graph, params, state, copy=True)
+        return model(obs, use_running_average=not is_training)[:, 0], nnx.split(model, nnx.Param, ...)[2]
+
+    network = Network("value", hk.TransformedWithState(lambda key, obs, is_training: variables, apply))
+    params, state = network.init_with_state(KEY, OBS)
+    loss, aux, grads = run(ValueLoss(network), BATCH, state=state, **params)
+    close([loss, grads["value"]["bias"][0], aux.state["value"]["mean"][0]], [2, -2, 50], atol=1e-4)
+    close(jax.jit(network)(params, OBS, state=aux.state), [49, 51], atol=1e-3)

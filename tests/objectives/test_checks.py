@@ -1,0 +1,102 @@
+import re
+
+import distrax
+import jax
+import numpy as np
+import pytest
+
+import jaxrl.objectives as o
+from jaxrl.core.errors import UsageError
+from jaxrl.distributions import Quantiles, diagonal_normal
+from jaxrl.ops import QuadraticQ
+from tests.objectives.tables import CATEGORICAL, CRITIC, KEY, STATED, TARGET, TWO_TARGETS, batch_of, table
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        *[(lambda c=c: o.SoftPG(STATED, c), "non-empty sequence") for c in ([], (), None, "q", {CRITIC}, [CRITIC, 1])],
+        (lambda: o.PPOClip(len), "give a Network"),
+        (lambda: o.SoftPG(STATED, CRITIC, alpha=-1), "SoftPG got alpha=-1; give a number of at least 0"),
+        (lambda: o.SoftPG(STATED, CRITIC, reduce="min"), "give a function"),
+        (lambda: o.SoftPG(STATED, CRITIC, value_transform=abs), "(transform, inverse)"),
+        (lambda: o.SoftTD(STATED, CRITIC, TARGET, gamma=1.5), "from 0 to 1"),
+        (lambda: o.SoftTD(STATED, CRITIC, TARGET, gamma=float("nan")), "from 0 to 1"),
+        (lambda: o.SoftTD(STATED, CRITIC, TWO_TARGETS, subset=3), "1 to 2"),
+        (lambda: o.Temperature(STATED, 0.2), "rl.Scalar"),
+        (lambda: o.SVGD(STATED, CRITIC, particles=2), "at least 2 stay fixed"),
+        (lambda: o.SVGD(STATED, CRITIC, ratio=0), "at least 1 particle is updated"),
+        (lambda: o.SVGD(STATED, CRITIC, space="action"), "'pre_squash' or 'published'"),
+        (lambda: o.SoftValueTD(CRITIC, TARGET, alpha=0), "above 0"),
+        (lambda: o.RBF(bandwidth=0), "above 0"),
+        (lambda: o.Clamp(STATED, limit=1), "an Objective"),
+    ],
+)
+def test_bad_fields_are_refused_when_built(build, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        build()
+
+
+def test_traced_fields_skip_range_checks():
+    assert jax.jit(lambda gamma: o.QLearning(CRITIC, TARGET, gamma=gamma).gamma)(2.0) == 2
+
+
+def returning(output):
+    return table("culprit", lambda *inputs: output())
+
+
+# The batch size equals the action size, so every wrong shape here would broadcast without complaint.
+SQUARE, COLUMN, ROW = np.zeros((2, 2), np.float32), np.zeros((2, 1), np.float32), np.zeros(2, np.float32)
+GAUSSIAN = table("policy", lambda own, obs: diagonal_normal(SQUARE, 1.0))
+PER_DIMENSION = returning(lambda: distrax.Normal(SQUARE, 1.0))
+INDEPENDENT = returning(lambda: distrax.Independent(distrax.Categorical(np.zeros((2, 2, 3))), 1))
+A_COLUMN, A_ROW, A_SQUARE = returning(lambda: COLUMN), returning(lambda: ROW), returning(lambda: SQUARE)
+
+
+def trace(objective, action=SQUARE, **extras):
+    params = {"culprit": {}, "policy": SQUARE, "critic": ROW, "target": ROW}
+    batch = batch_of(2, action=action, **dict.fromkeys(("log_prob", "advantage", "value_target"), ROW) | extras)
+    jax.eval_shape(objective, params, batch, KEY)
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        o.SoftPG(GAUSSIAN, [CRITIC, A_COLUMN]),
+        o.SoftPG(CATEGORICAL, A_COLUMN),
+        o.SoftPG(PER_DIMENSION, CRITIC),
+        o.SoftPG(INDEPENDENT, CRITIC),
+        o.SoftPG(GAUSSIAN, returning(lambda: (ROW, ROW))),
+        o.SoftTD(GAUSSIAN, CRITIC, A_COLUMN),
+        o.SoftValueTD(CRITIC, A_ROW),
+        o.SVGD(A_ROW, CRITIC),
+        o.PPOClip(PER_DIMENSION),
+        o.PPOClip(returning(lambda: distrax.Normal(ROW, 1.0))),
+        o.PPOClip(A_SQUARE),
+        o.Entropy(PER_DIMENSION),
+        o.ValueLoss(A_COLUMN),
+        o.BehaviorCloning(A_COLUMN),
+        o.DPG(A_ROW, CRITIC),
+        o.DPG(PER_DIMENSION, CRITIC),
+        o.MeanRegression(INDEPENDENT, noise=1),
+        o.QLearning(A_COLUMN, TARGET),
+        o.NAF(A_ROW, TARGET),
+        o.NAF(returning(lambda: QuadraticQ(COLUMN, SQUARE, np.zeros((2, 3)))), TARGET),
+        o.QuantileTD(GAUSSIAN, CRITIC, A_SQUARE),
+    ],
+    ids=lambda objective: objective.name,
+)
+def test_wrong_outputs_name_the_network(objective):
+    with pytest.raises(UsageError, match="Network 'culprit'"):
+        trace(objective)
+
+
+def test_wrong_batches_say_what_is_wrong():
+    with pytest.raises(UsageError, match=r"Network 'policy' gives actions of shape \(2,\).*\(2, 1\)"):
+        trace(o.PPOClip(CATEGORICAL), action=np.zeros((2, 1), int))
+    with pytest.raises(UsageError, match=r"extras\['advantage'\] has shape \(2, 1\)"):
+        trace(o.PolicyGradient(GAUSSIAN), advantage=COLUMN)
+    with pytest.raises(UsageError, match="needs integers"):
+        trace(o.QLearning(A_SQUARE, A_SQUARE), action=ROW)
+    with pytest.raises(UsageError, match="fewer than each critic's 2 quantiles"):
+        trace(o.QuantileTD(GAUSSIAN, *[returning(lambda: Quantiles(SQUARE))] * 2))
