@@ -1,6 +1,7 @@
 """Recipes: short functions that compose public parts into an `Agent`."""
 
 from jaxrl.agents.a2c import a2c
+from jaxrl.agents.a3c import a3c
 from jaxrl.agents.awr import awr
 from jaxrl.agents.ddpg import ddpg, td3
 from jaxrl.agents.dqn import dqn
@@ -20,6 +21,7 @@ RECIPES: dict[str, Recipe] = {name: x for name, x in sorted(globals().items()) i
 __all__ = [
     "RECIPES",
     "a2c",
+    "a3c",
     "awr",
     "crossq",
     "ddpg",

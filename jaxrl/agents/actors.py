@@ -1,4 +1,4 @@
-"""Ways to choose an action."""
+"""Ways to choose an action, for agents that are built by hand. This module is `jaxrl.actors`."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
@@ -12,9 +12,13 @@ from jaxrl.core.agent import Actor, select_rows
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network
 from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Float, Tree
+from jaxrl.core.types import Float, State, Tree
 from jaxrl.networks.heads import categoricals
 from jaxrl.objectives import minimum, q_values
+from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Rule, check_fields
+from jaxrl.objectives.policies import batch_size, policy_distribution
+
+__all__ = ["Encoded", "Explore", "Greedy", "Noisy", "Particles", "Sample", "Timed", "Wrapper"]
 
 Act = tuple[Tree, Tree, dict[str, Tree]]
 
@@ -30,8 +34,12 @@ class Sample(Actor):
     _: KW_ONLY
     record: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        known = {"log_prob", "distribution"}
+        check_fields(self, record=Rule(f"a tuple of any of {sorted(known)}", known.issuperset))
+
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
-        distribution = apply.frozen(self.policy, obs)
+        distribution = policy_distribution(apply.frozen, self.policy, obs)
         action = distribution.mode() if greedy else distribution.sample(seed=key)
         # The log-probability is of the action as stored, so an unchanged policy has a ratio of exactly 1.
         known = {"log_prob": lambda: distribution.log_prob(action), "distribution": lambda: distribution}
@@ -62,7 +70,7 @@ class Particles(Actor):
     particles: int = 32
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
-        n = len(jax.tree.leaves(obs)[0])
+        n = batch_size(obs)
         if not greedy:
             return jnp.tanh(apply.frozen(self.sampler, obs, jax.random.normal(key, (n, self.action_size)))), carry, {}
 
@@ -86,6 +94,9 @@ class Wrapper(Actor):
     def initial_carry(self, n: int) -> Tree:
         return self.actor.initial_carry(n)
 
+    def policy_state(self, state: State) -> State:
+        return self.actor.policy_state(state)
+
 
 class Noisy(Wrapper):
     """Adds `x = (1 - decay) * x + std * N(0, 1)`: Ornstein-Uhlenbeck noise, or Gaussian noise when `decay` is 1."""
@@ -94,6 +105,9 @@ class Noisy(Wrapper):
     action_size: int
     std: Float = 0.2
     decay: Float = 0.15
+
+    def __post_init__(self) -> None:
+        check_fields(self, std=NON_NEGATIVE, decay=FRACTION)
 
     def initial_carry(self, n: int) -> Tree:
         return {"noise": jnp.zeros((n, self.action_size)), "actor": self.actor.initial_carry(n)}
@@ -112,18 +126,26 @@ class Explore(Wrapper):
     _: KW_ONLY
     probability: Callable[[Array], Float]
 
+    def __post_init__(self) -> None:
+        check_fields(self, probability=FUNCTION)
+
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         coin_key, uniform_key, key = jax.random.split(key, 3)
         action, carry, extras = self.actor.act(apply, step, obs, carry, key, greedy=greedy)
         if greedy:
             return action, carry, extras
-        if self.spaces.continuous:
-            uniform = jax.random.uniform(uniform_key, action.shape, minval=-1, maxval=1)
-        else:
-            logits = jnp.zeros((len(action), sum(self.spaces.choices)))
-            uniform = categoricals(self.spaces, logits, obs).sample(seed=uniform_key)
-        explores = jax.random.uniform(coin_key, (len(action),)) < self.probability(step)
-        return select_rows(explores, uniform, action), carry, extras
+        n = batch_size(action)
+        explores = jax.random.uniform(coin_key, (n,)) < self.probability(step)
+        return select_rows(explores, self._uniform(obs, n, uniform_key), action), carry, extras
+
+    def _uniform(self, obs: Tree, n: int, key: Array) -> Tree:
+        spaces, parts = self.spaces, {}
+        if spaces.action_size:
+            parts["continuous"] = jax.random.uniform(key, (n, spaces.action_size), minval=-1, maxval=1)
+        if spaces.choices:
+            distribution = categoricals(spaces, jnp.zeros((n, sum(spaces.choices))), obs)
+            parts["discrete"] = distribution.sample(seed=jax.random.fold_in(key, 1) if parts else key)
+        return parts if len(parts) == 2 else parts.popitem()[1]
 
 
 class Encoded(Wrapper):

@@ -31,6 +31,10 @@ class Actor(Struct):
         """What `n` environments carry into the first step of an episode. Each leaf has a leading axis `n`."""
         return ()
 
+    def policy_state(self, state: State) -> State:
+        """The part of `state` that a trained policy acts on."""
+        return state
+
     def act(
         self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool
     ) -> tuple[Tree, Tree, dict[str, Tree]]:

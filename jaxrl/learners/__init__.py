@@ -5,12 +5,16 @@ from jaxrl.learners.advantages import Advantages
 from jaxrl.learners.compose import Chain, Every, Rewrite
 from jaxrl.learners.episodes import Episodes
 from jaxrl.learners.epochs import Epochs
+from jaxrl.learners.global_local import global_local_step
 from jaxrl.learners.minimize import Minimize
 from jaxrl.learners.polyak import Polyak
 from jaxrl.learners.replay import Replay
+from jaxrl.learners.server import ParameterServer
 from jaxrl.learners.track import Track, TrackReturns
 from jaxrl.learners.trust_region import TrustRegion
+from jaxrl.learners.vtrace import VTrace
 from jaxrl.learners.windows import NStep, Recent
+from jaxrl.learners.workers import Gradient, Workers
 
 __all__ = [
     "AdaptKL",
@@ -19,8 +23,10 @@ __all__ = [
     "Episodes",
     "Epochs",
     "Every",
+    "Gradient",
     "Minimize",
     "NStep",
+    "ParameterServer",
     "Polyak",
     "Recent",
     "Replay",
@@ -28,4 +34,7 @@ __all__ = [
     "Track",
     "TrackReturns",
     "TrustRegion",
+    "VTrace",
+    "Workers",
+    "global_local_step",
 ]

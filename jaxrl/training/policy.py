@@ -63,7 +63,7 @@ class Policy:
     @property
     def weights(self) -> tuple[Params, State, Array]:
         """The first three arguments of `agent.act`."""
-        return self.params, self.state, self.clock
+        return self.params, self.agent.actor.policy_state(self.state), self.clock
 
     def _completed(self, obs: Tree, action_mask: Tree) -> Tree:
         spaces = self.agent.spaces
