@@ -5,6 +5,7 @@ from jaxrl.agents.a3c import a3c
 from jaxrl.agents.awr import awr
 from jaxrl.agents.ddpg import ddpg, td3
 from jaxrl.agents.dqn import dqn
+from jaxrl.agents.feudal import feudal
 from jaxrl.agents.naf import naf
 from jaxrl.agents.ppo import ppo
 from jaxrl.agents.ppo_kl import ppo_kl
@@ -27,6 +28,7 @@ __all__ = [
     "ddpg",
     "dqn",
     "droq",
+    "feudal",
     "naf",
     "ppo",
     "ppo_kl",

@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from jaxrl.agents.actors import Explore
+from jaxrl.agents.curiosity import curious
 from jaxrl.agents.networks import Networks
 from jaxrl.agents.normalize import Normalized, Normalizer
 from jaxrl.agents.settings import OffPolicySettings, OnPolicySettings, Settings
@@ -16,6 +17,7 @@ from jaxrl.core.agent import Actor, Agent
 from jaxrl.core.learner import Learner
 from jaxrl.core.types import Float, Tree
 from jaxrl.learners import NStep, Replay, Rewrite
+from jaxrl.networks.images import has_images
 
 Memory = Callable[[Learner], Learner]
 
@@ -44,7 +46,8 @@ def off_policy(
 
     def memory(learner: Learner) -> Learner:
         sizes = {"capacity": s.capacity, "batch_size": s.batch_size, "warmup": s.warmup, "updates": s.updates}
-        replay = Replay(learner, prioritized=s.prioritized, **sizes)  # type: ignore[arg-type]
+        sizes |= {"span": s.n_step}
+        replay = Replay(learner, prioritized=s.prioritized, share_frames=has_images(n.spaces), **sizes)  # type: ignore[arg-type]
         return NStep(replay, steps=s.n_step, gamma=s.gamma) if s.n_step > 1 else replay
 
     # Rewards of size 1, unclipped: the scale that a temperature of 1 and the usual learning rates expect.
@@ -62,9 +65,10 @@ def _agent(
         actor, learner = Normalized(actor, normalizer), normalizer.tracking(memory(Rewrite(normalizer.batch, learner)))
     else:
         learner = memory(learner)
-    return Agent(
+    agent = Agent(
         spaces=n.spaces, networks=n.examples, actor=actor, learner=learner, num_envs=s.num_envs, horizon=horizon
     )
+    return curious(agent, s, normalizer.obs if s.normalize else lambda state, obs: obs) if s.curiosity else agent
 
 
 def _decay(steps: int) -> optax.GradientTransformationExtraArgs:

@@ -21,9 +21,9 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
-from jaxrl.networks import MLP, features
+from jaxrl.networks import MLP, features, sampler
 from jaxrl.networks.heads import HaikuFunction
-from jaxrl.networks.images import is_image
+from jaxrl.networks.images import has_images
 from jaxrl.networks.recurrent import CORES, initial_state
 from jaxrl.objectives.encode import Encode, encode
 
@@ -41,6 +41,7 @@ class Networks:
         alpha: The temperature, a number or a `Scalar`.
         beta: The coefficient of a KL penalty.
         torso: What policy and critic share, if anything: a convolutional network, a recurrent core, or both.
+        features: The spaces whose observations policy and critic read: the torso's output, if there is one.
     """
 
     policy: Network
@@ -68,14 +69,15 @@ class Networks:
             for keyword in (role, f"{role}_loss"):
                 if head is None and getattr(settings, keyword) is not None:
                     raise UsageError(f"{keyword} was given, but this agent has no {role}.")
-        self._check_critic_only(has_policy=policy is not None)
+        self._check_critic_only(critic_acts=policy in (None, sampler))
 
         self.torso: Network | None = None
         self._torso_carry: Callable[[int], Tree] | None = None
         defaults = policy and critic and settings.policy is None and settings.critic is None and not critic_spaces
-        images = any(map(is_image, jax.tree.leaves(self._visible(spaces).obs)))
+        images = has_images(self._visible(spaces))
         if getattr(settings, "recurrent", None) or (defaults and images):
             spaces = self._add_torso()
+        self.features = spaces
         if policy:
             self.policy = self._add("policy", policy(self._visible(spaces), settings.body()), spaces)
             self.target_policy = self.policy.renamed("target_policy")
@@ -125,7 +127,8 @@ class Networks:
         bypass = [*self.settings.critic_only, *([ACTION_MASK] if self.spaces.masked else [])]
 
         def beside(encoded: Any, obs: Tree) -> Tree:
-            return {key: obs[key] for key in bypass} | {"torso/features": encoded} if bypass else encoded
+            named = encoded if isinstance(encoded, dict) else {"torso/features": encoded}
+            return {key: obs[key] for key in bypass} | named if bypass else encoded
 
         def feed_forward(obs: Tree) -> Tree:
             return beside(features(visible, obs), obs)
@@ -145,8 +148,9 @@ class Networks:
         self.examples.append((torso, *inputs))
         output = jax.eval_shape(lambda: torso(torso.init(jax.random.key(0), *inputs), *inputs))
         output = output[0] if choice else output
-        bound = np.full((output["torso/features"] if bypass else output).shape[1:], np.inf, np.float32)
-        return dataclasses.replace(self.spaces, obs=beside(Range(-bound, bound), self.spaces.obs))
+        ranges = jax.tree.map(lambda x: Range(np.full(x.shape[1:], -np.inf), np.full(x.shape[1:], np.inf)), output)
+        bypassed = {key: self.spaces.obs[key] for key in bypass}
+        return dataclasses.replace(self.spaces, obs=ranges | bypassed if bypass else ranges)
 
     def _visible(self, spaces: Spaces) -> Spaces:
         if not self.settings.critic_only:
@@ -154,13 +158,13 @@ class Networks:
         obs = {key: leaf for key, leaf in spaces.obs.items() if key not in self.settings.critic_only}
         return dataclasses.replace(spaces, obs=obs)
 
-    def _check_critic_only(self, *, has_policy: bool) -> None:
+    def _check_critic_only(self, *, critic_acts: bool) -> None:
         hidden, obs = self.settings.critic_only, self.spaces.obs
         if not hidden:
             return
         if not isinstance(obs, dict):
             raise UsageError("critic_only names keys of a Dict observation, and this observation is no Dict.")
-        if not has_policy:
+        if critic_acts:
             raise UsageError("critic_only needs an agent whose critic does not choose the actions. Use sac or ppo.")
         if self.settings.policy is not None:
             raise UsageError("critic_only applies to the default policy. Yours gets every key: let it read its own.")

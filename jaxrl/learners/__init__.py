@@ -3,6 +3,7 @@
 from jaxrl.learners.adapt_kl import AdaptKL
 from jaxrl.learners.advantages import Advantages
 from jaxrl.learners.compose import Chain, Every, Rewrite
+from jaxrl.learners.curious import Curious
 from jaxrl.learners.episodes import Episodes
 from jaxrl.learners.epochs import Epochs
 from jaxrl.learners.global_local import global_local_step
@@ -20,6 +21,7 @@ __all__ = [
     "AdaptKL",
     "Advantages",
     "Chain",
+    "Curious",
     "Episodes",
     "Epochs",
     "Every",

@@ -11,8 +11,10 @@ from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.repeat import repeat
-from jaxrl.memory import Ring, SumTree
+from jaxrl.memory import FrameRing, Ring, SumTree
+from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
 
 
 class Replay(Learner):
@@ -23,6 +25,9 @@ class Replay(Learner):
         prioritized: Sample in proportion to `|td_error| ** priority_exponent` (Schaul et al. 2016), where the
             error is the learner's per-sample report. New transitions get the highest priority so far.
         importance_exponent: The `weight` extra is `probability ** -importance_exponent`, over its batch maximum.
+        share_frames: Store an observation once, not as both `obs` and `next_obs`, which halves the memory for images.
+            Batches must be `[T, B]` trajectories. The first `span` steps of an episode count twice toward `capacity`.
+        span: How many steps a transition covers, if an `NStep` comes before. Only `share_frames` needs to know.
     """
 
     learner: Learner
@@ -34,13 +39,21 @@ class Replay(Learner):
     prioritized: bool = False
     priority_exponent: Float = 0.6
     importance_exponent: Float = 0.4
+    share_frames: bool = False
+    span: int = 1
     name: str = "replay"
 
+    def __post_init__(self) -> None:
+        counts = dict.fromkeys(("capacity", "batch_size", "updates", "span"), COUNT)
+        amounts = dict.fromkeys(("warmup", "priority_exponent", "importance_exponent"), NON_NEGATIVE)
+        check_fields(self, learner=LEARNER, **counts, **amounts)
+
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        ring = Ring.empty(_rows(batch), self.capacity)
+        ring = self._empty(_unmasked(batch))
         slot, sample = {"ring": ring, "seen": jnp.zeros((), jnp.uint32)}, ring.read(jnp.zeros(self.batch_size, int))
-        if self.prioritized:
+        if self.prioritized or self.share_frames:  # A priority of 0 hides the rows that hold only a frame.
             slot |= {"priorities": SumTree.empty(self.capacity), "highest": jnp.ones(())}
+        if self.prioritized:
             sample = sample.with_extras(weight=jnp.ones(self.batch_size))
         return self.learner.init(train_state, sample).with_new_slot(self.name, slot)
 
@@ -65,12 +78,21 @@ class Replay(Learner):
         (train_state, slot), metrics = repeat(turn, carry, jnp.where(ready, self.updates, 0))
         return train_state.with_slot(self.name, slot | {"ring": ring}), Aux(metrics)
 
+    def _empty(self, batch: Transition) -> Ring | FrameRing:
+        if not self.share_frames:
+            return Ring.empty(batch.flatten(), self.capacity)
+        require_trajectory(self, batch)
+        return FrameRing.empty(batch, self.capacity, self.span)
+
     def _stored(self, slot: Tree, batch: Transition) -> Tree:
         ring, mask = slot["ring"], batch.mask.ravel()
-        slot = slot | {"ring": ring.add(_rows(batch), mask), "seen": jnp.minimum(slot["seen"] + mask.size, self.warmup)}
-        if self.prioritized:
-            positions = ring.positions(mask)
-            slot["priorities"] = slot["priorities"].set(positions, slot["highest"], positions < self.capacity)
+        if self.share_frames:
+            ring, positions, real = ring.add(_unmasked(batch), batch.mask)
+        else:
+            ring, positions, real = ring.add(_unmasked(batch).flatten(), mask), ring.positions(mask), True
+        slot = slot | {"ring": ring, "seen": jnp.minimum(slot["seen"] + mask.size, self.warmup)}
+        if "priorities" in slot:
+            slot["priorities"] = slot["priorities"].set(positions, real * slot["highest"], positions < self.capacity)
         return slot
 
     def _reprioritized(self, slot: Tree, positions: Array, aux: Aux) -> Tree:
@@ -82,5 +104,5 @@ class Replay(Learner):
         return slot | {"priorities": slot["priorities"].set(positions, priority), "highest": highest}
 
 
-def _rows(batch: Transition) -> Transition:
-    return batch.replace(extras={name: x for name, x in batch.extras.items() if name != "mask"}).flatten()
+def _unmasked(batch: Transition) -> Transition:
+    return batch.replace(extras={name: x for name, x in batch.extras.items() if name != "mask"})

@@ -1,8 +1,11 @@
 """Haiku building blocks, and the default networks that follow from an environment's spaces."""
 
+from jaxrl.networks.curiosity import forward_model, icm_encoder, inverse_model
+from jaxrl.networks.feudal import FeudalCore, worker_logits
 from jaxrl.networks.heads import (
     action_values,
     deterministic_policy,
+    legal_values,
     quadratic_critic,
     sampler,
     squashed_policy,
@@ -18,11 +21,16 @@ from jaxrl.networks.recurrent import Dilated
 __all__ = [
     "MLP",
     "Dilated",
+    "FeudalCore",
     "action_values",
     "deterministic_policy",
     "features",
+    "forward_model",
     "global_pool",
+    "icm_encoder",
     "initializer",
+    "inverse_model",
+    "legal_values",
     "merge_history",
     "quadratic_critic",
     "reverse_policy",
@@ -30,4 +38,5 @@ __all__ = [
     "squashed_policy",
     "state_value",
     "stochastic_policy",
+    "worker_logits",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.errors import unknown
-from jaxrl.core.spaces import Choice, Range
+from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.networks.mlp import linear
 
 _SMALLEST_SIDE = 7
@@ -21,6 +21,11 @@ def is_image(leaf: Range | Choice) -> bool:
         return False
     axis = _height_axis(leaf.shape)
     return min(leaf.shape[axis : axis + 2]) >= _SMALLEST_SIDE
+
+
+def has_images(spaces: Spaces) -> bool:
+    """Whether any part of an observation is an image."""
+    return any(map(is_image, jax.tree.leaves(spaces.obs)))
 
 
 def channels_last(x: Array) -> Array:

@@ -1,6 +1,7 @@
 """From a nested observation to one vector."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +13,15 @@ from jaxrl.core.types import Tree
 from jaxrl.networks.images import convolve, is_image
 
 
-def features(spaces: Spaces, obs: Tree) -> Array:
+def features(spaces: Spaces, obs: Tree, *, convolve: Callable[[Array], Array] = convolve) -> Array:
     """`[B, features]`: numbers flattened, categories one-hot, and images through a convolutional network.
 
     Keys of a dict observation that `spaces` lacks are left out.
     """
     if isinstance(spaces.obs, dict):
         obs = {key: obs[key] for key in spaces.obs}
-    return jnp.concatenate(jax.tree.leaves(jax.tree.map(_vector, spaces.obs, obs)), -1)
+    vectors = jax.tree.map(lambda leaf, x: _vector(leaf, x, convolve), spaces.obs, obs)
+    return jnp.concatenate(jax.tree.leaves(vectors), -1)
 
 
 def one_hot(index: Array, sizes: np.ndarray) -> Array:
@@ -35,7 +37,7 @@ def reverse_policy(obs: Array) -> Array:
     return obs[..., ::-1]
 
 
-def _vector(leaf: Range | Choice, x: Array) -> Array:
+def _vector(leaf: Range | Choice, x: Array, convolve: Callable[[Array], Array]) -> Array:
     if isinstance(leaf, Choice):
         return one_hot(x, leaf.n)
     if x.dtype == np.uint8:

@@ -10,7 +10,9 @@ from jaxrl.objectives.deterministic_td import DeterministicTD
 from jaxrl.objectives.dpg import DPG
 from jaxrl.objectives.encode import Encode
 from jaxrl.objectives.entropy import Entropy
+from jaxrl.objectives.icm import ICM
 from jaxrl.objectives.kl_penalty import KLPenalty
+from jaxrl.objectives.manager_loss import ManagerLoss
 from jaxrl.objectives.mean_regression import MeanRegression
 from jaxrl.objectives.naf import NAF
 from jaxrl.objectives.policy_gradient import PolicyGradient
@@ -18,6 +20,7 @@ from jaxrl.objectives.ppo_clip import PPOClip
 from jaxrl.objectives.q_learning import QLearning
 from jaxrl.objectives.quantile_td import QuantileTD
 from jaxrl.objectives.reductions import first, mean, mean_minus_std, minimum
+from jaxrl.objectives.relabel import Relabel
 from jaxrl.objectives.soft_pg import SoftPG
 from jaxrl.objectives.soft_td import SoftTD
 from jaxrl.objectives.soft_value_td import SoftValueTD
@@ -31,6 +34,7 @@ from jaxrl.ops.kernels import RBF
 __all__ = [
     "AWR",
     "DPG",
+    "ICM",
     "NAF",
     "RBF",
     "SVGD",
@@ -42,11 +46,13 @@ __all__ = [
     "Encode",
     "Entropy",
     "KLPenalty",
+    "ManagerLoss",
     "MeanRegression",
     "PPOClip",
     "PolicyGradient",
     "QLearning",
     "QuantileTD",
+    "Relabel",
     "SoftPG",
     "SoftTD",
     "SoftValueTD",

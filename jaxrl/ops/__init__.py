@@ -1,6 +1,8 @@
 """Arrays in, arrays out: returns, TD errors, kernels, the Stein direction and the trust-region step."""
 
+from jaxrl.ops.goals import cosine, intrinsic_reward, pool_goals
 from jaxrl.ops.kernels import RBF
+from jaxrl.ops.moments import Moments, StreamingMean
 from jaxrl.ops.quadratic import QuadraticQ
 from jaxrl.ops.returns import discounted_returns, gae, vtrace
 from jaxrl.ops.squash import tanh_log_det
@@ -10,11 +12,16 @@ from jaxrl.ops.trust_region import conjugate_gradient, fisher_vector_product, tr
 
 __all__ = [
     "RBF",
+    "Moments",
     "QuadraticQ",
+    "StreamingMean",
     "conjugate_gradient",
+    "cosine",
     "discounted_returns",
     "fisher_vector_product",
     "gae",
+    "intrinsic_reward",
+    "pool_goals",
     "quantile_loss",
     "soft_value",
     "stein_direction",

@@ -40,6 +40,7 @@ critic = network("critic", lambda x: x[:, 0], members=2)
 options = network("options", lambda x: x, members=2)
 quantiles = network("quantiles", Quantiles, members=2)
 quadratic = network("quadratic", lambda x: QuadraticQ(x[:, 0], x[:, 1:3], x[:, 3:]))
+inverse, forward = (network(name, lambda x: x[:, :2]) for name in ("gaussian", "value"))
 alpha = Scalar("alpha", 0.5)
 
 
@@ -64,13 +65,16 @@ CASES = [
     Case(o.DeterministicTD(actor, critic, target(critic), smoothing=0.2), "critic"),
     Case(o.Encode(actor, o.ValueLoss(value, name="encoded")), "actor value"),
     Case(o.Entropy(squashed), "squashed"),
+    Case(o.ICM(actor, inverse, forward), "actor gaussian value"),
     Case(o.KLPenalty(gaussian, stiffness=0.1), "gaussian"),
+    Case(o.ManagerLoss(actor), "actor"),
     Case(o.MeanRegression(gaussian, noise=0.5), "gaussian"),
     Case(o.NAF(quadratic, target(quadratic)), "quadratic"),
     Case(o.PPOClip(categorical), "categorical", discrete=True),
     Case(o.PolicyGradient(categorical), "categorical", discrete=True),
     Case(o.QLearning(options, target(options), huber=1.0), "options", discrete=True),
     Case(o.QuantileTD(squashed, quantiles, target(quantiles)), "quantiles"),
+    Case(o.Relabel(lambda batch: batch.replace(obs=batch.next_obs), o.ValueLoss(value, name="relabeled")), "value"),
     Case(o.SVGD(actor, critic, particles=4), "actor", surrogate=True),
     Case(o.SoftPG(squashed, critic, alpha=alpha), "squashed"),
     Case(o.SoftPG(categorical, options), "categorical", discrete=True),
@@ -103,6 +107,7 @@ def make_batch(seed, discrete):
     extras |= {"distribution": diagonal_normal(uniform(-1, 1, 2), uniform(0.5, 1, 2))}
     action = rng.integers(6, size=SHAPE, dtype=np.int32) if discrete else uniform(-0.9, 0.9, 2)
     ends = rng.random((2, *SHAPE)) < 0.3
+    extras["displacement"] = extras["distribution"].mean()
     return jax.device_get(Transition(uniform(-1, 1, 2), action, uniform(-1, 1), uniform(-1, 1, 2), *ends, extras))
 
 

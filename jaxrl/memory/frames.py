@@ -1,0 +1,81 @@
+"""A ring buffer of transitions that holds each observation once."""
+
+import dataclasses
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
+from jaxrl.memory.ring import Ring
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class FrameRing:
+    """Transitions whose `obs` and `next_obs` are positions in a second ring, of frames.
+
+    Every transition writes its `next_obs`, so final observations are kept. It writes its `obs` only if that differs
+    from the `next_obs` of its environment `span` steps earlier, as at the start of an episode. The two rings advance
+    together: such an `obs` takes up a row that holds no transition and must not be read.
+
+    Attributes:
+        rows: The transitions.
+        frames: The observations. It is longer than `rows`, so that the oldest row's `obs` is still there.
+        recent: The `next_obs` of the last `span` steps, `[span, B, ...]`.
+        recent_positions: Where those are in `frames`, or its capacity for a masked step.
+    """
+
+    rows: Ring
+    frames: Ring
+    recent: Tree
+    recent_positions: Array
+
+    @classmethod
+    def empty(cls, trajectory: Transition, capacity: int, span: int = 1) -> Self:
+        """Room for `capacity` rows from `[T, B]` trajectories like this one, whose transitions span `span` steps."""
+        width, flat = trajectory.shape[1], trajectory.flatten()
+        frames, nowhere = Ring.empty(flat.obs, capacity + 2 * width * (span + 1)), jnp.zeros(flat.shape, jnp.int32)
+        rows = Ring.empty(flat.replace(obs=nowhere, next_obs=nowhere), capacity)
+        recent = jax.tree.map(lambda x: jnp.zeros((span, *x.shape[1:]), x.dtype), trajectory.obs)
+        return cls(rows, frames, recent, jnp.full((span, width), frames.capacity, jnp.int32))
+
+    @property
+    def size(self) -> Array:
+        """How many rows are filled."""
+        return self.rows.size
+
+    def add(self, trajectory: Transition, mask: Array) -> tuple["FrameRing", Array, Array]:
+        """Appends the steps for which `mask` holds. Also returns the new rows' positions, and which are transitions.
+
+        As in `Ring.positions`, a row that is left out has the position `capacity`.
+        """
+        length = trajectory.shape[0]
+        successors = jax.tree.map(lambda *x: jnp.concatenate(x), self.recent, trajectory.next_obs)
+        stored = jnp.concatenate([self.recent_positions < self.frames.capacity, mask])[:length]
+        for earlier, obs in zip(jax.tree.leaves(successors), jax.tree.leaves(trajectory.obs), strict=True):
+            stored &= jnp.all((earlier[:length] == obs).reshape(*mask.shape, -1), -1)
+
+        written = _paired(mask & ~stored, mask)
+        obs_at, next_at = self.frames.positions(written).reshape(length, 2, -1).swapaxes(0, 1)
+        successors_at = jnp.concatenate([self.recent_positions, next_at])
+        row = trajectory.replace(obs=jnp.where(stored, successors_at[:length], obs_at), next_obs=next_at)
+        ring = FrameRing(
+            self.rows.add(jax.tree.map(_paired, row, row), written),
+            self.frames.add(jax.tree.map(_paired, trajectory.obs, trajectory.next_obs), written),
+            jax.tree.map(lambda x: x[length:], successors),
+            successors_at[length:],
+        )
+        return ring, self.rows.positions(written), _paired(jnp.zeros_like(mask), mask)
+
+    def read(self, positions: Array) -> Transition:
+        """The transitions at these positions, with their observations."""
+        rows = self.rows.read(positions)
+        return rows.replace(obs=self.frames.read(rows.obs), next_obs=self.frames.read(rows.next_obs))
+
+
+def _paired(first: Array, second: Array) -> Array:
+    """Two `[T, B, ...]` arrays as `[T * 2 * B, ...]`: at each step, all of `first` and then all of `second`."""
+    return jnp.concatenate([first, second], 1).reshape(2 * first.shape[0] * first.shape[1], *first.shape[2:])

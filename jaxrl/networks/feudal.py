@@ -1,0 +1,61 @@
+"""The manager and the worker of FeUdal networks (Vezhnevets et al. 2017, eqs. 2 to 6)."""
+
+import dataclasses
+from typing import Any
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.spaces import Spaces
+from jaxrl.core.types import Tree
+from jaxrl.networks.heads import HaikuFunction, categoricals, state_value
+from jaxrl.networks.mlp import MLP, linear
+from jaxrl.networks.recurrent import Dilated
+from jaxrl.ops.goals import unit
+
+STATE, GOAL, MANAGER, WORKER = FEATURES = "feudal/state", "feudal/goal", "feudal/manager", "feudal/worker"
+
+
+class FeudalCore(hk.RNNCore):
+    """Both levels' recurrence over shared perception. Its output is a dict of four `[B, width]` arrays.
+
+    `STATE` is the manager's latent state, `MANAGER` its dilated LSTM's output, and `GOAL` that at unit length.
+    `WORKER` is the output of the worker's LSTM.
+    """
+
+    def __init__(self, width: int = 256, radius: int = 10, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.width = width
+        self.manager, self.worker = Dilated(hk.LSTM(width, name="manager"), radius), hk.LSTM(width, name="worker")
+
+    def __call__(self, inputs: Array, state: Tree) -> tuple[dict[str, Array], Tree]:
+        latent = jax.nn.relu(linear(inputs, self.width, name="state"))
+        (manager, slow), (worker, fast) = self.manager(latent, state[0]), self.worker(inputs, state[1])
+        return {STATE: latent, GOAL: unit(manager), MANAGER: manager, WORKER: worker}, (slow, fast)
+
+    def initial_state(self, batch_size: int | None) -> Tree:
+        return self.manager.initial_state(batch_size), self.worker.initial_state(batch_size)
+
+
+def worker_logits(options: Array, goal: Array) -> Array:
+    """`U w` (eq. 6), from each action's embedding side by side, `[..., actions * k]`, and the goal's, `[..., k]`."""
+    return jnp.sum(options.reshape(*goal.shape[:-1], -1, goal.shape[-1]) * goal[..., None, :], -1)
+
+
+def worker_policy(spaces: Spaces, embedding: int = 16) -> HaikuFunction:
+    """`features -> distribution`, where `features[GOAL]` holds the pooled goals."""
+
+    def policy(obs: Tree) -> Any:
+        goal = hk.Linear(embedding, with_bias=False, name="goal")(obs[GOAL])
+        options = linear(obs[WORKER], sum(spaces.choices) * embedding, gain=0.1, name="options")
+        return categoricals(spaces, worker_logits(options, goal), obs)
+
+    return policy
+
+
+def level_value(spaces: Spaces, level: str) -> HaikuFunction:
+    """`features -> [B]`: linear in the output of one level, `MANAGER` or `WORKER`, and in what bypasses the core."""
+    obs = {key: leaf for key, leaf in spaces.obs.items() if key == level or key not in FEATURES}
+    return state_value(dataclasses.replace(spaces, obs=obs), MLP(()))

@@ -1,0 +1,31 @@
+"""Shows one term of a loss a batch of its own."""
+
+from collections.abc import Callable
+
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.objective import Objective
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.objectives.checks import FUNCTION, check_fields
+
+
+class Relabel(Objective):
+    """Evaluates an objective on `relabel(batch)`. Under `Encode`, that function sees the features.
+
+    Attributes:
+        relabel: `batch -> batch`, in the caller's batch shape. It may add extras or narrow the mask.
+    """
+
+    relabel: Callable[[Transition], Transition]
+    objective: Objective
+
+    def __post_init__(self) -> None:
+        check_fields(self, relabel=FUNCTION)
+
+    def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
+        return self.objective.evaluate(apply, self.relabel(batch), key)
+
+    def default_name(self) -> str:
+        return self.objective.name
