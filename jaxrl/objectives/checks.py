@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
+from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 
@@ -47,7 +47,7 @@ _CRITICS = Rule(
 )
 
 
-def check_fields(objective: Objective, /, **rules: Rule) -> None:
+def check_fields(objective: Struct, /, **rules: Rule) -> None:
     """Refuses a field that breaks its rule, or that is annotated as `Network` or `Critics` and is not."""
     for field in dataclasses.fields(objective):
         rule = rules.get(field.name) or {Network: _NETWORK, Critics: _CRITICS}.get(field.type)
