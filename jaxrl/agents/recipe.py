@@ -56,7 +56,7 @@ class Recipe(Generic[P]):
     def __call__(self, env: Any, *args: P.args, **keywords: P.kwargs) -> Agent:
         """Builds the agent for an environment, anything that `make` takes, or just its `Spaces`."""
         given = self.settings.checked(keywords)
-        spaces = env if isinstance(env, Spaces) else self._spaces(make(env), given)
+        spaces = self._spaces(env if isinstance(env, Spaces) else make(env), given)
         settings = self.settings(*args, **given)
         rules = self.settings.rules()
         recorded = {
@@ -69,18 +69,19 @@ class Recipe(Generic[P]):
         """The same recipe with the defaults of a subclass of its settings."""
         return Recipe(name, summary, self.build, settings, takes)
 
-    def _spaces(self, env: Env, given: dict[str, Any]) -> Spaces:
-        if not self.takes.includes(env.spaces):
-            unbounded = self.takes is not DISCRETE and env.spaces.continuous
-            space = " ".join(str(env.action_space).split())
+    def _spaces(self, env: Env | Spaces, given: dict[str, Any]) -> Spaces:
+        spaces = env if isinstance(env, Spaces) else env.spaces
+        if not self.takes.includes(spaces):
+            unbounded = self.takes is not DISCRETE and spaces.continuous
+            found = f"got {env.action}" if isinstance(env, Spaces) else f"{env.name} has {env.action_space}"
             raise UsageError(
-                f"{self.__name__} takes {self.takes.description}, but {env.name} has {space}. "
+                f"{self.__name__} takes {self.takes.description}, but {' '.join(found.split())}. "
                 f"{'Give the space finite bounds, or use' if unbounded else 'Use'} "
-                f"{'sac or ppo' if BOUNDED_OR_DISCRETE.includes(env.spaces) else 'ppo'}."
+                f"{'sac or ppo' if BOUNDED_OR_DISCRETE.includes(spaces) else 'ppo'}."
             )
-        if env.num_envs is not None:
+        if isinstance(env, Env) and env.num_envs is not None:
             given.setdefault("num_envs", env.num_envs)
-        return env.spaces
+        return spaces
 
     def __repr__(self) -> str:
         return f"<recipe {self.__name__}>"

@@ -5,12 +5,15 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
+from jaxrl.learners.checks import OBJECTIVE
+from jaxrl.objectives.checks import FRACTION, POSITIVE, Rule, check_fields
 
 
 class AdaptKL(Learner):
@@ -20,7 +23,7 @@ class AdaptKL(Learner):
     under `target * (1 - tolerance)`. It stays within 1e-4 to 1e4, so that it can come back in a few updates.
 
     Attributes:
-        penalty: An objective that reports `kl_penalty/kl`.
+        penalty: An objective that reports `kl`, such as `KLPenalty`.
     """
 
     beta: Scalar
@@ -30,8 +33,15 @@ class AdaptKL(Learner):
     tolerance: Float = 0.3
     factor: Float = 1.5
 
+    def __post_init__(self) -> None:
+        beta = Rule("a positive Scalar", lambda x: isinstance(x, Scalar) and getattr(x.fn, "positive", False))
+        check_fields(self, beta=beta, penalty=OBJECTIVE, target=POSITIVE, tolerance=FRACTION, factor=POSITIVE)
+
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        kl = self.penalty(train_state.params, batch, key, train_state.state)[1].metrics["kl_penalty/kl"]
+        metrics = self.penalty(train_state.params, batch, key, train_state.state)[1].metrics
+        kl = next((x for name, x in metrics.items() if name.endswith("/kl")), None)
+        if kl is None:
+            raise UsageError(f"AdaptKL needs a penalty that reports 'kl', such as KLPenalty; got {sorted(metrics)}.")
         direction = jnp.sign(kl - self.target) * (jnp.abs(kl - self.target) > self.tolerance * self.target)
         beta = jnp.clip(self.beta(train_state.params) * self.factor**direction, 1e-4, 1e4)
         params = train_state.params | Scalar(self.beta.name, beta).init()

@@ -11,7 +11,11 @@ from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
+from jaxrl.learners.checks import LEARNER
+from jaxrl.learners.polyak import Polyak
 from jaxrl.learners.repeat import repeat
+from jaxrl.learners.track import Track, TrackReturns
+from jaxrl.objectives.checks import COUNT, FUNCTION, Rule, check_fields
 
 
 class Chain(Learner):
@@ -21,10 +25,13 @@ class Chain(Learner):
 
     def __init__(self, *learners: Learner) -> None:
         vars(self)["learners"] = learners
+        check_fields(self, learners=Rule("one Learner per argument", lambda xs: all(map(LEARNER.holds, xs))))
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        # Last to first, so that the targets which a final Polyak creates exist when the losses are traced.
-        for learner in reversed(self.learners):
+        # Targets and moments must exist before a loss that reads them is traced. Those that are nested deeper
+        # usually come after their reader, so the rest go last to first.
+        first = [x for x in self.learners if isinstance(x, Polyak | Track | TrackReturns)]
+        for learner in first + [x for x in reversed(self.learners) if x not in first]:
             train_state = learner.init(train_state, batch)
         return train_state
 
@@ -43,6 +50,9 @@ class Every(Learner):
     _: KW_ONLY
     period: int
     name: str = "every"
+
+    def __post_init__(self) -> None:
+        check_fields(self, learner=LEARNER, period=COUNT)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         return self.learner.init(train_state, batch).with_new_slot(self.name, jnp.zeros((), jnp.int32))
@@ -65,6 +75,9 @@ class Rewrite(Learner):
 
     rewrite: Callable[[TrainState, Transition], Transition]
     learner: Learner
+
+    def __post_init__(self) -> None:
+        check_fields(self, rewrite=FUNCTION, learner=LEARNER)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         return self.learner.init(train_state, self.rewrite(train_state, batch))

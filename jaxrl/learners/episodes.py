@@ -10,8 +10,10 @@ from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
+from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.repeat import repeat
 from jaxrl.memory import EpisodeMemory
+from jaxrl.objectives.checks import COUNT, Rule, check_fields
 
 
 class Episodes(Learner):
@@ -26,7 +28,12 @@ class Episodes(Learner):
     capacity: int
     max_length: int | None = None
 
+    def __post_init__(self) -> None:
+        length = Rule(f"None or {COUNT.expected}", lambda x: x is None or COUNT.holds(x))
+        check_fields(self, learner=LEARNER, capacity=COUNT, max_length=length)
+
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        require_trajectory(self, batch)
         nothing = jnp.zeros(self.capacity, jnp.int32)
         return self.learner.init(train_state, self._padded(batch, nothing, nothing))
 

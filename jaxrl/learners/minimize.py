@@ -14,6 +14,8 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params
+from jaxrl.learners.repeat import measured
+from jaxrl.objectives.checks import Rule, check_fields
 
 
 class Minimize(Learner):
@@ -34,6 +36,13 @@ class Minimize(Learner):
     _: KW_ONLY
     name: str = ""
 
+    def __post_init__(self) -> None:
+        check_fields(
+            self,
+            objective=Rule("an Objective, or a function from the step to one", callable),
+            optimizer=Rule("an optax optimizer, such as optax.adam(3e-4)", lambda x: hasattr(x, "update")),
+        )
+
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         objective = self._at(train_state)
         names = objective.trains(train_state.params, batch, train_state.state)
@@ -46,7 +55,7 @@ class Minimize(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         objective = self._at(train_state)
         name = self.name or objective.name
-        slot = train_state.slots[name]
+        slot, batch = train_state.slots[name], batch.spread()
         trained = {network: train_state.params[network] for network in slot["trains"]}
 
         def loss(trained: Params) -> tuple[Array, Aux]:
@@ -58,11 +67,14 @@ class Minimize(Learner):
         )
         params = train_state.params | optax.apply_updates(trained, updates)
         metrics = aux.metrics | {f"grad_norm/{network}": optax.tree.norm(grad) for network, grad in grads.items()}
-        metrics = {name: jnp.where(jnp.isfinite(x), x, jnp.inf) for name, x in metrics.items()}
         train_state = train_state.replace(params=params, state=aux.state)
-        return train_state.with_slot(name, slot | {"optimizer": optimizer_state}), Aux(metrics, aux.per_sample)
+        train_state = train_state.with_slot(name, slot | {"optimizer": optimizer_state})
+        return train_state, Aux(measured(metrics), aux.per_sample)
 
     def _at(self, train_state: TrainState) -> Objective:
         if isinstance(self.objective, Objective):
             return self.objective
-        return self.objective(jnp.asarray(train_state.step, float))
+        objective = self.objective(jnp.asarray(train_state.step, float))
+        if not isinstance(objective, Objective):
+            raise UsageError(f"Minimize's schedule returned {type(objective).__name__}; return an Objective.")
+        return objective

@@ -12,6 +12,7 @@ from jaxrl.core.network import Network
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
+from jaxrl.objectives.checks import FRACTION, Rule, check_fields
 
 
 class Polyak(Learner):
@@ -24,6 +25,10 @@ class Polyak(Learner):
     target: Network
     _: KW_ONLY
     tau: Float = 0.005
+
+    def __post_init__(self) -> None:
+        twin = Rule('online.renamed("target")', lambda x: isinstance(x, Network) and x.name != self.online.name)
+        check_fields(self, target=twin, tau=FRACTION)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         # Real copies: one buffer cannot be donated twice.

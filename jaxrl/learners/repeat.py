@@ -44,6 +44,11 @@ class Tally:
         return dict(zip(self.names, self.scalars.mean, strict=True)) | self.histograms
 
 
+def measured(metrics: Metrics) -> Metrics:
+    """`metrics` with infinity for NaN, which a tally would take for a skipped turn."""
+    return {name: jnp.where(jnp.isfinite(x), x, jnp.inf) for name, x in metrics.items()}
+
+
 def repeat(
     step: Callable[[Carry, Array], tuple[Carry, Metrics]], carry: Carry, times: int | Array
 ) -> tuple[Carry, Metrics]:

@@ -11,6 +11,8 @@ from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
+from jaxrl.learners.checks import require_trajectory
+from jaxrl.objectives.checks import FRACTION, FUNCTION, check_fields
 from jaxrl.ops.moments import Moments, running_returns
 
 
@@ -27,6 +29,9 @@ class Track(Learner):
     _: KW_ONLY
     name: str
     pooled: bool = False
+
+    def __post_init__(self) -> None:
+        check_fields(self, quantity=FUNCTION)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         rank = len(batch.shape)
@@ -45,7 +50,11 @@ class TrackReturns(Learner):
     gamma: Float = 0.99
     name: str = "returns"
 
+    def __post_init__(self) -> None:
+        check_fields(self, gamma=FRACTION)
+
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        require_trajectory(self, batch)
         train_state = train_state.replace(state=train_state.state | {self.name: Moments.empty()})
         return train_state.with_new_slot(self.name, jnp.zeros(batch.shape[1]))
 

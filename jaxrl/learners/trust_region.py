@@ -12,6 +12,9 @@ from jaxrl.core.objective import Objective, fill_padding
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
+from jaxrl.learners.checks import OBJECTIVE
+from jaxrl.learners.repeat import measured
+from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
 from jaxrl.ops import trust_region_step
 
 
@@ -28,6 +31,11 @@ class TrustRegion(Learner):
     damping: Float = 0.1
     iterations: int = 10
     tries: int = 10
+
+    def __post_init__(self) -> None:
+        check_fields(
+            self, objective=OBJECTIVE, max_kl=NON_NEGATIVE, damping=NON_NEGATIVE, iterations=COUNT, tries=COUNT
+        )
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         name, state, flat = self.policy.name, train_state.state, fill_padding(batch).flatten()
@@ -49,5 +57,5 @@ class TrustRegion(Learner):
             mask=flat.mask,
         )
         _, aux = self.objective(train_state.params, batch, key, state)
-        metrics = aux.metrics | {f"trust_region/{name}": jnp.asarray(x, float) for name, x in report.items()}
+        metrics = measured(aux.metrics) | {f"trust_region/{what}": jnp.asarray(x, float) for what, x in report.items()}
         return train_state.replace(params=train_state.params | {name: params}, state=aux.state), Aux(metrics)

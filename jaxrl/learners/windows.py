@@ -11,6 +11,8 @@ from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
+from jaxrl.learners.checks import LEARNER, require_trajectory
+from jaxrl.objectives.checks import COUNT, FRACTION, Rule, check_fields
 
 
 class _Window(Learner):
@@ -22,6 +24,7 @@ class _Window(Learner):
     name: str
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        require_trajectory(self, batch)
         batch = batch.with_extras(mask=batch.mask)
         past = jax.tree.map(lambda x: jnp.zeros((self._memory, *x.shape[1:]), x.dtype), batch)
         return self.learner.init(train_state, self._view(_joined(past, batch))).with_new_slot(self.name, past)
@@ -47,6 +50,10 @@ class Recent(_Window):
     _: KW_ONLY
     name: str = "recent"
 
+    def __post_init__(self) -> None:
+        steps = Rule("an integer of at least 0", lambda x: isinstance(x, int) and x >= 0)
+        check_fields(self, learner=LEARNER, steps=steps)
+
 
 class NStep(_Window):
     """Runs a learner on transitions that span up to `steps` steps. They reach it `steps - 1` steps late.
@@ -58,6 +65,9 @@ class NStep(_Window):
     _: KW_ONLY
     gamma: Float = 0.99
     name: str = "n_step"
+
+    def __post_init__(self) -> None:
+        check_fields(self, learner=LEARNER, steps=COUNT, gamma=FRACTION)
 
     @property
     def _memory(self) -> int:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 
 
@@ -28,6 +29,8 @@ class Ring:
     @classmethod
     def empty(cls, rows: Tree, capacity: int) -> Self:
         """Room for `capacity` rows like those of the batch `rows`, in the same dtypes."""
+        if capacity < 1:
+            raise UsageError(f"A buffer needs a capacity of at least 1; got {capacity}.")
         data = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape[1:]), x.dtype), rows)
         return cls(data, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32))
 

@@ -13,6 +13,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Float, Tree
 from jaxrl.distributions import Quantiles, SquashedNormal, diagonal_normal, masked_categorical
+from jaxrl.distributions.categorical import ILLEGAL
 from jaxrl.networks.inputs import features
 from jaxrl.networks.mlp import MLP, linear
 from jaxrl.ops import QuadraticQ
@@ -38,6 +39,7 @@ def stochastic_policy(spaces: Spaces, body: MLP, *, std: Float = 1.0, learn_std:
 
 def squashed_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs -> SquashedNormal`, with a spread that depends on `obs`."""
+    _require_continuous(spaces, "squashed_policy")
 
     def policy(obs: Tree, is_training: bool) -> SquashedNormal:
         output = linear(body(features(spaces, obs), is_training), 2 * spaces.action_size, gain=0.1, name="output")
@@ -49,6 +51,7 @@ def squashed_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
 
 def deterministic_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs -> action` in (-1, 1)."""
+    _require_continuous(spaces, "deterministic_policy")
 
     def policy(obs: Tree, is_training: bool) -> Array:
         return jnp.tanh(_near_zero(body(features(spaces, obs), is_training), spaces.action_size))
@@ -58,6 +61,7 @@ def deterministic_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
 
 def sampler(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs, noise -> action before tanh`, for SVGD."""
+    _require_continuous(spaces, "sampler")
 
     def sample(obs: Tree, noise: Array, is_training: bool) -> Array:
         hidden = body(jnp.concatenate([features(spaces, obs), noise], -1), is_training)
@@ -85,6 +89,8 @@ def action_values(
         quantiles: Continuous only. Return this many `Quantiles` instead of a number.
         late_action: Continuous only. DDPG's critic, where the action joins at the second layer.
     """
+    if not spaces.discrete:
+        _require_continuous(spaces, "action_values, unless the action is one Discrete,")
     if late_action and len(body.hidden) < 2:
         raise UsageError(f"The action joins this critic at its second layer; hidden={body.hidden} has no second.")
 
@@ -111,13 +117,18 @@ def legal_values(spaces: Spaces, body: MLP, *, dueling: bool = False) -> HaikuFu
 
     def critic(obs: Tree, is_training: bool) -> Array:
         q = values(obs, is_training)
-        return jnp.where(legal(spaces, obs), q, -1e30) if spaces.masked else q
+        if not spaces.masked:
+            return q
+        # An episode's last observation may allow nothing, and a time limit still bootstraps from it.
+        mask = legal(spaces, obs)
+        return jnp.where(mask | ~jnp.any(mask, -1, keepdims=True), q, ILLEGAL)
 
     return critic
 
 
 def quadratic_critic(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs -> QuadraticQ`, for NAF."""
+    _require_continuous(spaces, "quadratic_critic")
     size = spaces.action_size
 
     def critic(obs: Tree, is_training: bool) -> QuadraticQ:
@@ -144,6 +155,11 @@ def categoricals(spaces: Spaces, logits: Array, obs: Tree) -> Any:
         jnp.asarray(options < sizes) & (legal(spaces, obs) if spaces.masked else jnp.ones(logits.shape, bool))[:, index]
     )
     return distrax.Independent(masked_categorical(logits[:, index], mask), 1)
+
+
+def _require_continuous(spaces: Spaces, head: str) -> None:
+    if not spaces.continuous:
+        raise UsageError(f"{head} needs Box actions; these have discrete parts. stochastic_policy takes any.")
 
 
 def _near_zero(x: Array, width: int) -> Array:

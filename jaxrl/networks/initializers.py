@@ -28,7 +28,7 @@ def initializer(value: float | np.ndarray | Array | str) -> hk.initializers.Init
             return jnp.full(shape, value, dtype)
         if not jnp.issubdtype(dtype, jnp.floating):
             raise UsageError(f"The {value!r} initializer needs a float dtype; got {jnp.dtype(dtype)}.")
-        fan = math.prod(shape[:-1]) + (shape[-1] if value == "normal" else 0)
+        fan = math.prod(shape[:-1]) + (shape[-1] if shape and value == "normal" else 0)
         return hk.initializers.RandomNormal(min(0.1, math.sqrt(2 / fan)))(shape, dtype)
 
     return init

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.errors import unknown
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
     "tanh": jnp.tanh,
@@ -38,6 +40,10 @@ class MLP:
     layer_norm: bool = False
     batch_norm: bool = False
     gain: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not callable(self.activation) and self.activation not in ACTIVATIONS:
+            raise unknown("activation", self.activation, ACTIVATIONS)
 
     def __call__(self, x: Array, is_training: bool = False, *, late_input: Array | None = None) -> Array:
         """`[B, hidden[-1]]`. A `late_input` joins at the second layer, as the action does in DDPG's critic."""

@@ -40,9 +40,10 @@ class Moments:
         axes = tuple(range(x.ndim - self.mean.ndim))
         mask = mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
         size = jnp.sum(jnp.broadcast_to(mask, x.shape[: len(axes)] + (1,) * self.mean.ndim), dtype=float)
-        batch_mean = jnp.sum(x, axes, where=mask) / jnp.maximum(size, 1)
-        shift, share = batch_mean - self.mean - self.residue[1], size / jnp.maximum(self.count + size, 1)
-        spread = jnp.sum((x - batch_mean) ** 2, axes, where=mask) + shift**2 * (share * self.count)
+        rough = jnp.sum(x, axes, where=mask) / jnp.maximum(size, 1)
+        error = jnp.sum(x - rough, axes, where=mask) / jnp.maximum(size, 1)  # What the long sum rounded away.
+        shift, share = rough - self.mean + error - self.residue[1], size / jnp.maximum(self.count + size, 1)
+        spread = jnp.sum((x - rough - error) ** 2, axes, where=mask) + shift**2 * (share * self.count)
         totals, increments = (self.count, self.mean, self.sum_sq_dev), (size, shift * share, spread)
         new, residue = zip(*map(_compensated_add, totals, self.residue, increments), strict=True)
         return Moments(new[0], new[1], new[2], residue)
@@ -72,27 +73,43 @@ class Moments:
 def _compensated_add(total: Array, residue: Array, increment: Array) -> tuple[Array, Array]:
     increment = increment + residue
     new = total + increment
-    return new, increment - (new - total)
+    return new, jnp.where(jnp.isfinite(new), increment - (new - total), 0)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class StreamingMean:
-    """A sum and a count. With nothing in it, the mean is NaN."""
+    """A sum and a count. With nothing in it, the mean is NaN.
 
-    total: Array
-    count: Array
+    Attributes:
+        sums: The two, stacked.
+        residue: What float32 rounded away from them, as in `Moments`.
+    """
+
+    sums: Array
+    residue: Array
 
     @classmethod
     def empty(cls, shape: tuple[int, ...] = ()) -> Self:
         """No values of this shape yet."""
-        return cls(jnp.zeros(shape), jnp.zeros(shape))
+        return cls(jnp.zeros((2, *shape)), jnp.zeros((2, *shape)))
 
     def add(self, x: Array, mask: Array | None = None) -> "StreamingMean":
         """Takes in one value or a batch. `mask` has the shape of `x`."""
-        axes = tuple(range(jnp.ndim(x) - self.total.ndim))
+        axes = tuple(range(jnp.ndim(x) - (self.sums.ndim - 1)))
         mask = jnp.ones(jnp.shape(x), bool) if mask is None else mask
-        return StreamingMean(self.total + jnp.sum(x, axes, where=mask), self.count + jnp.sum(mask, axes))
+        increment = jnp.stack([jnp.sum(x, axes, float, where=mask), jnp.sum(mask, axes, float)])
+        return StreamingMean(*_compensated_add(self.sums, self.residue, increment))
+
+    @property
+    def total(self) -> Array:
+        """The sum of the values."""
+        return self.sums[0]
+
+    @property
+    def count(self) -> Array:
+        """How many there were."""
+        return self.sums[1]
 
     @property
     def mean(self) -> Array:

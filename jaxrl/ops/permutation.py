@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-_ROUNDS = 3
+_ROUNDS = 4  # With three, neighbors stay neighbors a tenth more often than by chance.
 
 
 def permutations(key: Array, count: int, size: int) -> Array:

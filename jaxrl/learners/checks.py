@@ -1,0 +1,18 @@
+"""The rules for learners' fields, and for the batches that need a time axis."""
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import Learner
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.objectives.checks import Rule
+
+LEARNER = Rule("a Learner, such as Minimize(objective, optimizer)", lambda x: isinstance(x, Learner))
+OBJECTIVE = Rule("an Objective", lambda x: isinstance(x, Objective))
+
+
+def require_trajectory(learner: Learner, batch: Transition) -> None:
+    """Refuses a batch whose axes are not time and environment."""
+    if len(batch.shape) != 2:
+        raise UsageError(
+            f"{type(learner).__name__} needs a trajectory with axes [T, B]; got the batch shape {batch.shape}."
+        )

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import jaxrl as rl
+from tests.learners.support import Spy, close, counter, learn, spied
+
+CRITIC = rl.Network("critic", lambda obs: obs)
+ADVANTAGE = np.array([2.588, 2.4, 1.456, 0.8])
+PATH = counter(4, reward=1, terminated=[0, 0, 0, 1], truncated=[0, 1, 0, 0]).replace(
+    obs=np.array([[0.5], [0.4], [0.3], [0.2]]), next_obs=np.array([[0.4], [2.0], [0.2], [9.0]])
+)
+
+
+def extras(critic, batch, **options):
+    train_state, _ = learn(rl.Advantages(critic, Spy(), **options), batch, params={"critic": {}})
+    return {name: x.ravel() for name, x in spied(train_state).extras.items()}
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_truncation_bootstraps_and_termination_does_not(standardize):
+    got = extras(CRITIC, PATH, gamma=0.9, lam=0.8, standardize=standardize)
+    close(got["advantage"], (ADVANTAGE - ADVANTAGE.mean()) / ADVANTAGE.std() if standardize else ADVANTAGE)
+    close([got["value_target"], got["value"]], [[3.088, 2.8, 1.756, 1.0], [0.5, 0.4, 0.3, 0.2]])
+
+
+def test_without_a_critic_they_are_discounted_returns():
+    close(extras(None, PATH, gamma=0.5, lam=1.0, standardize=False)["advantage"], [1.5, 1, 1.5, 1])
+
+
+@pytest.mark.parametrize("reward", [0.1, 12345.678])
+def test_constant_advantages_standardize_to_zero(reward):
+    close(extras(None, counter(65, 3, reward=reward), gamma=0.0)["advantage"], 0, atol=1e-2)
+
+
+def test_padding_reaches_neither_the_trace_nor_the_statistics():
+    batch = counter(4, reward=[1, 1, np.nan, 1], mask=[1, 1, 0, 1])
+    got, real = extras(CRITIC, batch, gamma=0.5, lam=1.0), [0, 1, 3]
+    close(got["value_target"][real], [2, 2, 3])
+    close(got["advantage"][real], (np.array([2, 1, 0]) - 1) / np.std([2, 1, 0]))
+
+
+def test_a_critic_with_a_trailing_axis_is_named():
+    with pytest.raises(rl.UsageError, match=r"'critic'.*\[4, 1\]"):
+        extras(rl.Network("critic", lambda obs: obs[:, None]), PATH)

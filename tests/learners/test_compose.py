@@ -1,0 +1,100 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+import jaxrl as rl
+from tests.learners.support import KEY, Pull, Spy, X, close, counter, learn, same, spied, x_at, x_of
+
+HALFWAY = rl.Minimize(Pull(), optax.sgd(0.5))
+TARGET = X.renamed("target")
+
+
+def test_each_link_of_a_chain_sees_what_the_last_one_left():
+    chain = rl.Chain(HALFWAY, HALFWAY.replace(name="again"), rl.Polyak(X, TARGET, tau=0.5))
+    train_state, [metrics] = learn(chain, counter(1, reward=4), params=x_at(0))
+    close([x_of(train_state), x_of(train_state, "target")], [3, 1.5])
+    close([metrics["pull/loss"], metrics["pull/loss_2"]], [8, 2])
+
+
+@pytest.mark.parametrize(("order", "expected"), [(1, [-1, 0, 1]), (-1, [0, 1, 2])])
+def test_what_one_link_creates_is_there_for_any_other(order, expected):
+    def centered(train_state, batch):
+        return batch.replace(obs=batch.obs - train_state.state["seen"].mean + TARGET(train_state.params))
+
+    links = [rl.Track(lambda batch: batch.obs, name="seen"), rl.Polyak(X, TARGET), rl.Rewrite(centered, Spy())]
+    train_state, _ = learn(rl.Chain(*links[::order]), counter(3), params=x_at(0))
+    close(spied(train_state).obs.ravel(), expected)
+
+
+def test_every_third_call_learns_and_the_others_report_nothing():
+    batches = [counter(1, reward=reward) for reward in range(1, 8)]
+    train_state, reports = learn(rl.Every(HALFWAY, period=3), *batches, params=x_at(0))
+    close(x_of(train_state), 3.75)
+    close([x["pull/td_error"] for x in reports], [np.nan, np.nan, 3, np.nan, np.nan, 4.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    "repeated",
+    [
+        lambda times: rl.Replay(HALFWAY, capacity=8, batch_size=4, updates=times),
+        lambda times: rl.Epochs(HALFWAY, epochs=times, minibatches=2),
+    ],
+)
+def test_a_thousand_updates_make_no_larger_a_program_than_one(repeated):
+    def lines(learner):
+        train_state = jax.eval_shape(learner.init, rl.TrainState(x_at(0)), counter(4))
+        return str(jax.make_jaxpr(learner.update)(train_state, counter(4), KEY)).count(" = ")
+
+    assert lines(repeated(1000)) == lines(repeated(1))
+
+
+def test_four_fused_updates_equal_four_separate_ones():
+    step = rl.Chain(rl.Minimize(Pull(), optax.adam(0.3)), rl.Polyak(X, TARGET, tau=0.1))
+    replay = rl.Replay(rl.Chain(step, Spy(4)), capacity=8, batch_size=3, updates=4)
+    fused, [metrics] = learn(replay, counter(8), params=x_at(0))
+    separate, reports = learn(step, *(spied(fused)[i] for i in range(4)), params=x_at(0))
+    assert len({tuple(rewards) for rewards in spied(fused).reward}) == 4
+    jax.tree.map(close, (fused.params, fused.slots["pull"]), (separate.params, separate.slots["pull"]))
+    close(metrics["pull/loss"], np.mean([x["pull/loss"] for x in reports]))
+
+
+def test_a_rollout_of_65_is_refused_before_training_or_used_whole():
+    with pytest.raises(rl.UsageError, match=r"65 steps.*minibatches=64.*nearest that does is 65"):
+        learn(rl.Epochs(Spy(), minibatches=64), counter(65))
+    train_state, _ = learn(rl.Epochs(Spy(10), epochs=2, minibatches=5), counter(65))
+    epochs = spied(train_state).obs.reshape(2, 65)
+    same(np.sort(epochs), np.tile(np.arange(65), (2, 1)))
+    assert np.mean(epochs[0] == epochs[1]) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: rl.Chain([HALFWAY]), "one Learner per argument"),
+        (lambda: rl.Every(HALFWAY, period=0), "period=0"),
+        (lambda: rl.Every(Pull(), period=2), "such as Minimize"),
+        (lambda: rl.Rewrite(HALFWAY, abs), "a function"),
+        (lambda: rl.Minimize(Pull(), optax.adam), "optax optimizer"),
+        (lambda: rl.Polyak(X, X), "renamed"),
+        (lambda: rl.Polyak(X, TARGET, tau=5), "from 0 to 1"),
+        (lambda: rl.NStep(HALFWAY, steps=0), "at least 1"),
+        (lambda: rl.Recent(HALFWAY, steps=-1), "at least 0"),
+        (lambda: rl.Episodes(HALFWAY, capacity=0), "capacity=0"),
+        (lambda: rl.Advantages(None, HALFWAY, lam=2), "lam=2"),
+        (lambda: rl.AdaptKL(X, Pull()), "positive Scalar"),
+        (lambda: rl.TrustRegion(X, Pull(), tries=0), "tries=0"),
+    ],
+)
+def test_a_bad_field_is_refused_when_built(build, message):
+    with pytest.raises(rl.UsageError, match=message):
+        build()
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [rl.Advantages(None, Spy()), rl.Episodes(Spy(), capacity=1), rl.NStep(Spy(), steps=2), rl.TrackReturns()],
+)
+def test_learners_over_time_refuse_a_flat_batch(learner):
+    with pytest.raises(rl.UsageError, match=r"axes \[T, B\]"):
+        learn(learner, counter(4)[:, 0])
