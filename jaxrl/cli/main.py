@@ -11,7 +11,10 @@ from jaxrl.core.errors import NonFiniteError, UsageError, unknown
 
 _COMMANDS = {
     "train": "Train an agent, or resume its run: jaxrl train sac Pendulum-v1 --steps 20000",
+    "sweep": "Train seeds times a grid: jaxrl sweep ppo jaxrl/CartPole-v1 --seeds 8 --grid learning-rate=1e-4,1e-3",
     "eval": "Score a run's policy: jaxrl eval runs/sac-Pendulum-v1-seed0",
+    "plot": "Draw learning curves over seeds: jaxrl plot runs",
+    "compare": "Compare final returns, with intervals: jaxrl compare runs",
 }
 
 
@@ -19,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status: 2 for bad input, 1 for a failed run, 130 for Ctrl-C."""
     command, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("-h", "--help", "--version"):
-        commands = "".join(f"  {name:7}{summary}\n" for name, summary in _COMMANDS.items())
+        commands = "".join(f"  {name:9}{summary}\n" for name, summary in _COMMANDS.items())
         usage = f"usage: jaxrl COMMAND ...\n\n{commands}\nEach command has its own --help."
         print(f"jaxrl {jaxrl.__version__}" if command == "--version" else usage)
         return 0

@@ -1,0 +1,112 @@
+"""Finds run folders, and pools those that differ only in their seed."""
+
+import collections
+import dataclasses
+import json
+import logging
+import os
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxrl.core.errors import UsageError
+from jaxrl.storage import RunFolder, manifest
+
+DIVERGED = "diverged.txt"
+"""Marks a run that met a NaN, and holds the reason."""
+
+logger = logging.getLogger("jaxrl")
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """The seeds of one setting. Its label is the agent's name, and the keywords that set it apart."""
+
+    label: str
+    runs: list[RunFolder]
+
+
+def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
+    """Every run at or beneath the paths, once each."""
+    runs: dict[Path, RunFolder] = {}
+    for path in map(Path, paths):
+        if not path.is_dir() or (path / manifest.NAME).exists():
+            found = [_opened(path)]
+        else:
+            found = []
+            for folder in sorted({file.parent for name in (manifest.NAME, DIVERGED) for file in path.rglob(name)}):
+                try:
+                    found.append(_opened(folder))
+                except UsageError as error:
+                    logger.warning("Left out: %s", error)
+        if not found:
+            raise UsageError(f"There is no run in or beneath {path}. Give a folder that training or a sweep wrote to.")
+        runs |= {run.path.resolve(): run for run in found}
+    return list(runs.values())
+
+
+def by_environment(runs: Sequence[RunFolder]) -> dict[str, list[Group]]:
+    """The groups of each environment. An environment with other arguments or wrappers is another environment."""
+    environments = {}
+    for namesakes in _split(runs, _env_name):
+        variants = _split(namesakes, lambda run: _json(run.settings["env"]))
+        for variant, label in zip(variants, _labels(variants, _env_name(namesakes[0]), "env"), strict=True):
+            agents = _split(variant, lambda run: run.settings["agent"])
+            environments[label] = [group for same_agent in agents for group in _groups(same_agent)]
+    return environments
+
+
+def diverged(run: RunFolder) -> bool:
+    """Whether the run is marked as diverged."""
+    return (run.path / DIVERGED).exists()
+
+
+def repeats_a_seed(runs: Sequence[RunFolder]) -> bool:
+    """Whether two of the runs have the same seed."""
+    return len({run.settings["seed"] for run in runs}) < len(runs)
+
+
+def _opened(path: Path) -> RunFolder:
+    run = RunFolder(path)
+    match run.settings:
+        case {"agent": str(), "env": dict(), "seed": int(), "keywords": dict()}:
+            return run
+    raise UsageError(f"The run in {path} does not record an agent, an environment and a seed, as training does.")
+
+
+def _groups(runs: list[RunFolder]) -> list[Group]:
+    settings = _split(runs, lambda run: _json(run.settings["keywords"]))
+    settings.sort(key=lambda same: [_order(x) for _, x in sorted(same[0].settings["keywords"].items())])
+    groups = []
+    for same, label in zip(settings, _labels(settings, runs[0].settings["agent"], "keywords"), strict=True):
+        # A seed that repeats betrays a difference that no folder records, such as a number in the user's own loss.
+        apart = _split(same, lambda run: run.path.resolve().parent) if repeats_a_seed(same) else [same]
+        groups += (Group(f"{label} in {part[0].path.parent}" if len(apart) > 1 else label, part) for part in apart)
+    return groups
+
+
+def _labels(parts: list[list[RunFolder]], name: str, field: str) -> list[str]:
+    """For each part, `name` and the entries of `settings[field]` on which the parts disagree."""
+    records: list[Mapping[str, Any]] = [part[0].settings[field] for part in parts]
+    shown = [{key: f"{key}={x if isinstance(x, str) else _json(x)}" for key, x in record.items()} for record in records]
+    differing = sorted(key for key in set().union(*shown) if len({texts.get(key) for texts in shown}) > 1)
+    return [" ".join([name, *(texts[key] for key in differing if key in texts)]) for texts in shown]
+
+
+def _split(runs: Sequence[RunFolder], key: Callable[[RunFolder], Hashable]) -> list[list[RunFolder]]:
+    parts = collections.defaultdict(list)
+    for run in runs:
+        parts[key(run)].append(run)
+    return list(parts.values())
+
+
+def _env_name(run: RunFolder) -> str:
+    return str(run.settings["env"].get("id") or run.settings["env"].get("name"))
+
+
+def _order(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (0, _json(value))
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)

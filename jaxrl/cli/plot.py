@@ -1,0 +1,50 @@
+"""`jaxrl plot`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxrl.analysis.folders import by_environment, diverged, find_runs
+from jaxrl.analysis.plots import matplotlib, plot_curves
+from jaxrl.cli.flags import Parser
+from jaxrl.core.errors import UsageError
+from jaxrl.storage import files
+
+logger = logging.getLogger("jaxrl")
+
+_FORMATS = (".png", ".pdf", ".svg")
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Saves a figure with a panel for each environment."""
+    parser = Parser("plot", "Draw learning curves, with the seeds of each setting pooled.")
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="A run folder, or a folder with runs beneath it.")
+    parser.add_argument("--metric", default="return", help="Default: return. The evaluations' is mean_return.")
+    parser.add_argument("--out", default="curves.png", metavar="FILE", help="PNG, PDF or SVG. Default: curves.png.")
+    values = parser.read(arguments)
+    out = Path(values["out"])
+    if out.suffix.lower() not in _FORMATS or out.is_dir():
+        raise UsageError(f"--out takes a file that ends in {' or '.join(_FORMATS)}; got {values['out']!r}.")
+
+    runs = find_runs(values["folders"])
+    for lost in filter(diverged, runs):
+        logger.warning("The run in %s diverged.", lost.path)
+    environments = by_environment(runs)
+    figure = matplotlib("figure").Figure(figsize=(9, 4.5 * len(environments)), layout="constrained")
+    failures = []
+    for ax, (env, groups) in zip(
+        figure.subplots(len(environments), squeeze=False).flat, environments.items(), strict=True
+    ):
+        ax.set_title(env, parse_math=False, usetex=False)
+        rows = {group.label: [seed.metrics() + seed.evaluations() for seed in group.runs] for group in groups}
+        try:
+            plot_curves(rows, metric=values["metric"], ax=ax)
+        except UsageError as error:
+            failures.append(error)
+            ax.text(0.5, 0.5, f"No run logged {values['metric']}.", ha="center", parse_math=False, usetex=False)
+    if len(failures) == len(environments):
+        raise failures[0]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with files.replacing(out) as file:
+        figure.savefig(file, format=out.suffix[1:].lower(), dpi=150)
+    print(f"Saved {out}.")
