@@ -23,9 +23,11 @@ from jaxrl.learners import Advantages, Gradient, ParameterServer, VTrace, Worker
 from jaxrl.learners.server import RULES
 from jaxrl.learners.workers import WORKERS, worker_keys
 from jaxrl.networks import state_value
+from jaxrl.objectives.policies import batch_size
 
 
 class A3CSettings(A2CSettings):
+    num_envs: int = 32  # Each of the four workers has the batch of A2C.
     num_workers: int | None = count(
         default=None, help="Workers that share the environments; by default 4, or 2 or 1 if 4 cannot.", high=1024
     )
@@ -47,7 +49,7 @@ class Stale(Wrapper):
         return {name: x for name, x in super().policy_state(state).items() if name != WORKERS}
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
-        if greedy or WORKERS not in apply.state or len(jax.tree.leaves(obs)[0]) != self.num_envs:
+        if greedy or WORKERS not in apply.state or batch_size(obs) != self.num_envs:
             return self.actor.act(apply, step, obs, carry, key, greedy=greedy)
 
         def act(params: Params, obs: Tree, carry: Tree, key: Array) -> Act:
