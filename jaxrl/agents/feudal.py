@@ -32,7 +32,7 @@ class FeudalSettings(OnPolicySettings):
     embedding: int = count(default=16, help="The size that the worker projects goals to.", high=2**14)
     goal_steps: int = count(default=10, help="Steps for which a goal is pooled, rewarded and judged.", high=2**10)
     radius: int = count(default=10, help="The dilation of the manager's LSTM.", high=2**10)
-    intrinsic_weight: float = setting(default=1.0, help="The weight of the worker's reward for following goals.", low=0)
+    intrinsic_weight: float = setting(default=0.1, help="The weight of the worker's reward for following goals.", low=0)
     manager_gamma: float = setting(default=0.999, help="The manager's discount; gamma is the worker's.", low=0, high=1)
     random_goals: float = setting(default=0.05, help="The share of goals that are random.", low=0, high=1)
 
