@@ -1,6 +1,7 @@
 """Every public name. `jaxrl` loads this module when one is first asked for."""
 
 import jaxrl.agents as agents
+import jaxrl.agents.actors as actors
 import jaxrl.analysis as analysis
 import jaxrl.memory as memory
 import jaxrl.networks as networks
@@ -80,7 +81,7 @@ from jaxrl.objectives import (
     minimum,
     q_values,
 )
-from jaxrl.training import Evaluation, Policy, Run, evaluate, load, train
+from jaxrl.training import Evaluation, Policy, Run, Runs, evaluate, load, sweep, train
 
 __all__ = [
     "AWR",
@@ -131,6 +132,7 @@ __all__ = [
     "Replay",
     "Rewrite",
     "Run",
+    "Runs",
     "Scalar",
     "SoftPG",
     "SoftTD",
@@ -148,6 +150,7 @@ __all__ = [
     "ValueLoss",
     "WeightDecay",
     "Workers",
+    "actors",
     "agents",
     "analysis",
     "component_entropies",
@@ -166,5 +169,6 @@ __all__ = [
     "networks",
     "ops",
     "q_values",
+    "sweep",
     "train",
 ]

@@ -11,7 +11,7 @@ _LARGEST = 2**20
 
 
 def read_config(path: str) -> dict[str, Any]:
-    """The file's keys, with underscores for dashes. The keys inside the table `env_arg` stay as they are."""
+    """The file's keys, with underscores for dashes. The keys inside a table stay as they are."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(_LARGEST + 1)
@@ -33,9 +33,9 @@ def read_config(path: str) -> dict[str, Any]:
         name = key.replace("-", "_")
         if name in values:
             raise UsageError(f"The config {path} sets {name} twice, with dashes and with underscores. Keep one.")
-        if isinstance(value, dict) and name != "env_arg":
+        if isinstance(value, dict) and name not in ("env_arg", "grid"):
             raise UsageError(
-                f"The config {path} has a table [{key}]. Settings go at the top; only [env-arg] is a table."
+                f"The config {path} has a table [{key}]. Settings go at the top; only [env-arg] and [grid] are tables."
             )
         values[name] = value
     return values

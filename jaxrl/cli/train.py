@@ -1,20 +1,24 @@
 """`jaxrl train`."""
 
 import logging
+import os
 import re
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from jaxrl.agents import RECIPES, Recipe, preset
 from jaxrl.cli.config import read_config
+from jaxrl.cli.devices import DeviceOptions, HostOptions, join_hosts
 from jaxrl.cli.environment import EnvOptions, add_env_flags, env_arguments, make_env
 from jaxrl.cli.flags import Parser, as_text, flag, parsed, take
 from jaxrl.core.errors import UsageError, nearest, unknown
 from jaxrl.core.keywords import Keywords, setting
 from jaxrl.envs.env import Env
 from jaxrl.training import train
-from jaxrl.training.loop import TrainOptions
+from jaxrl.training.devices import HostLostError
+from jaxrl.training.options import TrainOptions
 
 logger = logging.getLogger("jaxrl")
 
@@ -22,30 +26,44 @@ logger = logging.getLogger("jaxrl")
 class CommandOptions(Keywords):
     """What only the command takes."""
 
-    out: str | None = setting(default=None, help="The run folder; by default runs/AGENT-ENV-seedSEED.")
+    out: str | None = setting(default=None, help="The folder; by default one under runs/ named for the agent and task.")
     presets: bool = setting(default=True, help="Apply the tuned settings for a known task.")
+
+
+class Options(TrainOptions, DeviceOptions, HostOptions):
+    """What the command takes beside the agent's keywords."""
 
 
 def run(arguments: Sequence[str]) -> None:
     """Trains, or resumes the run that the folder holds."""
-    values = read_arguments("train", "Train an agent. The same command resumes.", arguments, TrainOptions)
-    options, command = take(TrainOptions, values), take(CommandOptions, values)
-    options.setdefault("steps", TrainOptions().steps)
-    recipe, env, keywords = resolve(values, TrainOptions, presets=command.get("presets", True))
+    values = read_arguments(new_parser("train", "Train an agent. The same command resumes."), arguments, Options)
+    hosts, options, command = take(HostOptions, values), take(Options, values), take(CommandOptions, values)
+    options.setdefault("steps", Options().steps)
+    join_hosts(hosts, options.get("devices"))
+    recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True))
     out = command.get("out") or default_folder(recipe, env, f"seed{options.get('seed', 0)}")
-    finished = train(recipe(env, **keywords), env, out=out, **options)
+    try:
+        finished = train(recipe(env, **keywords), env, out=out, **options)
+    except HostLostError as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        os._exit(1)  # An orderly exit would wait for the lost host.
     logger.info("The run is in %s. To score it: jaxrl eval %s", out, shlex.quote(str(out)))
     if finished.evaluations:
         last = finished.evaluations[-1]
         print(f"Mean return {last['mean_return']:.2f} over {len(last['returns'])} episodes at step {last['step']:,}.")
 
 
-def read_arguments(command: str, description: str, arguments: Sequence[str], options: type[Keywords]) -> dict[str, Any]:
-    """The config's values with the flags' on top, by name and not yet checked."""
+def new_parser(command: str, description: str) -> Parser:
+    """For a command that takes an agent and an environment."""
     parser = Parser(command, f"{description} To see an agent's own flags: jaxrl {command} AGENT --help")
     parser.usage = f"jaxrl {command} AGENT ENV [flags]"
     parser.add_argument("names", nargs="*", metavar="AGENT ENV", help=f"One of {', '.join(RECIPES)}; and an id.")
     parser.add_argument("--config", metavar="FILE", help="A TOML file with any of these settings. Flags override it.")
+    return parser
+
+
+def read_arguments(parser: Parser, arguments: Sequence[str], options: type[Keywords]) -> dict[str, Any]:
+    """The config's values with the flags' on top, by name and not yet checked."""
     parser.add_keywords("folder and presets", CommandOptions)
     add_env_flags(parser)
     parser.add_keywords("run", options)
@@ -63,7 +81,9 @@ def read_arguments(command: str, description: str, arguments: Sequence[str], opt
     return values | flags | dict(zip(("agent", "env"), names, strict=False)) | {"env_arg": env_arg}
 
 
-def resolve(values: dict[str, Any], options: type[Keywords], *, presets: bool) -> tuple[Recipe, Env, dict[str, Any]]:
+def resolve(
+    values: dict[str, Any], options: type[Keywords], *, presets: bool, swept: Collection[str] = ()
+) -> tuple[Recipe, Env, dict[str, Any]]:
     """The recipe, the environment and the recipe's keywords, from the values that the command did not take."""
     own = ["agent", "env", "env_arg", "wrapper", *EnvOptions.rules(), *CommandOptions.rules(), *options.rules()]
     if "agent" not in values or "env" not in values:
@@ -77,11 +97,11 @@ def resolve(values: dict[str, Any], options: type[Keywords], *, presets: bool) -
         choices = own + [name for name, rule in recipe.settings.rules().items() if not rule.part]
         raise UsageError(f"{name} has no setting {keyword!r}. Did you mean {nearest(keyword, choices)!r}?")
     keywords = parsed(recipe.settings, values)
-    tuned = {k: v for k, v in preset(name, env.name).items() if presets and k not in keywords}
+    tuned = {k: v for k, v in preset(name, env.name).items() if presets and k not in {*keywords, *swept}}
     if tuned:
         shown = " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in tuned.items())
         logger.info("Preset for %s on %s: %s (--no-presets turns it off)", name, env.name, shown)
-    return recipe, env, tuned | keywords
+    return recipe, env, {k: v for k, v in (tuned | keywords).items() if k not in swept}
 
 
 def default_folder(recipe: Recipe, env: Env, suffix: str) -> str:

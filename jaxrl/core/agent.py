@@ -13,6 +13,7 @@ from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.limits import require_memory, size_in_bytes
+from jaxrl.core.sharding import device_count
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
@@ -68,7 +69,7 @@ class Agent:
 
     def init(self, key: Array) -> TrainState:
         """Fresh params, optimizer states and buffers. Sizes that cannot fit are refused first."""
-        self.require_room()
+        self.require_room(device_count())
         return self._init(key)
 
     def initial_carry(self, n: int) -> Tree:
@@ -106,9 +107,12 @@ class Agent:
         parts = {"params": (train_state.params, train_state.state), "a rollout": trajectory, **train_state.slots}
         return {name: size_in_bytes(part) for name, part in parts.items()}
 
-    def require_room(self) -> None:
-        """Raises unless the footprint fits in the device's memory."""
-        require_memory(self.footprint(), "Lower capacity, num_envs, horizon or hidden.")
+    def require_room(self, devices: int = 1) -> None:
+        """Raises unless the footprint fits in a device's memory, with replay split over `devices`."""
+        parts = self.footprint()
+        if "replay" in parts and jax.default_backend() != "cpu":  # CPU devices share one memory.
+            parts["replay"] //= devices
+        require_memory(parts, "Lower capacity, num_envs, horizon or hidden.")
 
     # Jitted once per agent, so that asking for shapes and compiling share one trace.
     @functools.cached_property

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.sharding import device_count, spread
 from jaxrl.core.types import Float, Tree
 
 _SUPPLIERS = {
@@ -100,7 +101,16 @@ class Transition:
         for name, x in numbers.items():
             if jnp.ndim(x) > 1:
                 raise UsageError(f"The batch's {name} needs the reward's shape {self.shape}, with no further axes.")
-        return flat
+        return spread(flat)
+
+    def spread(self) -> Self:
+        """The batch, split over the run's devices along its last batch axis. It must divide evenly."""
+        if math.prod(self.shape) % device_count():
+            raise UsageError(
+                f"A minibatch of shape {self.shape} does not split over {device_count()} devices. Make batch_size, "
+                "or num_envs * horizon / minibatches, a multiple of that."
+            )
+        return spread(self, len(self.shape) - 1) if self.shape else self
 
     def __getitem__(self, index: Any) -> Self:
         """Indexes the batch axes of every field."""

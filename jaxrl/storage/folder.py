@@ -110,7 +110,7 @@ class RunWriter(RunFolder):
         # Absolute, so that an environment that changes the working directory does not move the run.
         folder, fresh = Path(path).absolute(), manifest.new(settings)
         _matching_run(folder, fresh["settings"])  # Before the lock, whose file would be a change to the folder.
-        self._lock = _locked(folder)
+        self._lock = locked(folder)
         try:
             recorded = _matching_run(folder, fresh["settings"])  # Again: another process may have come and gone.
             if recorded is None or recorded["settings"] != fresh["settings"]:
@@ -222,7 +222,7 @@ def _matching_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | No
         return None
     if not folder.is_dir():
         raise UsageError(f"{folder} is a file. {advice}")
-    names = sorted(path.name for path in folder.iterdir() if not _is_ours_before_manifest(path))
+    names = sorted(path.name for path in folder.iterdir() if not is_ours_before(manifest.NAME, path))
     if not names:
         return None
     if manifest.NAME not in names:
@@ -232,11 +232,13 @@ def _matching_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | No
     return recorded
 
 
-def _is_ours_before_manifest(path: Path) -> bool:
-    return path.name == _LOCK or path.match(files.PARTIAL.replace("*", f"{manifest.NAME}.*"))
+def is_ours_before(name: str, path: Path) -> bool:
+    """Whether a kill could have left `path` in a new folder, before its manifest `name` was in place."""
+    return path.name == _LOCK or path.match(files.PARTIAL.replace("*", f"{name}.*"))
 
 
-def _locked(folder: Path) -> filelock.BaseFileLock:
+def locked(folder: Path) -> filelock.BaseFileLock:
+    """Creates the folder and takes its lock, or refuses if another writer has it."""
     lock = filelock.FileLock(folder / _LOCK, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,6 @@
 """Scores a policy on whole episodes."""
 
 import dataclasses
-import functools
 import logging
 from typing import Any
 
@@ -74,6 +73,8 @@ def evaluate(
         raise UsageError(f"evaluate takes a Policy, such as run.policy; got {type(policy).__name__}.")
     env, options = make(env), EvaluationOptions(episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
     evaluation = play(policy, env, options)
+    if not np.isfinite(evaluation.returns).all():
+        raise UsageError(f"An episode of {env.name} had a NaN or infinite return, so there is no score.")
     if evaluation.capped.any():
         logger.warning(
             "%d of %d episodes had not ended after %d steps and were stopped there. max_steps sets that cap.",
@@ -94,23 +95,25 @@ def play(policy: Policy, env: Env, options: EvaluationOptions) -> Evaluation:
     cap = options.max_steps or env.spaces.time_limit or DEFAULT_CAP
     rows: list[tuple[float, int, bool]] = []
     while wanted := options.episodes - len(rows):
-        seed = int(np.random.SeedSequence((options.seed, len(rows)), spawn_key=(1,)).generate_state(1)[0])
+        seed = episode_seed(options.seed, len(rows))
         if isinstance(env, CompiledEnv):
             n = min(options.episodes, _COMPILED_COPIES)
-            played = _play_compiled(policy.agent, env, n, options.sample, policy.weights, np.uint32(seed), cap)
+            played = _play_compiled(policy.agent, env, n, options.sample, policy.weights, seed, cap)
             rows += list(zip(*jax.device_get(played), strict=True))[:wanted]
         else:
             assert isinstance(env, GymEnv)
-            rows += _play_gym(policy, env, wanted, options.sample, seed, cap)
+            rows += _play_gym(policy, env, wanted, options.sample, int(seed), cap)
     returns, lengths, capped = zip(*rows, strict=True)
-    if not np.isfinite(returns).all():
-        raise UsageError(f"An episode of {env.name} had a NaN or infinite return, so there is no score.")
     return Evaluation(np.array(returns, float), np.array(lengths, int), np.array(capped, bool))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights: Tree, seed: Array, cap: int) -> Tree:
-    """One episode in each of `n` copies."""
+def episode_seed(seed: int, played: int = 0) -> np.uint32:
+    """The seed of the episodes after the first `played`, unrelated to a training run's `seed`."""
+    return np.random.SeedSequence((seed, played), spawn_key=(1,)).generate_state(1)[0]
+
+
+def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights: Tree, seed: Array, cap: int) -> Tree:
+    """The return, length and cap flag of one episode in each of `n` copies."""
     start_key, key = jax.random.split(jax.random.key(seed))
     first = batched.start(env, jax.random.split(start_key, n))
 
@@ -123,6 +126,9 @@ def _play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights
 
     start = 0, first, agent.initial_carry(n), jnp.zeros(n), jnp.zeros(n, jnp.int32), jnp.ones(n, bool)
     return jax.lax.while_loop(lambda current: (current[0] < cap) & jnp.any(current[-1]), advance, start)[3:]
+
+
+_play_compiled = jax.jit(play_compiled, static_argnums=(0, 1, 2, 3))
 
 
 def _play_gym(policy: Policy, env: GymEnv, episodes: int, sample: bool, seed: int, cap: int) -> list:

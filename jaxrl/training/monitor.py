@@ -64,17 +64,18 @@ class Monitor:
         fault = jax.tree.map(lambda new, old: jnp.where(is_first, new, old).astype(old.dtype), found, self.fault)
         return Monitor(episodes, tally, fault), running
 
-    def check(self, start: int, rollout_steps: int) -> None:
-        """Raises for a fault in the chunk that began after `start` steps."""
+    def error(self, start: int, rollout_steps: int) -> Exception | None:
+        """On the host: the error for a fault in the chunk that began after `start` steps."""
         check, rollout, steps = map(int, self.fault)
         if check >= 0:
             quantity = (*_STEP_CHECKS, *(self.metrics.names[index] for index in self._metric_order))[check]
             step = start + rollout * rollout_steps + steps
             if quantity == _EMPTY_MASK:
-                raise UsageError(
+                return UsageError(
                     f"The action mask allows no action at step {step}. Leave one legal, or end the episode."
                 )
-            raise NonFiniteError(quantity, step)
+            return NonFiniteError(quantity, step)
+        return None
 
     def report(self) -> dict[str, float | np.ndarray]:
         """On the host: the means since the last report. What was not measured is left out."""

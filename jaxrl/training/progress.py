@@ -16,8 +16,8 @@ def in_notebook() -> bool:
 class Progress:
     """Reports the return, the steps per second and the time left, on stderr."""
 
-    def __init__(self, start: int, total: int, *, enabled: bool) -> None:
-        self._total, self._enabled, self._return = total, enabled, "-"
+    def __init__(self, start: int, total: int, *, runs: int, enabled: bool) -> None:
+        self._total, self._runs, self._enabled, self._return = total, runs, enabled, "-"
         self._origin: tuple[float, int] | None = None
         self._printed = -float("inf")
         self._bar = None
@@ -31,9 +31,10 @@ class Progress:
         self._origin = self._origin or (now, steps)
         self._return = self._return if mean_return is None else f"{mean_return:.4g}"
         text = f"step {steps:,}/{self._total:,}  return {self._return}"
+        text += f" (mean of {self._runs} runs)" if self._runs > 1 else ""
         if steps > self._origin[1] and now > self._origin[0]:
             rate = (steps - self._origin[1]) / (now - self._origin[0])
-            text += f"  {rate:,.0f} steps/s  {tqdm.format_interval((self._total - steps) / rate)} left"
+            text += f"  {rate * self._runs:,.0f} steps/s  {tqdm.format_interval((self._total - steps) / rate)} left"
         if self._bar is not None:
             self._bar.set_description_str(text, refresh=False)
             self._bar.update(steps - self._bar.n)

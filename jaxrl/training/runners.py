@@ -1,9 +1,10 @@
-"""Drives rollouts from the host: in one compiled chunk, or step by step around a Gymnasium environment."""
+"""A run's live state, and how the host advances it: by compiled chunks, or by steps of a Gymnasium environment."""
 
 import contextlib
 import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +12,17 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import NonFiniteError
+from jaxrl.core.errors import NonFiniteError, UsageError
+from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv, Stepper
 from jaxrl.storage import Checkpoint
 from jaxrl.training import rollouts
+from jaxrl.training.devices import Devices
+from jaxrl.training.evaluation import Evaluation, EvaluationOptions, play
 from jaxrl.training.monitor import Monitor
+from jaxrl.training.policy import Policy
 from jaxrl.training.rollouts import Loop
 
 logger = logging.getLogger("jaxrl")
@@ -28,125 +33,155 @@ _empty_monitor = jax.jit(rollouts.empty_monitor, static_argnums=0)
 _chunk = jax.jit(rollouts.chunk, static_argnums=(0, 1), donate_argnums=2)
 
 
-class Runner:
-    """A run's live state, for a compiled environment.
+class Runner(Protocol):
+    """One or more runs that advance in step. Lists have an entry for each.
 
     Attributes:
-        loop: The state on the device. Each `advance` donates it, so keep no reference to an earlier one.
-        monitor: What has happened since the last `report`.
-        steps: Environment steps so far.
+        steps: Each run's environment steps so far.
+        rollout_steps: How many a rollout adds.
     """
 
-    def __init__(self, agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None) -> None:
-        self.agent, self.env = agent, env
-        key = jax.random.key(np.uint32(seed))
-        if checkpoint is None:
-            self.loop, self.steps = _start(agent, env, key), 0
-        else:
-            self.loop, self.steps = (
-                checkpoint.restore(_start.eval_shape(agent, env, key), "loop"),
-                checkpoint.info["step"],
-            )
-        self.monitor = self._empty = jax.device_get(_empty_monitor(agent))
+    steps: int
+    rollout_steps: int
 
-    def advance(self, count: int) -> None:
-        """Runs `count` rollouts and their updates, and raises if any met a NaN."""
-        self._advance(count)
-        self.monitor = jax.device_get(self.monitor)
-        self.monitor.check(self.steps, self.agent.rollout_steps)
-        self.steps += count * self.agent.rollout_steps
+    def advance(self, count: int) -> Sequence[Exception | None]:
+        """Runs `count` rollouts and their updates, and returns what went wrong."""
 
-    def report(self) -> dict[str, float | np.ndarray]:
+    def report(self) -> Sequence[dict]:
         """The metrics since the last report."""
-        report, self.monitor = self.monitor.report(), self._empty
-        return report
 
-    def snapshot(self) -> Tree:
+    def evaluate(self, env: Env, episodes: int, cap: int) -> Sequence[Evaluation]:
+        """Greedy episodes that are the same at each evaluation."""
+
+    def weights(self, run: int) -> Tree:
+        """The params, state and step that acting needs."""
+
+    def snapshot(self, run: int) -> Tree:
         """What a checkpoint holds."""
-        return {"loop": self.loop}
 
-    def check_params(self) -> None:
-        """Raises if the latest update, which no loss has read yet, broke the params."""
-        for name, params in self.loop.train_state.params.items():
-            if not all(np.isfinite(np.array(x, np.float32)).all() for x in jax.tree.leaves(params)):
-                raise NonFiniteError(f"the params of {name!r}", self.steps)
 
-    def _advance(self, count: int) -> None:
+class CompiledRunner:
+    """One run in a compiled environment. Each `advance` donates `loop`, so keep no reference to an earlier one."""
+
+    def __init__(self, agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None, devices: Devices) -> None:
+        self.agent, self.env, self.seed, self.devices = agent, env, seed, devices
+        self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
+        self.monitor = self._empty = jax.device_get(_empty_monitor(agent))
+        restored = checkpoint and checkpoint.restore(_start.eval_shape(agent, env, np.uint32(seed)), "loop")
+        with devices.active():
+            if restored:
+                self.loop = jax.jit(Loop.spread)(restored) if devices.mesh else restored
+            else:
+                self.loop = _start(agent, env, np.uint32(seed))
+
+    def advance(self, count: int) -> list[Exception | None]:
+        with self.devices.active():
+            error = self._advance(count)
+        self.monitor = jax.device_get(self.monitor)
+        error = self.monitor.error(self.steps, self.rollout_steps) or error
+        self.steps += count * self.rollout_steps
+        return [error]
+
+    def report(self) -> list[dict]:
+        report, self.monitor = self.monitor.report(), self._empty
+        return [report]
+
+    def evaluate(self, env: Env, episodes: int, cap: int) -> list[Evaluation]:
+        options = EvaluationOptions(episodes=episodes, seed=evaluation_seed(self.seed), max_steps=cap)
+        return [play(Policy(self.agent, *self.weights(0)), env, options)]
+
+    def weights(self, run: int) -> Tree:
+        return self.devices.local(self.loop.weights)
+
+    def snapshot(self, run: int) -> Tree:
+        return {"loop": self.devices.local(self.loop)}
+
+    def _advance(self, count: int) -> Exception | None:
         self.loop, self.monitor = _chunk(self.agent, self.env, self.loop, self.monitor, np.int32(count))
+        return None
 
 
-class GymRunner(Runner):
-    """Steps a Gymnasium environment from Python, around the same compiled `act` and `update`."""
+class GymRunner(CompiledRunner):
+    """One run in a Gymnasium environment, stepped from Python around the same compiled `act` and `update`."""
 
-    def __init__(self, agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None, stepper: Stepper) -> None:
-        super().__init__(agent, env, seed, checkpoint)
+    def attach(self, stepper: Stepper, checkpoint: Checkpoint | None) -> None:
+        """Takes this host's environments, and brings them to where the checkpoint left them if that can be done."""
         self._stepper = stepper
-        if checkpoint is not None and not stepper.restore(checkpoint.arrays("environment")):
-            logger.warning("%s cannot be restored exactly, so the run continues with new episodes.", env.name)
-            carry, running = agent.initial_carry(agent.num_envs), jnp.zeros_like(self.loop.running)
-            self.loop = self.loop.replace(carry=jax.tree.map(jnp.copy, carry), running=running)
+        if checkpoint and not stepper.restore(checkpoint.arrays("environment")):
+            logger.warning("%s cannot be restored exactly, so the run continues with new episodes.", self.env.name)
+            with self.devices.active():
+                self.loop = _between_episodes(self.agent, self.loop)
 
-    def snapshot(self) -> Tree:
-        return super().snapshot() | {"environment": self._stepper.snapshot()}
+    def snapshot(self, run: int) -> Tree:
+        episodes = self._stepper.snapshot()
+        # Only process 0 writes, and it has no other host's episodes. The count gives a restart fresh randomness.
+        return super().snapshot(run) | {
+            "environment": episodes if self.devices.hosts == 1 else {"steps": episodes["steps"]}
+        }
 
-    def _advance(self, count: int) -> None:
+    def _advance(self, count: int) -> Exception | None:
         for index in range(count):
-            carry, trajectory = self._collect(self.steps + index * self.agent.rollout_steps)
-            loop = self.loop.replace(carry=())
+            carry, trajectory = self._collect()
+            if carry is None:
+                return self._blame(trajectory, self.steps + index * self.rollout_steps)
+            loop, trajectory = self.loop.replace(carry=()), self.devices.join(trajectory, 1)
             self.loop, self.monitor = _learn(self.agent, loop, carry, self.monitor, trajectory, np.int32(index))
+        return None
 
-    def _collect(self, start: int) -> tuple[Tree, Transition]:
-        agent, stepper, train_state = self.agent, self._stepper, self.loop.train_state
-        weights = train_state.params, train_state.state, train_state.step
-        carry, ended = self.loop.carry, np.zeros(agent.num_envs, bool)
+    def _collect(self) -> tuple[Tree, Transition]:
+        """The last carry and the trajectory. At a NaN action, which no environment is given, the carry is None."""
+        agent, stepper, devices, weights = self.agent, self._stepper, self.devices, self.loop.weights
+        carry, ended = self.loop.carry, np.zeros(agent.num_envs // devices.hosts, bool)
+        key = jax.random.key_data(self.loop.key)  # Raw keys cross into a compiled call faster.
         steps: list[tuple] = []
-        key = jax.random.key_data(self.loop.key)
         for t in range(agent.horizon):
             obs = stepper.obs
-            action, carry, extras = _act(agent, weights, obs, carry, ended, key, np.int32(t))
-            action = jax.tree.map(np.asarray, action)
-            if agent.spaces.action_size and not _finite(action):  # An environment is never handed a NaN.
-                self._blame(start, [*steps, (obs, action, np.zeros(len(ended)), obs, ended, ended, extras, None)])
-            outcome = stepper.step(action)
-            ended = outcome.terminated | outcome.truncated
-            steps.append(
-                (
-                    obs,
-                    action,
-                    outcome.reward,
-                    outcome.next_obs,
-                    outcome.terminated,
-                    outcome.truncated,
-                    extras,
-                    outcome.mask,
-                )
-            )
+            carry, chosen = _act(agent, weights, devices.join((obs, ended), 0), carry, key, np.int32(t))
+            action, extras = jax.tree.map(devices.own_rows, chosen)
+            if not np.isfinite(action["continuous"] if isinstance(action, dict) else action).all():
+                mask = ~np.zeros_like(ended) if self.env.masks_steps else None  # type: ignore[attr-defined]
+                return None, _stacked([*steps, (obs, action, 0.0 * ended, obs, ended, ended, extras, mask)])
+            next_obs, reward, terminated, truncated, mask = stepper.step(action)
+            steps.append((obs, action, reward, next_obs, terminated, truncated, extras, mask))
+            ended = terminated | truncated
         return carry, _stacked(steps)
 
-    def _blame(self, start: int, steps: list[tuple]) -> None:
-        """Raises for the earliest bad number, which may have led to this bad action from an earlier rollout."""
-        jax.device_get(self.monitor).check(self.steps, self.agent.rollout_steps)
+    def _blame(self, trajectory: Transition, start: int) -> Exception:
+        """The earliest bad number of a rollout that ended at a bad action."""
         metrics = dict.fromkeys(self._empty.metrics.names, jnp.nan) | self._empty.metrics.histograms
-        monitor, _ = self._empty.record(self.agent.spaces, self.loop.running, _stacked(steps), metrics, jnp.int32(0))
-        monitor.check(start, self.agent.rollout_steps)
+        running = jnp.zeros((trajectory.shape[1], 2))
+        monitor, _ = self._empty.record(self.agent.spaces, running, trajectory, metrics, jnp.int32(0))
+        return monitor.error(start, self.rollout_steps) or NonFiniteError("the action", start + trajectory.reward.size)
 
 
 @contextlib.contextmanager
-def open_runner(agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None) -> Iterator[Runner]:
+def open_runner(
+    agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None, devices: Devices
+) -> Iterator[CompiledRunner]:
     """The runner for this kind of environment, at the start or at a checkpoint."""
     if isinstance(env, CompiledEnv):
-        yield Runner(agent, env, seed, checkpoint)
-    else:
-        assert isinstance(env, GymEnv)
-        with env.open(agent.num_envs, seed) as stepper:
-            yield GymRunner(agent, env, seed, checkpoint, stepper)
+        yield CompiledRunner(agent, env, seed, checkpoint, devices)
+        return
+    assert isinstance(env, GymEnv)
+    if devices.hosts > 1 and agent.num_envs % jax.device_count():
+        raise UsageError(f"Each host steps its share, so num_envs must be a multiple of {jax.device_count()} devices.")
+    with env.open(agent.num_envs // devices.hosts, seed + (devices.host << 32)) as stepper:
+        runner = GymRunner(agent, env, seed, checkpoint, devices)
+        runner.attach(stepper, checkpoint)
+        yield runner
+
+
+def evaluation_seed(seed: int) -> int:
+    """Not the run's own seed, so that the best policy is not picked on the episodes that `jaxrl eval` plays."""
+    return seed ^ 2**31
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _act(agent: Agent, weights: Tree, obs: Tree, carry: Tree, ended: Array, key: Array, t: Array) -> Tree:
+def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key: Array, t: Array) -> Tree:
+    (params, state, step), (obs, ended) = weights, seen
     key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key)), t)
-    params, state, step = weights
-    return agent.act(params, state, step, obs, agent.reset_carry(carry, ended), key)
+    action, carry, extras = agent.act(params, state, step, obs, agent.reset_carry(carry, ended), key)
+    return spread((carry, (action, extras)))
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
@@ -154,11 +189,12 @@ def _learn(
     agent: Agent, loop: Loop, carry: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[Loop, Monitor]:
     loop = loop.replace(carry=agent.reset_carry(carry, trajectory.ended[-1]))
-    return rollouts.learn(agent, loop, monitor, trajectory, index)
+    return rollouts.learn(agent, loop, monitor, spread(trajectory, 1), index)
 
 
-def _finite(action: Tree) -> bool:
-    return bool(np.isfinite(action["continuous"] if isinstance(action, dict) else action).all())
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _between_episodes(agent: Agent, loop: Loop) -> Loop:
+    return loop.replace(carry=agent.initial_carry(agent.num_envs), running=jnp.zeros_like(loop.running)).spread()
 
 
 def _stacked(steps: list[tuple]) -> Transition:

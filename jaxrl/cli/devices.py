@@ -1,0 +1,57 @@
+"""The flags that set up devices and hosts. These settings hold for the whole process, so only a command makes them."""
+
+import contextlib
+from typing import Any
+
+import jax
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.keywords import Keywords, count, setting
+
+HEARTBEAT_SECONDS = 20
+
+
+class DeviceOptions(Keywords):
+    """For one host."""
+
+    devices: int | None = count(default=None, help="Devices to use. A CPU is split into this many.", high=4096)
+
+
+class HostOptions(Keywords):
+    """The arguments of `jax.distributed.initialize`."""
+
+    distributed: bool = setting(default=False, help="Join the hosts that Slurm or a TPU pod has started.")
+    coordinator: str | None = setting(default=None, help="To join hosts by hand: process 0's ADDRESS:PORT.")
+    processes: int | None = count(default=None, help="With --coordinator: how many processes there are.")
+    process_id: int | None = count(default=None, help="With --coordinator: which this is, from 0.", low=0)
+
+
+def provide_cpu_devices(number: int) -> None:
+    """Splits the CPU into devices, unless that is already decided. It has no effect on accelerators."""
+    if jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
+        with contextlib.suppress(RuntimeError):  # JAX has started: the command was called from Python.
+            jax.config.update("jax_num_cpu_devices", number)
+
+
+def join_hosts(given: dict[str, Any], devices: int | None) -> None:
+    """Starts JAX with `devices` devices over all the hosts that the flags describe."""
+    o = HostOptions(**given)
+    by_hand = (o.coordinator, o.processes, o.process_id)
+    if any(x is not None for x in by_hand) and (None in by_hand or o.process_id >= o.processes):  # type: ignore[operator]
+        raise UsageError("--coordinator, --processes and --process-id go together, with an id below the count.")
+    if devices:
+        provide_cpu_devices(max(devices // (o.processes or 1), 1))
+    if o.coordinator:
+        jax.distributed.initialize(
+            *by_hand,
+            coordinator_bind_address=o.coordinator,
+            cluster_detection_method="deactivate",
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        )
+    elif o.distributed:
+        try:
+            jax.distributed.initialize(heartbeat_timeout_seconds=HEARTBEAT_SECONDS)
+        except ValueError as error:
+            raise UsageError(
+                "--distributed found no cluster. Give --coordinator, --processes and --process-id."
+            ) from error

@@ -1,0 +1,65 @@
+"""`jaxrl sweep`."""
+
+import logging
+import os
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxrl.agents import Recipe
+from jaxrl.cli.devices import DeviceOptions, provide_cpu_devices
+from jaxrl.cli.flags import parsed, take
+from jaxrl.cli.train import CommandOptions, default_folder, new_parser, read_arguments, resolve
+from jaxrl.core.errors import UsageError
+from jaxrl.core.keywords import count
+from jaxrl.training import sweep
+from jaxrl.training.sweep import SweepOptions
+
+logger = logging.getLogger("jaxrl")
+
+
+class Options(SweepOptions, DeviceOptions):
+    """What the command takes beside the agent's keywords and the grid."""
+
+    seeds: int = count(default=5, help="How many seeds, from 0 up.")
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Trains every seed at every point of a grid, and prints each point's scores."""
+    parser = new_parser("sweep", "Train seeds times a grid of settings. The same command resumes.")
+    parser.add_argument(
+        "--grid", action="append", metavar="KEY=A,B", help="Values to try. Repeatable. Separate tuples by ';'."
+    )
+    values = read_arguments(parser, arguments, Options)
+    options, command, axes = take(Options, values), take(CommandOptions, values), values.pop("grid", [])
+    options.setdefault("steps", Options().steps)
+    provide_cpu_devices(options.get("devices") or os.cpu_count() or 1)
+    options["devices"] = options.get("devices") or "all"
+    texts = _axes(axes)
+    recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True), swept=texts)
+    grid = {name: _values(recipe, name, given) for name, given in texts.items()}
+    out = command.get("out") or default_folder(recipe, env, "sweep")
+
+    runs = sweep(lambda **point: recipe(env, **keywords, **point), env, grid=grid, out=out, **options)
+    for index in np.ndindex(runs.scores.shape[:-1]):
+        scores = " ".join("diverged" if np.isnan(score) else f"{score:.4g}" for score in runs.scores[index])
+        print(f"{runs.label(index)}: {scores}")
+    logger.info("The runs are in %s. For intervals: jaxrl compare %s", out, shlex.quote(str(out)))
+
+
+def _axes(given: Any) -> dict[str, Any]:
+    """From `KEY=A,B` flags or a config's table."""
+    if isinstance(given, dict):
+        return {name.replace("-", "_"): values for name, values in given.items()}
+    pairs = [str(axis).partition("=") for axis in (given if isinstance(given, list) else [given])]
+    if not all(equals and values for _, equals, values in pairs):
+        raise UsageError(f"--grid takes KEY=A,B, such as learning-rate=1e-4,1e-3; got {given}.")
+    return {name.replace("-", "_"): values for name, _, values in pairs}
+
+
+def _values(recipe: Recipe, name: str, given: Any) -> list[Any]:
+    if isinstance(given, str):
+        given = given.split(";" if ";" in given else ",")
+    return [parsed(recipe.settings, {name: x})[name] for x in (given if isinstance(given, list) else [given])]

@@ -1,0 +1,66 @@
+"""The folder of a sweep: `sweep.json`, and an ordinary run folder for each member."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from jaxrl.core.errors import UsageError
+from jaxrl.storage import files
+from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
+from jaxrl.storage.folder import is_ours_before, locked
+
+_NAME, _FORMAT, _DIVERGED = "sweep.json", "jaxrl sweep", "diverged.txt"
+
+
+class SweepFolder:
+    """Starts a sweep in a new or empty folder, or reopens one over the same keys. Use it in a `with` block."""
+
+    def __init__(self, path: str | os.PathLike[str], keys: list[str]) -> None:
+        self.path, self._keys = Path(path).absolute(), sorted(keys)
+        self._is_started()
+        self._lock = locked(self.path)
+        if not self._is_started():
+            with files.replacing(self.path / _NAME) as file:
+                file.write(
+                    json.dumps({"format": _FORMAT, "format_version": FORMAT_VERSION, "keys": self._keys}).encode()
+                )
+
+    def member(self, point: Mapping[str, str], seed: int) -> Path:
+        """Such as `learning_rate=0.001/seed=3`. Characters that mean something in a path are escaped."""
+        levels = (f"{quote(key, safe='')}={quote(point[key].replace(', ', ','), safe=',()+')}" for key in self._keys)
+        return self.path.joinpath(*levels, f"seed={seed}")
+
+    @staticmethod
+    def mark_diverged(member: Path, reason: str) -> None:
+        """Notes that a member is not to be resumed: it would meet the same NaN."""
+        with files.replacing(member / _DIVERGED) as file:
+            file.write(f"{reason}\n".encode())
+
+    @staticmethod
+    def divergence(member: Path) -> str | None:
+        """The reason that `mark_diverged` was given, if it was called."""
+        return (member / _DIVERGED).read_text("utf-8").strip() if (member / _DIVERGED).exists() else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
+
+    def _is_started(self) -> bool:
+        if not self.path.exists() or (
+            self.path.is_dir() and all(is_ours_before(_NAME, p) for p in self.path.iterdir())
+        ):
+            return False
+        try:
+            manifest = json.loads((self.path / _NAME).read_bytes())
+            version, keys = int(manifest["format_version"]), manifest["keys"]
+        except (OSError, ValueError, LookupError, TypeError):
+            raise UsageError(f"{self.path} holds something other than a sweep. Give a new or empty folder.") from None
+        check_version(self.path / _NAME, version)
+        if keys != self._keys:
+            raise UsageError(f"The sweep in {self.path} is over {keys}, not {self._keys}. Give a new folder.")
+        return True

@@ -1,0 +1,66 @@
+"""One run's history, in memory and in its folder."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl.core.errors import NonFiniteError, UsageError
+from jaxrl.core.types import Tree
+from jaxrl.storage import RunFolder, RunWriter
+from jaxrl.training.evaluation import Evaluation
+
+
+class Record:
+    """Takes a run's reports, evaluations and checkpoints from `steps` on. It writes them if `folder` is a writer.
+
+    Attributes:
+        error: Why the run stopped early, if it did. Nothing is recorded after that.
+    """
+
+    def __init__(self, folder: RunFolder | None, steps: int) -> None:
+        self.writer = folder if isinstance(folder, RunWriter) else None
+        self.error: Exception | None = None
+        self.metrics: list[dict[str, Any]] = []
+        self.evaluations: list[dict[str, Any]] = []
+        if self.writer:
+            self.writer.rewind(steps)
+        if folder:
+            self.metrics, self.evaluations = (
+                [row for row in rows if row["step"] <= steps] for rows in (folder.metrics(), folder.evaluations())
+            )
+        self._best = self._best_on_disk()
+
+    def report(self, steps: int, metrics: dict[str, Any]) -> None:
+        """Adds a row of metrics."""
+        self.metrics.append({"step": steps} | metrics)
+        if self.writer:
+            self.writer.log(steps, metrics)
+
+    def evaluated(self, steps: int, evaluation: Evaluation, weights: Tree) -> None:
+        """Adds an evaluation, and keeps the policy if it is the best so far."""
+        if not self.is_clean(steps, weights[0]):
+            return
+        if not np.isfinite(evaluation.returns).all():
+            self.error = NonFiniteError("the return of an evaluation", steps)
+            return
+        self.evaluations.append({"step": steps} | evaluation.as_json())
+        if self.writer:
+            self.writer.log_evaluation(steps, evaluation.as_json())
+            if evaluation.mean_return >= self._best:
+                self._best = evaluation.mean_return
+                train_state = dict(zip(("params", "state", "step"), weights, strict=True))
+                self.writer.save_best(steps, {"loop": {"train_state": train_state}}, {"mean_return": self._best})
+
+    def is_clean(self, steps: int, params: Tree) -> bool:
+        """Whether the params are finite. No loss has read the latest update's yet, so nothing else would notice."""
+        for name, own in params.items():
+            if not all(np.isfinite(np.array(x, np.float32)).all() for x in jax.tree.leaves(own)):
+                self.error = self.error or NonFiniteError(f"the params of {name!r}", steps)
+        return self.error is None
+
+    def _best_on_disk(self) -> float:
+        try:
+            return self.writer.best().info["mean_return"] if self.writer else -np.inf
+        except UsageError:  # None yet, or damaged: the next evaluation replaces it.
+            return -np.inf

@@ -1,0 +1,131 @@
+"""Trains one run, or resumes it."""
+
+import contextlib
+import logging
+import os
+from typing import Any
+
+import jax
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.core.limits import readable_bytes
+from jaxrl.envs.env import Env
+from jaxrl.envs.make import make
+from jaxrl.storage import Checkpoint, RunFolder, RunWriter
+from jaxrl.training.devices import DeviceChoice, Devices
+from jaxrl.training.evaluation import require_same_spaces
+from jaxrl.training.loop import Callback, drive
+from jaxrl.training.options import RunOptions, TrainOptions
+from jaxrl.training.policy import Policy
+from jaxrl.training.record import Record
+from jaxrl.training.run import Run, describe, from_checkpoint
+from jaxrl.training.runners import open_runner
+from jaxrl.training.signals import HeldSignals
+
+logger = logging.getLogger("jaxrl")
+
+
+def train(
+    agent: Agent,
+    env: Any,
+    *,
+    steps: int,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    callback: Callback | None = None,
+    eval_env: Any = None,
+    devices: DeviceChoice = None,
+    **options: Any,
+) -> Run:
+    """Trains an agent until it has taken `steps` environment steps, rounded up to whole rollouts.
+
+    On Ctrl-C or SIGTERM it saves a checkpoint and then lets the signal act. In a notebook, Ctrl-C returns the run.
+
+    Args:
+        agent: From a recipe in `jaxrl.agents`, or built by hand.
+        env: Anything that `make` takes.
+        steps: Counted over all of the agent's environments.
+        seed: The source of all the run's randomness.
+        out: A folder for settings, metrics and checkpoints. The same call resumes from it, and a larger `steps`
+            extends the run. Without one, nothing is written and nothing is evaluated unless `eval_every` is given.
+        callback: Is given each report as a dict. The run stops if it returns True.
+        eval_env: Where to evaluate during training, if not in `env`. A user's vector environment needs one.
+        devices: A count, "all" or a list of devices to split environments, replay and minibatches over. The default
+            is one, or after `jax.distributed.initialize`, all those of every host.
+        **options: `log_every`, `eval_every`, `eval_episodes`, `checkpoint_every`, `checkpoint_seconds`, `keep`,
+            `tensorboard` and `progress`, as described by `jaxrl train --help`.
+
+    Raises:
+        NonFiniteError: If an observation, reward, action, loss or gradient is NaN or infinite.
+    """
+    env, o, placed = make(env), TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed), Devices(devices)
+    require_fit(agent, env, o, placed, saved=out is not None)
+    eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
+    if size := agent.footprint().get("replay"):
+        logger.info("Replay takes %s.", readable_bytes(size))
+
+    with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
+        folder, checkpoint = (None, None) if out is None else _open(out, describe(agent, env, o.seed), o, placed, stack)
+        if folder and checkpoint:
+            if checkpoint.info["step"] >= o.steps:
+                logger.info("The run in %s already has %s steps.", out, f"{checkpoint.info['step']:,}")
+                return from_checkpoint(folder, checkpoint, agent)
+            logger.info("Resuming %s from step %s.", out, f"{checkpoint.info['step']:,}")
+        runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed))
+        del checkpoint  # Its open file would keep its disk space after it is pruned.
+        record = Record(folder, runner.steps)
+        saves = folder is not None
+        drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, saves=saves, callback=callback)
+        if record.error:
+            raise record.error
+        if signals.received and folder:
+            logger.warning("Stopped at step %s and saved to %s. The same call resumes.", f"{runner.steps:,}", out)
+        policy, train_state = Policy(agent, *runner.weights(0)), runner.loop.train_state
+        path = folder.path if folder else None
+        return Run(policy, runner.steps, record.metrics, record.evaluations, path, lambda: train_state)
+
+
+def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, saved: bool) -> None:
+    """Refuses what cannot work, before anything is written or allocated."""
+    if not isinstance(agent, Agent):
+        raise UsageError(f"Expected an Agent, such as rl.agents.ppo(env); got {agent!r}.")
+    require_same_spaces(agent, env)
+    if env.num_envs not in (None, agent.num_envs // devices.hosts):
+        raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
+    if o.checkpoint_every and not saved:
+        raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
+    agent.require_room(devices.mesh.size if devices.mesh else 1)
+    if devices.mesh:
+        with devices.active():
+            jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))  # Refuses minibatches that do not divide.
+
+
+def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, saved: bool) -> Env | None:
+    if o.eval_every == 0 or not (saved or o.eval_every or eval_env is not None):
+        return None
+    if eval_env is None and env.num_envs is not None:
+        if o.eval_every:
+            raise UsageError(f"Evaluating in {env.name} would reset the episodes being trained on. Give eval_env=.")
+        return None
+    eval_env = env if eval_env is None else make(eval_env)
+    require_same_spaces(agent, eval_env)
+    return eval_env
+
+
+def _open(
+    out: str | os.PathLike[str], settings: dict[str, Any], o: RunOptions, devices: Devices, stack: contextlib.ExitStack
+) -> tuple[RunFolder, Checkpoint | None]:
+    """The folder and its last checkpoint. Process 0 writes it, and any others read it."""
+    if devices.host == 0:
+        folder: RunFolder = stack.enter_context(RunWriter(out, settings, keep=o.keep, tensorboard=o.tensorboard))
+    devices.agree(0)
+    if devices.host:
+        if not os.path.exists(out):
+            raise UsageError(f"Host {devices.host} cannot see {out}. Every host needs the folder, on a shared disk.")
+        folder = RunFolder(out)
+    checkpoint = folder.latest()
+    mark = checkpoint.info["step"] % 2**31 if checkpoint else 0
+    if devices.agree(mark, -mark) != [mark, -mark]:
+        raise UsageError(f"The hosts see different checkpoints in {out}. It must be one folder on a shared disk.")
+    return folder, checkpoint

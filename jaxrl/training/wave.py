@@ -1,0 +1,151 @@
+"""Many runs of a compiled environment in one program."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.types import Tree
+from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.storage import Checkpoint
+from jaxrl.training import rollouts
+from jaxrl.training.evaluation import Evaluation, episode_seed, play_compiled
+from jaxrl.training.runners import evaluation_seed
+
+_AXIS = "runs"
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """Agents that differ only in floats, and so share one compilation.
+
+    Attributes:
+        factory: Builds an agent from keywords.
+        fixed: The keywords that all share, as pairs.
+        env: Where they train.
+        mesh: The devices that the runs are dealt to.
+        vectorized: Whether a device runs its share under `vmap`, or one after another. On a CPU the second is the
+            faster, since each run's matrices then stay in the cache.
+    """
+
+    factory: Callable[..., Agent]
+    fixed: tuple[tuple[str, Any], ...]
+    env: CompiledEnv
+    mesh: Mesh
+    vectorized: bool
+
+    @classmethod
+    def on(
+        cls, devices: Sequence[Any], factory: Callable[..., Agent], fixed: dict[str, Any], env: CompiledEnv
+    ) -> "Family":
+        """With the strategy that suits the devices."""
+        return cls(factory, tuple(fixed.items()), env, Mesh(np.array(devices), (_AXIS,)), devices[0].platform != "cpu")
+
+    def agent(self, floats: dict[str, Any]) -> Agent:
+        """One of them. The floats may be traced."""
+        return self.factory(**dict(self.fixed), **floats)
+
+    def each(self, function: Callable[..., Tree], floats: dict[str, Array], own: Tree, shared: Tree = ()) -> Tree:
+        """`function(agent, own, shared)` for every run. `floats`, `own` and the result have an axis of runs."""
+
+        def on_device(runs: Tree, shared: Tree) -> Tree:
+            def one(run: Tree) -> Tree:
+                return function(self.agent(run[0]), run[1], shared)
+
+            return jax.vmap(one)(runs) if self.vectorized else jax.lax.map(one, runs)
+
+        split, whole = PartitionSpec(_AXIS), PartitionSpec()
+        spread = jax.shard_map(on_device, mesh=self.mesh, in_specs=(split, whole), out_specs=split, check_vma=False)
+        return spread((floats, own), shared)
+
+
+class WaveRunner:
+    """`size` runs of a family, all at the same step. Fewer are padded with repeats, so as not to compile again."""
+
+    def __init__(
+        self,
+        family: Family,
+        floats: Sequence[dict[str, float]],
+        seeds: Sequence[int],
+        checkpoints: Sequence[Checkpoint | None],
+        size: int,
+        rollout_steps: int,
+    ) -> None:
+        self.family, self.rollout_steps, self._count = family, rollout_steps, len(seeds)
+        order = np.minimum(np.arange(size), self._count - 1)
+        self._floats = {name: np.array([floats[run][name] for run in order], np.float32) for name in floats[0]}
+        self._seeds = np.array(seeds, np.uint32)[order]
+        self.loops, monitors = _start(family, self._floats, self._seeds)
+        self.monitors = self._empty = jax.device_get(monitors)
+        self.steps = checkpoints[0].info["step"] if checkpoints[0] else 0
+        template = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), self.loops)
+        for run, checkpoint in enumerate(checkpoints):
+            if checkpoint:
+                self.loops = _insert(family, self.loops, checkpoint.restore(template, "loop"), run)
+
+    def advance(self, count: int) -> list[Exception | None]:
+        self.loops, monitors = _chunk(self.family, self._floats, self.loops, self.monitors, np.int32(count))
+        self.monitors = jax.device_get(monitors)
+        start, self.steps = self.steps, self.steps + count * self.rollout_steps
+        return [monitor.error(start, self.rollout_steps) for monitor in self._unstacked(self.monitors)]
+
+    def report(self) -> list[dict]:
+        monitors, self.monitors = self.monitors, self._empty
+        return [monitor.report() for monitor in self._unstacked(monitors)]
+
+    def evaluate(self, env: Env, episodes: int, cap: int) -> list[Evaluation]:
+        seeds = np.array([episode_seed(evaluation_seed(int(seed))) for seed in self._seeds])
+        played = jax.device_get(_evaluate(self.family, episodes, self._floats, (self.loops.weights, seeds), cap))
+        return [Evaluation(x.astype(float), lengths, capped) for x, lengths, capped in self._unstacked(played)]
+
+    def weights(self, run: int) -> Tree:
+        return jax.tree.map(lambda x: jnp.asarray(np.array(x)[run].copy()), self.loops.weights)
+
+    def snapshot(self, run: int) -> Tree:
+        return {"loop": _extract(self.loops, run)}
+
+    def _unstacked(self, tree: Tree) -> list[Tree]:
+        leaves, structure = jax.tree.flatten(tree)
+        return [jax.tree.unflatten(structure, [x[run] for x in leaves]) for run in range(self._count)]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _start(family: Family, floats: Tree, seeds: Array) -> Tree:
+    def start(agent: Agent, seed: Array, _: Tree) -> Tree:
+        return rollouts.start(agent, family.env, seed), rollouts.empty_monitor(agent)
+
+    return family.each(start, floats, seeds)
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Array) -> Tree:
+    def chunk(agent: Agent, own: Tree, count: Array) -> Tree:
+        return rollouts.chunk(agent, family.env, own[0], own[1], count)
+
+    return family.each(chunk, floats, (loops, monitors), count)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _evaluate(family: Family, episodes: int, floats: Tree, weights_and_seeds: Tree, cap: int) -> Tree:
+    def play(agent: Agent, own: Tree, cap: int) -> Tree:
+        return play_compiled(agent, family.env, episodes, False, own[0], own[1], cap)
+
+    return family.each(play, floats, weights_and_seeds, cap)
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _insert(family: Family, loops: Tree, loop: Tree, run: Array) -> Tree:
+    loops = jax.tree.map(lambda stack, x: stack.at[run].set(x), loops, loop)
+    return jax.lax.with_sharding_constraint(loops, NamedSharding(family.mesh, PartitionSpec(_AXIS)))
+
+
+@jax.jit
+def _extract(loops: Tree, run: Array) -> Tree:
+    return jax.tree.map(lambda x: x[run], loops)

@@ -1,0 +1,209 @@
+import functools
+import itertools
+import json
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+import jaxrl as rl
+from jaxrl.training import loop, rollouts, runners
+from jaxrl.training.devices import Devices
+from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, Clock, Compilations, GymClock, assert_identical, pair
+
+
+@functools.cache
+def clock_agent(num_envs=1):
+    return rl.agents.sac(Clock(), **SMALL_SAC, num_envs=num_envs)
+
+
+def test_steps_round_up_to_whole_rollouts():
+    agent, env = pair("ppo", "jaxrl/CartPole-v1")
+    run = rl.train(agent, env, steps=33, **QUIET)
+    assert run.steps == int(run.state.step) == 64
+    assert [row["step"] for row in run.metrics] == [32, 64]
+
+
+@pytest.mark.parametrize("env_id", ["jaxrl/CartPole-v1", "CartPole-v1"])
+def test_results_depend_on_the_seed_but_not_on_chunks_and_a_second_run_compiles_nothing(env_id, monkeypatch):
+    agent, env = pair("ppo", env_id)
+    whole = rl.train(agent, env, steps=640, log_every=640, **QUIET)
+    monkeypatch.setattr(loop, "_CHUNK_SECONDS", 0)
+    with Compilations() as compiled:
+        stepwise = rl.train(agent, env, steps=640, log_every=96, **QUIET)
+        other = rl.train(agent, env, steps=640, seed=1, **QUIET)
+    assert compiled.names == []
+    assert_identical(whole.state, stepwise.state)
+    assert not np.allclose(whole.state.params["policy"]["linear"]["w"], other.state.params["policy"]["linear"]["w"])
+
+
+def test_the_buffer_is_donated_and_never_copied():
+    agent, env = pair("sac", "jaxrl/Pendulum-v1", capacity=77_777)
+    runner = runners.CompiledRunner(agent, env, 0, None, Devices(None))
+    compiled = runners._chunk.lower(agent, env, runner.loop, runner.monitor, np.int32(1)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 77_777
+    assert compiled.memory_analysis().alias_size_in_bytes >= agent.footprint()["replay"]
+
+
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+def test_only_real_transitions_are_stored_and_counted(mode):
+    lengths = itertools.cycle([2, 3])
+    builders = [functools.partial(GymClock, length) for length in (2, 3)]
+    env = rl.make(SyncVectorEnv(builders, autoreset_mode=mode) if mode else lambda: GymClock(next(lengths)))
+    # 12 steps each hold 6 and 4 episodes, or 4 and 3 where a step goes to each reset.
+    run = rl.train(clock_agent(2), env, steps=24, log_every=24, **QUIET)
+    episodes, real = (7, 17) if mode == AutoresetMode.NEXT_STEP else (10, 24)
+    ring = run.state.slots["replay"]["ring"]
+    stored = ring.data[: int(ring.size)]
+    assert len(stored.reward) == real
+    np.testing.assert_array_equal(stored.next_obs, stored.obs + 1)
+    assert int(stored.terminated.sum()) == run.metrics[0]["episodes"] == episodes
+    assert run.metrics[0]["return"] == run.metrics[0]["length"] == pytest.approx(real / episodes)
+
+
+def test_a_compiled_time_limit_truncates_and_keeps_the_final_observation():
+    run = rl.train(clock_agent(), Clock(time_limit=3), steps=7, log_every=7, **QUIET)
+    stored = run.state.slots["replay"]["ring"].data[:7]
+    assert stored.next_obs[:, 0].tolist() == [1, 2, 3, 1, 2, 3, 1]
+    assert stored.truncated.tolist() == [False, False, True] * 2 + [False]
+    assert not stored.terminated.any()
+    assert run.metrics[0]["return"] == 3
+
+
+@pytest.mark.parametrize(
+    ("env", "quantity"),
+    [
+        (Clock(bad="reward"), "the reward"),
+        (functools.partial(GymClock, bad="reward"), "the reward"),
+        (functools.partial(GymClock, bad="obs"), "the next observation"),
+    ],
+)
+def test_a_bad_number_stops_the_run_and_leaves_the_last_checkpoint_clean(env, quantity, tmp_path):
+    with pytest.raises(rl.NonFiniteError, match=f"{quantity} at step 100;"):
+        rl.train(clock_agent(), env, steps=200, out=tmp_path, log_every=200, checkpoint_every=40, **QUIET)
+    run = rl.load(tmp_path)
+    assert run.steps == 80
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(run.state))
+
+
+def test_a_bad_observation_within_a_rollout_is_named_rather_than_the_action_it_causes():
+    env = rl.make(functools.partial(GymClock, bad="obs"))
+    agent = rl.agents.ppo(env, **SMALL_PPO | {"num_envs": 1}, normalize=False, activation="relu")
+    with pytest.raises(rl.NonFiniteError, match="the next observation at step 100;"):
+        rl.train(agent, env, steps=200, **QUIET)
+
+
+class Quadratic(rl.Objective):
+    x: rl.Network
+
+    def per_sample(self, apply, batch, key):
+        grid = jnp.arange(3.0) + 0 * batch.obs
+        return jnp.sqrt(5.5 - batch.obs[:, 0]) * apply(self.x) ** 2, {"grid": grid, "time": batch.obs}
+
+
+class Still(rl.Actor):
+    def act(self, apply, step, obs, carry, key, *, greedy):
+        return jnp.zeros_like(obs), carry, {}
+
+
+def by_hand(env):
+    x = rl.Scalar("x", 1.0, positive=False)
+    learner = rl.Minimize(Quadratic(x), optax.sgd(0.0))
+    return rl.Agent(spaces=env.spaces, networks=[(x,)], actor=Still(), learner=learner)
+
+
+def test_metrics_are_means_or_histograms_and_a_nan_loss_is_named(tmp_path):
+    env = Clock()
+    with pytest.raises(rl.NonFiniteError, match="quadratic/loss at step 7;"):
+        rl.train(by_hand(env), env, steps=20, out=tmp_path, log_every=4, **QUIET)
+    (row,) = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
+    assert row["quadratic/time"] == 1.5
+    assert row["quadratic/loss"] == pytest.approx(np.mean(np.sqrt(5.5 - np.arange(4))))
+    assert sum(row["quadratic/grid"]["counts"]) == 3
+
+
+def test_an_empty_mask_in_a_compiled_environment_is_an_error():
+    class Shrinking(rl.CompiledEnv):
+        observation_space = gymnasium.spaces.Dict(action_mask=gymnasium.spaces.MultiBinary(3))
+        action_space = gymnasium.spaces.Discrete(3)
+
+        def reset(self, key):
+            return 0, {"action_mask": jnp.ones(3, jnp.int8)}
+
+        def step(self, t, action, key):
+            return t + 1, {"action_mask": (jnp.arange(3) > t).astype(jnp.int8)}, 0.0, False
+
+    env = Shrinking()
+    with pytest.raises(rl.UsageError, match="allows no action at step 4"):
+        rl.train(rl.agents.a2c(env, hidden=(4,), num_envs=1), env, steps=16, **QUIET)
+
+
+def test_a_callback_sees_each_report_and_can_stop_the_run(tmp_path):
+    agent, env = pair("ppo", "jaxrl/CartPole-v1")
+    seen = []
+
+    def callback(row):
+        seen.append(row)
+        return row["step"] >= 96
+
+    run = rl.train(agent, env, steps=640, out=tmp_path, callback=callback, **QUIET)
+    assert [row["step"] for row in seen] == [32, 64, 96]
+    assert seen == run.metrics
+    assert rl.load(tmp_path).steps == run.steps == 96
+
+
+def test_evaluations_keep_the_best_policy_and_do_not_disturb_training(tmp_path):
+    agent, env = pair("ppo", "jaxrl/CartPole-v1")
+    run = rl.train(agent, env, steps=320, out=tmp_path, eval_every=64, checkpoint_every=50, keep=2, **QUIET)
+    assert [row["step"] for row in run.evaluations] == [64, 128, 192, 256, 320]
+    assert sorted(path.name[13:17] for path in (tmp_path / "checkpoints").iterdir()) == ["0256", "0320"]
+    best = max(reversed(run.evaluations), key=lambda row: row["mean_return"])
+    assert rl.load(tmp_path, best=True).steps == best["step"]
+    assert_identical(
+        rl.load(tmp_path, best=True).policy.params, rl.train(agent, env, steps=best["step"], **QUIET).policy.params
+    )
+    assert_identical(run.state, rl.train(agent, env, steps=320, **QUIET).state)
+
+
+def test_checkpoints_are_also_taken_by_time(tmp_path):
+    agent, env = pair("ppo", "jaxrl/CartPole-v1")
+    rl.train(agent, env, steps=96, out=tmp_path, checkpoint_seconds=0, **QUIET)
+    assert len(list((tmp_path / "checkpoints").iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"steps": 0}, "steps must be at least 1"),
+        ({"seed": -1}, "seed must be at least 0"),
+        ({"log_evry": 5}, "Did you mean 'log_every'"),
+        ({"env": "jaxrl/Pendulum-v1"}, "built for other spaces"),
+        ({"agent": rl.agents.ppo}, "Expected an Agent"),
+        ({"devices": 99}, "JAX sees 4"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_is_written(change, message, tmp_path):
+    agent, env = pair("ppo", "jaxrl/CartPole-v1")
+    with pytest.raises(rl.UsageError, match=message):
+        rl.train(**{"agent": agent, "env": env, "steps": 10, "out": tmp_path / "run"} | change)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_rollout_that_cannot_fit_is_refused_at_once():
+    env = rl.make("jaxrl/CartPole-v1")
+    with pytest.raises(rl.UsageError, match=r"needs .* TB .*for a rollout"):
+        rl.train(rl.agents.a2c(env, num_envs=2**20, horizon=2**20), env, steps=1)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_a_whole_chunk_lowers_for_accelerators(platform):
+    agent, env = pair("sac", "jaxrl/Pendulum-v1")
+    state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
+    text = runners._chunk.trace(agent, env, *state, np.int32(1)).lower(lowering_platforms=(platform,)).as_text()
+    assert "dot_general" in text
+    assert "f64" not in text
+    assert "callback" not in text
