@@ -19,13 +19,15 @@ def params_after_updates(agent, count=5):
     """Learns from its own actions on made-up observations, which compiles much less than the training loop."""
 
     def rollout(state, key):
-        obs = jax.random.normal(key, agent.spaces.zero_obs(4).shape)
+        path, never = jax.random.normal(key, (5, *agent.spaces.zero_obs(4).shape)), jnp.zeros(4, bool)
 
-        def act(carry, key):
+        def act(carry, inputs):
+            obs, next_obs, key = inputs
             action, carry, extras = agent.act(state.params, state.state, state.step, obs, carry, key)
-            return carry, rl.Transition(obs, action, obs[:, 0], -obs, obs[:, 1] > 9, obs[:, 2] > 9, extras)
+            return carry, rl.Transition(obs, action, obs[:, 0], next_obs, never, never, extras)
 
-        return agent.update(state, jax.lax.scan(act, agent.initial_carry(4), jax.random.split(key, 4))[1], key)
+        _, trajectory = jax.lax.scan(act, agent.initial_carry(4), (path[:-1], path[1:], jax.random.split(key, 4)))
+        return agent.update(state, trajectory, key)
 
     key = jax.random.key(0)
     return jax.jit(lambda: jax.lax.scan(rollout, agent.init(key), jax.random.split(key, count))[0].params)()
@@ -40,7 +42,7 @@ def params_after_updates(agent, count=5):
     ids=["discrete", "continuous, recurrent and with ratios of 1"],
 )
 def test_one_worker_without_lag_is_a2c(task, shared, vtrace):
-    env, shared = rl.make(f"jaxrl/{task}"), SMALL | shared | {"learning_rate": 0.01}
+    env, shared = rl.make(f"jaxrl/{task}"), SMALL | shared | {"learning_rate": 0.01, "entropy": 0.01}
     asynchronous = params_after_updates(rl.agents.a3c(env, num_workers=1, vtrace=vtrace, **shared))
     chex.assert_trees_all_close(asynchronous, params_after_updates(rl.agents.a2c(env, **shared)), atol=1e-5)
 
