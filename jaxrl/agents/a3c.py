@@ -27,6 +27,7 @@ from jaxrl.objectives.policies import batch_size
 
 
 class A3CSettings(A2CSettings):
+    learning_rate: float = 5e-4  # Stale gradients overshoot at the rate of A2C.
     num_envs: int = 32  # Each of the four workers has the batch of A2C.
     num_workers: int | None = count(
         default=None, help="Workers that share the environments; by default 4, or 2 or 1 if 4 cannot.", high=1024
