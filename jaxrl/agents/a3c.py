@@ -53,13 +53,13 @@ class Stale(Wrapper):
         if greedy or WORKERS not in apply.state or batch_size(obs) != self.num_envs:
             return self.actor.act(apply, step, obs, carry, key, greedy=greedy)
 
-        def act(params: Params, obs: Tree, carry: Tree, key: Array) -> Act:
+        def work(params: Params, obs: Tree, carry: Tree, key: Array) -> Act:
             own = Apply(params, apply.state, named_key(key, "networks"))
             return self.actor.act(own, step, obs, carry, key, greedy=False)
 
         n = len(jax.tree.leaves(apply.state[WORKERS])[0])
         blocks = jax.tree.map(lambda x: x.reshape(n, self.num_envs // n, *x.shape[1:]), (obs, carry))
-        acted = jax.vmap(act)(apply.state[WORKERS], *blocks, worker_keys(key, n))
+        acted = jax.vmap(work)(apply.state[WORKERS], *blocks, worker_keys(key, n))
         return jax.tree.map(lambda x: x.reshape(self.num_envs, *x.shape[2:]), acted)
 
 

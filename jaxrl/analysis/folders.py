@@ -77,7 +77,7 @@ def _opened(path: Path) -> RunFolder:
 def _groups(runs: list[RunFolder]) -> list[Group]:
     settings = _split(runs, lambda run: _json(run.settings["keywords"]))
     settings.sort(key=lambda same: [_order(x) for _, x in sorted(same[0].settings["keywords"].items())])
-    groups = []
+    groups: list[Group] = []
     for same, label in zip(settings, _labels(settings, runs[0].settings["agent"], "keywords"), strict=True):
         # A seed that repeats betrays a difference that no folder records, such as a number in the user's own loss.
         apart = _split(same, lambda run: run.path.resolve().parent) if repeats_a_seed(same) else [same]
