@@ -58,8 +58,8 @@ class Stale(Wrapper):
             return self.actor.act(own, step, obs, carry, key, greedy=False)
 
         n = len(jax.tree.leaves(apply.state[WORKERS])[0])
-        blocks = jax.tree.map(lambda x: x.reshape(n, self.num_envs // n, *x.shape[1:]), (obs, carry))
-        acted = jax.vmap(work)(apply.state[WORKERS], *blocks, worker_keys(key, n))
+        obs, carry = jax.tree.map(lambda x: x.reshape(n, self.num_envs // n, *x.shape[1:]), (obs, carry))
+        acted = jax.vmap(work)(apply.state[WORKERS], obs, carry, worker_keys(key, n))
         return jax.tree.map(lambda x: x.reshape(self.num_envs, *x.shape[2:]), acted)
 
 
