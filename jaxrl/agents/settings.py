@@ -26,7 +26,7 @@ class Settings(Keywords):
     num_envs: int = count(default=1, help="Environments stepped together.")
     critic_only: tuple[str, ...] = setting(default=(), help="Keys of a Dict observation that the policy never sees.")
     curiosity: bool = setting(default=False, help="Add a bonus for surprising transitions to the reward (ICM).")
-    curiosity_weight: float = setting(default=0.01, help="The mean bonus per step, in the task's reward units.", low=0)
+    curiosity_weight: float = setting(default=2e-3, help="The mean bonus per step, in the task's reward units.", low=0)
     curiosity_rate: float = setting(default=1e-3, help="Adam's step size for the curiosity model.", low=0)
     curiosity_size: int = count(default=256, help="The width of that model's hidden layers.", high=2**16)
     policy: Any = part(help="Your own policy: a Network or a Haiku function.")
