@@ -11,8 +11,8 @@ from typing import Any
 
 from jaxrl.core.errors import UsageError
 from jaxrl.storage import RunFolder, manifest
+from jaxrl.storage.sweeps import DIVERGED
 
-DIVERGED = "diverged.txt"
 """Marks a run that met a NaN, and holds the reason."""
 
 logger = logging.getLogger("jaxrl")

@@ -12,7 +12,7 @@ from jaxrl.storage import files
 from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
 from jaxrl.storage.folder import is_ours_before, locked
 
-_NAME, _FORMAT, _DIVERGED = "sweep.json", "jaxrl sweep", "diverged.txt"
+_NAME, _FORMAT, DIVERGED = "sweep.json", "jaxrl sweep", "diverged.txt"
 
 
 class SweepFolder:
@@ -36,13 +36,13 @@ class SweepFolder:
     @staticmethod
     def mark_diverged(member: Path, reason: str) -> None:
         """Notes that a member is not to be resumed: it would meet the same NaN."""
-        with files.replacing(member / _DIVERGED) as file:
+        with files.replacing(member / DIVERGED) as file:
             file.write(f"{reason}\n".encode())
 
     @staticmethod
     def divergence(member: Path) -> str | None:
         """The reason that `mark_diverged` was given, if it was called."""
-        return (member / _DIVERGED).read_text("utf-8").strip() if (member / _DIVERGED).exists() else None
+        return (member / DIVERGED).read_text("utf-8").strip() if (member / DIVERGED).exists() else None
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,214 @@
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+import tomllib
+
+import gymnasium
+import pytest
+
+import jaxrl as rl
+from jaxrl.cli import train
+from jaxrl.cli.main import main
+from tests.training.support import ROOT, launch
+
+SMALL = ["--hidden", "8", "--num-envs", "4", "--horizon", "8"]
+
+
+@pytest.fixture
+def called(monkeypatch, tmp_path):
+    """The arguments that `jaxrl train ...` would train with."""
+    monkeypatch.chdir(tmp_path)
+
+    class Stop(Exception):
+        pass
+
+    def stop(agent, env, **options):
+        raise Stop(dict(agent.settings) | options | {"agent": agent.name, "env": env})
+
+    def call(line):
+        with pytest.raises(Stop) as stopped:
+            main(["train", *line.split()])
+        return stopped.value.args[0]
+
+    monkeypatch.setattr(train, "train", stop)
+    return call
+
+
+def test_help_and_import_do_not_load_jax():
+    code = "import sys; from jaxrl.cli.main import main; main(['--help']); assert 'jax' not in sys.modules"
+    assert "jaxrl train sac" in subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
+
+
+def test_an_agents_help_shows_its_own_flags_and_defaults(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "td3", "--help"])
+    text = " ".join(capsys.readouterr().out.split())
+    assert re.search(r"--policy-delay X [^-]*Default: 2\.", text)
+    assert "--epochs" not in text
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("trian", "Did you mean 'train'"),
+        ("train sca Pendulum-v1", "Unknown agent 'sca'. Did you mean 'sac'"),
+        ("train sac Pendulum-v9", "Did you mean 'Pendulum-v1'"),
+        ("train sql CartPole-v1", "sql takes bounded Box actions, but CartPole-v1 has Discrete(2). Use sac or ppo."),
+        ("train sac", "Name an agent and an environment"),
+        ("train sac Pendulum-v1 --gama 0.9", "Did you mean '--gamma'"),
+        ("train sac Pendulum-v1 --epochs 3", "sac has no setting 'epochs'"),
+        ("train sac Pendulum-v1 --gamma 1.5", "gamma must be at most 1; got 1.5"),
+        ("train sac Pendulum-v1 --gamma nan", "gamma must be a finite number"),
+        ("train sac Pendulum-v1 --steps 1.5", "steps must be a whole number"),
+        ("train sac Pendulum-v1 --steps 1,000", "steps must be a finite number; got '1,000'"),
+        ("train sac Pendulum-v1 --capacity 1e12", "capacity must be at most"),
+        ("train sac Pendulum-v1 --activation rleu", "Did you mean 'relu'"),
+        ("train sac Pendulum-v1 --steps", "expected one argument"),
+        ("train sac Pendulum-v1 --config nowhere.toml", "Cannot read the config nowhere.toml"),
+        ("train ppo CartPole-v1 --num-envs 1 --horizon 65 --minibatches 64", "The nearest that does is 65"),
+        ("train ppo CartPole-v1 --processes 2", "go together"),
+        ("sweep ppo CartPole-v1 --grid gamma", "--grid takes KEY=A,B"),
+        ("sweep ppo CartPole-v1 --grid gama=0.9,0.99", "Did you mean 'gamma'"),
+        ("eval nowhere", "There is no folder nowhere"),
+    ],
+)
+def test_bad_input_gives_one_line_and_writes_nothing(line, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(line.split()) == 2
+    (error,) = capsys.readouterr().err.splitlines()
+    assert message in error
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--hidden 32 16 --capacity 1e6 --no-normalize --target-entropy -0.5",
+        "--hidden=32,16 --capacity=1_000_000 --normalize=false --target_entropy=-5e-1",
+        "--hidden [32,16] --capacity 1000000.0 --normalize False --target-entropy -5e-1",
+    ],
+)
+def test_spellings_of_flags_read_the_same(called, flags):
+    given = called(f"sac Pendulum-v1 {flags}")
+    assert [given[name] for name in ("hidden", "capacity", "normalize", "target_entropy")] == [
+        (32, 16),
+        10**6,
+        False,
+        -0.5,
+    ]
+    assert given["out"] == "runs/sac-Pendulum-v1-seed0"
+
+
+CONFIG = 'agent = "sac"\nenv = "Pendulum-v1"\ncapacity = {}\n{} = 3\ngamma = 0.5\nhidden = [4, 4]\n[env-arg]\ng = 5.0\n'
+
+
+@pytest.mark.parametrize(
+    ("number", "key", "encoding", "newline"),
+    [
+        ("1e6", "num_envs", "utf-8", "\n"),
+        ("1_000_000", "num-envs", "utf-8-sig", "\r\n"),
+        ('"1e6"', "num_envs", "utf-16", "\r\n"),
+    ],
+)
+def test_a_config_reads_the_same_however_it_was_saved_and_flags_override_it(
+    called, tmp_path, number, key, encoding, newline
+):
+    (tmp_path / "run.toml").write_text(CONFIG.format(number, key), encoding, newline=newline)
+    given = called("--config run.toml --gamma 0.9")
+    assert [given[name] for name in ("agent", "capacity", "num_envs", "gamma", "hidden")] == [
+        "sac",
+        10**6,
+        3,
+        0.9,
+        (4, 4),
+    ]
+    assert type(given["capacity"]) is int
+    assert given["env"].source["kwargs"] == {"g": 5.0}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learning-rat = 1", "Did you mean 'learning_rate'"),
+        ("gamma = 2", "gamma must be at most 1"),
+        ("num_envs = 1\nnum-envs = 2", "sets num_envs twice"),
+        ("activation = relu", "line 1"),
+        ("[sac]\ngamma = 0.5", "has a table [sac]"),
+        ('policy = "mine"', "takes a Python object"),
+    ],
+)
+def test_a_bad_config_is_named(text, message, tmp_path, capsys):
+    (tmp_path / "run.toml").write_text(text)
+    assert main(["train", "sac", "Pendulum-v1", "--config", str(tmp_path / "run.toml")]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_presets_are_announced_and_yield_to_flags(called, capsys):
+    given = called("sql jaxrl/MultiGoal-v0 --batch-size 7")
+    assert (given["reward_scale"], given["batch_size"]) == (0.1, 7)
+    assert re.search(
+        r"Preset for sql on jaxrl/MultiGoal-v0:(?!.*batch-size).*--reward-scale 0.1", capsys.readouterr().err
+    )
+    assert called("sql jaxrl/MultiGoal-v0 --no-presets")["reward_scale"] == 1
+
+
+def test_every_preset_is_valid():
+    for agent, tasks in tomllib.loads((ROOT / "jaxrl/agents/presets.toml").read_text()).items():
+        for task, keywords in tasks.items():
+            env = task if task in gymnasium.registry else f"jaxrl/{task}"
+            built = rl.agents.RECIPES[agent](env, **rl.agents.preset(agent, env))
+            assert json.loads(json.dumps({name: built.settings[name] for name in keywords})) == keywords
+
+
+NOISY = """
+import gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Noisy(CartPoleEnv):
+    def __init__(self, greeting):
+        print(greeting)
+        super().__init__()
+
+gymnasium.register("Noisy-v0", Noisy, max_episode_steps=5)
+"""
+
+
+def test_a_users_environment_trains_with_a_bar_and_is_scored_in_a_new_process(tmp_path):
+    (tmp_path / "mine.py").write_text(NOISY)
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "jaxrl", "train", "a2c", "mine:Noisy-v0", "--env-arg", "greeting=hello", *SMALL]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "COLUMNS": "120"}
+    subprocess.run([*command, "--steps", "64"], cwd=tmp_path, stderr=terminal, env=environment, check=True)
+    shown = os.read(screen, 2**16).decode()
+    os.close(screen), os.close(terminal)
+    assert re.search(r"100%\|.*\| step 64/64  return 5  [\d,]+ steps/s  00:00 left", shown), shown
+
+    with launch("eval", "runs/a2c-mine-Noisy-v0-seed0", "--episodes", 3, "--json", cwd=tmp_path) as process:
+        output, errors = process.communicate(timeout=120)
+    assert json.loads(output) == {"mean_return": 5, "returns": [5] * 3, "lengths": [5] * 3, "capped": 0, "step": 64}
+    assert "hello" in errors
+
+
+def test_a_sweep_prints_plain_lines_and_its_members_are_scored_like_any_run(tmp_path, capsys):
+    line = ["sweep", "a2c", "jaxrl/CartPole-v1", *SMALL, "--steps", "64", "--seeds", "2", "--out", str(tmp_path)]
+    assert main([*line, "--grid", "learning-rate=0,1e-3"]) == 0
+    output, errors = capsys.readouterr()
+    assert [line.partition(":")[0] for line in output.splitlines()] == ["learning_rate=0.0", "learning_rate=0.001"]
+    assert "step 64/64" in errors
+    assert "\r" not in errors
+    member = tmp_path / "learning_rate=0.001" / "seed=1"
+    assert (
+        main(["eval", "--json", str(member), "--env", "CartPole-v1", "--best", "--seed", "4", "--episodes", "5"]) == 0
+    )
+    expected = rl.evaluate(rl.load(member).policy, "CartPole-v1", episodes=5, seed=4)
+    assert json.loads(capsys.readouterr().out)["returns"] == expected.returns.tolist()
+
+    # A folder from someone else may name any function, which eval must not call.
+    manifest = json.loads((member / "run.json").read_text())
+    manifest["settings"]["env"] |= {"id": "os:mkdir", "kwargs": json.dumps({"path": str(tmp_path / "made")})}
+    (member / "run.json").write_text(json.dumps(manifest))
+    assert main(["eval", str(member)]) == 2
+    assert not (tmp_path / "made").exists()
