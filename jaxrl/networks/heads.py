@@ -21,15 +21,22 @@ from jaxrl.ops import QuadraticQ
 HaikuFunction = Callable[..., Any]
 
 
-def stochastic_policy(spaces: Spaces, body: MLP, *, std: Float = 1.0, learn_std: bool = True) -> HaikuFunction:
-    """`obs -> distribution` over any action space: Gaussians whose spread ignores `obs`, and categoricals."""
+def stochastic_policy(
+    spaces: Spaces, body: MLP, *, std: Float = 1.0, learn_std: bool = True, squash_mean: bool = False
+) -> HaikuFunction:
+    """`obs -> distribution` over any action space: Gaussians whose spread ignores `obs`, and categoricals.
+
+    With `squash_mean`, tanh keeps the Gaussians' means within the bounds, as in A3C.
+    """
+    if squash_mean and not spaces.bounded:
+        raise UsageError("squash_mean needs actions with finite bounds. Give the space bounds, or leave it off.")
 
     def policy(obs: Tree, is_training: bool) -> Any:
         hidden, parts = body(features(spaces, obs), is_training), {}
         if spaces.action_size:
             log_scale = hk.get_parameter("log_scale", (spaces.action_size,), init=jnp.zeros) if learn_std else 0.0
             mean = linear(hidden, spaces.action_size, gain=0.01, name="mean")
-            parts["continuous"] = diagonal_normal(mean, std * jnp.exp(log_scale))
+            parts["continuous"] = diagonal_normal(jnp.tanh(mean) if squash_mean else mean, std * jnp.exp(log_scale))
         if spaces.choices:
             parts["discrete"] = categoricals(spaces, linear(hidden, sum(spaces.choices), gain=0.01, name="logits"), obs)
         return distrax.Joint(parts) if len(parts) == 2 else parts.popitem()[1]

@@ -65,3 +65,9 @@ def test_illegal_actions_are_worthless_unless_none_is_legal():
 def test_heads_for_box_actions_refuse_others(head):
     with pytest.raises(UsageError, match="needs Box actions"):
         getattr(networks, head)(describe(VECTOR, MultiDiscrete([2, 2]), None), BODY)
+
+
+def test_a_squashed_mean_stays_within_the_bounds():
+    policy = networks.stochastic_policy(describe(VECTOR, VECTOR, None), MLP(()), squash_mean=True)
+    params, mean = run(policy, 300 * OBS, read=lambda distribution: distribution.mean())
+    assert_allclose(mean, np.tanh(300 * OBS @ params["mean"]["w"]), rtol=1e-5)
