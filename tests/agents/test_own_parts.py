@@ -18,7 +18,10 @@ KEY, PROBE = jax.random.key(0), Probe("discrete")
 
 
 def flax_parts(key):
-    return nnx.split(nnx.Linear(3, 3, rngs=nnx.Rngs(key)), nnx.Param, ...)
+    rngs = nnx.Rngs(key)
+    return nnx.split(
+        nnx.Sequential(nnx.Linear(3, 16, rngs=rngs), nnx.tanh, nnx.Linear(16, 3, rngs=rngs)), nnx.Param, ...
+    )
 
 
 def flax_policy(params, state, key, obs):
@@ -45,8 +48,10 @@ class Shrink(rl.Objective):
 def test_flax_and_equinox_models_train_and_load(tmp_path):
     policy = hk.TransformedWithState(lambda key, obs: flax_parts(key)[1:], flax_policy)
     critic = hk.TransformedWithState(lambda key, obs: (equinox_parts(key)[0], {}), equinox_critic)
-    agent = rl.agents.a2c(PROBE, policy=policy, critic=critic, gamma=0.9, learning_rate=0.01, entropy=0.05, horizon=8)
-    run = rl.train(agent, PROBE, steps=30_000, out=tmp_path, eval_every=0, progress=False, tensorboard=False)
+    agent = rl.agents.a2c(
+        PROBE, policy=policy, critic=critic, gamma=0.9, learning_rate=0.01, entropy=0.05, num_envs=32, horizon=8
+    )
+    run = rl.train(agent, PROBE, steps=60_000, out=tmp_path, eval_every=0, progress=False, tensorboard=False)
     assert isinstance(run.state.params["critic"], eqx.nn.Linear)
     assert run.metrics[-1]["value_loss/loss"] < run.metrics[0]["value_loss/loss"] / 10
     with pytest.raises(rl.UsageError, match="your own critic and policy"):
