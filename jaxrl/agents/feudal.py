@@ -58,10 +58,10 @@ def feudal(spaces: Spaces, s: FeudalSettings) -> Agent:
         step = Minimize(n.encode(loss), optimizer(s))
         return Advantages(critic, step, gamma=gamma, lam=s.lam, standardize=False, view=n.view)
 
-    worker_loss = Relabel(with_pooled_goals, n.policy_loss(PolicyGradient(n.policy) - s.entropy * Entropy(n.policy)))
-    worker_loss += s.value_weight * n.critic_loss(ValueLoss(n.critic))
-    manager_loss = Relabel(with_displacement, ManagerLoss(manager))
-    manager_loss += s.value_weight * ValueLoss(manager_critic, name="manager_value_loss")
+    following = Relabel(with_pooled_goals, n.policy_loss(PolicyGradient(n.policy) - s.entropy * Entropy(n.policy)))
+    worker_loss = following + s.value_weight * n.critic_loss(ValueLoss(n.critic))
+    steering = Relabel(with_displacement, ManagerLoss(manager))
+    manager_loss = steering + s.value_weight * ValueLoss(manager_critic, name="manager_value_loss")
     worker_reward = functools.partial(with_intrinsic_reward, n.view, s.intrinsic_weight)
     learner = Chain(
         Rewrite(worker_reward, level(worker_loss, n.critic, s.gamma)),

@@ -50,7 +50,8 @@ class Replay(Learner):
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         ring = self._empty(_unmasked(batch))
-        slot, sample = {"ring": ring, "seen": jnp.zeros((), jnp.uint32)}, ring.read(jnp.zeros(self.batch_size, int))
+        slot: Tree = {"ring": ring, "seen": jnp.zeros((), jnp.uint32)}
+        sample = ring.read(jnp.zeros(self.batch_size, int))
         if self.prioritized or self.share_frames:  # A priority of 0 hides the rows that hold only a frame.
             slot |= {"priorities": SumTree.empty(self.capacity), "highest": jnp.ones(())}
         if self.prioritized:

@@ -44,7 +44,8 @@ class ICM(Objective):
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         features = apply(self.encoder, batch.obs), apply(self.encoder, batch.next_obs)
-        inverse = sum(jax.tree.leaves(jax.tree.map(self._error, batch.action, apply(self.inverse, *features))))
+        errors = jax.tree.map(self._error, batch.action, apply(self.inverse, *features))
+        inverse = jax.tree.reduce(jnp.add, errors)
         now, later = jax.lax.stop_gradient(features) if self.detach else features
         predicted = apply(self.forward, now, batch.action)
         if predicted.shape != later.shape:

@@ -1,0 +1,46 @@
+import jax
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
+
+import jaxrl as rl
+from tests.agents.abilities import Noise, experience
+from tests.objectives.tables import KEY, close
+
+CURIOUS = {"curiosity": True, "curiosity_size": 8, "curiosity_weight": 0.5, "hidden": (4,)}
+
+
+def test_every_recipe_takes_the_keyword():
+    for name, recipe in rl.agents.RECIPES.items():
+        env = Noise(Box(0, 200, (2,)))
+        env = env if recipe.takes.includes(env.spaces) else Noise(env.observation_space, Box(-1, 1, (2,)))
+        agent = recipe(env, **CURIOUS)
+        assert isinstance(agent.learner.learners[0], rl.Curious), name
+
+
+def test_mixed_actions_and_a_nested_observation():
+    obs = Dict(pair=Tuple([Discrete(3), Box(0, 2, (2,))]))
+    env = Noise(obs, Dict(push=Box(-1, 1, (2,)), pick=MultiDiscrete([2, 3])))
+    agent = rl.agents.a2c(env, **CURIOUS, num_envs=2, horizon=4, normalize=False)
+    first, _, metrics, last = experience(agent, env, 6)
+    close(metrics["curiosity/bonus"][0], 0.5)
+    assert metrics["icm/forward"][-1] < metrics["icm/forward"][0]
+    for name in ("icm_encoder", "icm_inverse", "icm_forward"):
+        assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, first.params[name], last.params[name])))
+
+
+def test_n_step_replay_sums_the_bonus_of_every_step():
+    env = Noise(Box(0, 200, (2,)), Box(-1, 1, (1,)))
+    agent = rl.agents.naf(env, **CURIOUS, n_step=2, gamma=0.5, capacity=32, batch_size=4, warmup=4)
+    _, steps, metrics, last = experience(agent, env, 20)
+    reward, ended = steps.reward.ravel() + metrics["curiosity/bonus"], (steps.terminated | steps.truncated).ravel()
+    assert metrics["curiosity/bonus"].min() > 1e-3
+    close(last.slots["replay"]["ring"].data.reward[:19], reward[:-1] + 0.5 * reward[1:] * ~ended[:-1])
+    close(last.state["returns"].mean, reward.mean())  # Reward scaling counts the bonus too.
+
+
+@pytest.mark.parametrize("side, size", [(42, 288), (16, 32)])
+def test_the_image_encoder_has_the_published_size(side, size):
+    spaces = Noise(Box(0, 255, (side, side, 4), np.uint8)).spaces
+    encoder, obs = rl.Network("encoder", rl.networks.icm_encoder(spaces)), spaces.zero_obs(2)
+    assert jax.eval_shape(lambda: encoder(encoder.init(KEY, obs), obs)).shape == (2, size)
