@@ -1,5 +1,7 @@
 """Proximal policy optimization with the adaptive KL penalty."""
 
+import math
+
 from jaxrl.agents.actors import Sample
 from jaxrl.agents.assemble import on_policy, optimizer
 from jaxrl.agents.networks import Networks
@@ -16,7 +18,6 @@ from jaxrl.objectives import Entropy, KLPenalty, ValueLoss
 
 class PPOKLSettings(EpochSettings, JointSettings):
     learning_rate: float = 1e-3
-    epochs: int = 20
     minibatches: int = 1
     target_kl: float = setting(default=0.01, help="The KL per update that the penalty steers toward.", low=1e-8)
 
@@ -32,6 +33,7 @@ def ppo_kl(spaces: Spaces, s: PPOKLSettings) -> Agent:
         Epochs(step, epochs=s.epochs, minibatches=s.minibatches, sequences=True),
         AdaptKL(n.beta, n.encode(penalty), target=s.target_kl),
     )
-    episodes = Episodes(update, capacity=3 * s.num_envs * s.minibatches, max_length=spaces.time_limit)
+    rows = math.ceil(2 * s.num_envs / s.minibatches) * s.minibatches
+    episodes = Episodes(update, capacity=rows, max_length=spaces.time_limit)
     learner = Advantages(n.critic, episodes, gamma=s.gamma, lam=s.lam, view=n.view)
     return on_policy(s, n, Sample(n.policy, record=("log_prob", "distribution")), learner)
