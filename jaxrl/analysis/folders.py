@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxrl.core.errors import UsageError
 from jaxrl.storage import RunFolder, manifest
-from jaxrl.storage.sweeps import DIVERGED
+from jaxrl.storage.folder import DIVERGED
 
 """Marks a run that met a NaN, and holds the reason."""
 
@@ -58,7 +58,7 @@ def by_environment(runs: Sequence[RunFolder]) -> dict[str, list[Group]]:
 
 def diverged(run: RunFolder) -> bool:
     """Whether the run is marked as diverged."""
-    return (run.path / DIVERGED).exists()
+    return run.divergence() is not None
 
 
 def repeats_a_seed(runs: Sequence[RunFolder]) -> bool:

@@ -14,7 +14,9 @@ HEARTBEAT_SECONDS = 20
 class DeviceOptions(Keywords):
     """For one host."""
 
-    devices: int | None = count(default=None, help="Devices to use. A CPU is split into this many.", high=4096)
+    devices: int | None = count(
+        default=None, help="A count of devices, or all. A CPU is split into that many.", high=4096
+    )
 
 
 class HostOptions(Keywords):

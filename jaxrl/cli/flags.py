@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords, Rule
 
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
+_ALIASES = {"--lr": "--learning-rate"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,30 +32,35 @@ class Parser(argparse.ArgumentParser):
             if rule.kind is bool:
                 options = {"action": argparse.BooleanOptionalAction}
             elif typing.get_origin(rule.kind) is tuple:
-                options["nargs"] = "+"
+                options["metavar"] = "A,B"
             default = "" if defaults[name] in (None, ()) else f" Default: {as_text(defaults[name])}."
             group.add_argument(flag(name), help=(rule.help + default).replace("%", "%%"), **options)
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
-        """The given values by name. `--num_envs`, `--normalize false` and `--x -1e3` are understood too."""
+        """The given values by name. `--num_envs`, `--normalize false`, `--hidden 8 8` and `--x -1e3` work too."""
         words: list[str] = []
         for argument in arguments:
             name, equals, value = argument.partition("=")
             if name.startswith("--") and len(name) > 2:
-                if (name := flag(name[2:])) not in self._option_string_actions:
+                if (name := _ALIASES.get(name, flag(name[2:]))) not in self._option_string_actions:
                     raise unknown("flag", name, self._option_string_actions)
                 words.append(name)
                 if not equals:
                     continue
                 argument = value
-            action = self._option_string_actions.get(words[-1]) if words else None
+            action = self._action(words[-1]) if words else None
             if isinstance(action, argparse.BooleanOptionalAction) and argument.lower() in _TRUTH:
                 words[-1] = action.option_strings[_TRUTH[argument.lower()] == words[-1].startswith("--no-")]
+            elif argument.isdigit() and words[1:] and getattr(self._action(words[-2]), "metavar", None) == "A,B":
+                words[-1] += f",{argument}"
             elif action and action.nargs is None and argument.startswith("-"):
                 words[-1] += f"={argument}"
             else:
                 words.append(argument)
         return vars(self.parse_intermixed_args(words))
+
+    def _action(self, word: str) -> argparse.Action | None:
+        return self._option_string_actions.get(word)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")

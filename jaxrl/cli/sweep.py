@@ -33,6 +33,7 @@ def run(arguments: Sequence[str]) -> None:
         "--grid", action="append", metavar="KEY=A,B", help="Values to try. Repeatable. Separate tuples by ';'."
     )
     values = read_arguments(parser, arguments, Options)
+    values = {name: x for name, x in values.items() if (name, x) != ("devices", "all")}  # That is the default.
     options, command, axes = take(Options, values), take(CommandOptions, values), values.pop("grid", [])
     options.setdefault("steps", Options().steps)
     provide_cpu_devices(options.get("devices") or os.cpu_count() or 1)
@@ -56,7 +57,10 @@ def _axes(given: Any) -> dict[str, Any]:
     pairs = [str(axis).partition("=") for axis in (given if isinstance(given, list) else [given])]
     if not all(equals and values for _, equals, values in pairs):
         raise UsageError(f"--grid takes KEY=A,B, such as learning-rate=1e-4,1e-3; got {given}.")
-    return {name.replace("-", "_"): values for name, _, values in pairs}
+    axes = {name.replace("-", "_"): values for name, _, values in pairs}
+    if len(axes) < len(pairs):
+        raise UsageError(f"--grid names a key twice in {given}. List all its values in one flag: KEY=A,B.")
+    return axes
 
 
 def _values(recipe: Recipe, name: str, given: Any) -> list[Any]:

@@ -37,13 +37,14 @@ class Options(TrainOptions, DeviceOptions, HostOptions):
 def run(arguments: Sequence[str]) -> None:
     """Trains, or resumes the run that the folder holds."""
     values = read_arguments(new_parser("train", "Train an agent. The same command resumes."), arguments, Options)
+    every_device = {"devices": values.pop("devices")} if values.get("devices") == "all" else {}
     hosts, options, command = take(HostOptions, values), take(Options, values), take(CommandOptions, values)
     options.setdefault("steps", Options().steps)
     join_hosts(hosts, options.get("devices"))
     recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True))
     out = command.get("out") or default_folder(recipe, env, f"seed{options.get('seed', 0)}")
     try:
-        finished = train(recipe(env, **keywords), env, out=out, **options)
+        finished = train(recipe(env, **keywords), env, out=out, **options, **every_device)
     except HostLostError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         os._exit(1)  # An orderly exit would wait for the lost host.

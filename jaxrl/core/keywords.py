@@ -28,7 +28,9 @@ class Rule:
     optional: bool = False
 
     def checked(self, name: str, value: Any) -> Any:
-        """`value` as the declared type. Traced numbers pass unchecked."""
+        """`value` as the declared type. Traced floats pass unchecked."""
+        if isinstance(value, jax.core.Tracer) and not self.part and self.kind is not float:
+            raise TypeError(f"{name} decides the program's shape, so it cannot be traced.")
         if self.part or (value is None and self.optional) or isinstance(value, jax.core.Tracer):
             return value
         if self.choices and callable(value):  # The thing itself, in place of its name.

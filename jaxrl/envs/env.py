@@ -21,6 +21,7 @@ class Env:
         action_space: The Gymnasium space of one action.
         time_limit: The step at which an episode is truncated, if there is one.
         source: The JSON from which `remake` builds it again, or None if it was built from objects.
+        arguments: The constructor arguments that `make` was given, as JSON. Other objects appear by their type.
         num_envs: The number of copies, for a user's vector environment. Any other can have as many as are wanted.
     """
 
@@ -28,6 +29,7 @@ class Env:
     action_space: gymnasium.Space
     time_limit: int | None = None
     source: dict[str, Any] | None = None
+    arguments: str = "{}"
     num_envs: int | None = None
 
     def __init_subclass__(cls) -> None:

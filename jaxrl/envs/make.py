@@ -59,10 +59,13 @@ def make(
         source: dict[str, Any] = {"id": name, "kwargs": kwargs, "wrappers": names}
         source |= {"action_mask": action_mask, "max_episode_steps": max_episode_steps}
         vars(made).update(name=name, source=_as_json(source) if all(names) else None)
-        return made
-    if isinstance(env, type) or (callable(env) and not isinstance(env, Env) and not hasattr(env, "step")):
-        return _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
-    return _from_object(env, options, kwargs)
+    elif isinstance(env, type) or (callable(env) and not isinstance(env, Env) and not hasattr(env, "step")):
+        made = _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
+    else:
+        made = _from_object(env, options, kwargs)
+    if kwargs:
+        vars(made)["arguments"] = json.dumps(dict(sorted(kwargs.items())), skipkeys=True, default=_plain)
+    return made
 
 
 def remake(source: dict[str, Any]) -> Env:
@@ -151,6 +154,10 @@ def _wrapper(wrapper: Any) -> Callable[[Any], Any]:
     if not callable(wrapper):
         raise UsageError(f"A wrapper is a function of an environment, or module:Name; got {type(wrapper).__name__}.")
     return wrapper
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
 def _as_json(source: dict[str, Any]) -> dict[str, Any] | None:

@@ -18,6 +18,7 @@ from jaxrl.storage import checkpoint, files, logs, manifest
 from jaxrl.storage.checkpoint import Checkpoint, DamagedCheckpoint
 from jaxrl.storage.events import EventFile
 
+DIVERGED = "diverged.txt"
 _LOCK = ".jaxrl.lock"
 
 logger = logging.getLogger("jaxrl")
@@ -32,7 +33,7 @@ class RunFolder:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         self.settings: dict[str, Any] = manifest.read(self.path)["settings"]
         self._checkpoints, self._best = self.path / "checkpoints", self.path / "best.safetensors"
         self._metrics, self._evaluations = self.path / "metrics.jsonl", self.path / "evaluations.jsonl"
@@ -73,6 +74,10 @@ class RunFolder:
         """The logged evaluations, oldest first. Each row has a `step`."""
         return list(logs.read(self._evaluations))
 
+    def divergence(self) -> str | None:
+        """The error with which the run last stopped, if that was a NaN."""
+        return (self.path / DIVERGED).read_text("utf-8").strip() if (self.path / DIVERGED).exists() else None
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.path)!r})"
 
@@ -108,7 +113,7 @@ class RunWriter(RunFolder):
         self._verified: dict[Path, tuple[int, int]] = {}
 
         # Absolute, so that an environment that changes the working directory does not move the run.
-        folder, fresh = Path(path).absolute(), manifest.new(settings)
+        folder, fresh = Path(path).expanduser().absolute(), manifest.new(settings)
         _matching_run(folder, fresh["settings"])  # Before the lock, whose file would be a change to the folder.
         self._lock = locked(folder)
         try:
@@ -126,6 +131,7 @@ class RunWriter(RunFolder):
         self._check_open()
         for path in (self._metrics, self._evaluations):
             logs.rewind(path, step)
+        (self.path / DIVERGED).unlink(missing_ok=True)
         self._events, self._purge_step = None, int(step) + 1
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
@@ -151,6 +157,11 @@ class RunWriter(RunFolder):
         """Replaces the best checkpoint. Its info gains `step`."""
         self._check_open()
         self._save(self._best, step, tree, info)
+
+    def mark_diverged(self, reason: str) -> None:
+        """Notes that the run met a NaN, so that statistics count it as failed. `rewind` removes the note."""
+        with files.replacing(self.path / DIVERGED) as file:
+            file.write(f"{reason}\n".encode())
 
     def close(self) -> None:
         """Releases the folder. Everything logged has already been written, and reading still works."""
@@ -228,7 +239,9 @@ def _matching_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | No
     if manifest.NAME not in names:
         raise UsageError(f"{folder} holds something other than a run, such as {names[0]!r}. {advice}")
     recorded = manifest.read(folder)
-    manifest.check_settings(folder, recorded["settings"], settings)
+    manifest.check_settings(
+        folder, recorded["settings"], settings, "Resume with the same settings, or give a new folder."
+    )
     return recorded
 
 

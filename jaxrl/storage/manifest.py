@@ -50,16 +50,18 @@ def write(folder: Path, manifest: dict[str, Any]) -> None:
         file.write(to_json(manifest, NAME, indent=2).encode() + b"\n")
 
 
-def check_settings(folder: Path, recorded: dict[str, Any], given: dict[str, Any], within: str = "") -> None:
+def check_settings(
+    folder: Path, recorded: dict[str, Any], given: dict[str, Any], advice: str, within: str = ""
+) -> None:
     """Refuses a change to any recorded setting. One that was not recorded is accepted: releases add settings."""
     for key, old in recorded.items():
         now = given.get(key)
         if isinstance(old, dict) and isinstance(now, dict):
-            check_settings(folder, old, now, f"{within}{key}.")
+            check_settings(folder, old, now, advice, f"{within}{key}.")
         elif key not in given or (old != now and repr(old) != repr(now)):  # NaN differs from itself.
             raise UsageError(
                 f"The run in {folder} has {within}{key}={old!r}, but now it is "
-                f"{repr(now) if key in given else 'not set'}. Resume with the same settings, or give a new folder."
+                f"{repr(now) if key in given else 'not set'}. {advice}"
             )
 
 

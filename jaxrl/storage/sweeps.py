@@ -12,14 +12,14 @@ from jaxrl.storage import files
 from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
 from jaxrl.storage.folder import is_ours_before, locked
 
-_NAME, _FORMAT, DIVERGED = "sweep.json", "jaxrl sweep", "diverged.txt"
+_NAME, _FORMAT = "sweep.json", "jaxrl sweep"
 
 
 class SweepFolder:
     """Starts a sweep in a new or empty folder, or reopens one over the same keys. Use it in a `with` block."""
 
     def __init__(self, path: str | os.PathLike[str], keys: list[str]) -> None:
-        self.path, self._keys = Path(path).absolute(), sorted(keys)
+        self.path, self._keys = Path(path).expanduser().absolute(), sorted(keys)
         self._is_started()
         self._lock = locked(self.path)
         if not self._is_started():
@@ -32,17 +32,6 @@ class SweepFolder:
         """Such as `learning_rate=0.001/seed=3`. Characters that mean something in a path are escaped."""
         levels = (f"{quote(key, safe='')}={quote(point[key].replace(', ', ','), safe=',()+')}" for key in self._keys)
         return self.path.joinpath(*levels, f"seed={seed}")
-
-    @staticmethod
-    def mark_diverged(member: Path, reason: str) -> None:
-        """Notes that a member is not to be resumed: it would meet the same NaN."""
-        with files.replacing(member / DIVERGED) as file:
-            file.write(f"{reason}\n".encode())
-
-    @staticmethod
-    def divergence(member: Path) -> str | None:
-        """The reason that `mark_diverged` was given, if it was called."""
-        return (member / DIVERGED).read_text("utf-8").strip() if (member / DIVERGED).exists() else None
 
     def __enter__(self) -> Self:
         return self

@@ -75,12 +75,16 @@ def evaluate(
     evaluation = play(policy, env, options)
     if not np.isfinite(evaluation.returns).all():
         raise UsageError(f"An episode of {env.name} had a NaN or infinite return, so there is no score.")
-    if evaluation.capped.any():
-        logger.warning(
-            "%d of %d episodes had not ended after %d steps and were stopped there. max_steps sets that cap.",
-            *(evaluation.capped.sum(), options.episodes, evaluation.lengths.max()),
-        )
+    warn_of_cap(evaluation, "max_steps")
     return evaluation
+
+
+def warn_of_cap(evaluation: Evaluation, keyword: str) -> bool:
+    """Says so if the cap stopped any episode, and returns whether it did."""
+    if capped := int(evaluation.capped.sum()):
+        message = "%d of %d episodes had not ended after %d steps and were stopped there. %s sets that cap."
+        logger.warning(message, capped, len(evaluation.capped), evaluation.lengths.max(), keyword)
+    return bool(capped)
 
 
 def require_same_spaces(agent: Agent, env: Env) -> None:

@@ -1,25 +1,28 @@
 """The one training loop. Reports, evaluations, checkpoints and signals all happen between compiled chunks."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import Env
 from jaxrl.training.devices import Devices
+from jaxrl.training.evaluation import DEFAULT_CAP, warn_of_cap
 from jaxrl.training.options import RunOptions, Schedule
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record
 from jaxrl.training.runners import Runner
 from jaxrl.training.signals import HeldSignals
 
-Callback = Callable[[dict[str, Any]], bool | None]
+logger = logging.getLogger("jaxrl")
+
+Callback = Callable[[dict[str, Any]], Any]
 
 _CHUNK_SECONDS = 0.25
-_EVALUATION_CAP = 1000
-"""For an environment with no time limit: low, so that one that never ends an episode cannot stall training."""
 
 
 def drive(
@@ -36,6 +39,12 @@ def drive(
     """Advances the runner's runs to the end, to a signal, to the callback's word, or until all have failed."""
     schedule, rollouts, stop = Schedule.of(o, runner.rollout_steps), 1, False
     reported, saved_at = (time.monotonic(), runner.steps), time.monotonic()
+
+    if runner.steps % runner.rollout_steps:
+        raise UsageError(f"The run is at step {runner.steps}, which rollouts of {runner.rollout_steps} cannot reach.")
+    # Where no episode ever ends, an evaluation's episodes are kept no longer than the training between two of them.
+    limit = eval_env.spaces.time_limit if eval_env else None
+    cap, warned = o.eval_max_steps or limit or min(max(schedule.eval_every, 1000), DEFAULT_CAP), False
 
     def live() -> list[tuple[int, Record]]:
         return [(run, record) for run, record in enumerate(records) if record.error is None]
@@ -58,14 +67,18 @@ def drive(
                 for run, record in live():
                     record.report(steps, reports[run] | {"steps_per_second": rate})
                     returns += [reports[run]["return"]] if "return" in reports[run] else []
-                    stop = bool(callback and callback(dict(record.metrics[-1])))
+                    answer = callback(dict(record.metrics[-1])) if callback else None
+                    stop = answer is True or answer is np.True_  # Not the count from a write.
+                    if stop:
+                        logger.info("The callback stopped the run at step %s.", f"{steps:,}")
             progress.update(steps, float(np.mean(returns)) if returns else None)
 
             overdue = now - saved_at >= o.checkpoint_seconds
             rollouts, told, signal, save = devices.agree(rollouts, stop, signals.received or 0, overdue)
             signals.received = signals.received or signal or None
             if eval_env and (schedule.due(steps, schedule.eval_every) or told):
-                evaluations = runner.evaluate(eval_env, o.eval_episodes, eval_env.spaces.time_limit or _EVALUATION_CAP)
+                evaluations = runner.evaluate(eval_env, o.eval_episodes, cap)
+                warned = warned or any(warn_of_cap(evaluation, "eval_max_steps") for evaluation in evaluations)
                 for run, record in live():
                     record.evaluated(steps, evaluations[run], runner.weights(run))
             stop = bool(told or signal or steps == schedule.total)

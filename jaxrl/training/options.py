@@ -19,6 +19,9 @@ class RunOptions(Keywords):
         high=_LONGEST,
     )
     eval_episodes: int = count(default=10, help="Episodes per evaluation.", high=1024)
+    eval_max_steps: int | None = count(
+        default=None, help="Cap their length; by default the time limit, or else 1,000 to 10,000.", high=2**30
+    )
     checkpoint_every: int | None = count(default=None, help="Steps per checkpoint.", high=_LONGEST)
     checkpoint_seconds: float = setting(default=300.0, help="The longest time between checkpoints.", low=0)
     keep: int = count(default=3, help="How many checkpoints stay.")

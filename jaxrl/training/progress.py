@@ -25,7 +25,9 @@ class Progress:
         if enabled and (sys.stderr.isatty() or in_notebook()):
             columns, rows = shutil.get_terminal_size()  # tqdm's own guess hides the bar where the size is 0.
             layout = "{percentage:3.0f}%|{bar}| {desc}"
-            self._bar = tqdm(desc="compiling", initial=start, total=total, bar_format=layout, ncols=columns - 1, nrows=rows)
+            self._bar = tqdm(
+                desc="compiling", initial=start, total=total, bar_format=layout, ncols=columns - 1, nrows=rows
+            )
 
     def update(self, steps: int, mean_return: float | None) -> None:
         """Called after each chunk. The rate is counted from the first, which includes compilation."""

@@ -59,6 +59,11 @@ class Record:
                 self.error = self.error or NonFiniteError(f"the params of {name!r}", steps)
         return self.error is None
 
+    def finish(self) -> None:
+        """Notes a divergence in the folder."""
+        if self.writer and isinstance(self.error, NonFiniteError):
+            self.writer.mark_diverged(str(self.error))
+
     def _best_on_disk(self) -> float:
         try:
             return self.writer.best().info["mean_return"] if self.writer else -np.inf

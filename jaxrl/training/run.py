@@ -17,6 +17,7 @@ from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.storage import Checkpoint, RunFolder
+from jaxrl.storage.manifest import check_settings
 from jaxrl.training.policy import Policy
 
 TRAIN_STATE = "loop/train_state"
@@ -60,9 +61,7 @@ class Run:
 def describe(agent: Agent, env: Env, seed: int) -> dict[str, Any]:
     """The settings that a run folder records, and that a resumed run must repeat."""
     # The arguments are one string, so that adding one counts as a change.
-    source = (
-        env.source | {"kwargs": json.dumps(env.source["kwargs"], sort_keys=True)} if env.source else {"name": env.name}
-    )
+    source = env.source | {"kwargs": env.arguments} if env.source else {"name": env.name, "kwargs": env.arguments}
     return {
         "agent": agent.name,
         "env": source,
@@ -89,6 +88,11 @@ def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool
         best: Take the policy that scored best during training. Its `state` has no optimizer or buffer.
     """
     folder = RunFolder(path)
+    if agent is not None:
+        recorded = {name: folder.settings[name] for name in ("agent", "keywords")}
+        own = _own_parts(recorded["keywords"])  # These may be missing: acting does not need all of them.
+        given = {"agent": agent.name, "keywords": dict(agent.settings) | dict.fromkeys(own, CUSTOM)}
+        check_settings(folder.path, recorded, json.loads(json.dumps(given)), "Build the agent as it was.")
     checkpoint = folder.best() if best else folder.latest()
     if checkpoint is None:
         raise UsageError(f"The run in {folder.path} has no checkpoint yet.")

@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import logging
 import math
 import numbers
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ from jaxrl.training.wave import Family, WaveRunner
 
 logger = logging.getLogger("jaxrl")
 
+_BY_NAME = "To sweep over other objects, give names and look them up in the factory."
 _MOST_RUNS = 100_000
 _MOST_OPEN = 128
 """Each saved run of a wave holds files open, and systems commonly allow 1,024 or fewer."""
@@ -135,8 +137,11 @@ def _checked_grid(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
         if any(isinstance(x, float) for x in values):
             values = [float(x) if type(x) is int else x for x in values]
         checked[name] = [tuple(x) if isinstance(x, list) else x for x in values]
-        if not values or len(set(map(shown, checked[name]))) < len(values):
-            raise UsageError(f"grid[{name!r}] needs at least one value, and no two with the same name; got {values}.")
+        names = list(map(shown, checked[name]))
+        if not values or len(set(names)) < len(names):
+            raise UsageError(f"grid[{name!r}] needs at least one value, and no two with the same name. {_BY_NAME}")
+        if any(" at 0x" in text for text in names) or not all(isinstance(x, Hashable) for x in checked[name]):
+            raise UsageError(f"grid[{name!r}] needs numbers, strings, tuples or named functions. {_BY_NAME}")
     return checked
 
 
@@ -154,7 +159,7 @@ def _find_progress(member: _Member, env: Env, o: SweepOptions) -> None:
     if not member.path.exists():
         return
     with RunWriter(member.path, describe(member.agent, env, member.seed)) as folder:
-        member.error = SweepFolder.divergence(member.path)
+        member.error = folder.divergence()
         if checkpoint := folder.latest():
             member.steps = checkpoint.info["step"]
             if member.error or member.steps >= o.steps:
@@ -219,12 +224,9 @@ def _train(
     devices: Devices,
 ) -> None:
     with contextlib.ExitStack() as stack:
+        writer = functools.partial(RunWriter, keep=o.keep, tensorboard=o.tensorboard)
         writers = [
-            m.path
-            and stack.enter_context(
-                RunWriter(m.path, describe(m.agent, env, m.seed), keep=o.keep, tensorboard=o.tensorboard)
-            )
-            for m in wave
+            stack.enter_context(writer(m.path, describe(m.agent, env, m.seed))) if m.path else None for m in wave
         ]
         checkpoints: list[Checkpoint | None] = [writer.latest() if writer else None for writer in writers]
         runner: Runner
@@ -244,8 +246,7 @@ def _train(
                 member.error = str(record.error)
                 settings = [f"{name}={shown(x)}" for name, x in member.point.items()] + [f"seed={member.seed}"]
                 logger.warning("The run with %s diverged: %s", ", ".join(settings), member.error)
-                if member.path:
-                    SweepFolder.mark_diverged(member.path, member.error)
+                record.finish()
             params, state, step = runner.weights(index)
             slim = TrainState(params, state, {}, step)
             policy = Policy(member.agent, params, state, step)

@@ -53,8 +53,8 @@ def train(
         eval_env: Where to evaluate during training, if not in `env`. A user's vector environment needs one.
         devices: A count, "all" or a list of devices to split environments, replay and minibatches over. The default
             is one, or after `jax.distributed.initialize`, all those of every host.
-        **options: `log_every`, `eval_every`, `eval_episodes`, `checkpoint_every`, `checkpoint_seconds`, `keep`,
-            `tensorboard` and `progress`, as described by `jaxrl train --help`.
+        **options: `log_every`, `eval_every`, `eval_episodes`, `eval_max_steps`, `checkpoint_every`,
+            `checkpoint_seconds`, `keep`, `tensorboard` and `progress`, as described by `jaxrl train --help`.
 
     Raises:
         NonFiniteError: If an observation, reward, action, loss or gradient is NaN or infinite.
@@ -77,6 +77,7 @@ def train(
         record = Record(folder, runner.steps)
         saves = folder is not None
         drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, saves=saves, callback=callback)
+        record.finish()
         if record.error:
             raise record.error
         if signals.received and folder:
@@ -95,7 +96,8 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
         raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
     if o.checkpoint_every and not saved:
         raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
-    agent.require_room(devices.mesh.size if devices.mesh else 1)
+    # Saving from several hosts gathers replay whole.
+    agent.require_room(devices.mesh.size if devices.mesh and not (saved and devices.hosts > 1) else 1)
     if devices.mesh:
         with devices.active():
             jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))  # Refuses minibatches that do not divide.
@@ -121,7 +123,7 @@ def _open(
         folder: RunFolder = stack.enter_context(RunWriter(out, settings, keep=o.keep, tensorboard=o.tensorboard))
     devices.agree(0)
     if devices.host:
-        if not os.path.exists(out):
+        if not os.path.exists(os.path.expanduser(out)):
             raise UsageError(f"Host {devices.host} cannot see {out}. Every host needs the folder, on a shared disk.")
         folder = RunFolder(out)
     checkpoint = folder.latest()

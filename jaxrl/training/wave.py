@@ -84,6 +84,7 @@ class WaveRunner:
         self._seeds = np.array(seeds, np.uint32)[order]
         self.loops, monitors = _start(family, self._floats, self._seeds)
         self.monitors = self._empty = jax.device_get(monitors)
+        self._weights: list[Tree] | None = None
         self.steps = checkpoints[0].info["step"] if checkpoints[0] else 0
         template = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), self.loops)
         for run, checkpoint in enumerate(checkpoints):
@@ -92,7 +93,7 @@ class WaveRunner:
 
     def advance(self, count: int) -> list[Exception | None]:
         self.loops, monitors = _chunk(self.family, self._floats, self.loops, self.monitors, np.int32(count))
-        self.monitors = jax.device_get(monitors)
+        self.monitors, self._weights = jax.device_get(monitors), None
         start, self.steps = self.steps, self.steps + count * self.rollout_steps
         return [monitor.error(start, self.rollout_steps) for monitor in self._unstacked(self.monitors)]
 
@@ -106,7 +107,9 @@ class WaveRunner:
         return [Evaluation(x.astype(float), lengths, capped) for x, lengths, capped in self._unstacked(played)]
 
     def weights(self, run: int) -> Tree:
-        return jax.tree.map(lambda x: jnp.asarray(np.array(x)[run].copy()), self.loops.weights)
+        if self._weights is None:
+            self._weights = self._unstacked(jax.tree.map(np.array, self.loops.weights))
+        return jax.tree.map(jnp.array, self._weights[run])
 
     def snapshot(self, run: int) -> Tree:
         return {"loop": _extract(self.loops, run)}

@@ -72,6 +72,7 @@ def test_an_agents_help_shows_its_own_flags_and_defaults(capsys):
         ("train ppo CartPole-v1 --processes 2", "go together"),
         ("sweep ppo CartPole-v1 --grid gamma", "--grid takes KEY=A,B"),
         ("sweep ppo CartPole-v1 --grid gama=0.9,0.99", "Did you mean 'gamma'"),
+        ("sweep ppo CartPole-v1 --grid gamma=0.9 --grid gamma=0.99", "names a key twice"),
         ("eval nowhere", "There is no folder nowhere"),
     ],
 )
@@ -92,7 +93,7 @@ def test_bad_input_gives_one_line_and_writes_nothing(line, message, capsys, tmp_
     ],
 )
 def test_spellings_of_flags_read_the_same(called, flags):
-    given = called(f"sac Pendulum-v1 {flags}")
+    given = called(f"{flags} sac Pendulum-v1")
     assert [given[name] for name in ("hidden", "capacity", "normalize", "target_entropy")] == [
         (32, 16),
         10**6,

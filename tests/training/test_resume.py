@@ -144,8 +144,12 @@ def test_load_asks_for_the_agent_only_where_the_folder_cannot_rebuild_it(tmp_pat
     with pytest.raises(rl.UsageError, match=r"your own critic.*rl\.load\(.*, agent\)"):
         rl.load(tmp_path)
     np.testing.assert_array_equal(rl.load(tmp_path, agent).policy(obs), run.policy(obs))
-    with pytest.raises(rl.UsageError, match=r"policy/linear/b.*float32\[4\].*float32\[5\]"):
-        rl.load(tmp_path, rl.agents.a2c(env, critic=lambda obs: hk.Linear(1)(obs)[:, 0], hidden=(5,)))
+    with pytest.raises(rl.UsageError, match="activation='tanh', but now it is 'relu'"):
+        rl.load(
+            tmp_path, rl.agents.a2c(env, critic=lambda obs: hk.Linear(1)(obs)[:, 0], hidden=(4,), activation="relu")
+        )
+    with pytest.raises(rl.UsageError, match=r"critic/linear/b.*float32\[1\].*float32\[5\]"):
+        rl.load(tmp_path, rl.agents.a2c(env, critic=lambda obs: hk.Linear(5)(obs)[:, 0], hidden=(4,)))
 
 
 def test_a_run_of_format_1_opens_whole_and_resumes(tmp_path):

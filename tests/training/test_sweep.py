@@ -68,6 +68,14 @@ def test_a_sweep_that_does_not_fit_runs_in_waves(monkeypatch):
     assert sizes == [(4, 4), (4, 4), (3, 4)]
 
 
+def test_a_float_that_decides_a_shape_is_not_traced(monkeypatch):
+    module, traced = importlib.import_module("jaxrl.training.sweep"), []
+    monkeypatch.setattr(module, "_train", lambda family, floats, *_: traced.append(floats))
+    grid = {"horizon": [1e1, 2e1], "gamma": [0.5, 0.9]}
+    rl.sweep(lambda **point: rl.agents.a2c(ENV, **point), ENV, steps=1, seeds=1, grid=grid)
+    assert traced == [["gamma"], ["gamma"]]
+
+
 def test_the_vmap_strategy_of_accelerators_gives_the_same_runs(monkeypatch):
     agent, env = pair("sac", "jaxrl/Pendulum-v1")
     on = Family.on
@@ -127,6 +135,8 @@ def test_results_become_a_table_and_a_plot(swept):
         ({"grid": {"lr": 0.1}}, "must be a list"),
         ({"grid": {"lr": []}}, "at least one value"),
         ({"grid": {"lr": [0.1, -1.0]}}, "learning_rate must be at least 0"),
+        ({"grid": {"lr": [{"a": 1}]}}, "give names"),
+        ({"grid": {"lr": [object()]}}, "give names"),
         ({"seeds": [1, 1]}, "distinct seeds"),
         ({"seeds": 0}, "count of 1 or more"),
         ({"factory": ppo()}, "takes a function"),

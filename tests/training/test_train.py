@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import itertools
 import json
@@ -87,6 +88,7 @@ def test_a_bad_number_stops_the_run_and_leaves_the_last_checkpoint_clean(env, qu
         rl.train(clock_agent(), env, steps=200, out=tmp_path, log_every=200, checkpoint_every=40, **QUIET)
     run = rl.load(tmp_path)
     assert run.steps == 80
+    assert quantity in (tmp_path / "diverged.txt").read_text()
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(run.state))
 
 
@@ -148,7 +150,7 @@ def test_a_callback_sees_each_report_and_can_stop_the_run(tmp_path):
 
     def callback(row):
         seen.append(row)
-        return row["step"] >= 96
+        return row["step"] >= 96 or len(seen)  # A count, as from file.write, is no request to stop.
 
     run = rl.train(agent, env, steps=640, out=tmp_path, callback=callback, **QUIET)
     assert [row["step"] for row in seen] == [32, 64, 96]
@@ -167,6 +169,21 @@ def test_evaluations_keep_the_best_policy_and_do_not_disturb_training(tmp_path):
         rl.load(tmp_path, best=True).policy.params, rl.train(agent, env, steps=best["step"], **QUIET).policy.params
     )
     assert_identical(run.state, rl.train(agent, env, steps=320, **QUIET).state)
+
+
+def test_an_evaluation_that_hits_its_cap_says_so_once(caplog):
+    run = rl.train(by_hand(Clock()), Clock(), steps=4, eval_every=2, eval_max_steps=9, **QUIET)
+    assert [row["mean_return"] for row in run.evaluations] == [9, 9]
+    assert caplog.text.count("eval_max_steps sets that cap") == 1
+
+
+def test_a_hand_built_agent_with_other_rollouts_or_other_env_arguments_does_not_resume(tmp_path):
+    env, options = rl.make(Clock, time_limit=3), {"out": tmp_path, "eval_every": 0, **QUIET}
+    rl.train(by_hand(env), env, steps=4, **options)
+    with pytest.raises(rl.UsageError, match="rollouts of 3 cannot reach"):
+        rl.train(dataclasses.replace(by_hand(env), horizon=3), env, steps=9, **options)
+    with pytest.raises(rl.UsageError, match=r"env\.kwargs.*bad_at"):
+        rl.train(by_hand(env), rl.make(Clock, time_limit=3, bad_at=5), steps=9, **options)
 
 
 def test_checkpoints_are_also_taken_by_time(tmp_path):
