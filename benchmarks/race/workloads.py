@@ -6,7 +6,8 @@ GAE 0.95, a clip range of 0.2 and standardized advantages. Nobody normalizes, or
 What no setting can match:
 - rejax clips each element of the gradient and SBX each network's norm. rejax also clips PPO's value loss.
 - rejax treats a time limit as termination, and samples replay without replacement at a cost that grows with the
-  capacity. The capacity is therefore the smallest that holds the run, which is the kindest to it.
+  capacity. `sac-compiled` has the smallest that holds the run, which is the kindest to it, and `sac-compiled-100k`
+  has one that a real run would use.
 - rejax computes no metrics. jaxrl and SBX do.
 """
 
@@ -47,6 +48,7 @@ class Workload:
 
     Attributes:
         rollouts: How many are timed, chosen so that the peer takes about 5 s on two CPU cores.
+        capacity: The size of replay, if not just that of the run.
     """
 
     algorithm: str
@@ -54,10 +56,11 @@ class Workload:
     compiled: bool
     peer: str
     rollouts: int
+    capacity: int | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
-        return SETTINGS[self.algorithm] | ({"capacity": self.steps} if self.algorithm == "sac" else {})
+        return SETTINGS[self.algorithm] | ({"capacity": self.capacity or self.steps} if self.algorithm == "sac" else {})
 
     @property
     def learning_steps(self) -> int:
@@ -74,7 +77,8 @@ class Workload:
 
 
 WORKLOADS = {
-    "sac-compiled": Workload("sac", "Pendulum-v1", compiled=True, peer="rejax", rollouts=1500),
+    "sac-compiled": Workload("sac", "Pendulum-v1", compiled=True, peer="rejax", rollouts=1000),
+    "sac-compiled-100k": Workload("sac", "Pendulum-v1", compiled=True, peer="rejax", rollouts=1000, capacity=100_000),
     "ppo-compiled": Workload("ppo", "CartPole-v1", compiled=True, peer="rejax", rollouts=500),
     "sac-gymnasium": Workload("sac", "Pendulum-v1", compiled=False, peer="sbx", rollouts=1000),
     "ppo-gymnasium": Workload("ppo", "CartPole-v1", compiled=False, peer="sbx", rollouts=48),
