@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
+import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import Actor, select_rows
 from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Float, State, Tree
@@ -40,6 +42,11 @@ class Sample(Actor):
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         distribution = policy_distribution(apply.frozen, self.policy, obs)
+        if "distribution" in self.record and isinstance(distribution, distrax.MultivariateNormalDiag):
+            raise UsageError(
+                f"Network {self.policy.name!r} returned a MultivariateNormalDiag, which cannot be stored. "
+                "Return rl.diagonal_normal(loc, scale)."
+            )
         action = distribution.mode() if greedy else distribution.sample(seed=key)
         # The log-probability is of the action as stored, so an unchanged policy has a ratio of exactly 1.
         known = {"log_prob": lambda: distribution.log_prob(action), "distribution": lambda: distribution}

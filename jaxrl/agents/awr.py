@@ -36,7 +36,9 @@ def awr(spaces: Spaces, s: AWRSettings) -> Agent:
         epochs = Epochs(Minimize(loss, optimizer(s)), epochs=s.epochs, minibatches=s.minibatches)
         return Advantages(n.critic, epochs, gamma=s.gamma, lam=s.lam, view=n.view)
 
-    regression = AWR(n.policy, temperature=s.temperature) + 10 * BoundPenalty(n.policy) - s.entropy * Entropy(n.policy)
+    regression = AWR(n.policy, temperature=s.temperature) - s.entropy * Entropy(n.policy)
+    if spaces.bounded:
+        regression += 10 * BoundPenalty(n.policy)
     learner = Chain(
         fit(n.encode(n.critic_loss(ValueLoss(n.critic) + s.weight_decay * WeightDecay(n.critic)))),
         fit(n.encode(n.policy_loss(regression + s.weight_decay * WeightDecay(n.policy)), train=False)),

@@ -39,5 +39,6 @@ def dqn(spaces: Spaces, s: DQNSettings) -> Agent:
     loss = n.critic_loss(QLearning(n.critic, n.target, gamma=s.gamma, double=s.double, huber=s.huber))
     learner = Chain(Minimize(loss, optimizer(s)), Every(Polyak(n.critic, n.target, tau=s.tau), period=s.target_period))
     share = optax.linear_schedule(1.0, s.exploration, float(max(s.exploration_steps, 1)))
-    actor = Explore(Greedy(n.critic, choose=functools.partial(jnp.argmax, axis=-1)), spaces, probability=share)
+    best = Greedy(n.critic, choose=lambda q: jnp.argmax(q.min(0) if n.critic.members else q, -1))
+    actor = Explore(best, spaces, probability=share)
     return off_policy(s, n, actor, learner)

@@ -13,7 +13,7 @@ from jaxrl.core.sharding import device_count, spread
 from jaxrl.core.types import Float, Tree
 
 _SUPPLIERS = {
-    "log_prob": "An on-policy agent's `act` records it",
+    "log_prob": "The actor `Sample(policy, record=('log_prob',))`, as in `ppo`, records it",
     "advantage": "The `Advantages` learner supplies it",
     "value": "The `Advantages` learner supplies it",
     "value_target": "The `Advantages` learner supplies it",

@@ -12,8 +12,7 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.learners.checks import OBJECTIVE
-from jaxrl.objectives.checks import FRACTION, POSITIVE, Rule, check_fields
+from jaxrl.objectives.checks import FRACTION, OBJECTIVE, POSITIVE, Rule, check_fields
 
 
 class AdaptKL(Learner):

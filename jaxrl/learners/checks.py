@@ -2,12 +2,10 @@
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner
-from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.objectives.checks import Rule
 
 LEARNER = Rule("a Learner, such as Minimize(objective, optimizer)", lambda x: isinstance(x, Learner))
-OBJECTIVE = Rule("an Objective", lambda x: isinstance(x, Objective))
 
 
 def require_trajectory(learner: Learner, batch: Transition) -> None:

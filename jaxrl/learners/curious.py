@@ -12,8 +12,8 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.learners.checks import LEARNER, OBJECTIVE
-from jaxrl.objectives.checks import NON_NEGATIVE, check_fields
+from jaxrl.learners.checks import LEARNER
+from jaxrl.objectives.checks import NON_NEGATIVE, OBJECTIVE, check_fields
 from jaxrl.ops.moments import Moments
 
 

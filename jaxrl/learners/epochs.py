@@ -11,7 +11,9 @@ from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
+from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.repeat import repeat
+from jaxrl.objectives.checks import COUNT, check_fields
 from jaxrl.ops.permutation import permutations
 
 
@@ -28,6 +30,9 @@ class Epochs(Learner):
     epochs: int = 4
     minibatches: int = 4
     sequences: bool = False
+
+    def __post_init__(self) -> None:
+        check_fields(self, learner=LEARNER, epochs=COUNT, minibatches=COUNT)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         size = self._count(batch) // self.minibatches

@@ -12,9 +12,8 @@ from jaxrl.core.objective import Objective, fill_padding
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
-from jaxrl.learners.checks import OBJECTIVE
 from jaxrl.learners.repeat import measured
-from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
+from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, OBJECTIVE, check_fields
 from jaxrl.ops import trust_region_step
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import select_rows
+from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 
 
@@ -32,7 +33,11 @@ class Dilated(hk.RNNCore):
 
     def __call__(self, inputs: Tree, state: DilatedState) -> tuple[Array, DilatedState]:
         rows = jnp.arange(len(state.turn))
-        _, updated = self.core(inputs, jax.tree.map(lambda x: x[rows, state.turn], state.cores))
+        output, updated = self.core(inputs, jax.tree.map(lambda x: x[rows, state.turn], state.cores))
+        first, *others = jax.tree.leaves(updated)
+        if output.shape != first.shape or any(output is leaf for leaf in others):
+            core = type(self.core).__name__
+            raise UsageError(f"Dilated pools the first leaf of its core's state, and {core} outputs something else.")
         active = state.turn[:, None] == jnp.arange(self.radius)
         cores = select_rows(active, jax.tree.map(lambda x: x[:, None], updated), state.cores)
         return jnp.mean(jax.tree.leaves(cores)[0], 1), DilatedState(cores, (state.turn + 1) % self.radius)

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
@@ -34,6 +35,7 @@ POSITIVE = _number("a number above 0", lambda x: x > 0)
 NON_NEGATIVE = _number("a number of at least 0", lambda x: x >= 0)
 FRACTION = _number("a number from 0 to 1", lambda x: 0 <= x <= 1)
 COUNT = Rule("an integer of at least 1", lambda x: isinstance(x, int) and x >= 1)
+OBJECTIVE = Rule("an Objective", lambda x: isinstance(x, Objective))
 FUNCTION = Rule("a function", callable)
 TRANSFORM = Rule(
     "None or a pair of functions, (transform, inverse)",

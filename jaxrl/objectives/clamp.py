@@ -11,8 +11,8 @@ from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
 from jaxrl.objectives.checks import (
+    OBJECTIVE,
     POSITIVE,
-    Rule,
     check_fields,
 )
 
@@ -33,7 +33,7 @@ class Clamp(Objective):
     limit: Float
 
     def __post_init__(self) -> None:
-        check_fields(self, objective=Rule("an Objective", lambda x: isinstance(x, Objective)), limit=POSITIVE)
+        check_fields(self, objective=OBJECTIVE, limit=POSITIVE)
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         loss, aux = self.objective.evaluate(apply, batch, key)

@@ -15,6 +15,7 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.objectives.checks import OBJECTIVE, check_fields
 
 
 class Encode(Objective):
@@ -31,6 +32,9 @@ class Encode(Objective):
     objective: Objective
     _: KW_ONLY
     train: bool = True
+
+    def __post_init__(self) -> None:
+        check_fields(self, objective=OBJECTIVE)
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         encoded = encode(apply.for_term(self.torso.name), batch, self.torso, train=self.train)
