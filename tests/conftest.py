@@ -1,10 +1,13 @@
 """Settings for the whole suite, made before JAX starts. Processes that tests launch inherit the environment."""
 
 import atexit
+import gc
 import importlib.metadata
 import os
 import shutil
 import tempfile
+
+import pytest
 
 # The suite is bound by compilation, not by arithmetic. Each of these flags halves it; later jaxlibs lack the second.
 flags = [os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level=0"]
@@ -21,3 +24,11 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
 import jax  # noqa: E402
 
 jax.config.update("jax_num_cpu_devices", 4)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_programs():
+    """Each compiled kernel holds memory maps, and Linux allows a process about 65,000."""
+    yield
+    jax.clear_caches()
+    gc.collect()

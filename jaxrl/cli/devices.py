@@ -41,8 +41,12 @@ def join_hosts(given: dict[str, Any], devices: int | None) -> None:
     by_hand = (o.coordinator, o.processes, o.process_id)
     if any(x is not None for x in by_hand) and (None in by_hand or o.process_id >= o.processes):  # type: ignore[operator]
         raise UsageError("--coordinator, --processes and --process-id go together, with an id below the count.")
-    # The host waits for each action anyway. Computing it on the calling thread saves a handoff per Gymnasium step.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if o.coordinator or o.distributed:
+        # Only process 0 writes the cache, and a CPU program from it can deadlock against a freshly compiled one.
+        jax.config.update("jax_enable_compilation_cache", False)
+    else:
+        # The host waits for each action anyway. Computing it on the calling thread saves a handoff per step.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
     if devices:
         provide_cpu_devices(max(devices // (o.processes or 1), 1))
     if o.coordinator:

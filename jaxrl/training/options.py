@@ -11,7 +11,9 @@ class RunOptions(Keywords):
     """Intervals are in steps, and round up to whole rollouts."""
 
     steps: int = count(default=100_000, help="Environment steps to reach, over all environments.", high=_LONGEST)
-    log_every: int | None = count(default=None, help="Steps per report; by default 1% of the run.", high=_LONGEST)
+    log_every: int | None = count(
+        default=None, help="Steps per report; by default 1% of the run, or 10% of a short one.", high=_LONGEST
+    )
     eval_every: int | None = count(
         default=None,
         help="Steps per evaluation, 0 for none; by default 10% of the run, and at least 10,000.",
@@ -48,7 +50,8 @@ class Schedule:
     def of(cls, o: RunOptions, rollout_steps: int) -> "Schedule":
         """For an agent with rollouts of this many steps."""
         eval_every = max(o.steps // 10, 10_000) if o.eval_every is None else o.eval_every or o.steps
-        steps = o.steps, o.log_every or max(o.steps // 100, 1), eval_every, o.checkpoint_every or o.steps
+        log_every = o.log_every or max(o.steps // 100, min(o.steps // 10, 1000), 1)
+        steps = o.steps, log_every, eval_every, o.checkpoint_every or o.steps
         return cls(*(-(-n // rollout_steps) * rollout_steps for n in steps))
 
     def due(self, steps: int, every: int) -> bool:

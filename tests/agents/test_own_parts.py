@@ -51,7 +51,9 @@ def test_flax_and_equinox_models_train_and_load(tmp_path):
     agent = rl.agents.a2c(
         PROBE, policy=policy, critic=critic, gamma=0.9, learning_rate=0.01, entropy=0.05, num_envs=32, horizon=8
     )
-    run = rl.train(agent, PROBE, steps=60_000, out=tmp_path, eval_every=0, progress=False, tensorboard=False)
+    run = rl.train(
+        agent, PROBE, steps=60_000, out=tmp_path, log_every=600, eval_every=0, progress=False, tensorboard=False
+    )
     assert isinstance(run.state.params["critic"], eqx.nn.Linear)
     assert run.metrics[-1]["value_loss/loss"] < run.metrics[0]["value_loss/loss"] / 10
     with pytest.raises(rl.UsageError, match="your own critic and policy"):

@@ -103,6 +103,7 @@ SCRIPT = """
 import sys, jax, numpy as np
 from jax.flatten_util import ravel_pytree
 address, process, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+jax.config.update("jax_enable_compilation_cache", False)
 jax.distributed.initialize(address, 2, process, coordinator_bind_address=address, cluster_detection_method="deactivate")
 import jaxrl as rl
 from tests.training.support import pair
@@ -112,6 +113,7 @@ for name, env_id in [("sac", "jaxrl/Pendulum-v1"), ("ppo", "CartPole-v1")]:
 """
 
 
+@pytest.mark.slow
 @needs_loopback
 def test_two_processes_end_with_identical_params(tmp_path):
     address = free_address()
@@ -129,6 +131,7 @@ def test_two_processes_end_with_identical_params(tmp_path):
     assert_close(rl.load(tmp_path / "sac").state, alone.state)
 
 
+@pytest.mark.slow
 @needs_loopback
 def test_a_lost_host_ends_the_other_and_a_restart_finishes_the_run(tmp_path):
     def hosts(steps):

@@ -106,6 +106,7 @@ def test_ctrl_c_saves_and_then_interrupts_or_in_a_notebook_returns(notebook, tmp
     assert rl.load(tmp_path).steps == 64
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_random_points_ends_with_the_same_params(tmp_path):
     def command(out):
         flags = "--hidden 8 --batch-size 8 --capacity 500 --warmup 10 --decay-steps 9000 --n-step 2 --eval-every 0"
@@ -134,7 +135,7 @@ def test_a_run_killed_at_random_points_ends_with_the_same_params(tmp_path):
         assert process.returncode == 0, errors
     killed, whole = rl.load(tmp_path / "killed"), rl.load(tmp_path / "whole")
     assert_identical(killed.state, whole.state)
-    assert [row["step"] for row in killed.metrics] == list(range(60, 6001, 60))
+    assert [row["step"] for row in killed.metrics] == list(range(600, 6001, 600))
 
 
 def test_load_asks_for_the_agent_only_where_the_folder_cannot_rebuild_it(tmp_path):

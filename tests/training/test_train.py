@@ -152,7 +152,7 @@ def test_a_callback_sees_each_report_and_can_stop_the_run(tmp_path):
         seen.append(row)
         return row["step"] >= 96 or len(seen)  # A count, as from file.write, is no request to stop.
 
-    run = rl.train(agent, env, steps=640, out=tmp_path, callback=callback, **QUIET)
+    run = rl.train(agent, env, steps=640, log_every=32, out=tmp_path, callback=callback, **QUIET)
     assert [row["step"] for row in seen] == [32, 64, 96]
     assert seen == run.metrics
     assert rl.load(tmp_path).steps == run.steps == 96
