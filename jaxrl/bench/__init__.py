@@ -1,0 +1,1 @@
+"""Times objectives and training loops on the device at hand."""
