@@ -3,6 +3,7 @@
 import jaxrl.agents as agents
 import jaxrl.agents.actors as actors
 import jaxrl.analysis as analysis
+import jaxrl.bench as bench
 import jaxrl.memory as memory
 import jaxrl.networks as networks
 import jaxrl.ops as ops
@@ -153,6 +154,7 @@ __all__ = [
     "actors",
     "agents",
     "analysis",
+    "bench",
     "component_entropies",
     "component_log_probs",
     "diagonal_normal",

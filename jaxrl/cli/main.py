@@ -15,6 +15,7 @@ _COMMANDS = {
     "eval": "Score a run's policy: jaxrl eval runs/sac-Pendulum-v1-seed0",
     "plot": "Draw learning curves over seeds: jaxrl plot runs",
     "compare": "Compare final returns, with intervals: jaxrl compare runs",
+    "bench": "Time the objectives and training loops on this device: jaxrl bench",
 }
 
 

@@ -1,0 +1,172 @@
+"""A case for every public objective, with the default networks at the sizes of an agent that uses it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+import jaxrl.networks as networks
+import jaxrl.objectives as o
+from jaxrl.bench.gradients import GradientStep
+from jaxrl.core.network import Network, Scalar
+from jaxrl.core.objective import Objective
+from jaxrl.core.spaces import Range, Spaces
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Params, Tree
+from jaxrl.distributions import diagonal_normal
+from jaxrl.envs.make import make
+
+_FEATURES = 32
+
+
+class Size(NamedTuple):
+    """A task's spaces, and the shapes of an update in it."""
+
+    env: str
+    body: networks.MLP
+    batch_size: int
+    critics: int = 1
+
+
+SAC = Size("jaxrl/Pendulum-v1", networks.MLP((256, 256), "relu"), 256, critics=2)
+SQL = Size("jaxrl/Pendulum-v1", networks.MLP((128, 128), "relu"), 128)
+DQN = Size("jaxrl/CartPole-v1", networks.MLP((256, 256), "relu"), 256)
+PPO = Size("jaxrl/CartPole-v1", networks.MLP((64, 64), "tanh"), 512)
+GAUSSIAN = PPO._replace(env="jaxrl/Pendulum-v1")
+
+
+class Parts:
+    """A random batch, and networks whose params join `params` when they are asked for."""
+
+    def __init__(self, size: Size) -> None:
+        self.size, self.spaces, self._rng = size, make(size.env).spaces, np.random.default_rng(0)
+        self.params: Params = {}
+        self.batch = self._batch()
+
+    def network(self, name: str, head: Callable[..., Any], *more: Tree, members: int | None = None) -> Network:
+        """A default network of `obs` and any `more` inputs."""
+        return self._added(Network(name, head(self.spaces, self.size.body), members), self.batch.obs, *more)
+
+    def policy(self, head: Callable[..., Any] = networks.stochastic_policy) -> Network:
+        return self.network("policy", head)
+
+    def squashed(self) -> Network:
+        return self.policy(networks.squashed_policy)
+
+    def actor(self) -> Network:
+        return self.policy(networks.deterministic_policy)
+
+    def sampler(self) -> Network:
+        return self.network("sampler", networks.sampler, self.batch.action)
+
+    def value(self) -> Network:
+        return self.network("value", networks.state_value)
+
+    def critic(self, name: str = "critic", quantiles: int = 0) -> Network:
+        head = functools.partial(networks.action_values, quantiles=quantiles)
+        action = () if self.spaces.discrete else (self.batch.action,)
+        return self.network(name, head, *action, members=self.size.critics)
+
+    def quadratic(self, name: str) -> Network:
+        return self.network(name, networks.quadratic_critic)
+
+    def alpha(self) -> Any:
+        return self._added(Scalar("alpha", 1.0))
+
+    def encoder(self) -> Network:
+        return self._added(Network("encoder", networks.icm_encoder(self.spaces, size=_FEATURES)), self.batch.obs)
+
+    def on_features(self, head: Callable[[Spaces, networks.MLP], Any]) -> Network:
+        """A default network that reads the encoder's output."""
+        features = self._numbers(_FEATURES)
+        spaces = dataclasses.replace(self.spaces, obs=Range(np.full(_FEATURES, -np.inf), np.full(_FEATURES, np.inf)))
+        return self._added(Network("head", head(spaces, self.size.body)), features)
+
+    def dynamics(self) -> tuple[Network, Network]:
+        """ICM's inverse and forward models."""
+        features = self._numbers(_FEATURES)
+        inverse = self._added(Network("inverse", networks.inverse_model(self.spaces)), features, features)
+        forward = self._added(Network("forward", networks.forward_model(self.spaces)), features, self.batch.action)
+        return inverse, forward
+
+    def with_old_policy(self) -> Network:
+        """The policy, once the batch holds the Gaussian that it is compared with."""
+        mean = self._numbers(self.spaces.action_size)
+        self.batch = self.batch.with_extras(distribution=diagonal_normal(mean, np.ones_like(mean)))
+        return self.policy()
+
+    def with_displacement(self) -> Network:
+        """A manager, once the batch holds the moves that its goals are compared with."""
+        self.batch = self.batch.with_extras(displacement=self._numbers(_FEATURES))
+        return self.encoder()
+
+    def _added(self, network: Network, *inputs: Tree) -> Network:
+        """Draws the params in NumPy: compiling each initializer would take longer than the case."""
+
+        def draw(path: Any, x: Any) -> np.ndarray:
+            scale = x.shape[-2] ** -0.5 if path[-1].key == "w" else 0.0
+            return (scale * self._rng.standard_normal(x.shape)).astype(x.dtype)
+
+        self.params |= jax.tree.map_with_path(draw, jax.eval_shape(network.init, jax.random.key(0), *inputs))
+        return network
+
+    def _numbers(self, *event: int) -> Any:
+        return self._rng.uniform(-0.9, 0.9, (self.size.batch_size, *event)).astype(np.float32)
+
+    def _batch(self) -> Transition:
+        spaces, numbers, n = self.spaces, self._numbers, self.size.batch_size
+        extras: dict[str, Any] = {name: numbers() for name in ("advantage", "value", "value_target")}
+        extras["log_prob"] = 0.1 * numbers() - 0.7
+        if spaces.discrete:
+            action: Any = self._rng.integers(spaces.choices[0], size=n, dtype=np.int32)
+        else:
+            action = numbers(spaces.action_size)
+        ends: Any = self._rng.random((2, n)) < 0.01
+        obs, next_obs = numbers(*spaces.obs.shape), numbers(*spaces.obs.shape)
+        return Transition(obs, action, numbers(), next_obs, ends[0], ends[1], extras)
+
+
+def _look_ahead(batch: Transition) -> Transition:
+    return batch.replace(obs=batch.next_obs)
+
+
+CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
+    "SoftPG": (SAC, lambda n: o.SoftPG(n.squashed(), n.critic())),
+    "SVGD": (SQL, lambda n: o.SVGD(n.sampler(), n.critic(), particles=16)),
+    "PPOClip": (PPO, lambda n: o.PPOClip(n.policy())),
+    "AWR": (GAUSSIAN, lambda n: o.AWR(n.policy())),
+    "BehaviorCloning": (SAC, lambda n: o.BehaviorCloning(n.squashed())),
+    "BoundPenalty": (GAUSSIAN, lambda n: o.BoundPenalty(n.policy())),
+    "Clamp": (PPO, lambda n: o.Clamp(o.ValueLoss(n.value()), limit=50.0)),
+    "CrossTD": (SAC, lambda n: o.CrossTD(n.squashed(), n.critic())),
+    "DPG": (SAC, lambda n: o.DPG(n.actor(), n.critic())),
+    "DeterministicTD": (SAC, lambda n: o.DeterministicTD(n.actor(), n.critic(), n.critic("target"), smoothing=0.2)),
+    "Encode": (PPO, lambda n: o.Encode(n.encoder(), o.ValueLoss(n.on_features(networks.state_value)))),
+    "Entropy": (PPO, lambda n: o.Entropy(n.policy())),
+    "ICM": (PPO, lambda n: o.ICM(n.encoder(), *n.dynamics())),
+    "KLPenalty": (GAUSSIAN, lambda n: o.KLPenalty(n.with_old_policy())),
+    "ManagerLoss": (PPO, lambda n: o.ManagerLoss(n.with_displacement())),
+    "MeanRegression": (GAUSSIAN, lambda n: o.MeanRegression(n.policy(), noise=0.5)),
+    "NAF": (SAC, lambda n: o.NAF(n.quadratic("critic"), n.quadratic("target"))),
+    "PolicyGradient": (PPO, lambda n: o.PolicyGradient(n.policy())),
+    "QLearning": (DQN, lambda n: o.QLearning(n.critic(), n.critic("target"))),
+    "QuantileTD": (SAC, lambda n: o.QuantileTD(n.squashed(), n.critic(quantiles=25), n.critic("target", quantiles=25))),
+    "Relabel": (PPO, lambda n: o.Relabel(_look_ahead, o.ValueLoss(n.value()))),
+    "SoftTD": (SAC, lambda n: o.SoftTD(n.squashed(), n.critic(), n.critic("target"))),
+    "SoftValueTD": (SQL, lambda n: o.SoftValueTD(n.critic(), n.critic("target"), samples=16)),
+    "Surrogate": (PPO, lambda n: o.Surrogate(n.policy())),
+    "Temperature": (SAC, lambda n: o.Temperature(n.squashed(), n.alpha())),
+    "ValueLoss": (PPO, lambda n: o.ValueLoss(n.value())),
+    "WeightDecay": (SAC, lambda n: o.WeightDecay(n.critic())),
+}
+
+
+def build(name: str) -> GradientStep:
+    """The gradient step of a case."""
+    size, make_objective = CASES[name]
+    parts = Parts(size)
+    objective = make_objective(parts)
+    return GradientStep(name, objective, parts.params, parts.batch)

@@ -1,0 +1,172 @@
+"""Which measurements a benchmark makes, and the run through them."""
+
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxrl.bench.cases import CASES, build
+from jaxrl.bench.device import describe_system, matmul_rate
+from jaxrl.bench.gradients import GradientStep
+from jaxrl.bench.loops import measure_training, ppo_workload, sac_workload
+from jaxrl.bench.result import Result, Row
+from jaxrl.bench.timing import without_compilation_cache
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError, unknown
+from jaxrl.core.keywords import Keywords, setting
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Params, State
+from jaxrl.envs.make import make
+
+logger = logging.getLogger("jaxrl")
+
+HEADLINE = ("SoftPG", "SVGD", "PPOClip")
+LOOPS = ("sac", "ppo")
+MEMBERS = (1, 4, 16, 64)
+SECONDS = 0.2
+
+
+class SuiteOptions(Keywords):
+    """The keywords of `suite`, which are also flags."""
+
+    only: tuple[str, ...] = setting(default=(), help="Objectives such as SoftPG; sac; ppo; objectives; loops.")
+    members: tuple[int, ...] = setting(default=(), help="Also vmap over these many members.", low=1, high=2**16)
+    batch_sizes: tuple[int, ...] = setting(default=(), help="In place of each objective's own.", low=1, high=2**24)
+    eager: bool | None = setting(default=None, help="Time each objective without jit too, or none.")
+    full: bool = setting(default=False, help="Time each objective eager, jitted and vmapped, at three batch sizes.")
+    num_envs: tuple[int, ...] = setting(default=(16, 1024), help="The environments of ppo's loops.", low=1, high=2**20)
+    seconds: float = setting(default=SECONDS, help="How long to sample each gradient step.", low=1e-3, high=600)
+
+
+class Job(NamedTuple):
+    """A measurement to make."""
+
+    name: str
+    mode: str
+    members: int
+    batch_size: int
+
+    def __str__(self) -> str:
+        if self.mode == "train":
+            return f"{self.name}, training with num_envs={self.batch_size}"
+        return f"{self.name}, {self.mode}{f' over {self.members}' * (self.mode == 'vmap')}, batch {self.batch_size}"
+
+
+def suite(**options: Any) -> Result:
+    """Times jaxrl's own objectives and training loops, as `jaxrl bench` does.
+
+    By default each objective is jitted at one size, and SoftPG, SVGD and PPOClip also run eagerly, vmapped and at
+    two more batch sizes. `members`, `batch_sizes` or `full` give every chosen objective the same grid instead.
+
+    Args:
+        **options: `only`, `members`, `batch_sizes`, `eager`, `full`, `num_envs` and `seconds`, as described by
+            `jaxrl bench --help`.
+    """
+    o, built = SuiteOptions(**SuiteOptions.checked(options)), functools.lru_cache(1)(build)
+
+    def measure(job: Job) -> Row:
+        if job.mode != "train":
+            return built(job.name).measure(job.mode, job.members, job.batch_size, o.seconds)
+        agent, env = sac_workload() if job.name == "sac" else ppo_workload(job.batch_size)
+        try:
+            agent.require_room()
+        except UsageError as error:
+            raise MemoryError("its rollout does not fit on the device") from error
+        return measure_training(job.name, agent, env, o.seconds)
+
+    return _run(plan(o), measure, o.seconds)
+
+
+def objective(
+    objective: Objective,
+    params: Params,
+    batch: Transition,
+    *,
+    state: State | None = None,
+    members: Sequence[int] = MEMBERS,
+    batch_sizes: Sequence[int] = (),
+    eager: bool = True,
+    seconds: float = SECONDS,
+    name: str = "",
+) -> Result:
+    """Times the gradient step of your own objective, with Adam: jitted, vmapped and eager, at each batch size.
+
+    Args:
+        state: The networks' state, if they have any.
+        members: How many independent copies of the params and the batch to vmap over. `()` for none.
+        batch_sizes: The batch's last axis is cut or repeated to each of these lengths. By default it is left as it is.
+        eager: Whether to time it without `jit` too. This clears JAX's in-memory caches of compiled functions.
+        seconds: How long to sample each measurement.
+        name: Labels the rows, in place of the objective's name.
+    """
+    o = SuiteOptions(members=members, batch_sizes=batch_sizes, eager=eager, seconds=seconds)  # type: ignore[arg-type]
+    step = GradientStep(name, objective, params, batch, state)
+    jobs = _grid(step.name, o.batch_sizes or [step.batch_size], o.members, bool(o.eager))
+    return _run(jobs, lambda job: step.measure(job.mode, job.members, job.batch_size, o.seconds), o.seconds)
+
+
+def training(agent: Agent, env: Any, *, seconds: float = SECONDS, name: str = "") -> Result:
+    """Times `train` with your own agent, after compiling and any warm-up. `env` is anything that `make` takes."""
+    if not isinstance(agent, Agent):
+        raise UsageError(f"Expected an Agent, such as rl.agents.ppo(env); got {type(agent).__name__}.")
+    o, env = SuiteOptions(seconds=seconds), make(env)
+    job = Job(name or agent.name, "train", 1, agent.num_envs)
+    return _run([job], lambda job: measure_training(job.name, agent, env, o.seconds), o.seconds)
+
+
+def plan(o: SuiteOptions) -> list[Job]:
+    """The suite's measurements, in order."""
+    names, jobs = _chosen(o.only), []
+    for name in (name for name in CASES if name in names):
+        own = CASES[name][0].batch_size
+        around = [own // 4, own, own * 4]
+        if o.full:
+            jobs += _grid(name, o.batch_sizes or around, o.members or MEMBERS, o.eager is not False)
+        elif o.members or o.batch_sizes or name not in HEADLINE:
+            jobs += _grid(name, o.batch_sizes or [own], o.members, bool(o.eager))
+        else:
+            jobs += _grid(name, around, (), False) + _grid(name, [own], MEMBERS, o.eager is not False)
+    if not jobs and (o.full or o.members or o.batch_sizes or o.eager):
+        raise UsageError("members, batch_sizes, eager and full apply to objectives, but only names none.")
+    if "ppo" in names and not o.num_envs:
+        raise UsageError("num_envs is empty. Give at least one count, such as 16.")
+    loops = [Job("sac", "train", 1, 1), *(Job("ppo", "train", 1, n) for n in o.num_envs)]
+    return jobs + [job for job in loops if job.name in names]
+
+
+def _chosen(only: Sequence[str]) -> set[str]:
+    groups = {name: [name] for name in (*CASES, *LOOPS)} | {"objectives": [*CASES], "loops": [*LOOPS]}
+    by_spelling = {name.lower(): group for name, group in groups.items()}
+    names: set[str] = set()
+    for given in only or ("objectives", "loops"):
+        if (spelling := given.lower().replace("_", "").replace("-", "")) not in by_spelling:
+            raise unknown("case", given, groups)
+        names.update(by_spelling[spelling])
+    return names
+
+
+def _grid(name: str, batch_sizes: Sequence[int], members: Sequence[int], eager: bool) -> list[Job]:
+    modes = [("jit", 1), *(("vmap", n) for n in members), *[("eager", 1)] * eager]
+    return [Job(name, mode, n, size) for mode, n in modes for size in batch_sizes]
+
+
+def _run(jobs: Sequence[Job], measure: Callable[[Job], Row], seconds: float) -> Result:
+    jobs, rows, skipped = list(dict.fromkeys(jobs)), [], []
+    with without_compilation_cache():
+        for number, job in enumerate(jobs, 1):
+            logger.info("[%d/%d] %s", number, len(jobs), job)
+            try:
+                rows.append(measure(job))
+            except MemoryError as error:
+                skipped.append(f"Skipped {job}: {str(error) or 'the host ran out of memory'}.")
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                skipped.append(f"Skipped {job}: the device ran out of memory.")
+        if not rows:
+            raise UsageError(f"Nothing could be measured. {skipped[0]}")
+        # Last, since its large matrices would raise the device's peak memory above that of most cases.
+        return Result(describe_system(), matmul_rate(seconds), tuple(rows), tuple(skipped))
