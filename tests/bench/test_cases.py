@@ -1,0 +1,63 @@
+import jax
+import numpy as np
+import pytest
+
+import jaxrl as rl
+from jaxrl.bench.cases import CASES, build
+from jaxrl.bench.loops import ppo_workload, rollout_flops, sac_workload
+from jaxrl.bench.plans import SuiteOptions, plan
+
+
+def test_every_public_objective_has_a_case():
+    public = {name: getattr(rl, name) for name in rl.__all__}
+    objectives = {name for name, x in public.items() if isinstance(x, type) and issubclass(x, rl.Objective)}
+    assert set(CASES) == objectives - {"Objective"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_case_is_its_objective_and_vmaps_at_another_batch_size(name):
+    step = build(name)
+    assert type(step.objective) is getattr(rl, name)
+    loss, *_ = jax.eval_shape(jax.vmap(step), *step.arguments(5, members=3))
+    assert loss.shape == (3,)
+
+
+def test_svgd_has_the_size_of_soft_q_learning():
+    step = build("SVGD")
+    (trained, frozen, *_), batch, _ = step.arguments(step.batch_size)
+    assert (batch.shape, step.objective.particles) == ((128,), 16)
+    for network in (trained["sampler"], frozen["critic"]):
+        assert [x.shape[-2:] for x in jax.tree.leaves(network)].count((128, 128)) == 1
+
+
+def test_the_loops_flops_are_those_of_their_hidden_layers():
+    # A pass that trains costs three forward passes, and one that only carries a gradient costs two.
+    sac = 2 * 256 * 256 * 256 * (1 + 2 + 2 * 3 + 3 + 2 * 2)
+    ppo = 2 * 2048 * 64 * 64 * (2 + 4 * 2 * 3)
+    ratios = np.array([rollout_flops(sac_workload()[0]) / sac, rollout_flops(ppo_workload(16)[0]) / ppo])
+    assert np.all((ratios >= 1) & (ratios < 1.15))
+
+
+def jobs(**options):
+    return [tuple(job) for job in plan(SuiteOptions(**options))]
+
+
+def test_the_default_jits_everything_and_scales_the_headline_objectives():
+    default = jobs()
+    assert {name for name, mode, *_ in default if mode == "jit"} == set(CASES)
+    assert {name for name, mode, *_ in default if mode in ("eager", "vmap")} == {"SoftPG", "SVGD", "PPOClip"}
+    assert {job[1:] for job in default if job[0] == "SVGD"} == {
+        *(("jit", 1, size) for size in (32, 128, 512)),
+        *(("vmap", members, 128) for members in (1, 4, 16, 64)),
+        ("eager", 1, 128),
+    }
+    assert default[-3:] == [("sac", "train", 1, 1), ("ppo", "train", 1, 16), ("ppo", "train", 1, 1024)]
+
+
+def test_options_give_any_objective_the_grid():
+    assert len(set(jobs(only="objectives", full=True))) == len(CASES) * 3 * 6
+    assert jobs(only="soft_td", members=[2], batch_sizes=[8, 9], eager=True) == [
+        ("SoftTD", *mode, size) for mode in (("jit", 1), ("vmap", 2), ("eager", 1)) for size in (8, 9)
+    ]
+    assert jobs(only="ppo", num_envs=[4096]) == [("ppo", "train", 1, 4096)]
+    assert "eager" not in {job[1] for job in jobs(eager=False)}
