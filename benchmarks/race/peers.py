@@ -1,4 +1,4 @@
-"""Gives each peer a virtual environment of its own, with the same jax as this interpreter."""
+"""Gives each peer a virtual environment of its own, with the same jax, NumPy and Gymnasium as this interpreter."""
 
 import importlib.metadata
 import os
@@ -12,23 +12,28 @@ REQUIREMENTS = {
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
     # SBX imports PyTorch but computes in JAX. Point pip at a CPU build, or it may fetch several GB of CUDA.
     "sbx": ["sbx-rl==0.28.0", "torch==2.13.0"],
+    "sb3": ["stable-baselines3==2.9.2", "torch==2.13.0"],
 }
+WITHOUT_JAX = {"sb3"}
 
 
 def obstacle(peer: str) -> str | None:
     """Why the peer cannot race on this jax, if it cannot."""
     version = importlib.metadata.version("jax")
-    if peer == "sbx" and tuple(map(int, version.split(".")[:2])) >= (0, 12):
-        return f"{REQUIREMENTS[peer][0]} needs jax below 0.12, and this is {version}"
+    if peer in ("sbx", "sb3") and tuple(map(int, version.split(".")[:2])) >= (0, 12):
+        reason = f"{REQUIREMENTS['sbx'][0]} needs jax below 0.12, and this is {version}"
+        return reason if peer == "sbx" else "it uses no jax, so it races only where sbx does"
     return None
 
 
 def python_of(peer: str) -> Path:
     """The peer's interpreter. The first call installs the peer, from wherever pip is configured to look."""
-    name = f"{peer}-py{sys.version_info.major}.{sys.version_info.minor}-jax{importlib.metadata.version('jax')}"
+    name = f"{peer}-py{sys.version_info.major}.{sys.version_info.minor}"
+    if peer not in WITHOUT_JAX:
+        name += f"-jax{importlib.metadata.version('jax')}"
     folder = ROOT / "benchmarks" / ".peers" / name
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    requirements = REQUIREMENTS[peer] + _shared_packages()
+    requirements = REQUIREMENTS[peer] + _shared_packages(with_jax=peer not in WITHOUT_JAX)
     receipt, wanted = folder / "installed.txt", "\n".join(requirements)
     if not (python.exists() and receipt.exists() and receipt.read_text() == wanted):
         print(f"Installing {' '.join(requirements)} in {folder}", file=sys.stderr)
@@ -41,15 +46,15 @@ def python_of(peer: str) -> Path:
     return python
 
 
-def _shared_packages() -> list[str]:
+def _shared_packages(*, with_jax: bool) -> list[str]:
     """Pins what both sides spend their time in, with jax's accelerator plugin if there is one."""
     installed = {
         package.name.lower().replace("_", "-"): package.version for package in importlib.metadata.distributions()
     }
     pins = []
     for name, version in sorted(installed.items()):
-        if name in ("jax", "jaxlib", "libtpu", "numpy", "gymnasium"):
+        if name in ("numpy", "gymnasium") or (with_jax and name in ("jax", "jaxlib", "libtpu")):
             pins.append(f"{name}=={version}")
-        elif name.startswith("jax-cuda") and name.endswith("-plugin"):
+        elif with_jax and name.startswith("jax-cuda") and name.endswith("-plugin"):
             pins.append(f"{name}[with-cuda]=={version}")
     return pins
