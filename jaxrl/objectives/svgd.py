@@ -78,12 +78,10 @@ class SVGD(Objective):
             )
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        (size,), event = batch.shape, jnp.shape(batch.action)[1:]
-        noise = jax.random.normal(key, (size * self.particles, *event))
-        u = apply(self.sampler, repeat(batch.obs, self.particles), noise)
-        check_actions(self.sampler, u, noise)
-        points = (u if self.space == "pre_squash" else jnp.tanh(u)).reshape(size, self.particles, -1)
-        fixed, updated = jax.lax.stop_gradient(points[:, self._updated :]), points[:, : self._updated]
+        noise = jax.random.normal(key, (*batch.shape, self.particles, *jnp.shape(batch.action)[1:]))
+        # Two passes, so that the backward one covers only the particles that move.
+        updated = self._points(apply, batch, noise[:, : self._updated])
+        fixed = jax.lax.stop_gradient(self._points(apply, batch, noise[:, self._updated :]))
         score = jax.grad(self._log_target)(fixed, apply, batch)
         direction = jax.lax.stop_gradient(stein_direction(fixed, updated, score, self.kernel))
         loss = -jnp.mean(jnp.sum(direction * updated, axis=-1), axis=-1)
@@ -92,6 +90,14 @@ class SVGD(Objective):
     @property
     def _updated(self) -> int:
         return math.floor(self.particles * self.ratio)
+
+    def _points(self, apply: Apply, batch: Transition, noise: Array) -> Array:
+        """A particle for each draw of noise: `[B, K, ...] -> [B, K, D]`."""
+        size, count, *event = noise.shape
+        noise = noise.reshape(size * count, *event)
+        u = apply(self.sampler, repeat(batch.obs, count), noise)
+        check_actions(self.sampler, u, noise)
+        return (u if self.space == "pre_squash" else jnp.tanh(u)).reshape(size, count, -1)
 
     def _log_target(self, points: Array, apply: Apply, batch: Transition) -> Array:
         """The unnormalized log-density, summed over particles `[B, K, D]`."""
