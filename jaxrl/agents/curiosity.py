@@ -27,9 +27,9 @@ def curious(agent: Agent, s: Settings, normalized: Callable[[State, Tree], Tree]
     The model learns from a short replay of its own, so it gets whole batches of single steps from any agent.
     """
     spaces, width = agent.spaces, s.curiosity_size
-    encoder = Network("icm_encoder", icm_encoder(spaces, width))
-    inverse = Network("icm_inverse", inverse_model(spaces, width))
-    forward = Network("icm_forward", forward_model(spaces, width))
+    encoder = Network("icm_encoder", icm_encoder(spaces, width), precision=s.precision)
+    inverse = Network("icm_inverse", inverse_model(spaces, width), precision=s.precision)
+    forward = Network("icm_forward", forward_model(spaces, width), precision=s.precision)
     icm = ICM(encoder, inverse, forward, detach=True)
 
     def bare(_: TrainState, batch: Transition) -> Transition:

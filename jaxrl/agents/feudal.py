@@ -51,7 +51,7 @@ def feudal(spaces: Spaces, s: FeudalSettings) -> Agent:
         spaces, s, policy=lambda x, _: worker_policy(x, s.embedding), critic=lambda x, _: level_value(x, WORKER)
     )
     manager = Network("manager", lambda features: features[GOAL])
-    manager_critic = Network("manager_critic", level_value(n.features, MANAGER))
+    manager_critic = Network("manager_critic", level_value(n.features, MANAGER), precision=s.precision)
     n.examples += [(network, n.features.zero_obs(2)) for network in (manager, manager_critic)]
 
     def level(loss: Objective, critic: Network, gamma: Float) -> Learner:

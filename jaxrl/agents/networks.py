@@ -114,6 +114,8 @@ class Networks:
     def _add(self, role: str, default: HaikuFunction, spaces: Spaces, members: int | None = None) -> Network:
         own = getattr(self.settings, role)
         network = own if isinstance(own, Network) else Network(role, default if own is None else own, members)
+        if self.settings.precision != "float32":
+            network = dataclasses.replace(network, precision=self.settings.precision)
         takes_action = len(inspect.signature(default).parameters) == 3  # obs, action or noise, is_training
         self.examples.append((network, self._example(spaces), *([spaces.zero_action(2)] if takes_action else [])))
         return network
@@ -144,7 +146,7 @@ class Networks:
             core: Callable[[], hk.RNNCore] = choice if callable(choice) else functools.partial(CORES[choice], size)
             self._torso_carry = functools.partial(initial_state, core)
             inputs.append(self._torso_carry(2))
-        self.torso = torso = Network("torso", recurrent if choice else feed_forward)
+        self.torso = torso = Network("torso", recurrent if choice else feed_forward, precision=self.settings.precision)
         self.examples.append((torso, *inputs))
         output = jax.eval_shape(lambda: torso(torso.init(jax.random.key(0), *inputs), *inputs))
         output = output[0] if choice else output

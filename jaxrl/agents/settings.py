@@ -6,6 +6,7 @@ from typing import Any
 import optax
 
 from jaxrl.core.keywords import Keywords, count, duration, part, setting
+from jaxrl.core.network import PRECISIONS
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import Spaces
 from jaxrl.networks.heads import HaikuFunction, stochastic_policy
@@ -18,6 +19,7 @@ class Settings(Keywords):
 
     hidden: tuple[int, ...] = setting(default=(256, 256), help="Widths of the hidden layers.", low=1, high=2**16)
     activation: str = setting(default="relu", help="Their activation.", choices=ACTIVATIONS)
+    precision: str = setting(default="float32", help="The type that the networks multiply in.", choices=PRECISIONS)
     normalize: bool = setting(default=True, help="Standardize observations and scale rewards by running moments.")
     learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0)
     decay_steps: int = duration(default=0, help="Steps over which the learning rate falls to 0; 0 keeps it constant.")

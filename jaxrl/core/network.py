@@ -1,5 +1,6 @@
 """A named function of parameters. It holds no arrays."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -11,8 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.types import Float, Params, State, Tree
+
+PRECISIONS = ("float32", "bfloat16")
+BFLOAT16 = "BF16_BF16_F32"
+"""JAX's name for matmuls of bfloat16 operands that sum in float32."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -24,11 +29,13 @@ class Network:
         fn: A Haiku function or an `hk.TransformedWithState`. Its inputs have exactly one batch axis. It is
             given `is_training` only if it declares that argument.
         members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
+        precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
     """
 
     name: str
     fn: Callable[..., Any] | hk.TransformedWithState
     members: int | None = None
+    precision: str = dataclasses.field(default="float32", kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not (callable(self.fn) or isinstance(self.fn, hk.TransformedWithState)):
@@ -38,6 +45,8 @@ class Network:
             )
         if self.members is not None and self.members < 1:
             raise UsageError(f"Network {self.name!r} needs at least 1 member; got {self.members}.")
+        if self.precision not in PRECISIONS:
+            raise unknown("precision", self.precision, PRECISIONS)
 
     def init(self, key: Array, *inputs: Tree) -> Params:
         """`{name: params}`, to be joined to other networks' with `|`."""
@@ -73,7 +82,8 @@ class Network:
 
         if self.members:
             forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)
-        return forward(params[self.name], state.get(self.name, {}), key)
+        with jax.default_matmul_precision(BFLOAT16) if self.precision == "bfloat16" else contextlib.nullcontext():
+            return forward(params[self.name], state.get(self.name, {}), key)
 
     def renamed(self, name: str) -> Self:
         """The same function reading another entry of `params`, as a target network does."""

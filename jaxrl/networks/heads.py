@@ -15,7 +15,7 @@ from jaxrl.core.types import Float, Tree
 from jaxrl.distributions import Quantiles, SquashedNormal, diagonal_normal, masked_categorical
 from jaxrl.distributions.categorical import ILLEGAL
 from jaxrl.networks.inputs import features
-from jaxrl.networks.mlp import MLP, linear
+from jaxrl.networks.mlp import MLP, Linear, linear
 from jaxrl.ops import QuadraticQ
 
 HaikuFunction = Callable[..., Any]
@@ -172,4 +172,4 @@ def _require_continuous(spaces: Spaces, head: str) -> None:
 def _near_zero(x: Array, width: int) -> Array:
     """DDPG's output layer (Lillicrap et al. 2016, sec. 7)."""
     init = hk.initializers.RandomUniform(-3e-3, 3e-3)
-    return hk.Linear(width, w_init=init, b_init=init, name="output")(x)
+    return Linear(width, w_init=init, b_init=init, name="output")(x)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import unknown
+from jaxrl.networks.matmul import matmul
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
@@ -66,4 +67,12 @@ class MLP:
 
 def linear(x: Array, width: int, *, gain: float = 1.0, name: str | None = None) -> Array:
     """A dense layer whose output starts at about `gain` times the size of its input."""
-    return hk.Linear(width, w_init=hk.initializers.VarianceScaling(gain**2, distribution="uniform"), name=name)(x)
+    return Linear(width, w_init=hk.initializers.VarianceScaling(gain**2, distribution="uniform"), name=name)(x)
+
+
+class Linear(hk.Linear):
+    """Haiku's layer, with the same params, around `matmul`."""
+
+    def __call__(self, inputs: Array) -> Array:  # type: ignore[override]
+        w = hk.get_parameter("w", (inputs.shape[-1], self.output_size), inputs.dtype, self.w_init)
+        return matmul(inputs, w) + hk.get_parameter("b", (self.output_size,), inputs.dtype, self.b_init)

@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
+from jaxrl.core.platform import Program
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
@@ -30,7 +31,7 @@ logger = logging.getLogger("jaxrl")
 # Agents and environments hash by identity, so a second run with the same pair compiles nothing.
 _start = jax.jit(rollouts.start, static_argnums=(0, 1))
 _empty_monitor = jax.jit(rollouts.empty_monitor, static_argnums=0)
-_chunk = jax.jit(rollouts.chunk, static_argnums=(0, 1), donate_argnums=2)
+_chunk = Program(rollouts.chunk, static_argnums=(0, 1), donate_argnums=2)
 
 
 class Runner(Protocol):
@@ -132,7 +133,8 @@ class GymRunner(CompiledRunner):
         """The last carry and the trajectory. At a NaN action, which no environment is given, the carry is None."""
         agent, stepper, devices, weights = self.agent, self._stepper, self.devices, self.loop.weights
         carry, ended = self.loop.carry, np.zeros(agent.num_envs // devices.hosts, bool)
-        key = jax.random.key_data(self.loop.key)  # Raw keys cross into a compiled call faster.
+        # Raw keys cross into a compiled call faster, but unwrapping one is a call of its own.
+        key = jax.random.key_data(self.loop.key) if agent.horizon > 1 else self.loop.key
         steps: list[tuple] = []
         for t in range(agent.horizon):
             obs = stepper.obs
@@ -179,12 +181,12 @@ def evaluation_seed(seed: int) -> int:
 @functools.partial(jax.jit, static_argnums=0)
 def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key: Array, t: Array) -> Tree:
     (params, state, step), (obs, ended) = weights, seen
-    key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key)), t)
+    key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key) if key.ndim else key), t)
     action, carry, extras = agent.act(params, state, step, obs, agent.reset_carry(carry, ended), key)
     return spread((carry, (action, extras)))
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+@functools.partial(Program, static_argnums=0, donate_argnums=1)
 def _learn(
     agent: Agent, loop: Loop, carry: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[Loop, Monitor]:

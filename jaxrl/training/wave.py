@@ -12,6 +12,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxrl.core.agent import Agent
+from jaxrl.core.platform import Program
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.storage import Checkpoint
@@ -127,7 +128,7 @@ def _start(family: Family, floats: Tree, seeds: Array) -> Tree:
     return family.each(start, floats, seeds)
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+@functools.partial(Program, static_argnums=0, donate_argnums=2)
 def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Array) -> Tree:
     def chunk(agent: Agent, own: Tree, count: Array) -> Tree:
         return rollouts.chunk(agent, family.env, own[0], own[1], count)

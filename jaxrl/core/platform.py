@@ -1,0 +1,41 @@
+"""The one place that asks which platform a program is for, so that no trick for the CPU reaches an accelerator."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told otherwise, even where there are more.
+    "xla_cpu_copy_insertion_use_region_analysis": True,  # Without it, weights are copied before they are updated.
+}
+
+
+def on_cpu() -> bool:
+    """Whether new programs run on a CPU. It starts JAX, so never call it on import."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+
+
+def compiler_options() -> dict[str, Any]:
+    """What suits this platform, less anything that the user has set in `XLA_FLAGS`."""
+    given = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in _CPU_OPTIONS.items() if on_cpu() and name not in given}
+
+
+class Program:
+    """`jax.jit` with the platform's compiler options, which are not known until it is first used."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self._jit = functools.cache(lambda cpu: jax.jit(function, compiler_options=compiler_options(), **options))
+
+    def __call__(self, *args: Any) -> Any:
+        return self._jit(on_cpu())(*args)
+
+    def trace(self, *args: Any) -> Any:
+        return self._jit(on_cpu()).trace(*args)
+
+    def lower(self, *args: Any) -> Any:
+        return self.trace(*args).lower()

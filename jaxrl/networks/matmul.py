@@ -1,0 +1,70 @@
+"""`x @ w` for dense layers. On a CPU it is rearranged into the forms that XLA runs fastest there."""
+
+import functools
+import operator
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+from jaxrl.core import platform
+from jaxrl.core.network import BFLOAT16
+
+# Up to this many inputs or outputs, a sum of outer products beats a matmul: it fuses with the activation.
+_NARROW = 4
+# Before 0.11, XLA's fast CPU kernels take no transposed left operand, which is what a weight's gradient has.
+_COPY_TRANSPOSE = jax.__version_info__ < (0, 11)
+
+
+def matmul(x: Array, w: Array) -> Array:
+    """`[B, inputs], [inputs, outputs] -> [B, outputs]`, at the precision of the network that is running."""
+    if not platform.on_cpu() or x.ndim != 2:
+        return x @ w
+    if w.size:
+        # Gives each member of an ensemble its own `x`. With a shared one, the gradient transposes every activation.
+        x = jnp.where(True, x, jax.lax.stop_gradient(w[0, 0]))
+    if jax.config.jax_default_matmul_precision == BFLOAT16 and min(w.shape) > _NARROW:  # type: ignore[attr-defined]
+        return _rounded(x, w)
+    return _arranged(x, w)
+
+
+@jax.custom_jvp
+def _arranged(x: Array, w: Array) -> Array:
+    if not 0 < len(w) <= _NARROW:
+        return x @ w
+    return functools.reduce(operator.add, (x[:, i : i + 1] * w[i] for i in range(len(w))))
+
+
+# Reverse mode transposes these two rules, so they are written for what that gives. A custom VJP would say it more
+# directly, but would forbid forward mode. A barrier keeps XLA from folding a transpose back into its matmul.
+def _along_x(dx: Array, x: Array, w: Array) -> Array:
+    if 0 < w.shape[1] <= _NARROW:
+        return jnp.stack([jnp.sum(dx * w[:, i], 1) for i in range(w.shape[1])], 1)
+    return dx @ w
+
+
+def _along_w(dw: Array, x: Array, w: Array) -> Array:
+    if 1 < w.shape[1] <= _NARROW:
+        return jnp.einsum("bi,oi->bo", x, jax.lax.optimization_barrier(dw.T))
+    if _COPY_TRANSPOSE and min(w.shape) > _NARROW and len(x) <= 512 and x.size <= 2**16:  # Larger ones miss the cache.
+        return jnp.einsum("ib,io->bo", jax.lax.optimization_barrier(x.T), dw)
+    return x @ dw
+
+
+@functools.partial(_arranged.defjvp, symbolic_zeros=True)
+def _tangent(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    moving = [(rule, d) for rule, d in zip((_along_x, _along_w), tangents, strict=True) if type(d) is not SymbolicZero]
+    return _arranged(*primals), functools.reduce(operator.add, (rule(d, *primals) for rule, d in moving))
+
+
+def _bfloat16(a: Array, b: Array) -> Array:
+    """XLA's CPU backend takes its bfloat16 kernels only for operands of that type."""
+    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return jnp.matmul(a, b, precision="default", preferred_element_type=jnp.float32)
+
+
+_rounded = jax.custom_vjp(_bfloat16)
+_rounded.defvjp(
+    lambda x, w: (_bfloat16(x, w), (x, w)), lambda saved, g: (_bfloat16(g, saved[1].T), _bfloat16(saved[0].T, g))
+)
