@@ -1,4 +1,4 @@
-"""Trains each agent through the command line with no flags but --steps, and scores it over 100 episodes.
+"""Trains each agent through the command line and scores it over 100 episodes.
 
     python -m benchmarks.learning [--only AGENT ...]
 
@@ -25,6 +25,7 @@ class Case(NamedTuple):
     env: str
     steps: int
     at_least: float
+    flags: str = ""
 
 
 CASES = [
@@ -39,6 +40,8 @@ CASES = [
     *(Case(agent, "Pendulum-v1", 300_000, -200) for agent in ("ppo", "ppo_kl", "trpo")),
     *(Case(agent, "Pendulum-v1", 6_000, -200) for agent in ("droq", "crossq")),
     Case("ddpg", "MountainCarContinuous-v0", 100_000, 85),
+    Case("sac", "Pendulum-v1", 20_000, -200, "--precision bfloat16"),
+    Case("ppo", "CartPole-v1", 200_000, 475, "--precision bfloat16"),
 ]
 
 
@@ -74,7 +77,9 @@ def multi_goal_score(folder: str, episodes: int = 1000) -> dict[str, Any]:
 def measure(case: Case, seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         began = time.monotonic()
-        jaxrl("train", case.agent, case.env, "--steps", case.steps, "--seed", seed, "--out", folder)
+        jaxrl(
+            "train", case.agent, case.env, "--steps", case.steps, "--seed", seed, "--out", folder, *case.flags.split()
+        )
         seconds = time.monotonic() - began
         if case.env == MULTI_GOAL:
             score = multi_goal_score(folder)
@@ -102,7 +107,8 @@ def table() -> str:
         cells = [
             f"{rows[s]['mean_return']:.1f}{'' if rows[s]['met'] else ' (missed)'}" if s in rows else "" for s in SEEDS
         ]
-        lines.append(f"| `{case.agent}` | {case.env} | {case.steps:,} | {case.at_least} | {' | '.join(cells)} |")
+        agent = f"{case.agent} {case.flags}".strip()
+        lines.append(f"| `{agent}` | {case.env} | {case.steps:,} | {case.at_least} | {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
