@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
+from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.environment import add_env_flags, make_env
 from jaxrl.cli.flags import Parser, flag, take
 from jaxrl.core.errors import UsageError
@@ -29,6 +30,7 @@ def run(arguments: Sequence[str]) -> None:
     if values and "env" not in values:
         raise UsageError(f"{flag(next(iter(values)))} describes the environment given with --env. Add --env ID.")
 
+    use_compilation_cache()
     with _stdout_to_stderr():
         loaded = load(folder, best=best)
         env = make_env(values.pop("env"), values) if "env" in values else recorded_env(folder)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl.agents import Recipe
+from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.devices import DeviceOptions, provide_cpu_devices
 from jaxrl.cli.flags import parsed, take
 from jaxrl.cli.train import CommandOptions, default_folder, new_parser, read_arguments, resolve
@@ -38,6 +39,7 @@ def run(arguments: Sequence[str]) -> None:
     options.setdefault("steps", Options().steps)
     provide_cpu_devices(options.get("devices") or os.cpu_count() or 1)
     options["devices"] = options.get("devices") or "all"
+    use_compilation_cache()
     texts = _axes(axes)
     recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True), swept=texts)
     grid = {name: _values(recipe, name, given) for name, given in texts.items()}

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from jaxrl.agents import RECIPES, Recipe, preset
+from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.config import read_config
 from jaxrl.cli.devices import DeviceOptions, HostOptions, join_hosts
 from jaxrl.cli.environment import EnvOptions, add_env_flags, env_arguments, make_env
@@ -41,6 +42,7 @@ def run(arguments: Sequence[str]) -> None:
     hosts, options, command = take(HostOptions, values), take(Options, values), take(CommandOptions, values)
     options.setdefault("steps", Options().steps)
     join_hosts(hosts, options.get("devices"))
+    use_compilation_cache()  # After joining, which turns it off for several hosts.
     recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True))
     out = command.get("out") or default_folder(recipe, env, f"seed{options.get('seed', 0)}")
     try:
