@@ -49,6 +49,14 @@ def drive(
     def live() -> list[tuple[int, Record]]:
         return [(run, record) for run, record in enumerate(records) if record.error is None]
 
+    def evaluate() -> None:
+        nonlocal warned
+        if eval_env:
+            evaluations = runner.evaluate(eval_env, o.eval_episodes, cap)
+            warned = warned or any(warn_of_cap(evaluation, "eval_max_steps") for evaluation in evaluations)
+            for run, record in live():
+                record.evaluated(runner.steps, evaluations[run], runner.weights(run))
+
     shown = o.progress and devices.host == 0
     with contextlib.closing(Progress(runner.steps, schedule.total, runs=len(records), enabled=shown)) as progress:
         while not stop:
@@ -61,13 +69,16 @@ def drive(
             now, steps, returns = time.monotonic(), runner.steps, []
             rollouts = max(1, min(4 * rollouts, int(taken * _CHUNK_SECONDS / (now - began + 1e-6)), 2**20))
 
+            if evaluated := schedule.due(steps, schedule.eval_every):
+                evaluate()
             if schedule.due(steps, schedule.log_every):
                 reports, rate = runner.report(), (steps - reported[1]) / max(now - reported[0], 1e-9)
                 reported = now, steps
                 for run, record in live():
                     record.report(steps, reports[run] | {"steps_per_second": rate})
                     returns += [reports[run]["return"]] if "return" in reports[run] else []
-                    answer = callback(dict(record.metrics[-1])) if callback else None
+                    latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}
+                    answer = callback(record.metrics[-1] | latest) if callback else None
                     stop = answer is True or answer is np.True_  # Not the count from a write.
                     if stop:
                         logger.info("The callback stopped the run at step %s.", f"{steps:,}")
@@ -76,11 +87,8 @@ def drive(
             overdue = now - saved_at >= o.checkpoint_seconds
             rollouts, told, signal, save = devices.agree(rollouts, stop, signals.received or 0, overdue)
             signals.received = signals.received or signal or None
-            if eval_env and (schedule.due(steps, schedule.eval_every) or told):
-                evaluations = runner.evaluate(eval_env, o.eval_episodes, cap)
-                warned = warned or any(warn_of_cap(evaluation, "eval_max_steps") for evaluation in evaluations)
-                for run, record in live():
-                    record.evaluated(steps, evaluations[run], runner.weights(run))
+            if told and not evaluated:
+                evaluate()
             stop = bool(told or signal or steps == schedule.total)
             if stop or save or schedule.due(steps, schedule.checkpoint_every):
                 for run, record in live():

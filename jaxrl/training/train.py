@@ -49,7 +49,8 @@ def train(
         seed: The source of all the run's randomness.
         out: A folder for settings, metrics and checkpoints. The same call resumes from it, and a larger `steps`
             extends the run. Without one, nothing is written and nothing is evaluated unless `eval_every` is given.
-        callback: Is given each report as a dict. The run stops if it returns True.
+        callback: Is given each report as a dict, with the latest evaluation's mean as `eval_return` once there is
+            one. The run stops if it returns True.
         eval_env: Where to evaluate during training, if not in `env`. A user's vector environment needs one.
         devices: A count, "all" or a list of devices to split environments, replay and minibatches over. The default
             is one, or after `jax.distributed.initialize`, all those of every host.

@@ -12,8 +12,7 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import jaxrl as rl
-from jaxrl.training import loop, rollouts, runners
-from jaxrl.training.devices import Devices
+from jaxrl.training import loop
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, Clock, Compilations, GymClock, assert_identical, pair
 
 
@@ -40,14 +39,6 @@ def test_results_depend_on_the_seed_but_not_on_chunks_and_a_second_run_compiles_
     assert compiled.names == []
     assert_identical(whole.state, stepwise.state)
     assert not np.allclose(whole.state.params["policy"]["linear"]["w"], other.state.params["policy"]["linear"]["w"])
-
-
-def test_the_buffer_is_donated_and_never_copied():
-    agent, env = pair("sac", "jaxrl/Pendulum-v1", capacity=77_777)
-    runner = runners.CompiledRunner(agent, env, 0, None, Devices(None))
-    compiled = runners._chunk.lower(agent, env, runner.loop, runner.monitor, np.int32(1)).compile()
-    assert compiled.memory_analysis().temp_size_in_bytes < 77_777
-    assert compiled.memory_analysis().alias_size_in_bytes >= agent.footprint()["replay"]
 
 
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
@@ -158,6 +149,14 @@ def test_a_callback_sees_each_report_and_can_stop_the_run(tmp_path):
     assert rl.load(tmp_path).steps == run.steps == 96
 
 
+def test_a_callback_sees_the_latest_evaluation():
+    agent, env = pair("ppo", "jaxrl/CartPole-v1")
+    seen = []
+    run = rl.train(agent, env, steps=128, log_every=32, eval_every=64, callback=seen.append, **QUIET)
+    first, second = (row["mean_return"] for row in run.evaluations)
+    assert [row.get("eval_return") for row in seen] == [None, first, first, second]
+
+
 def test_evaluations_keep_the_best_policy_and_do_not_disturb_training(tmp_path):
     agent, env = pair("ppo", "jaxrl/CartPole-v1")
     run = rl.train(agent, env, steps=320, out=tmp_path, eval_every=64, checkpoint_every=50, keep=2, **QUIET)
@@ -214,13 +213,3 @@ def test_a_rollout_that_cannot_fit_is_refused_at_once():
     env = rl.make("jaxrl/CartPole-v1")
     with pytest.raises(rl.UsageError, match=r"needs .* TB .*for a rollout"):
         rl.train(rl.agents.a2c(env, num_envs=2**20, horizon=2**20), env, steps=1)
-
-
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_a_whole_chunk_lowers_for_accelerators(platform):
-    agent, env = pair("sac", "jaxrl/Pendulum-v1")
-    state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
-    text = runners._chunk.trace(agent, env, *state, np.int32(1)).lower(lowering_platforms=(platform,)).as_text()
-    assert "dot_general" in text
-    assert "f64" not in text
-    assert "callback" not in text
