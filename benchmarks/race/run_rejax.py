@@ -1,4 +1,4 @@
-"""rejax's side: its whole training function under one `jit`, with evaluation turned off."""
+"""rejax's side: its whole training function under one `jit`, with evaluation turned off. Seeds are vmapped."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import rejax
 from rejax.evaluate import evaluate
 
-from benchmarks.race.worker import serve
+from benchmarks.race.worker import Runner, serve
 from benchmarks.race.workloads import EPISODES, Workload
 
 
@@ -37,21 +37,33 @@ def build(workload: Workload) -> Any:
     )
 
 
-class Rejax:
+class Rejax(Runner):
     def __init__(self, workload: Workload) -> None:
+        self.workload = workload
         self.algo = build(workload).replace(skip_initial_evaluation=True, eval_callback=lambda *_: ())
-        self.lowered = jax.jit(self.algo.train).lower(jax.random.PRNGKey(0))
-        self.score = jax.jit(self._score)
-
-    def warm_up(self) -> None:
-        self.compiled = self.lowered.compile()
-        self.train(0)
+        self.compiled = jax.jit(jax.vmap(self.algo.train) if workload.seeds > 1 else self.algo.train)
+        self.score = jax.jit(jax.vmap(self._score) if workload.seeds > 1 else self._score)
 
     def train(self, seed: int) -> None:
-        self.state, _ = jax.block_until_ready(self.compiled(jax.random.PRNGKey(seed)))
+        key, seeds = jax.random.PRNGKey(seed), self.workload.seeds
+        self.state, _ = jax.block_until_ready(self.compiled(jax.random.split(key, seeds) if seeds > 1 else key))
+
+    def solve(self, seed: int, goal: float, every: int, most: int) -> int | None:
+        algo = self.algo.replace(total_timesteps=every, eval_freq=every)
+
+        def strong(state: Any) -> Any:  # A weak type in the first state would cost a second compilation.
+            return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)
+
+        advance = jax.jit(lambda state: strong(algo.train(train_state=state)[0]))
+        self.state = jax.jit(lambda key: strong(algo.init_state(key)))(jax.random.PRNGKey(seed))
+        for steps in range(every, most + 1, every):
+            self.state = advance(self.state)
+            if self.mean_return() >= goal:
+                return steps
+        return None
 
     def mean_return(self) -> float:
-        return self.score(self.state.actor_ts.params)
+        return float(self.score(self.state.actor_ts.params).mean())
 
     def _score(self, params: Any) -> jax.Array:
         algo, actor = self.algo, self.algo.actor
@@ -66,4 +78,4 @@ class Rejax:
 
 
 if __name__ == "__main__":
-    serve(Rejax, "rejax", "gymnax", "flax", "optax")
+    serve(Rejax, "rejax", "gymnax", "flax", "optax", "jax", "jaxlib")

@@ -8,7 +8,8 @@ What no setting can match:
 - rejax treats a time limit as termination, and samples replay without replacement at a cost that grows with the
   capacity. `sac-compiled` has the smallest that holds the run, which is the kindest to it, and `sac-compiled-100k`
   has one that a real run would use.
-- rejax computes no metrics. jaxrl and SBX do.
+- rejax computes no metrics. The others do.
+- `rl.sweep` always ends with an evaluation, so in `ppo-16-seeds` one episode of each seed is on jaxrl's clock.
 """
 
 import dataclasses
@@ -39,47 +40,69 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "max_grad_norm": 0.5,
         "entropy": 0.01,
     },
+    "svgd": {"hidden": (128, 128), "batch_size": 128, "particles": 16},
 }
+
+
+# The greedy return that counts as solved, the steps between checks, and the steps after which a library gives up.
+GOALS = {"sac": (-200, 1000, 20_000), "ppo": (475, 8192, 409_600)}
 
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """One case of the race. Both sides take the same steps, so that their returns can be compared.
+    """One case of the race. Every library takes the same steps, so that their returns can be compared.
 
     Attributes:
-        rollouts: How many are timed, chosen so that the peer takes about 5 s on two CPU cores.
+        stepping: How jaxrl steps the task: "compiled", "gymnasium", or Gymnasium's native "vector" environment.
+        rollouts: How many are timed, chosen so that the fastest peer takes about 5 s on two CPU cores.
         capacity: The size of replay, if not just that of the run.
+        precision: jaxrl's. The peers stay in float32.
     """
 
     algorithm: str
-    env: str
-    compiled: bool
-    peer: str
+    stepping: str
+    peers: tuple[str, ...]
     rollouts: int
     capacity: int | None = None
+    seeds: int = 1
+    precision: str = "float32"
+
+    @property
+    def env(self) -> str:
+        return {"sac": "Pendulum-v1", "ppo": "CartPole-v1", "svgd": "MultiGoal-v0"}[self.algorithm]
 
     @property
     def settings(self) -> dict[str, Any]:
         return SETTINGS[self.algorithm] | ({"capacity": self.capacity or self.steps} if self.algorithm == "sac" else {})
 
     @property
+    def rollout_steps(self) -> int:
+        return SETTINGS[self.algorithm].get("num_envs", 1) * SETTINGS[self.algorithm].get("horizon", 1)
+
+    @property
     def learning_steps(self) -> int:
         """The steps that count toward speed. SAC's warm-up is on the clock, but has no updates and is not counted."""
-        settings = SETTINGS[self.algorithm]
-        return self.rollouts * settings["num_envs"] * settings.get("horizon", 1)
+        return self.seeds * self.rollouts * self.rollout_steps
 
     @property
     def steps(self) -> int:
-        return self.learning_steps + SETTINGS[self.algorithm].get("warmup", 0)
+        """Of each seed."""
+        return self.rollouts * self.rollout_steps + SETTINGS[self.algorithm].get("warmup", 0)
 
     def scaled(self, scale: float) -> "Workload":
-        return dataclasses.replace(self, rollouts=max(2, round(self.rollouts * scale)))
+        return dataclasses.replace(self, rollouts=max(1, round(self.rollouts * scale)))
 
 
 WORKLOADS = {
-    "sac-compiled": Workload("sac", "Pendulum-v1", compiled=True, peer="rejax", rollouts=1000),
-    "sac-compiled-100k": Workload("sac", "Pendulum-v1", compiled=True, peer="rejax", rollouts=1000, capacity=100_000),
-    "ppo-compiled": Workload("ppo", "CartPole-v1", compiled=True, peer="rejax", rollouts=500),
-    "sac-gymnasium": Workload("sac", "Pendulum-v1", compiled=False, peer="sbx", rollouts=1000),
-    "ppo-gymnasium": Workload("ppo", "CartPole-v1", compiled=False, peer="sbx", rollouts=48),
+    "sac-compiled": Workload("sac", "compiled", ("rejax",), 1000),
+    "sac-compiled-100k": Workload("sac", "compiled", ("rejax",), 1000, capacity=100_000),
+    "sac-bfloat16": Workload("sac", "compiled", ("rejax",), 1000, precision="bfloat16"),
+    "sac-gymnasium": Workload("sac", "gymnasium", ("sbx", "sb3"), 1000),
+    "ppo-compiled": Workload("ppo", "compiled", ("rejax",), 300),
+    "ppo-16-seeds": Workload("ppo", "compiled", ("rejax",), 32, seeds=16),
+    "ppo-gymnasium": Workload("ppo", "gymnasium", ("sbx", "sb3"), 32),
+    "ppo-vector": Workload("ppo", "vector", ("sbx",), 32),
+    "svgd": Workload("svgd", "compiled", (), 1000),
 }
+FIRST_STEP = ("sac-compiled", "ppo-compiled")
+SOLVED = ("sac-compiled", "sac-gymnasium", "ppo-compiled", "ppo-gymnasium")

@@ -1,0 +1,108 @@
+"""Turns results files, one for each version of jax, into tables and a chart."""
+
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+Results = dict[str, dict[str, Any]]
+"""By version of jax, then by part, then by case."""
+
+NAMES = {"jaxrl": "jaxrl", "rejax": "rejax", "sbx": "SBX", "sb3": "SB3"}
+
+
+def tables(results: Results) -> dict[str, str]:
+    """Each part's table, in Markdown."""
+    headings = {
+        "speed": ["jaxrl steps/s", "return", "share of limit", "peer", "its steps/s", "its return", "ratio"],
+        "first-step": ["library", "cold, s", "cached, s"],
+        "solved": ["library", "seconds", "steps, by seed"],
+    }
+    made = {}
+    for part, rows_of in {"speed": _speed_rows, "first-step": _first_step_rows, "solved": _solved_rows}.items():
+        rows = [[f"`{case}`", jax, *row] for case, jax, result in _cases(results, part) for row in rows_of(result)]
+        if rows:
+            heading = ["case", "jax", *headings[part]]
+            made[part] = "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+    return made
+
+
+def rewrite(page: Path, sections: dict[str, str]) -> None:
+    """Replaces what stands between `<!-- name -->` and the next `<!-- end -->`."""
+    text = page.read_text("utf-8")
+    for name, section in sections.items():
+        text = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{section}\n\n", text)
+    page.write_text(text, "utf-8")
+
+
+def chart(results: Results, path: Path) -> None:
+    """A bar for each ratio's median, with whiskers from its least to its greatest."""
+    from matplotlib.figure import Figure
+
+    bars: dict[str, dict[str, list[float]]] = {}
+    for case, jax, result in _cases(results, "speed"):
+        for peer in list(result["libraries"])[1:]:
+            bars.setdefault(f"{case}, against {NAMES[peer]}", {})[jax] = _ratios(result, peer)
+    if not bars:
+        return
+    figure = Figure((8, 1.2 + 0.42 * len(bars)), layout="constrained")
+    ax, height, legend = figure.subplots(), 0.8 / len(results), {}
+    for row, versions in enumerate(bars.values()):
+        for place, (jax, ratios) in enumerate(versions.items()):
+            y, middle = row + (place - (len(versions) - 1) / 2) * height, statistics.median(ratios)
+            whiskers = [[middle - min(ratios)], [max(ratios) - middle]]
+            color = f"C{list(results).index(jax)}"
+            legend[f"jax {jax}"] = ax.barh(y, middle, height, xerr=whiskers, color=color, error_kw={"linewidth": 1})
+            ax.annotate(f"{middle:.2f}x", (max(ratios), y), (4, 0), textcoords="offset points", va="center", size=9)
+    ax.axvline(1, color="gray", linestyle=":")
+    ax.set_yticks(range(len(bars)), list(bars))
+    ax.set_xlabel("jaxrl's steps per second over the peer's")
+    ax.margins(x=0.1, y=0.02)
+    ax.invert_yaxis()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(legend.values(), legend, frameon=False, loc="upper right")
+    figure.savefig(path, dpi=110, metadata={"Software": None})
+
+
+def _cases(results: Results, part: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    for case in dict.fromkeys(case for parts in results.values() for case in parts.get(part, {})):
+        yield from ((case, jax, parts[part][case]) for jax, parts in results.items() if case in parts.get(part, {}))
+
+
+def _speed_rows(result: dict[str, Any]) -> list[list[str]]:
+    def cells(library: str) -> list[str]:
+        runs = result["libraries"][library]["runs"]
+        returns = [run["mean_return"] for run in runs]
+        rate = statistics.median(result["steps"] / run["seconds"] for run in runs)
+        return [f"{rate:,.0f}", "" if None in returns else f"{statistics.median(returns):,.0f}"]
+
+    shares = [100 * run["limit_seconds"] / run["seconds"] for run in result["libraries"]["jaxrl"]["runs"]]
+    ours, others = [*cells("jaxrl"), _spread(shares, 0, "%")], list(result["libraries"])[1:]
+    rows = [[*ours, NAMES[peer], *cells(peer), _spread(_ratios(result, peer), 2, "x")] for peer in others]
+    return rows or [[*ours, "", "", "", ""]]
+
+
+def _first_step_rows(result: dict[str, Any]) -> list[list[str]]:
+    return [
+        [NAMES[library], *(_spread([run[state] for run in side["runs"]], 1) for state in ("cold", "cached"))]
+        for library, side in result["libraries"].items()
+    ]
+
+
+def _solved_rows(result: dict[str, Any]) -> list[list[str]]:
+    rows = []
+    for library, side in result["libraries"].items():
+        seconds = [run["seconds"] if run["steps"] else float("inf") for run in side["runs"]]
+        steps = "; ".join(f"{run['steps']:,}" if run["steps"] else "unsolved" for run in side["runs"])
+        rows.append([NAMES[library], _spread(seconds, 0).replace("inf", "never"), steps])
+    return rows
+
+
+def _ratios(result: dict[str, Any], peer: str) -> list[float]:
+    rounds = zip(result["libraries"]["jaxrl"]["runs"], result["libraries"][peer]["runs"], strict=True)
+    return [theirs["seconds"] / ours["seconds"] for ours, theirs in rounds]
+
+
+def _spread(values: Sequence[float], digits: int, unit: str = "") -> str:
+    return f"{statistics.median(values):.{digits}f}{unit} ({min(values):.{digits}f} to {max(values):.{digits}f})"
