@@ -12,12 +12,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core import platform
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.types import Float, Params, State, Tree
 
 PRECISIONS = ("float32", "bfloat16")
-BFLOAT16 = "BF16_BF16_F32"
-"""JAX's name for matmuls of bfloat16 operands that sum in float32."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -82,7 +81,7 @@ class Network:
 
         if self.members:
             forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)
-        with jax.default_matmul_precision(BFLOAT16) if self.precision == "bfloat16" else contextlib.nullcontext():
+        with platform.bfloat16_matmuls() if self.precision == "bfloat16" else contextlib.nullcontext():
             return forward(params[self.name], state.get(self.name, {}), key)
 
     def renamed(self, name: str) -> Self:

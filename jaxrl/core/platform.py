@@ -3,11 +3,12 @@
 import functools
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 
-_CPU_OPTIONS = {
+CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told otherwise, even where there are more.
     "xla_cpu_copy_insertion_use_region_analysis": True,  # Without it, weights are copied before they are updated.
 }
@@ -22,7 +23,16 @@ def on_cpu() -> bool:
 def compiler_options() -> dict[str, Any]:
     """What suits this platform, less anything that the user has set in `XLA_FLAGS`."""
     given = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in _CPU_OPTIONS.items() if on_cpu() and name not in given}
+    return {name: value for name, value in CPU_OPTIONS.items() if on_cpu() and name not in given}
+
+
+def bfloat16_matmuls() -> AbstractContextManager:
+    """Asks for bfloat16 operands that are summed in float32.
+
+    XLA's CPU backend ignores that algorithm in large matmuls and fails on it in tiny ones. There the request takes
+    a name that XLA ignores everywhere, and the default layers read it and round for themselves.
+    """
+    return jax.default_matmul_precision("bfloat16" if on_cpu() else "BF16_BF16_F32")
 
 
 class Program:

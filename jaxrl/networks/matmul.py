@@ -9,22 +9,25 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxrl.core import platform
-from jaxrl.core.network import BFLOAT16
+from jaxrl.core.sharding import device_count
 
 # Up to this many inputs or outputs, a sum of outer products beats a matmul: it fuses with the activation.
 _NARROW = 4
+# With fewer, a weight's gradient is cheap as it is. Rearranging it under vmap aborts jaxlib 0.10 if `x` has a side
+# of 3 or less.
+_MANY_ROWS = 64
 # Before 0.11, XLA's fast CPU kernels take no transposed left operand, which is what a weight's gradient has.
 _COPY_TRANSPOSE = jax.__version_info__ < (0, 11)
 
 
 def matmul(x: Array, w: Array) -> Array:
     """`[B, inputs], [inputs, outputs] -> [B, outputs]`, at the precision of the network that is running."""
-    if not platform.on_cpu() or x.ndim != 2:
+    if not platform.on_cpu() or x.shape[1:] != w.shape[:1] or not x.dtype == w.dtype == jnp.float32:
         return x @ w
     if w.size:
         # Gives each member of an ensemble its own `x`. With a shared one, the gradient transposes every activation.
         x = jnp.where(True, x, jax.lax.stop_gradient(w[0, 0]))
-    if jax.config.jax_default_matmul_precision == BFLOAT16 and min(w.shape) > _NARROW:  # type: ignore[attr-defined]
+    if jax.config.jax_default_matmul_precision == "bfloat16" and min(w.shape) > _NARROW:  # type: ignore[attr-defined]
         return _rounded(x, w)
     return _arranged(x, w)
 
@@ -45,9 +48,11 @@ def _along_x(dx: Array, x: Array, w: Array) -> Array:
 
 
 def _along_w(dw: Array, x: Array, w: Array) -> Array:
+    if len(x) < _MANY_ROWS * device_count() or len(w) <= _NARROW:
+        return x @ dw
     if 1 < w.shape[1] <= _NARROW:
         return jnp.einsum("bi,oi->bo", x, jax.lax.optimization_barrier(dw.T))
-    if _COPY_TRANSPOSE and min(w.shape) > _NARROW and len(x) <= 512 and x.size <= 2**16:  # Larger ones miss the cache.
+    if _COPY_TRANSPOSE and w.shape[1] > _NARROW and len(x) <= 512 and x.size <= 2**16:  # Larger ones miss the cache.
         return jnp.einsum("ib,io->bo", jax.lax.optimization_barrier(x.T), dw)
     return x @ dw
 

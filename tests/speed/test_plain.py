@@ -1,5 +1,7 @@
 """Each optimization gives the result of the plain version."""
 
+import functools
+
 import haiku as hk
 import jax
 import jax.numpy as jnp
@@ -26,7 +28,7 @@ def normal(*shapes):
 @pytest.mark.parametrize("shape", [(0, 6), (1, 1), (3, 7), (4, 4), (7, 1), (7, 2), (7, 6)], ids=str)
 def test_the_cpu_matmul_equals_the_plain_one_under_every_transformation(shape, copy_transpose, monkeypatch):
     monkeypatch.setattr(kernels, "_COPY_TRANSPOSE", copy_transpose)
-    x, w, dx, dw, members = normal((5, shape[0]), shape, (5, shape[0]), shape, (2, *shape))
+    x, w, dx, dw, members = normal((64, shape[0]), shape, (64, shape[0]), shape, (2, *shape))
 
     def results(product):
         def loss(x, w):
@@ -37,7 +39,17 @@ def test_the_cpu_matmul_equals_the_plain_one_under_every_transformation(shape, c
         once = product(x, w), jax.jvp(product, (x, w), (dx, dw)), gradient(x, w), jax.grad(loss)(x, w)
         return once, ensemble(x, members), jax.linearize(gradient, x, w)[1](dx, dw)
 
-    assert_close(*jax.jit(lambda: (results(kernels.matmul), results(jnp.matmul)))(), 1e-5)
+    assert_close(*jax.jit(lambda: (results(kernels.matmul), results(jnp.matmul)))())
+
+
+@pytest.mark.parametrize(("rows", "width"), [(2, 64), (3, 64), (256, 3)])
+def test_a_thin_input_to_an_ensembles_layer_with_two_outputs(rows, width):
+    def gradient(layer):
+        network = rl.Network("n", lambda x: layer(2)(jnp.tanh(layer(width)(jnp.tanh(layer(64)(x))))), members=2)
+        return jax.jit(jax.grad(lambda params: jnp.sum(network(params, x) ** 2)))(network.init(KEY, x))
+
+    (x,), start = normal((rows, 4)), hk.initializers.RandomNormal(0.1)
+    assert_close(*(gradient(functools.partial(layer, w_init=start)) for layer in (Linear, hk.Linear)))
 
 
 def test_the_layer_has_the_params_and_output_of_haikus():

@@ -1,3 +1,4 @@
+import haiku as hk
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +23,13 @@ def test_both_passes_round_their_operands_and_sum_in_float32():
     assert_close(y, rounded(x) @ rounded(w), 1e-5)
     assert_close((dx, grads["layer"]["linear"]["w"]), (rounded(g) @ rounded(w).T, rounded(x).T @ rounded(g)), 1e-5)
     assert np.abs(y - x @ w).max() > 1e-3
+
+
+@pytest.mark.parametrize("layer", [linear, lambda x, width: hk.Linear(width)(x)], ids=["ours", "haiku"])
+def test_one_output_for_one_observation(layer):
+    plain, x = rl.Network("layer", lambda x: layer(x, 1)), jnp.ones((1, 8))
+    params = plain.init(jax.random.key(0), x)
+    assert_close(jax.jit(rl.Network("layer", plain.fn, precision="bfloat16"))(params, x), plain(params, x), 1e-6)
 
 
 def test_an_unknown_precision_is_refused():
