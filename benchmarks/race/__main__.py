@@ -1,18 +1,22 @@
 """Races jaxrl against rejax, SBX and Stable-Baselines3 on matched work.
 
 Run it from the repository's root, on a quiet machine. It installs the peers, adds its results to those in
-benchmarks/results, and rewrites the tables and the chart of docs/speed.md.
+benchmarks/results, and rewrites the tables and the chart of docs/speed.md. With other rounds or another scale, or on
+other hardware than those results are from, it writes to runs/race instead.
 """
 
 import argparse
 import importlib.metadata
 import json
+import os
 import sys
 from pathlib import Path
 
 from benchmarks.race import measure, peers, report
 from benchmarks.race.workloads import FIRST_STEP, SOLVED, WORKLOADS
+from jaxrl.bench.device import describe_system
 
+PUBLISHED = peers.ROOT / "benchmarks" / "results"
 PARTS = {"speed": (tuple(WORKLOADS), 5), "first-step": (FIRST_STEP, 3), "solved": (SOLVED, 3)}
 """Each part's cases, and its rounds by default."""
 
@@ -31,9 +35,32 @@ def arguments() -> argparse.Namespace:
     return args
 
 
+def plain_peers(case: str) -> list[str]:
+    return [peer for peer in WORKLOADS[case].peers if "+" not in peer]
+
+
+def results_in(folder: Path) -> report.Results:
+    files = sorted(folder.glob("race-jax*.json"))
+    return {file.stem.removeprefix("race-jax"): json.loads(file.read_text()) for file in files}
+
+
+def destination(args: argparse.Namespace, hardware: str) -> Path:
+    """A folder that holds no results from other hardware."""
+
+    def is_ours(folder: Path) -> bool:
+        return all(saved["hardware"] == hardware for saved in results_in(folder).values())
+
+    if not args.out and args.rounds is None and args.scale == 1 and (not args.parts or is_ours(PUBLISHED)):
+        return PUBLISHED
+    folder = args.out or peers.ROOT / "runs" / "race"
+    if args.parts and not is_ours(folder):
+        sys.exit(f"{folder} holds results from other hardware. Give --out another folder.")
+    return folder
+
+
 def installed_peers(cases: list[str]) -> set[str]:
     ready = set()
-    for peer in sorted({peer for case in cases for peer in WORKLOADS[case].peers}):
+    for peer in sorted({peer for case in cases for peer in plain_peers(case)}):
         if reason := peers.obstacle(peer):
             print(f"Skipping {peer}: {reason}.", file=sys.stderr)
         else:
@@ -49,27 +76,31 @@ def main() -> None:
     if args.setup:
         return
 
-    folder = args.out or peers.ROOT / "benchmarks" / "results"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # This process and the libraries' share the device.
+    hardware = "{processor}, {cores} cores, {device}".format(**describe_system())
+    folder = destination(args, hardware)
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"race-jax{importlib.metadata.version('jax')}.json"
     for part, case in work:
-        if not ready.issuperset(WORKLOADS[case].peers):
+        if not ready.issuperset(plain_peers(case)):
             continue
-        given = case, ["jaxrl", *WORKLOADS[case].peers], args.rounds or PARTS[part][1]
+        rounds = args.rounds or PARTS[part][1]
         if part == "speed":
-            result = measure.speed(*given, args.scale)
+            result = measure.speed(case, ["jaxrl", *WORKLOADS[case].peers], rounds, args.scale)
         else:
-            result = (measure.solved if part == "solved" else measure.first_step)(*given)
-        saved = json.loads(path.read_text()) if path.exists() else {}
+            result = (measure.solved if part == "solved" else measure.first_step)(
+                case, ["jaxrl", *plain_peers(case)], rounds
+            )
+        saved = json.loads(path.read_text()) if path.exists() else {"hardware": hardware}
         saved.setdefault(part, {})[case] = result
         path.write_text(json.dumps(saved, indent=1) + "\n")
 
-    files = sorted(folder.glob("race-jax*.json"))
-    results = {file.stem.removeprefix("race-jax"): json.loads(file.read_text()) for file in files}
+    results = results_in(folder)
     tables = report.tables(results)
     print(*tables.values(), sep="\n\n")
-    report.chart(results, (args.out or peers.ROOT / "docs") / "race.png")
-    if not args.out:
+    print(f"The results are in {folder}.", file=sys.stderr)
+    report.chart(results, (peers.ROOT / "docs" if folder == PUBLISHED else folder) / "race.png")
+    if folder == PUBLISHED:
         report.rewrite(peers.ROOT / "docs" / "speed.md", tables)
 
 

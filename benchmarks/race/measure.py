@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmarks.race import peers
 from benchmarks.race.workloads import WORKLOADS
+from jaxrl.core.platform import CPU_OPTIONS
 
 Record = dict[str, Any]
 
@@ -33,8 +34,13 @@ def speed(case: str, libraries: list[str], rounds: int, scale: float) -> Record:
             sides[library]["runs"].append(run := asks[library](seed))
             _say(f"{case}, round {seed + 1}, {library}: {workload.learning_steps / run['seconds']:,.0f} steps/s")
             if run["compiled"]:
-                _say(f"Warning: {library} compiled on the clock, so this time is too long.")
-    return {"steps": workload.learning_steps, "settings": workload.settings, "libraries": sides}
+                sys.exit(f"{library} compiled on the clock in {case}, so its time would be too long.")
+    return {
+        "steps": workload.learning_steps,
+        "settings": workload.settings,
+        "precision": workload.precision,
+        "libraries": sides,
+    }
 
 
 def first_step(case: str, libraries: list[str], rounds: int) -> Record:
@@ -70,12 +76,15 @@ def _turns(libraries: list[str], rounds: int) -> list[tuple[int, str]]:
 @contextlib.contextmanager
 def _started(library: str, arguments: list[str], settings: dict[str, str]) -> Iterator[Callable[..., Record]]:
     """A library's process, as a function that sends it a seed, if given one, and waits for its reply."""
+    library, _, flags = library.partition("+")
+    if flags:
+        given = [f"--{name}={str(value).lower()}" for name, value in CPU_OPTIONS.items()]
+        settings = settings | {"XLA_FLAGS": " ".join([*given, os.environ.get("XLA_FLAGS", "")])}
     python = sys.executable if library == "jaxrl" else peers.python_of(library)
     command = [python, "-m", f"benchmarks.race.run_{library}", *arguments]
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
-    environment |= settings | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # The processes share the device.
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=peers.ROOT, env=environment, text=True, **pipes) as process:
+    with subprocess.Popen(command, cwd=peers.ROOT, env=environment | settings, text=True, **pipes) as process:
 
         def ask(seed: int | None = None) -> Record:
             if seed is not None:

@@ -10,6 +10,7 @@ Results = dict[str, dict[str, Any]]
 """By version of jax, then by part, then by case."""
 
 NAMES = {"jaxrl": "jaxrl", "rejax": "rejax", "sbx": "SBX", "sb3": "SB3"}
+NAMES |= {f"{peer}+flags": f"{NAMES[peer]} with our flags" for peer in ("rejax", "sbx")}
 
 
 def tables(results: Results) -> dict[str, str]:
@@ -78,7 +79,8 @@ def _speed_rows(result: dict[str, Any]) -> list[list[str]]:
         return [f"{rate:,.0f}", "" if None in returns else f"{statistics.median(returns):,.0f}"]
 
     shares = [100 * run["limit_seconds"] / run["seconds"] for run in result["libraries"]["jaxrl"]["runs"]]
-    ours, others = [*cells("jaxrl"), _spread(shares, 0, "%")], list(result["libraries"])[1:]
+    share = _spread(shares, 0, "%") if result["precision"] == "float32" else ""  # The limit is float32's.
+    ours, others = [*cells("jaxrl"), share], list(result["libraries"])[1:]
     rows = [[*ours, NAMES[peer], *cells(peer), _spread(_ratios(result, peer), 2, "x")] for peer in others]
     return rows or [[*ours, "", "", "", ""]]
 

@@ -9,6 +9,8 @@ What no setting can match:
   capacity. `sac-compiled` has the smallest that holds the run, which is the kindest to it, and `sac-compiled-100k`
   has one that a real run would use.
 - rejax computes no metrics. The others do.
+- A new SBX model compiles again, so its timed runs all start from seed 0's weights. Stable-Baselines3 builds its
+  model on the clock, as jaxrl and rejax initialize theirs.
 - `rl.sweep` always ends with an evaluation, so in `ppo-16-seeds` one episode of each seed is on jaxrl's clock.
 """
 
@@ -54,6 +56,7 @@ class Workload:
 
     Attributes:
         stepping: How jaxrl steps the task: "compiled", "gymnasium", or Gymnasium's native "vector" environment.
+        peers: One that ends in `+flags` is given the XLA options that jaxrl compiles with on a CPU.
         rollouts: How many are timed, chosen so that the fastest peer takes about 5 s on two CPU cores.
         capacity: The size of replay, if not just that of the run.
         precision: jaxrl's. The peers stay in float32.
@@ -94,11 +97,11 @@ class Workload:
 
 
 WORKLOADS = {
-    "sac-compiled": Workload("sac", "compiled", ("rejax",), 1000),
+    "sac-compiled": Workload("sac", "compiled", ("rejax", "rejax+flags"), 1000),
     "sac-compiled-100k": Workload("sac", "compiled", ("rejax",), 1000, capacity=100_000),
     "sac-bfloat16": Workload("sac", "compiled", ("rejax",), 1000, precision="bfloat16"),
-    "sac-gymnasium": Workload("sac", "gymnasium", ("sbx", "sb3"), 1000),
-    "ppo-compiled": Workload("ppo", "compiled", ("rejax",), 300),
+    "sac-gymnasium": Workload("sac", "gymnasium", ("sbx", "sbx+flags", "sb3"), 1000),
+    "ppo-compiled": Workload("ppo", "compiled", ("rejax", "rejax+flags"), 300),
     "ppo-16-seeds": Workload("ppo", "compiled", ("rejax",), 32, seeds=16),
     "ppo-gymnasium": Workload("ppo", "gymnasium", ("sbx", "sb3"), 32),
     "ppo-vector": Workload("ppo", "vector", ("sbx",), 32),
