@@ -59,8 +59,8 @@ class Advantages(Learner):
         value_target, advantage = self._estimate(apply, real, value, next_value, cut)
         batch = batch.with_extras(value=value, value_target=value_target)
         if self.standardize:
-            # Twice: the first mean's rounding error would be scaled up to 1 if the advantages are constant.
-            advantage -= masked_mean(advantage, batch.mask)
+            # Subtracting one of them first makes constant advantages exactly 0. A mean would leave its rounding error.
+            advantage -= jnp.max(jnp.where(batch.mask, advantage, jnp.min(advantage)))
             advantage -= masked_mean(advantage, batch.mask)
             advantage /= jnp.sqrt(masked_mean(advantage**2, batch.mask) + 1e-16)
         return self.learner.update(train_state, batch.with_extras(advantage=advantage), key)
