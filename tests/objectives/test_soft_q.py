@@ -10,7 +10,7 @@ from scipy.stats import wasserstein_distance
 
 import jaxrl.objectives as o
 import jaxrl.ops as ops
-from jaxrl.core.apply import Apply
+from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.network import Network
 from jaxrl.objectives.critics import particle_values
 from tests.objectives.tables import CRITIC, KEY, batch_of, close, floats, optimized, run, table
@@ -36,6 +36,8 @@ def distance(samples, name):
 
 ENERGY = table("critic", lambda own, obs, action: energy(own, action[:, 0]))
 PARTICLES = [[0], [0.8], [-0.5], [1]]  # The updated ones come first.
+NOISE = jax.random.normal(named_key(KEY, "svgd"), (4,))
+SAMPLER = table("sampler", lambda own, obs, noise: own[jnp.argmin(jnp.abs(noise - NOISE), 1)])  # A particle per draw.
 
 
 @pytest.mark.parametrize(
@@ -43,14 +45,14 @@ PARTICLES = [[0], [0.8], [-0.5], [1]]  # The updated ones come first.
     [("pre_squash", [1.12279159, -0.75729], 1), ("published", [1.043773, -1.0102254], 1 - np.tanh([0, 0.8]) ** 2)],
 )
 def test_svgd_moves_only_the_updated_particles_along_the_stein_direction(space, direction, jacobian):
-    loss = o.SVGD(table("sampler"), ENERGY, particles=4, space=space)
+    loss = o.SVGD(SAMPLER, ENERGY, particles=4, space=space)
     _, aux, grads = run(loss, batch_of(1), sampler=PARTICLES, critic=ENERGIES["linear"])
     close(grads["sampler"][:, 0], [*(-np.array(direction) * jacobian / 2), 0, 0])
     close(aux.metrics["svgd/direction_norm"], np.mean(np.abs(direction)))
 
 
 def test_svgd_takes_any_kernel_and_scales_q_by_ramp_over_alpha():
-    loss = o.SVGD(table("sampler"), ENERGY, particles=4, kernel=lambda x, y: 1 + 0 * x @ y, alpha=0.25, ramp=0.5)
+    loss = o.SVGD(SAMPLER, ENERGY, particles=4, kernel=lambda x, y: 1 + 0 * x @ y, alpha=0.25, ramp=0.5)
     grads = run(loss, batch_of(1), sampler=PARTICLES, critic=ENERGIES["linear"] / floats([2, 1, 1, 1, 1]))[2]
     close(grads["sampler"][:2, 0], [-(2.49712978 - 0.68323963) / 4] * 2)
 
