@@ -65,7 +65,7 @@ def solved(case: str, libraries: list[str], rounds: int) -> Record:
         start = time.perf_counter()
         with _started(library, ["solve", case, str(seed)], {}) as ask:
             sides[library]["runs"].append(run := ask() | {"seconds": time.perf_counter() - start})
-        _say(f"{case}, seed {seed}, {library}: {run['steps'] or 'unsolved'} steps in {run['seconds']:.0f} s")
+        _say(f"{case}, seed {seed}, {library}: {'solved' if run['steps'] else 'gave up'} after {run['seconds']:.0f} s")
     return {"libraries": sides}
 
 

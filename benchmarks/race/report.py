@@ -11,6 +11,7 @@ Results = dict[str, dict[str, Any]]
 
 NAMES = {"jaxrl": "jaxrl", "rejax": "rejax", "sbx": "SBX", "sb3": "SB3"}
 NAMES |= {f"{peer}+flags": f"{NAMES[peer]} with our flags" for peer in ("rejax", "sbx")}
+LABEL = {"textcoords": "offset points", "va": "center", "size": 9, "bbox": {"color": "white", "pad": 0}}
 
 
 def tables(results: Results) -> dict[str, str]:
@@ -33,7 +34,7 @@ def rewrite(page: Path, sections: dict[str, str]) -> None:
     """Replaces what stands between `<!-- name -->` and the next `<!-- end -->`."""
     text = page.read_text("utf-8")
     for name, section in sections.items():
-        text = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{section}\n\n", text)
+        text = re.sub(rf"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n\n{section}\n\n\2", text)
     page.write_text(text, "utf-8")
 
 
@@ -55,7 +56,7 @@ def chart(results: Results, path: Path) -> None:
             whiskers = [[middle - min(ratios)], [max(ratios) - middle]]
             color = f"C{list(results).index(jax)}"
             legend[f"jax {jax}"] = ax.barh(y, middle, height, xerr=whiskers, color=color, error_kw={"linewidth": 1})
-            ax.annotate(f"{middle:.2f}x", (max(ratios), y), (4, 0), textcoords="offset points", va="center", size=9)
+            ax.annotate(f"{middle:.2f}x", (max(ratios), y), (4, 0), **LABEL)
     ax.axvline(1, color="gray", linestyle=":")
     ax.set_yticks(range(len(bars)), list(bars))
     ax.set_xlabel("jaxrl's steps per second over the peer's")
