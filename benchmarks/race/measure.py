@@ -12,13 +12,10 @@ from typing import Any
 
 from benchmarks.race import peers
 from benchmarks.race.workloads import WORKLOADS
+from jaxrl.bench.device import cores
 from jaxrl.core.platform import CPU_OPTIONS
 
 Record = dict[str, Any]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def speed(case: str, libraries: list[str], rounds: int, scale: float) -> Record:

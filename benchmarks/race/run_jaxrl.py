@@ -98,6 +98,4 @@ def runner_for(workload: Workload) -> Runner:
 
 
 if __name__ == "__main__":
-    serve(
-        runner_for,
-    )
+    serve(runner_for)

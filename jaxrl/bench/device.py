@@ -24,13 +24,12 @@ _LONG_MATMUL_SECONDS = 0.02
 def describe_system() -> dict[str, str]:
     """The hardware, the versions and the settings that change speed."""
     device = jax.local_devices()[0]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     system = {
         "platform": device.platform,
         "device": device.device_kind,
         "runtime": " ".join(device.client.platform_version.split()),
         "processor": _processor(),
-        "cores": str(cores),
+        "cores": str(cores()),
         "os": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
     }
@@ -40,6 +39,11 @@ def describe_system() -> dict[str, str]:
     settings = {name: getattr(jax.config, name) for name in ("jax_default_matmul_precision", "jax_enable_x64")}
     settings |= {name: os.environ.get(name) for name in ("XLA_FLAGS", "PJRT_NPROC")}
     return system | {name: str(value).strip() for name, value in settings.items() if value}
+
+
+def cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def matmul_rate(seconds: float) -> float:
