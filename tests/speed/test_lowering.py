@@ -29,4 +29,4 @@ def test_a_chunk_lowers_without_callbacks_float64_or_cpu_tricks(name, task, keyw
         text = traced.lower(lowering_platforms=(accelerator,)).as_text()
         assert "dot_general" in text
         assert ("lhs_precision_type = bf16" in text) == ("precision" in keywords)
-        assert not re.findall(r"[<x]f64>|callback|optimization_barrier", text)
+        assert not re.findall(r"f64|callback|optimization_barrier", text)

@@ -39,7 +39,7 @@ def test_the_cpu_matmul_equals_the_plain_one_under_every_transformation(shape, c
         once = product(x, w), jax.jvp(product, (x, w), (dx, dw)), gradient(x, w), jax.grad(loss)(x, w)
         return once, ensemble(x, members), jax.linearize(gradient, x, w)[1](dx, dw)
 
-    assert_close(*jax.jit(lambda: (results(kernels.matmul), results(jnp.matmul)))())
+    assert_close(*jax.jit(lambda: (results(kernels.matmul), results(jnp.matmul)))(), 1e-5)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(2, 64), (3, 64), (256, 3)])
