@@ -11,6 +11,8 @@ What no setting can match:
 - rejax computes no metrics. The others do.
 - A new SBX model compiles again, so its timed runs all start from seed 0's weights. Stable-Baselines3 builds its
   model on the clock, as jaxrl and rejax initialize theirs.
+- Gymnasium's native vector environment spends a step on each reset. In `ppo-vector` those count toward jaxrl's steps
+  and teach it nothing, which favors jaxrl by one step in each episode.
 - `rl.sweep` always ends with an evaluation, so in `ppo-16-seeds` one episode of each seed is on jaxrl's clock.
 """
 

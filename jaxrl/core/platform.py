@@ -1,4 +1,4 @@
-"""The one place that asks which platform a program is for, so that no trick for the CPU reaches an accelerator."""
+"""Chooses compiler options and matmuls by platform, so that no trick for the CPU reaches an accelerator."""
 
 import functools
 import os
