@@ -1,6 +1,5 @@
 """The one training loop. Reports, evaluations, checkpoints and signals all happen between compiled chunks."""
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -35,6 +34,7 @@ def drive(
     devices: Devices,
     saves: bool,
     callback: Callback | None = None,
+    progress: Progress | None = None,
 ) -> None:
     """Advances the runner's runs to the end, to a signal, to the callback's word, or until all have failed."""
     schedule, rollouts, stop = Schedule.of(o, runner.rollout_steps), 1, False
@@ -57,8 +57,8 @@ def drive(
             for run, record in live():
                 record.evaluated(runner.steps, evaluations[run], runner.weights(run))
 
-    shown = o.progress and devices.host == 0
-    with contextlib.closing(Progress(runner.steps, schedule.total, runs=len(records), enabled=shown)) as progress:
+    progress = progress or Progress(len(records), enabled=o.progress and devices.host == 0)
+    with progress.group(len(records), runner.steps, schedule.total):
         while not stop:
             taken = min(rollouts, (schedule.next_stop(runner.steps) - runner.steps) // runner.rollout_steps)
             began = time.monotonic()

@@ -28,6 +28,7 @@ from jaxrl.training.devices import DeviceChoice, Devices, choose
 from jaxrl.training.loop import drive
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
+from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record
 from jaxrl.training.run import Run, describe, from_checkpoint, load
 from jaxrl.training.runners import Runner, open_runner
@@ -114,9 +115,12 @@ def sweep(
             for member in members:
                 member.path = folder.member({name: shown(x) for name, x in member.point.items()}, member.seed)
                 _find_progress(member, env, o)
-        for family, floats, wave, size in _waves(factory, env, values, members, o, chosen):
+        waiting = [member for member in members if not member.error and member.steps < o.steps]
+        progress = Progress(len(waiting), enabled=o.progress and one_device.host == 0)
+        stack.callback(progress.close)
+        for family, floats, wave, size in _waves(factory, env, values, waiting, o, chosen):
             if not signals.received:
-                _train(family, floats, wave, size, env, o, signals, one_device)
+                _train(family, floats, wave, size, env, o, signals, one_device, progress)
         if signals.received and out is not None:
             logger.warning("Stopped and saved to %s. The same call resumes.", out)
 
@@ -170,12 +174,11 @@ def _waves(
     factory: Callable[..., Agent],
     env: Env,
     grid: dict[str, list[Any]],
-    members: list[_Member],
+    waiting: list[_Member],
     o: SweepOptions,
     devices: list[Any],
 ) -> Iterable[tuple[Family | None, list[str], list[_Member], int]]:
     """The unfinished runs, in groups that can advance together: a family, its float keys, the runs and a size."""
-    waiting = [member for member in members if not member.error and member.steps < o.steps]
     if not isinstance(env, CompiledEnv):
         yield from ((None, [], [member], 1) for member in waiting)
         return
@@ -222,6 +225,7 @@ def _train(
     o: SweepOptions,
     signals: HeldSignals,
     devices: Devices,
+    progress: Progress,
 ) -> None:
     with contextlib.ExitStack() as stack:
         writer = functools.partial(RunWriter, keep=o.keep, tensorboard=o.tensorboard)
@@ -237,7 +241,8 @@ def _train(
             runner = stack.enter_context(open_runner(wave[0].agent, env, wave[0].seed, checkpoints[0], devices))
         del checkpoints
         records = [Record(writer, runner.steps) for writer in writers]
-        drive(runner, records, o, eval_env=env, signals=signals, devices=devices, saves=wave[0].path is not None)
+        saves = wave[0].path is not None
+        drive(runner, records, o, eval_env=env, signals=signals, devices=devices, saves=saves, progress=progress)
 
         for index, (member, record) in enumerate(zip(wave, records, strict=True)):
             if record.error and not isinstance(record.error, NonFiniteError):
