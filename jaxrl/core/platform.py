@@ -1,8 +1,10 @@
 """Chooses compiler options and matmuls by platform, so that no trick for the CPU reaches an accelerator."""
 
+import contextlib
+import contextvars
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,11 +15,24 @@ CPU_OPTIONS = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # Without it, weights are copied before they are updated.
 }
 
+_PORTABLE = contextvars.ContextVar("portable", default=False)
+
+
+@contextlib.contextmanager
+def portable() -> Iterator[None]:
+    """What is traced inside has plain float32 matmuls, for a program that will run somewhere else."""
+    token = _PORTABLE.set(True)
+    try:
+        with jax.default_matmul_precision("float32"):
+            yield
+    finally:
+        _PORTABLE.reset(token)
+
 
 def on_cpu() -> bool:
     """Whether new programs run on a CPU. It starts JAX, so never call it on import."""
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+    return not _PORTABLE.get() and (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
 
 
 def compiler_options() -> dict[str, Any]:
@@ -32,6 +47,8 @@ def bfloat16_matmuls() -> AbstractContextManager:
     XLA's CPU backend ignores that algorithm in large matmuls and fails on it in tiny ones. There the request takes
     a name that XLA ignores everywhere, and the default layers read it and round for themselves.
     """
+    if _PORTABLE.get():
+        return contextlib.nullcontext()
     return jax.default_matmul_precision("bfloat16" if on_cpu() else "BF16_BF16_F32")
 
 

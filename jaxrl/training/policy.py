@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import os
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,6 +14,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Params, State, Tree
 from jaxrl.envs.codec import decode_action, encode_obs, with_mask
+from jaxrl.storage.export import export
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +62,14 @@ class Policy:
                 raise UsageError("The action mask allows no action. Leave one option legal in each part.")
         action, carry = act(self.agent, self.weights, obs, carry, key)
         return decode_action(spaces, jax.tree.map(lambda x: np.asarray(x).reshape(batch + x.shape[1:]), action)), carry
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the greedy policy, with its normalizer and action scaling, as one file that takes any batch size.
+
+        Args:
+            path: It ends in `.onnx`, which needs the `onnx` extra, or in `.stablehlo`, which needs `export`.
+        """
+        return export(self.agent, self.weights, path)
 
     @property
     def weights(self) -> tuple[Params, State, Array]:
