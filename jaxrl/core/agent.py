@@ -13,6 +13,7 @@ from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.limits import require_memory, size_in_bytes
+from jaxrl.core.reprs import call
 from jaxrl.core.sharding import device_count
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.struct import Struct
@@ -154,8 +155,8 @@ class Agent:
         return jax.tree.map(lambda x: jnp.zeros((self.horizon, *x.shape), x.dtype), step)
 
     def __repr__(self) -> str:
-        settings = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)
-        return f"Agent({', '.join([repr(self.name), *settings])})"
+        parts = {"actor": self.actor, "learner": self.learner, "num_envs": self.num_envs, "horizon": self.horizon}
+        return call("Agent", self.name, **{name: x for name, x in (self.settings or parts).items() if x is not None})
 
 
 def select_rows(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:

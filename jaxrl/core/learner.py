@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.reprs import call
 from jaxrl.core.struct import Struct
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
@@ -54,7 +55,9 @@ class TrainState:
         return self.replace(step=jnp.minimum(step, jnp.uint32(MAX_STEP - steps)) + jnp.uint32(steps))
 
     def __repr__(self) -> str:
-        return f"TrainState(params={list(self.params)}, slots={list(self.slots)}, step={self.step})"
+        return call(
+            "TrainState", params=list(self.params), state=list(self.state), slots=list(self.slots), step=self.step
+        )
 
 
 class Learner(Struct):

@@ -14,6 +14,7 @@ from jax import Array
 
 from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.errors import UsageError
+from jaxrl.core.reprs import weighted_sum
 from jaxrl.core.struct import Struct
 from jaxrl.core.summaries import Aux, masked_mean, summarize
 from jaxrl.core.transition import Transition
@@ -151,7 +152,7 @@ class Sum(Objective):
         return self
 
     def __repr__(self) -> str:
-        return " + ".join(f"{c} * {term}" for c, term in zip(self.coefficients, self.terms, strict=True))
+        return weighted_sum(self.coefficients, self.terms)
 
 
 def fill_padding(batch: Transition) -> Transition:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl.core.reprs import call
 from jaxrl.core.types import Tree
 
 ACTION_MASK = "action_mask"
@@ -41,6 +42,9 @@ class Range:
             limit = float(np.iinfo(dtype).max) if dtype.itemsize >= 4 else math.inf
         return np.abs(self.low.astype(float)) < limit, np.abs(self.high.astype(float)) < limit
 
+    def __repr__(self) -> str:
+        return call("Range", _common(self.low), _common(self.high), shape=self.shape)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Choice:
@@ -60,6 +64,14 @@ class Choice:
     def dtype(self) -> np.dtype:
         """The dtype of an observation on the agent's side."""
         return np.dtype(np.int32)
+
+    def __repr__(self) -> str:
+        return call("Choice", _common(self.n), start=_common(self.start), shape=self.shape)
+
+
+def _common(x: np.ndarray) -> np.ndarray:
+    """The one value that fills an array, or else the array."""
+    return x.flat[0] if np.unique(x).size == 1 else x
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
+from jaxrl.core.reprs import call
+
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 class Struct:
@@ -50,9 +52,8 @@ class Struct:
         raise dataclasses.FrozenInstanceError(f"{type(self).__name__} is frozen.")
 
     def __repr__(self) -> str:
-        values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self) if field.repr)
-        shown = (f"{name}={value.__name__ if hasattr(value, '__code__') else repr(value)}" for name, value in values)
-        return f"{type(self).__name__}({', '.join(shown)})"
+        shown = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.repr}
+        return call(type(self).__name__, **shown)
 
 
 def _is_traced(value: Any) -> bool:

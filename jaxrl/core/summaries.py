@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.reprs import call
 from jaxrl.core.types import Metrics, State
 
 
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Aux:
     """What an objective or a learner reports beside its result.
 
@@ -30,6 +31,9 @@ class Aux:
         """Both reports. A name that is already taken gains a number: `entropy/loss_2`."""
         metrics, per_sample = _join(self.metrics, other.metrics), _join(self.per_sample, other.per_sample)
         return Aux(metrics, per_sample, self.state | other.state)
+
+    def __repr__(self) -> str:
+        return call("Aux", metrics=self.metrics, per_sample=self.per_sample, state=list(self.state))
 
 
 def _join(first: Metrics, second: Metrics) -> Metrics:

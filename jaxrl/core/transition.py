@@ -36,6 +36,8 @@ class Transition:
         terminated: The episode reached a final state: nothing is bootstrapped.
         truncated: The episode was cut short: `next_obs` is bootstrapped from.
         extras: More arrays with the same batch shape, such as `log_prob`, `advantage`, `weight` and `mask`.
+        differentiable: Whether gradients pass from a loss into the extras, as a meta-gradient needs in order to
+            reach the `gamma` behind an advantage. Otherwise they are constants. It is static.
     """
 
     obs: Tree
@@ -45,6 +47,7 @@ class Transition:
     terminated: Array
     truncated: Array
     extras: dict[str, Tree] = dataclasses.field(default_factory=dict)
+    differentiable: bool = dataclasses.field(default=False, kw_only=True, metadata={"static": True})
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,14 +69,14 @@ class Transition:
         return jnp.where(self.terminated, 0.0, gamma ** self.extras["steps"] if "steps" in self.extras else gamma)
 
     def extra(self, name: str) -> Tree:
-        """`extras[name]` as a constant, or an error that says where to get it."""
+        """`extras[name]`, or an error that says where to get it. It is a constant unless `differentiable`."""
         if name not in self.extras:
             supplier = f"{_SUPPLIERS[name]}, or add" if name in _SUPPLIERS else "Add"
             raise UsageError(
                 f"The batch has no extras[{name!r}]; it has {sorted(self.extras)}. "
                 f"{supplier} it with batch.with_extras({name}=...)."
             )
-        return jax.lax.stop_gradient(self.extras[name])
+        return self.extras[name] if self.differentiable else jax.lax.stop_gradient(self.extras[name])
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""

@@ -1,13 +1,17 @@
 """The result of a sweep."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxrl.analysis import plot_curves, tidy
+from jaxrl.core.errors import UsageError
 from jaxrl.training.run import Run
+
+_MOST_LINES = 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +36,13 @@ class Runs:
         index = index if isinstance(index, tuple) else (index,)
         if len(index) != self.scores.ndim:
             raise IndexError(f"A run has one index for each of {[*self.grid, 'seed']}; got {index}.")
-        return self._runs[tuple(range(size)[i] for size, i in zip(self.scores.shape, index, strict=True))]
+        index = tuple(range(size)[i] for size, i in zip(self.scores.shape, index, strict=True))
+        if index not in self._runs:
+            raise UsageError(
+                f"The run at {index} ({self.label(index)}) has no result, since the sweep was interrupted before it. "
+                "Iterate over the runs to get those that there are."
+            )
+        return self._runs[index]
 
     def __iter__(self) -> Iterator[Run]:
         return (run for _, run in sorted(self._runs.items()))
@@ -62,7 +72,22 @@ class Runs:
 
     def __repr__(self) -> str:
         sizes = "".join(f"{name}: {len(values)}, " for name, values in self.grid.items())
-        return f"Runs({sizes}seeds: {len(self.seeds)}, diverged: {len(self.diverged)})"
+        unfinished = np.isnan(self.scores).sum() - len(self.diverged)
+        lost = f"diverged: {len(self.diverged)}" + (f", unfinished: {unfinished}" if unfinished else "")
+        points = list(itertools.islice(np.ndindex(self.scores.shape[:-1]), _MOST_LINES))
+        width, more = max(len(self.label(index)) for index in points), self.scores[..., 0].size - len(points)
+        lines = [f"  {self.label(index):{width}}  {_score_range(self.scores[index])}" for index in points]
+        return "\n".join(
+            [f"Runs({sizes}seeds: {len(self.seeds)}, {lost})", *lines, *[f"  and {more} more"] * (more > 0)]
+        )
+
+
+def _score_range(scores: np.ndarray) -> str:
+    known = scores[~np.isnan(scores)]
+    if not known.size:
+        return "no score"
+    missing = f", without {scores.size - known.size} of {scores.size} seeds" if known.size < scores.size else ""
+    return f"mean score {known.mean():.4g} ({known.min():.4g} to {known.max():.4g}){missing}"
 
 
 def shown(value: Any) -> str:
