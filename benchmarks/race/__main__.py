@@ -12,6 +12,7 @@ import os
 import sys
 from pathlib import Path
 
+from benchmarks import pages
 from benchmarks.race import measure, peers, report
 from benchmarks.race.workloads import FIRST_STEP, SOLVED, WORKLOADS
 from jaxrl.bench.device import describe_system
@@ -99,9 +100,9 @@ def main() -> None:
     tables = report.tables(results)
     print(*tables.values(), sep="\n\n")
     print(f"The results are in {folder}.", file=sys.stderr)
-    report.chart(results, (peers.ROOT / "docs" if folder == PUBLISHED else folder) / "race.png")
+    report.chart(results, (pages.DOCS if folder == PUBLISHED else folder) / "race.png")
     if folder == PUBLISHED:
-        report.rewrite(peers.ROOT / "docs" / "speed.md", tables)
+        pages.rewrite(pages.DOCS / "speed.md", tables)
 
 
 if __name__ == "__main__":

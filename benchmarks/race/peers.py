@@ -15,6 +15,7 @@ REQUIREMENTS = {
     "sb3": ["stable-baselines3==2.9.2", "torch==2.13.0"],
 }
 WITHOUT_JAX = {"sb3"}
+SHARED = ("numpy", "gymnasium", "mujoco", "imageio", "box2d", "pygame-ce")
 
 
 def obstacle(peer: str) -> str | None:
@@ -53,7 +54,7 @@ def _shared_packages(*, with_jax: bool) -> list[str]:
     }
     pins = []
     for name, version in sorted(installed.items()):
-        if name in ("numpy", "gymnasium") or (with_jax and name in ("jax", "jaxlib", "libtpu")):
+        if name in SHARED or (with_jax and name in ("jax", "jaxlib", "libtpu")):
             pins.append(f"{name}=={version}")
         elif with_jax and name.startswith("jax-cuda") and name.endswith("-plugin"):
             pins.append(f"{name}[with-cuda]=={version}")

@@ -1,10 +1,11 @@
 """Turns results files, one for each version of jax, into tables and a chart."""
 
-import re
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+from benchmarks.pages import table
 
 Results = dict[str, dict[str, Any]]
 """By version of jax, then by part, then by case."""
@@ -25,17 +26,8 @@ def tables(results: Results) -> dict[str, str]:
     for part, rows_of in {"speed": _speed_rows, "first-step": _first_step_rows, "solved": _solved_rows}.items():
         rows = [[f"`{case}`", jax, *row] for case, jax, result in _cases(results, part) for row in rows_of(result)]
         if rows:
-            heading = ["case", "jax", *headings[part]]
-            made[part] = "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+            made[part] = table(["case", "jax", *headings[part]], rows)
     return made
-
-
-def rewrite(page: Path, sections: dict[str, str]) -> None:
-    """Replaces what stands between `<!-- name -->` and the next `<!-- end -->`."""
-    text = page.read_text("utf-8")
-    for name, section in sections.items():
-        text = re.sub(rf"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n\n{section}\n\n\2", text)
-    page.write_text(text, "utf-8")
 
 
 def chart(results: Results, path: Path) -> None:

@@ -1,3 +1,4 @@
+from benchmarks import pages
 from benchmarks.race import report
 
 
@@ -14,5 +15,5 @@ def test_rewriting_a_page_touches_only_the_named_section(tmp_path):
     page, rest = tmp_path / "page.md", "<!-- end -->\nprose\n<!-- b -->\nold\n<!-- end -->\n"
     page.write_text(f"<!-- a -->\n{rest}")
     for table in ("first", "second"):
-        report.rewrite(page, {"a": table})
+        pages.rewrite(page, {"a": table})
         assert page.read_text() == f"<!-- a -->\n\n{table}\n\n{rest}"

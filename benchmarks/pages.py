@@ -1,0 +1,20 @@
+"""Writes results into the manual."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """In Markdown."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+
+
+def rewrite(page: Path, sections: dict[str, str]) -> None:
+    """Replaces what stands between `<!-- name -->` and the next `<!-- end -->`."""
+    text = page.read_text("utf-8")
+    for name, section in sections.items():
+        text = re.sub(rf"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n\n{section}\n\n\2", text)
+    page.write_text(text, "utf-8")
