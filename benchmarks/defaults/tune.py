@@ -33,6 +33,7 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"learning_rate": 1e-3},
         {"minibatches": 32},
         {"learning_rate": 6e-4, "horizon": 128, "lam": 0.9},
+        {"learning_rate": 5e-4, "minibatches": 16, "lam": 0.9, "std": 1.0},
     ],
     "sac": [
         {},
