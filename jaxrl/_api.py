@@ -7,6 +7,7 @@ import jaxrl.bench as bench
 import jaxrl.memory as memory
 import jaxrl.networks as networks
 import jaxrl.ops as ops
+from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Actor, Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.learner import Learner, TrainState
@@ -61,6 +62,7 @@ from jaxrl.objectives import (
     DeterministicTD,
     Encode,
     Entropy,
+    ExpectileLoss,
     KLPenalty,
     ManagerLoss,
     MeanRegression,
@@ -75,6 +77,7 @@ from jaxrl.objectives import (
     Surrogate,
     Temperature,
     ValueLoss,
+    ValueTD,
     WeightDecay,
     first,
     mean,
@@ -82,6 +85,7 @@ from jaxrl.objectives import (
     minimum,
     q_values,
 )
+from jaxrl.storage.data import read_data
 from jaxrl.training import Evaluation, Policy, Run, Runs, evaluate, load, sweep, train
 
 __all__ = [
@@ -110,6 +114,7 @@ __all__ = [
     "Epochs",
     "Evaluation",
     "Every",
+    "ExpectileLoss",
     "Gradient",
     "KLPenalty",
     "Learner",
@@ -120,6 +125,7 @@ __all__ = [
     "Network",
     "NonFiniteError",
     "Objective",
+    "OfflineAgent",
     "PPOClip",
     "ParameterServer",
     "Policy",
@@ -149,6 +155,7 @@ __all__ = [
     "UsageError",
     "VTrace",
     "ValueLoss",
+    "ValueTD",
     "WeightDecay",
     "Workers",
     "actors",
@@ -171,6 +178,7 @@ __all__ = [
     "networks",
     "ops",
     "q_values",
+    "read_data",
     "sweep",
     "train",
 ]

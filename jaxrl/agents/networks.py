@@ -38,6 +38,7 @@ class Networks:
         critic: The critic, an ensemble in the off-policy recipes.
         target: The critic's target network.
         target_policy: The policy's.
+        value: IQL's state-value network.
         alpha: The temperature, a number or a `Scalar`.
         beta: The coefficient of a KL penalty.
         torso: What policy and critic share, if anything: a convolutional network, a recurrent core, or both.
@@ -48,6 +49,7 @@ class Networks:
     critic: Network
     target: Network
     target_policy: Network
+    value: Network
     alpha: Any
     beta: Scalar
 
@@ -58,6 +60,7 @@ class Networks:
         *,
         policy: Head | None = None,
         critic: Head | None = None,
+        value: Head | None = None,
         members: int | None = None,
         critic_spaces: Spaces | None = None,
         **numbers: Scalar | Float,
@@ -73,7 +76,8 @@ class Networks:
 
         self.torso: Network | None = None
         self._torso_carry: Callable[[int], Tree] | None = None
-        defaults = policy and critic and settings.policy is None and settings.critic is None and not critic_spaces
+        own = [getattr(settings, role, None) for role in ("policy", "critic", "value")]
+        defaults = policy and critic and all(x is None for x in own) and not critic_spaces
         images = has_images(self._visible(spaces))
         if getattr(settings, "recurrent", None) or (defaults and images):
             spaces = self._add_torso()
@@ -85,6 +89,8 @@ class Networks:
             spaces = critic_spaces or spaces
             self.critic = self._add("critic", critic(spaces, settings.critic_body()), spaces, members)
             self.target = self.critic.renamed("target")
+        if value:
+            self.value = self._add("value", value(spaces, settings.critic_body()), spaces)
 
     def policy_loss(self, default: Objective) -> Objective:
         """The user's loss for the policy, or else `default`."""

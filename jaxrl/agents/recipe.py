@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast
 
+from jaxrl.agents.offline import OfflineSettings
 from jaxrl.agents.settings import Settings
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
@@ -65,6 +66,11 @@ class Recipe(Generic[P]):
         }
         return dataclasses.replace(self.build(spaces, settings), name=self.__name__, settings=recorded)
 
+    @property
+    def offline(self) -> bool:
+        """Whether its agents learn from a data set and not from an environment."""
+        return issubclass(self.settings, OfflineSettings)
+
     def variant(self, name: str, settings: Callable[Q, Settings], takes: Actions, summary: str) -> "Recipe[Q]":
         """The same recipe with the defaults of a subclass of its settings."""
         return Recipe(name, summary, self.build, settings, takes)
@@ -74,12 +80,13 @@ class Recipe(Generic[P]):
         if not self.takes.includes(spaces):
             unbounded = self.takes is not DISCRETE and spaces.continuous
             found = f"got {env.action}" if isinstance(env, Spaces) else f"{env.name} has {env.action_space}"
+            others = ("iql or bc", "bc or offline_awr") if self.offline else ("sac or ppo", "ppo")
             raise UsageError(
                 f"{self.__name__} takes {self.takes.description}, but {' '.join(found.split())}. "
                 f"{'Give the space finite bounds, or use' if unbounded else 'Use'} "
-                f"{'sac or ppo' if BOUNDED_OR_DISCRETE.includes(spaces) else 'ppo'}."
+                f"{others[not BOUNDED_OR_DISCRETE.includes(spaces)]}."
             )
-        if isinstance(env, Env) and env.num_envs is not None:
+        if isinstance(env, Env) and env.num_envs is not None and not self.offline:
             given.setdefault("num_envs", env.num_envs)
         return spaces
 

@@ -43,9 +43,10 @@ def run(arguments: Sequence[str]) -> None:
     texts = _axes(axes)
     recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True), swept=texts)
     grid = {name: _values(recipe, name, given) for name, given in texts.items()}
-    out = command.get("out") or default_folder(recipe, env, "sweep")
+    data = command.get("data")
+    out = command.get("out") or default_folder(recipe, env, data, "sweep")
 
-    runs = sweep(lambda **point: recipe(env, **keywords, **point), env, grid=grid, out=out, **options)
+    runs = sweep(lambda **point: recipe(env, **keywords, **point), env, grid=grid, out=out, data=data, **options)
     for index in np.ndindex(runs.scores.shape[:-1]):
         scores = " ".join("diverged" if np.isnan(score) else f"{score:.4g}" for score in runs.scores[index])
         print(f"{runs.label(index)}: {scores}")

@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 from jaxrl.agents import RECIPES, Recipe, preset
@@ -28,6 +29,9 @@ class CommandOptions(Keywords):
     """What only the command takes."""
 
     out: str | None = setting(default=None, help="The folder; by default one under runs/ named for the agent and task.")
+    data: str | None = setting(
+        default=None, help="A Minari id or folder, or a .npz or .hdf5 file: what to learn from offline, or fill replay."
+    )
     presets: bool = setting(default=True, help="Apply the tuned settings for a known task.")
 
 
@@ -44,9 +48,9 @@ def run(arguments: Sequence[str]) -> None:
     join_hosts(hosts, options.get("devices"))
     use_compilation_cache()  # After joining, which turns it off for several hosts.
     recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True))
-    out = command.get("out") or default_folder(recipe, env, f"seed{options.get('seed', 0)}")
+    out = command.get("out") or default_folder(recipe, env, command.get("data"), f"seed{options.get('seed', 0)}")
     try:
-        finished = train(recipe(env, **keywords), env, out=out, **options, **every_device)
+        finished = train(recipe(env, **keywords), env, out=out, data=command.get("data"), **options, **every_device)
     except HostLostError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         os._exit(1)  # An orderly exit would wait for the lost host.
@@ -67,7 +71,7 @@ def new_parser(command: str, description: str) -> Parser:
 
 def read_arguments(parser: Parser, arguments: Sequence[str], options: type[Keywords]) -> dict[str, Any]:
     """The config's values with the flags' on top, by name and not yet checked."""
-    parser.add_keywords("folder and presets", CommandOptions)
+    parser.add_keywords("folder, data and presets", CommandOptions)
     add_env_flags(parser)
     parser.add_keywords("run", options)
     # Flags may come before the agent's name, so every agent's are known. Help shows only the named one's.
@@ -107,6 +111,7 @@ def resolve(
     return recipe, env, {k: v for k, v in (tuned | keywords).items() if k not in swept}
 
 
-def default_folder(recipe: Recipe, env: Env, suffix: str) -> str:
+def default_folder(recipe: Recipe, env: Env, data: str | None, suffix: str) -> str:
     """Under `runs/`, named so that the same command finds it again."""
-    return "runs/" + re.sub(r"[^\w.-]+", "-", f"{recipe.__name__}-{env.name}-{suffix}")
+    words = [recipe.__name__, env.name, *([Path(data).stem] if data else []), suffix]
+    return "runs/" + re.sub(r"[^\w.-]+", "-", "-".join(words))

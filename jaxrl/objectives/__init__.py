@@ -10,6 +10,7 @@ from jaxrl.objectives.deterministic_td import DeterministicTD
 from jaxrl.objectives.dpg import DPG
 from jaxrl.objectives.encode import Encode
 from jaxrl.objectives.entropy import Entropy
+from jaxrl.objectives.expectile_loss import ExpectileLoss
 from jaxrl.objectives.icm import ICM
 from jaxrl.objectives.kl_penalty import KLPenalty
 from jaxrl.objectives.manager_loss import ManagerLoss
@@ -28,6 +29,7 @@ from jaxrl.objectives.surrogate import Surrogate
 from jaxrl.objectives.svgd import SVGD
 from jaxrl.objectives.temperature import Temperature
 from jaxrl.objectives.value_loss import ValueLoss
+from jaxrl.objectives.value_td import ValueTD
 from jaxrl.objectives.weight_decay import WeightDecay
 from jaxrl.ops.kernels import RBF
 
@@ -45,6 +47,7 @@ __all__ = [
     "DeterministicTD",
     "Encode",
     "Entropy",
+    "ExpectileLoss",
     "KLPenalty",
     "ManagerLoss",
     "MeanRegression",
@@ -59,6 +62,7 @@ __all__ = [
     "Surrogate",
     "Temperature",
     "ValueLoss",
+    "ValueTD",
     "WeightDecay",
     "first",
     "mean",

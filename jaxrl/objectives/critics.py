@@ -67,6 +67,13 @@ def taken_values(q: Array, batch: Transition) -> Array:
     return jnp.take_along_axis(q, action[None, :, None], axis=-1)[..., 0]
 
 
+def recorded_values(run: Run, critic: Critics, batch: Transition) -> Array:
+    """`[critics, B]`: the values of the batch's own actions, discrete or continuous."""
+    if all(jnp.issubdtype(x.dtype, jnp.integer) for x in jax.tree.leaves(batch.action)):
+        return taken_values(q_values(run, critic, batch.obs), batch)
+    return q_values(run, critic, batch.obs, batch.action)
+
+
 def particle_values(run: Run, critic: Critics, obs: Tree, actions: Array) -> Array:
     """The values of K actions for each observation: `[B, K, ...] -> [critics, B, K]`."""
     size, count, *event = actions.shape

@@ -10,6 +10,7 @@ from jax import Array
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective, fill_padding
+from jaxrl.core.summaries import masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, State, Tree
 from jaxrl.objectives.checks import (
@@ -29,12 +30,15 @@ class DPG(Objective):
         policy: `obs -> action`.
         critic: `obs, action -> [B]`.
         reduce: `[critics, ...] -> [...]`.
+        relative: Divides the loss by the batch's mean `|Q|`, held constant, so that its weight against another term
+            does not depend on the rewards' scale (Fujimoto and Gu 2021, eq. 5).
     """
 
     policy: Network
     critic: Critics
     _: KW_ONLY
     reduce: Reduce = first
+    relative: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self, reduce=FUNCTION)
@@ -42,6 +46,12 @@ class DPG(Objective):
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         q = self._q(apply, batch, deterministic_action(apply, self.policy, batch.obs, batch.action))
         return -q, {"q": q}
+
+    def aggregate(self, apply: Apply, loss: Array, reported: Metrics, batch: Transition) -> tuple[Array, Metrics]:
+        total, metrics = super().aggregate(apply, loss, reported, batch)
+        if not self.relative:
+            return total, metrics
+        return total / jnp.maximum(jax.lax.stop_gradient(masked_mean(jnp.abs(loss), batch.mask)), 1e-8), metrics
 
     def gradients(
         self,

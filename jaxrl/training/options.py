@@ -10,7 +10,7 @@ _LONGEST = 2**53
 class RunOptions(Keywords):
     """Intervals are in steps, and round up to whole rollouts."""
 
-    steps: int = count(default=100_000, help="Environment steps to reach, over all environments.", high=_LONGEST)
+    steps: int = count(default=100_000, help="Steps to reach, over all environments; offline, updates.", high=_LONGEST)
     log_every: int | None = count(
         default=None, help="Steps per report; by default 1% of the run, or 10% of a short one.", high=_LONGEST
     )

@@ -16,8 +16,7 @@ from jaxrl.core.learner import TrainState
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
 from jaxrl.envs.spaces import from_json, to_json
-from jaxrl.storage import Checkpoint, RunFolder
-from jaxrl.storage.manifest import check_settings
+from jaxrl.storage import Checkpoint, RunFolder, manifest
 from jaxrl.training.policy import Policy
 
 TRAIN_STATE = "loop/train_state"
@@ -29,7 +28,7 @@ class Run:
 
     Attributes:
         policy: The trained policy.
-        steps: Environment steps taken.
+        steps: Environment steps taken, or an offline agent's updates.
         metrics: One dict for each report, with `step`, `return`, `length` and the losses' metrics.
         evaluations: One dict for each evaluation during training.
         out: Its folder, if it has one.
@@ -58,17 +57,28 @@ class Run:
         return f"Run({self.agent.name!r}, steps={self.steps}{''.join(returns)}{out})"
 
 
-def describe(agent: Agent, env: Env, seed: int) -> dict[str, Any]:
-    """The settings that a run folder records, and that a resumed run must repeat."""
+def describe(agent: Agent, env: Env, seed: int, data: str | None = None) -> dict[str, Any]:
+    """The settings that a run folder records, and that a resumed run must repeat.
+
+    The data's fingerprint goes among the keywords, so that runs on other data are not pooled with these.
+    """
     # The arguments are one string, so that adding one counts as a change.
     source = env.source | {"kwargs": env.arguments} if env.source else {"name": env.name, "kwargs": env.arguments}
     return {
         "agent": agent.name,
         "env": source,
         "seed": seed,
-        "keywords": dict(agent.settings),
+        "keywords": dict(agent.settings) | ({"data": data} if data else {}),
         "spaces": to_json(agent.spaces),
     }
+
+
+def require_same_start(path: str | os.PathLike[str], data: str | None) -> None:
+    """Refuses data for a run that began with none. A folder would take it for a setting that a release added."""
+    if data and (Path(path).expanduser() / manifest.NAME).is_file():
+        folder = RunFolder(path)
+        if "data" not in folder.settings.get("keywords", {}):
+            raise UsageError(f"The run in {folder.path} began without data. Leave data out, or use another folder.")
 
 
 def recorded_env(path: str | os.PathLike[str]) -> Env:
@@ -89,10 +99,10 @@ def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool
     """
     folder = RunFolder(path)
     if agent is not None:
-        recorded = {name: folder.settings[name] for name in ("agent", "keywords")}
+        recorded = {"agent": folder.settings["agent"], "keywords": _recipe_keywords(folder)}
         own = _own_parts(recorded["keywords"])  # These may be missing: acting does not need all of them.
         given = {"agent": agent.name, "keywords": dict(agent.settings) | dict.fromkeys(own, CUSTOM)}
-        check_settings(folder.path, recorded, json.loads(json.dumps(given)), "Build the agent as it was.")
+        manifest.check_settings(folder.path, recorded, json.loads(json.dumps(given)), "Build the agent as it was.")
     checkpoint = folder.best() if best else folder.latest()
     if checkpoint is None:
         raise UsageError(f"The run in {folder.path} has no checkpoint yet.")
@@ -119,11 +129,15 @@ def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, 
 
 def _rebuilt(folder: RunFolder) -> Agent:
     """The recorded recipe. The user's own optimizer and losses do not matter for acting, so they are left out."""
-    name, keywords = folder.settings["agent"], folder.settings["keywords"]
+    name, keywords = folder.settings["agent"], _recipe_keywords(folder)
     own = _own_parts(keywords)
     if needed := own - {"optimizer", "policy_loss", "critic_loss"} if name in RECIPES else {"agent"}:
         raise _needs_agent(folder, needed)
     return RECIPES[name](from_json(folder.settings["spaces"]), **{k: v for k, v in keywords.items() if k not in own})
+
+
+def _recipe_keywords(folder: RunFolder) -> dict[str, Any]:
+    return {name: value for name, value in folder.settings["keywords"].items() if name != "data"}
 
 
 def _own_parts(keywords: Mapping[str, Any]) -> set[str]:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.platform import Program
@@ -19,7 +20,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv, Stepper
 from jaxrl.storage import Checkpoint
-from jaxrl.training import rollouts
+from jaxrl.training import data_steps, rollouts
 from jaxrl.training.devices import Devices
 from jaxrl.training.evaluation import Evaluation, EvaluationOptions, play
 from jaxrl.training.monitor import Monitor
@@ -32,6 +33,8 @@ logger = logging.getLogger("jaxrl")
 _start = jax.jit(rollouts.start, static_argnums=(0, 1))
 _empty_monitor = jax.jit(rollouts.empty_monitor, static_argnums=0)
 _chunk = Program(rollouts.chunk, static_argnums=(0, 1), donate_argnums=2)
+_absorb = jax.jit(data_steps.absorb, static_argnums=0, donate_argnums=1)
+_offline_chunk = Program(data_steps.chunk, static_argnums=0, donate_argnums=2)
 
 
 class Runner(Protocol):
@@ -64,7 +67,15 @@ class Runner(Protocol):
 class CompiledRunner:
     """One run in a compiled environment. Each `advance` donates `loop`, so keep no reference to an earlier one."""
 
-    def __init__(self, agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None, devices: Devices) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        env: Env,
+        seed: int,
+        checkpoint: Checkpoint | None,
+        devices: Devices,
+        data: Transition | None = None,
+    ) -> None:
         self.agent, self.env, self.seed, self.devices = agent, env, seed, devices
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
         self.monitor = self._empty = jax.device_get(_empty_monitor(agent))
@@ -74,6 +85,7 @@ class CompiledRunner:
                 self.loop = jax.jit(Loop.spread)(restored) if devices.mesh else restored
             else:
                 self.loop = _start(agent, env, np.uint32(seed))
+                self.loop = self.loop if data is None else _absorb(agent, self.loop, data)
 
     def advance(self, count: int) -> list[Exception | None]:
         with self.devices.active():
@@ -99,6 +111,19 @@ class CompiledRunner:
 
     def _advance(self, count: int) -> Exception | None:
         self.loop, self.monitor = _chunk(self.agent, self.env, self.loop, self.monitor, np.int32(count))
+        return None
+
+
+class OfflineRunner(CompiledRunner):
+    """One run over a data set, which stays on the devices and out of the checkpoints."""
+
+    def attach(self, data: Transition) -> None:
+        """Gives each device a copy."""
+        with self.devices.active():
+            self._data = _replicated(data)
+
+    def _advance(self, count: int) -> Exception | None:
+        self.loop, self.monitor = _offline_chunk(self.agent, self._data, self.loop, self.monitor, np.int32(count))
         return None
 
 
@@ -158,17 +183,23 @@ class GymRunner(CompiledRunner):
 
 @contextlib.contextmanager
 def open_runner(
-    agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None, devices: Devices
+    agent: Agent, env: Env, seed: int, checkpoint: Checkpoint | None, devices: Devices, data: Transition | None = None
 ) -> Iterator[CompiledRunner]:
-    """The runner for this kind of environment, at the start or at a checkpoint."""
+    """The runner for this kind of agent and environment, at the start or at a checkpoint."""
+    if isinstance(agent, OfflineAgent):
+        assert data is not None
+        offline = OfflineRunner(agent, env, seed, checkpoint, devices, data)
+        offline.attach(data)
+        yield offline
+        return
     if isinstance(env, CompiledEnv):
-        yield CompiledRunner(agent, env, seed, checkpoint, devices)
+        yield CompiledRunner(agent, env, seed, checkpoint, devices, data)
         return
     assert isinstance(env, GymEnv)
     if devices.hosts > 1 and agent.num_envs % jax.device_count():
         raise UsageError(f"Each host steps its share, so num_envs must be a multiple of {jax.device_count()} devices.")
     with env.open(agent.num_envs // devices.hosts, seed + (devices.host << 32)) as stepper:
-        runner = GymRunner(agent, env, seed, checkpoint, devices)
+        runner = GymRunner(agent, env, seed, checkpoint, devices, data)
         runner.attach(stepper, checkpoint)
         yield runner
 
@@ -197,6 +228,11 @@ def _learn(
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
 def _between_episodes(agent: Agent, loop: Loop) -> Loop:
     return loop.replace(carry=agent.initial_carry(agent.num_envs), running=jnp.zeros_like(loop.running)).spread()
+
+
+@jax.jit
+def _replicated(tree: Tree) -> Tree:
+    return spread(tree, None)
 
 
 def _stacked(steps: list[tuple]) -> Transition:

@@ -15,22 +15,26 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.keywords import count
 from jaxrl.core.learner import TrainState
 from jaxrl.core.limits import device_memory
+from jaxrl.core.transition import Transition
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint, RunWriter
+from jaxrl.storage.data import fingerprint
 from jaxrl.storage.sweeps import SweepFolder
+from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices, choose
 from jaxrl.training.loop import drive
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record
-from jaxrl.training.run import Run, describe, from_checkpoint, load
+from jaxrl.training.run import Run, describe, from_checkpoint, load, require_same_start
 from jaxrl.training.runners import Runner, open_runner
 from jaxrl.training.runs import Runs, shown
 from jaxrl.training.signals import HeldSignals
@@ -57,6 +61,7 @@ class _Member:
     point: dict[str, Any]
     seed: int
     agent: Agent
+    data: str | None
     path: Path | None = None
     steps: int = 0
     run: Run | None = None
@@ -71,6 +76,7 @@ def sweep(
     seeds: int | Sequence[int] = 5,
     grid: Mapping[str, Iterable[Any]] | None = None,
     out: str | os.PathLike[str] | None = None,
+    data: Any = None,
     devices: DeviceChoice = "all",
     **options: Any,
 ) -> Runs:
@@ -88,6 +94,7 @@ def sweep(
         grid: The values to try for each keyword.
         out: A folder in which each run gets an ordinary run folder. The same call resumes, and may add steps, seeds
             or values. Without one, a run's `state` keeps its params but not its optimizer or replay.
+        data: As for `train`. All the runs share it.
         devices: A count, "all" or a list of this host's devices.
         **options: `wave`, and those of `train`.
     """
@@ -102,12 +109,17 @@ def sweep(
         raise UsageError(f"This sweep has {math.prod(shape):,} runs; the most is {_MOST_RUNS:,}.")
     if isinstance(factory, Agent):
         raise UsageError("sweep takes a function that builds the agent, such as lambda: rl.agents.ppo(env).")
-    one_device, members = Devices(jax.local_devices()[:1]), []
+    one_device, mark = Devices(jax.local_devices()[:1]), None
+    members: list[_Member] = []
     for index in np.ndindex(shape[:-1]):
         point = {name: values[name][i] for name, i in zip(values, index, strict=True)}
         agent = factory(**point)
         require_fit(agent, env, o, one_device, saved=out is not None)
-        members += [_Member((*index, k), point, seed, agent) for k, seed in enumerate(seed_list)]
+        if not members and data is not None:
+            data = read(data, agent)
+            mark = fingerprint(data)
+        require_usable(data, agent)
+        members += [_Member((*index, k), point, seed, agent, mark) for k, seed in enumerate(seed_list)]
 
     with HeldSignals() as signals, contextlib.ExitStack() as stack:
         if out is not None:
@@ -120,7 +132,7 @@ def sweep(
         stack.callback(progress.close)
         for family, floats, wave, size in _waves(factory, env, values, waiting, o, chosen):
             if not signals.received:
-                _train(family, floats, wave, size, env, o, signals, one_device, progress)
+                _train(family, floats, wave, size, env, data, o, signals, one_device, progress)
         if signals.received and out is not None:
             logger.warning("Stopped and saved to %s. The same call resumes.", out)
 
@@ -162,7 +174,8 @@ def _find_progress(member: _Member, env: Env, o: SweepOptions) -> None:
     assert member.path
     if not member.path.exists():
         return
-    with RunWriter(member.path, describe(member.agent, env, member.seed)) as folder:
+    require_same_start(member.path, member.data)
+    with RunWriter(member.path, describe(member.agent, env, member.seed, member.data)) as folder:
         member.error = folder.divergence()
         if checkpoint := folder.latest():
             member.steps = checkpoint.info["step"]
@@ -222,27 +235,30 @@ def _train(
     wave: list[_Member],
     size: int,
     env: Env,
+    data: Transition | None,
     o: SweepOptions,
     signals: HeldSignals,
     devices: Devices,
     progress: Progress,
 ) -> None:
+    agent = wave[0].agent
     with contextlib.ExitStack() as stack:
         writer = functools.partial(RunWriter, keep=o.keep, tensorboard=o.tensorboard)
         writers = [
-            stack.enter_context(writer(m.path, describe(m.agent, env, m.seed))) if m.path else None for m in wave
+            stack.enter_context(writer(m.path, describe(m.agent, env, m.seed, m.data))) if m.path else None
+            for m in wave
         ]
         checkpoints: list[Checkpoint | None] = [writer.latest() if writer else None for writer in writers]
         runner: Runner
         if family:
             values = [{name: member.point[name] for name in floats} for member in wave]
-            runner = WaveRunner(family, values, [m.seed for m in wave], checkpoints, size, wave[0].agent.rollout_steps)
+            runner = WaveRunner(family, values, [m.seed for m in wave], checkpoints, size, agent, data)
         else:
-            runner = stack.enter_context(open_runner(wave[0].agent, env, wave[0].seed, checkpoints[0], devices))
+            runner = stack.enter_context(open_runner(agent, env, wave[0].seed, checkpoints[0], devices, data))
         del checkpoints
         records = [Record(writer, runner.steps) for writer in writers]
-        saves = wave[0].path is not None
-        drive(runner, records, o, eval_env=env, signals=signals, devices=devices, saves=saves, progress=progress)
+        kind = {"saves": wave[0].path is not None, "offline": isinstance(agent, OfflineAgent)}
+        drive(runner, records, o, eval_env=env, signals=signals, devices=devices, progress=progress, **kind)
 
         for index, (member, record) in enumerate(zip(wave, records, strict=True)):
             if record.error and not isinstance(record.error, NonFiniteError):

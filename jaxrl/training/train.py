@@ -7,19 +7,22 @@ from typing import Any
 
 import jax
 
+from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import readable_bytes
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
+from jaxrl.storage.data import fingerprint
+from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.evaluation import require_same_spaces
 from jaxrl.training.loop import Callback, drive
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.record import Record
-from jaxrl.training.run import Run, describe, from_checkpoint
+from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
 from jaxrl.training.runners import open_runner
 from jaxrl.training.signals import HeldSignals
 
@@ -33,6 +36,7 @@ def train(
     steps: int,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
+    data: Any = None,
     callback: Callback | None = None,
     eval_env: Any = None,
     devices: DeviceChoice = None,
@@ -45,10 +49,12 @@ def train(
     Args:
         agent: From a recipe in `jaxrl.agents`, or built by hand.
         env: Anything that `make` takes.
-        steps: Counted over all of the agent's environments.
+        steps: Counted over all of the agent's environments. For an offline agent, a step is an update.
         seed: The source of all the run's randomness.
         out: A folder for settings, metrics and checkpoints. The same call resumes from it, and a larger `steps`
             extends the run. Without one, nothing is written and nothing is evaluated unless `eval_every` is given.
+        data: Anything that `read_data` takes. An offline agent learns from it alone, and uses `env` only to be
+            evaluated. An off-policy agent starts with it in replay.
         callback: Is given each report as a dict, with the latest evaluation's mean as `eval_return` once there is
             one. The run stops if it returns True.
         eval_env: Where to evaluate during training, if not in `env`. A user's vector environment needs one.
@@ -63,21 +69,27 @@ def train(
     env, o, placed = make(env), TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed), Devices(devices)
     require_fit(agent, env, o, placed, saved=out is not None)
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
+    data = None if data is None else read(data, agent)
+    require_usable(data, agent)
+    mark = None if data is None or out is None else fingerprint(data)
+    if out is not None:
+        require_same_start(out, mark)
     if size := agent.footprint().get("replay"):
         logger.info("Replay takes %s.", readable_bytes(size))
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
-        folder, checkpoint = (None, None) if out is None else _open(out, describe(agent, env, o.seed), o, placed, stack)
+        settings = describe(agent, env, o.seed, mark)
+        folder, checkpoint = (None, None) if out is None else _open(out, settings, o, placed, stack)
         if folder and checkpoint:
             if checkpoint.info["step"] >= o.steps:
                 logger.info("The run in %s already has %s steps.", out, f"{checkpoint.info['step']:,}")
                 return from_checkpoint(folder, checkpoint, agent)
             logger.info("Resuming %s from step %s.", out, f"{checkpoint.info['step']:,}")
-        runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed))
-        del checkpoint  # Its open file would keep its disk space after it is pruned.
+        runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed, data))
+        del checkpoint, data  # The checkpoint's open file would keep its disk space after it is pruned.
         record = Record(folder, runner.steps)
-        saves = folder is not None
-        drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, saves=saves, callback=callback)
+        kind = {"saves": folder is not None, "offline": isinstance(agent, OfflineAgent)}
+        drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, callback=callback, **kind)
         record.finish()
         if record.error:
             raise record.error
@@ -93,7 +105,7 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     if not isinstance(agent, Agent):
         raise UsageError(f"Expected an Agent, such as rl.agents.ppo(env); got {agent!r}.")
     require_same_spaces(agent, env)
-    if env.num_envs not in (None, agent.num_envs // devices.hosts):
+    if env.num_envs not in (None, agent.num_envs // devices.hosts) and not isinstance(agent, OfflineAgent):
         raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
     if o.checkpoint_every and not saved:
         raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
@@ -107,7 +119,7 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
 def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, saved: bool) -> Env | None:
     if o.eval_every == 0 or not (saved or o.eval_every or eval_env is not None):
         return None
-    if eval_env is None and env.num_envs is not None:
+    if eval_env is None and env.num_envs is not None and not isinstance(agent, OfflineAgent):
         if o.eval_every:
             raise UsageError(f"Evaluating in {env.name} would reset the episodes being trained on. Give eval_env=.")
         return None

@@ -11,12 +11,14 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.platform import Program
+from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.storage import Checkpoint
-from jaxrl.training import rollouts
+from jaxrl.training import data_steps, rollouts
 from jaxrl.training.evaluation import Evaluation, episode_seed, play_compiled
 from jaxrl.training.runners import evaluation_seed
 
@@ -77,13 +79,16 @@ class WaveRunner:
         seeds: Sequence[int],
         checkpoints: Sequence[Checkpoint | None],
         size: int,
-        rollout_steps: int,
+        agent: Agent,
+        data: Transition | None,
     ) -> None:
-        self.family, self.rollout_steps, self._count = family, rollout_steps, len(seeds)
+        self.family, self.rollout_steps, self._count = family, agent.rollout_steps, len(seeds)
+        data = jax.device_put(data, NamedSharding(family.mesh, PartitionSpec()))
+        self._data = data if isinstance(agent, OfflineAgent) else None
         order = np.minimum(np.arange(size), self._count - 1)
         self._floats = {name: np.array([floats[run][name] for run in order], np.float32) for name in floats[0]}
         self._seeds = np.array(seeds, np.uint32)[order]
-        self.loops, monitors = _start(family, self._floats, self._seeds)
+        self.loops, monitors = _start(family, self._floats, self._seeds, data)
         self.monitors = self._empty = jax.device_get(monitors)
         self._weights: list[Tree] | None = None
         self.steps = checkpoints[0].info["step"] if checkpoints[0] else 0
@@ -93,7 +98,7 @@ class WaveRunner:
                 self.loops = _insert(family, self.loops, checkpoint.restore(template, "loop"), run)
 
     def advance(self, count: int) -> list[Exception | None]:
-        self.loops, monitors = _chunk(self.family, self._floats, self.loops, self.monitors, np.int32(count))
+        self.loops, monitors = _chunk(self.family, self._floats, self.loops, self.monitors, np.int32(count), self._data)
         self.monitors, self._weights = jax.device_get(monitors), None
         start, self.steps = self.steps, self.steps + count * self.rollout_steps
         return [monitor.error(start, self.rollout_steps) for monitor in self._unstacked(self.monitors)]
@@ -121,19 +126,23 @@ class WaveRunner:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _start(family: Family, floats: Tree, seeds: Array) -> Tree:
-    def start(agent: Agent, seed: Array, _: Tree) -> Tree:
-        return rollouts.start(agent, family.env, seed), rollouts.empty_monitor(agent)
+def _start(family: Family, floats: Tree, seeds: Array, data: Transition | None) -> Tree:
+    def start(agent: Agent, seed: Array, data: Transition | None) -> Tree:
+        loop = rollouts.start(agent, family.env, seed)
+        return loop if data is None else data_steps.absorb(agent, loop, data), rollouts.empty_monitor(agent)
 
-    return family.each(start, floats, seeds)
+    return family.each(start, floats, seeds, data)
 
 
 @functools.partial(Program, static_argnums=0, donate_argnums=2)
-def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Array) -> Tree:
-    def chunk(agent: Agent, own: Tree, count: Array) -> Tree:
-        return rollouts.chunk(agent, family.env, own[0], own[1], count)
+def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Array, data: Transition | None) -> Tree:
+    def chunk(agent: Agent, own: Tree, shared: Tree) -> Tree:
+        count, data = shared
+        if data is None:
+            return rollouts.chunk(agent, family.env, own[0], own[1], count)
+        return data_steps.chunk(agent, data, own[0], own[1], count)
 
-    return family.each(chunk, floats, (loops, monitors), count)
+    return family.each(chunk, floats, (loops, monitors), (count, data))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

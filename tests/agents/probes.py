@@ -67,6 +67,23 @@ class Probe(rl.CompiledEnv):
         return state, observe(*state), jnp.where(idle, 1.0, 1 - 2 * regret(self.kind, bits, action)), ~idle
 
 
+def recorded(kind, episodes=2000):
+    """The probe's episodes as D4RL would store them. Numbers scatter around the best ones, and choices are right."""
+    rng = np.random.default_rng(0)
+    idle = rng.random(episodes) < 0.2
+    lengths = np.where(idle, Probe.time_limit, 1)
+    bits, idle = (x.repeat(lengths, 0) for x in (rng.integers(2, size=(episodes, 2)) * ~idle[:, None], idle))
+    noise = rng.uniform(-0.4, 0.4, (len(idle), 2)) * np.array([1, 5])
+
+    def step(bits, idle, noise):
+        action = jax.tree.map(lambda x: x + noise if x.dtype.kind == "f" else x, best(kind, bits))
+        return observe(bits, idle), action, jnp.where(idle, 1.0, 1 - 2 * regret(kind, bits, action))
+
+    obs, action, reward = jax.jit(jax.vmap(step))(bits, idle, noise)
+    timeouts = idle & np.isin(np.arange(len(idle)), np.cumsum(lengths) - 1)
+    return {"observations": obs, "actions": action, "rewards": reward, "terminals": ~idle, "timeouts": timeouts}
+
+
 class OneState(gymnasium.Env):
     """The probe's idle state alone, stepped from Python."""
 

@@ -16,7 +16,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import jaxrl as rl
 from jaxrl.agents import RECIPES
 from jaxrl.agents.normalize import Normalizer
-from tests.agents.probes import ACTIONS, CONTEXTS, IDLE, SCALE, OneState, Probe, regret
+from tests.agents.probes import ACTIONS, CONTEXTS, IDLE, SCALE, OneState, Probe, recorded, regret
 from tests.envs.support import Counter
 
 KEY = jax.random.key(0)
@@ -44,6 +44,7 @@ SMALL = {
 }
 OVERRIDES = {
     "a3c": {"learning_rate": 4e-3, "entropy": 0},
+    "bc": {"decay_steps": 1000},
     # The minimum over critics is biased low by BatchNorm's and dropout's noise, which discounting multiplies by 9.
     "crossq": {"critics": 1, "batch_size": 96, "activation": "elu", "learning_rate": 5e-3},
     "ddpg": {"hidden": (16, 96), "policy_delay": 2, "policy_rate_scale": 0.2},  # Only one layer sees the action.
@@ -57,9 +58,12 @@ OVERRIDES = {
         "intrinsic_weight": 0,
         "entropy": 0.05,
     },
+    "iql": {"decay_steps": 1000},
+    "offline_awr": {"decay_steps": 1000, "horizon": 4},
     "ppo_kl": {"num_envs": 16, "horizon": 4},
     "redq": {"num_envs": 16, "critics": 3, "policy_delay": 2},
     "sql": {"particles": 8, "samples": 4, "ramp_steps": 0, "num_envs": 12, "hidden": (32, 32), "batch_size": 16},
+    "td3_bc": {"decay_steps": 1000},
     "tqc": {"num_envs": 16, "critics": 2, "quantiles": 5, "drop": 1},
 }
 
@@ -81,9 +85,14 @@ def built(name, kind):
 
 
 @functools.cache
+def options(name, kind):
+    return QUIET | ({"data": recorded(kind)} if RECIPES[name].offline else {})
+
+
+@functools.cache
 def trained(name, kind):
     agent = built(name, kind)
-    return rl.train(agent, PROBES[kind], steps=agent.settings["decay_steps"], log_every=10**6, **QUIET)
+    return rl.train(agent, PROBES[kind], steps=agent.settings["decay_steps"], log_every=10**6, **options(name, kind))
 
 
 # The mixed probe holds every kind of action at once, so it is the one to train on for an agent that takes it.
@@ -139,18 +148,18 @@ def test_it_finds_the_best_actions(name, kind):
     assert np.max(got) < 0.04
 
 
-@pytest.mark.parametrize(("name", "kind"), PAIRS)
+@pytest.mark.parametrize(("name", "kind"), [pair for pair in PAIRS if pair[0] != "bc"])
 def test_a_time_limit_is_bootstrapped(name, kind):
     assert idle_value(trained(name, kind)) == pytest.approx(10, abs=0.5)
 
 
 @pytest.mark.parametrize(("name", "kind"), FIRST)
 def test_it_resumes_and_loads_exactly(name, kind, tmp_path):
-    agent, probe = built(name, kind), PROBES[kind]
+    agent, probe, given = built(name, kind), PROBES[kind], options(name, kind)
     half = agent.settings.get("warmup", 0) + 7 * agent.rollout_steps
-    whole = rl.train(agent, probe, steps=2 * half, log_every=half, **QUIET)
-    rl.train(agent, probe, steps=half, log_every=half, out=tmp_path, **QUIET)
-    resumed = rl.train(agent, probe, steps=2 * half, log_every=half, out=tmp_path, **QUIET)
+    whole = rl.train(agent, probe, steps=2 * half, log_every=half, **given)
+    rl.train(agent, probe, steps=half, log_every=half, out=tmp_path, **given)
+    resumed = rl.train(agent, probe, steps=2 * half, log_every=half, out=tmp_path, **given)
     jax.tree.map(np.testing.assert_array_equal, resumed.state, whole.state)
     jax.tree.map(np.testing.assert_array_equal, *(act(run.policy, CONTEXT_OBS) for run in (rl.load(tmp_path), whole)))
 
@@ -177,7 +186,8 @@ def test_rates_and_discounts_vmap_with_every_kind_of_replay(name):
     RECIPES[name](PROBES[kinds(name)[0]], learning_rate=0)
 
     def first_update(learning_rate, gamma):
-        settings = keywords(name, learning_rate=learning_rate, gamma=gamma, **replay)
+        settings = keywords(name, learning_rate=learning_rate, **replay)
+        settings |= {"gamma": gamma} if "gamma" in settings else {}
         agent = RECIPES[name](PROBES[kinds(name)[0]], **settings)
         trajectory = jax.tree.map(jnp.zeros_like, agent.shapes[1])
         return agent.update(agent.init(KEY), trajectory, KEY)[0]

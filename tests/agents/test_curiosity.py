@@ -10,8 +10,10 @@ from tests.objectives.tables import KEY, close
 CURIOUS = {"curiosity": True, "curiosity_size": 8, "curiosity_weight": 0.5, "hidden": (4,)}
 
 
-def test_every_recipe_takes_the_keyword():
+def test_every_recipe_that_explores_takes_the_keyword():
     for name, recipe in rl.agents.RECIPES.items():
+        if recipe.offline:
+            continue
         env = Noise(Box(0, 200, (2,)))
         env = env if recipe.takes.includes(env.spaces) else Noise(env.observation_space, Box(-1, 1, (2,)))
         agent = recipe(env, **CURIOUS)

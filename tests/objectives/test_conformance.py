@@ -62,9 +62,11 @@ CASES = [
     Case(o.Clamp(o.ValueLoss(value), limit=50.0), "value"),
     Case(o.CrossTD(squashed, critic), "critic", surrogate=True),
     Case(o.DPG(actor, critic), "actor"),
+    Case(o.DPG(actor, critic, relative=True, name="relative"), "actor", surrogate=True),
     Case(o.DeterministicTD(actor, critic, target(critic), smoothing=0.2), "critic"),
     Case(o.Encode(actor, o.ValueLoss(value, name="encoded")), "actor value"),
     Case(o.Entropy(squashed), "squashed"),
+    Case(o.ExpectileLoss(value, target(critic)), "value"),
     Case(o.ICM(actor, inverse, forward), "actor gaussian value"),
     Case(o.KLPenalty(gaussian, stiffness=0.1), "gaussian"),
     Case(o.ManagerLoss(actor), "actor"),
@@ -84,6 +86,7 @@ CASES = [
     Case(o.Surrogate(gaussian), "gaussian"),
     Case(o.Temperature(squashed, alpha, target_entropy=-2.0), "alpha"),
     Case(o.ValueLoss(value, epsilon=0.2), "value"),
+    Case(o.ValueTD(options, value), "options", discrete=True),
     Case(o.WeightDecay(critic), "critic"),
 ]
 

@@ -1,0 +1,68 @@
+"""Brings recorded observations and actions from an environment's own units into the agent's forms."""
+
+import math
+
+import numpy as np
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import Choice, Range, Spaces
+from jaxrl.core.types import Tree
+from jaxrl.envs.codec import _action_plan, _count_from_zero
+from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
+
+
+def encode_observations(spaces: Spaces, obs: Tree, name: str) -> Tree:
+    """`[N, ...]` observations. Unlike a running environment's, they are not trusted to fit a space of bytes."""
+    encoded = []
+    for path, leaf, x in _columns(spaces.obs, obs, name):
+        if isinstance(leaf, Choice):
+            encoded.append(_count_from_zero(path, leaf, x, np))
+            continue
+        with np.errstate(over="ignore", invalid="ignore"):
+            encoded.append(x.astype(leaf.dtype, copy=False))
+        if leaf.dtype == np.uint8 and x.dtype != np.uint8 and (changed := encoded[-1] != x).any():
+            raise UsageError(f"{path} holds {x[changed][0]}, but its space has whole numbers from 0 to 255.")
+    return rebuild(spaces.obs, iter(encoded))
+
+
+def encode_actions(spaces: Spaces, action: Tree, name: str) -> tuple[Tree, np.ndarray]:
+    """The inverse of `decode_action` for `[N, ...]` actions, and which rows had to be clipped to the bounds."""
+    columns = _columns(spaces.action, action, name)
+    parts: dict[str, list[np.ndarray]] = {}
+    clipped = np.zeros(len(columns[0][2]), bool)
+    for (path, leaf, x), part in zip(columns, _action_plan(spaces, True), strict=True):
+        flat = len(x), math.prod(leaf.shape)
+        if isinstance(leaf, Choice):
+            parts.setdefault("discrete", []).append(_count_from_zero(path, leaf, x, np).reshape(flat))
+            continue
+        inside = np.where(np.isfinite(x), np.clip(x, part.low, part.high), np.nan)
+        clipped |= (np.abs(x - inside) > 1e-4 * part.scale).reshape(flat).any(1)  # type: ignore[operator]
+        with np.errstate(over="ignore"):
+            scaled = ((inside - part.offset) / part.scale).astype(np.float32)
+        parts.setdefault("continuous", []).append(scaled.reshape(flat))
+    joined = {key: np.concatenate(arrays, 1) for key, arrays in parts.items()}
+    if len(joined) == 2:
+        return joined, clipped
+    return joined["discrete"][:, 0] if spaces.discrete else joined.popitem()[1], clipped
+
+
+def numbers(value: object, name: str, shape: tuple[int, ...] = ()) -> np.ndarray:
+    """`value` as `[N, *shape]`. A single number may come with or without an axis of its own."""
+    try:
+        x = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} must be an array of numbers with one row for each step. {error}") from error
+    if x.dtype.kind not in "biuf" or not x.ndim:
+        given = type(value).__name__ if not x.ndim else x.dtype
+        raise UsageError(f"{name} must be an array of numbers with one row for each step; got {given}.")
+    if x.shape[1:] != shape and (math.prod(x.shape[1:]), math.prod(shape)) != (1, 1):
+        raise UsageError(f"{name} has shape {x.shape}; expected one row of shape {shape} for each step.")
+    return x.reshape(len(x), *shape)
+
+
+def _columns(nest: Tree, value: Tree, name: str) -> list[tuple[str, Range | Choice, np.ndarray]]:
+    pairs = zip(named_leaves(nest, name), leaves_like(nest, value, name), strict=True)
+    columns = [(path, leaf, numbers(x, path, leaf.shape)) for (path, leaf), x in pairs]
+    if len({len(x) for _, _, x in columns}) > 1:
+        raise UsageError(f"The parts of {name} differ in length: { {path: len(x) for path, _, x in columns} }.")
+    return columns

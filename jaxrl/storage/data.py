@@ -1,0 +1,146 @@
+"""Reads recorded experience, whatever its source, as one Transition."""
+
+import logging
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
+from jaxrl.core.transition import Transition
+from jaxrl.envs.make import make
+from jaxrl.storage import data_files
+from jaxrl.storage.tables import flags, from_table, require_finite
+
+logger = logging.getLogger("jaxrl")
+
+
+def read_data(data: Any, env: Any) -> Transition:
+    """Recorded steps as a Transition of NumPy arrays with one batch axis, in order and in the agent's forms.
+
+    Where a row is not followed by its successor, as at the end of the data, it is `terminated` or `truncated`.
+
+    Args:
+        data: A Minari data set, its id or its folder. Or a dict of arrays in the environment's units, a `.npz` or
+            `.hdf5` file of them, or a list of such dicts, one for each episode. The keys are Transition's fields, or
+            Minari's or D4RL's names for them; `next_obs` and `truncated` are optional. Or a Transition, `[N]` or
+            `[T, B]`, which is in the agent's forms already.
+        env: Anything that `make` takes, for its spaces.
+    """
+    spaces = env if isinstance(env, Spaces) else make(env).spaces
+    source = data_files.open_path(data) if isinstance(data, str | os.PathLike) else data
+    if isinstance(source, Transition):
+        parts = [_in_order(source, spaces)]
+    elif data_files.is_minari(source):
+        parts = _from_tables(data_files.minari_tables(source, spaces), spaces, numbered=True)
+    elif isinstance(source, Mapping):
+        parts = _from_tables([source], spaces, numbered=False)
+    elif isinstance(source, list | tuple) and all(isinstance(table, Mapping) for table in source):
+        parts = _from_tables(source, spaces, numbered=True)
+    else:
+        raise UsageError(
+            f"Cannot read data from a {type(source).__name__}. Give a Minari data set or its id, a path, a dict of "
+            "arrays, a list of such dicts or a Transition."
+        )
+    parts = [_cut(part) for part in parts if len(part.reward)]
+    if not parts:
+        raise UsageError("The data holds no transition. A step needs its next observation, unless it is terminal.")
+    whole = parts[0] if len(parts) == 1 else jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+    if spaces.masked:
+        _require_legal(whole, spaces)
+    return whole
+
+
+def fingerprint(data: Transition) -> str:
+    """The number of transitions and their CRC-32, by which a run folder knows its data again."""
+    checksum = 0
+    for x in jax.tree.leaves(data):
+        checksum = zlib.crc32(np.ascontiguousarray(x).data, checksum)
+    return f"{len(data.reward)} transitions, checksum {checksum:08x}"
+
+
+def _from_tables(tables: Iterable[Mapping[str, Any]], spaces: Spaces, *, numbered: bool) -> list[Transition]:
+    parts, clipped = [], 0
+    for index, table in enumerate(tables):
+        try:
+            part, count = from_table(table, spaces)
+        except UsageError as error:
+            raise UsageError(f"In episode {index}: {error}") if numbered else error from None
+        parts.append(part)
+        clipped += count
+    if clipped:
+        message = "%s recorded actions lie outside the action space and were clipped. Are they in its own units?"
+        logger.warning(message, f"{clipped:,}")
+    return parts
+
+
+def _in_order(data: Transition, spaces: Spaces) -> Transition:
+    """The real steps, one environment's after another's, if they have the agent's forms."""
+    data = jax.tree.map(np.asarray, data)
+    shape = np.shape(data.reward)
+    if len(shape) not in (1, 2):
+        raise UsageError(f"A Transition of data has the batch shape [N] or [T, B]; got {shape}.")
+    obs, action = jax.eval_shape(lambda: (spaces.zero_obs(1), spaces.zero_action(1)))
+    number = jax.ShapeDtypeStruct((1,), np.float32)
+    forms = {"obs": obs, "action": action, "reward": number, "next_obs": obs, "terminated": number, "truncated": number}
+    for name, form in forms.items():
+        given, expected = jax.tree.map(np.shape, getattr(data, name)), jax.tree.map(lambda x: shape + x.shape[1:], form)
+        if given != expected:
+            raise UsageError(
+                f"data.{name} has shape {given}; expected {expected}. A Transition holds the agent's forms: give "
+                "arrays in the environment's own units as a dict."
+            )
+    if any(x.shape[: len(shape)] != shape for x in jax.tree.leaves(data.extras)):
+        raise UsageError(f"Each of the data's extras must start with the batch shape {shape}.")
+
+    real = np.asarray(data.extras.get("mask", np.ones(shape)), bool).T
+    data = data.replace(extras={name: x for name, x in data.extras.items() if name != "mask"})
+    if len(shape) == 2 or not real.all():
+        data = jax.tree.map(lambda x: x.swapaxes(0, len(shape) - 1)[real], data)
+    _require_options(data, spaces)
+    fields = {
+        name: jax.tree.map(lambda x, like: x.astype(like.dtype, copy=False), getattr(data, name), form)
+        for name, form in forms.items()
+    }
+    for name in ("obs", "action", "reward", "next_obs"):
+        require_finite(fields[name], f"data.{name}")
+    return data.replace(**fields | {name: flags(fields[name], f"data.{name}") for name in ("terminated", "truncated")})
+
+
+def _require_options(data: Transition, spaces: Spaces) -> None:
+    """An index that is out of range would be read as some other option, in silence."""
+    pairs = zip(2 * jax.tree.leaves(spaces.obs), jax.tree.leaves((data.obs, data.next_obs)), strict=True)
+    choices = [("an observation", leaf.n, x) for leaf, x in pairs if isinstance(leaf, Choice)]
+    choices += [("an action", np.array(spaces.choices), _choices(data))] if spaces.choices else []
+    for name, n, x in choices:
+        if (outside := (x < 0) | (x >= n) | (x != np.floor(x))).any():
+            raise UsageError(f"The data has {x[outside][0]} in {name}. A Transition counts a space's options from 0.")
+
+
+def _choices(data: Transition) -> np.ndarray:
+    """`[N, parts]`."""
+    x = data.action["discrete"] if isinstance(data.action, dict) else data.action
+    return x[:, None] if x.ndim == 1 else x
+
+
+def _cut(data: Transition) -> Transition:
+    """Truncates every step that is not terminal and that the next row does not continue."""
+    continues = np.ones(len(data.reward), bool)
+    for next_obs, obs in zip(jax.tree.leaves(data.next_obs), jax.tree.leaves(data.obs), strict=True):
+        continues[:-1] &= (next_obs[:-1] == obs[1:]).all(tuple(range(1, obs.ndim)))
+    continues[-1] = False
+    return data.replace(truncated=data.truncated | ~(continues | data.terminated))
+
+
+def _require_legal(data: Transition, spaces: Spaces) -> None:
+    options = _choices(data) + np.cumsum((0, *spaces.choices[:-1]))
+    legal = np.take_along_axis(data.obs[ACTION_MASK].reshape(len(options), -1), options, 1).all(1)
+    if not legal.all():
+        raise UsageError(
+            f"Transition {legal.argmin()} of the data takes an action that its mask forbids. Remove such episodes, "
+            "or make the environment with action_mask=False."
+        )

@@ -1,0 +1,53 @@
+"""Reads a run's data, and refuses what its agent cannot use."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from jaxrl.agents.offline import OfflineAgent
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.core.limits import require_memory, size_in_bytes
+from jaxrl.core.transition import Transition
+from jaxrl.learners import Replay
+from jaxrl.learners.prefill import filled_replay
+from jaxrl.storage.data import read_data
+
+logger = logging.getLogger("jaxrl")
+
+
+def read(data: Any, agent: Agent) -> Transition:
+    """`train`'s keyword as transitions. An agent that has no use for them is refused before any file is read."""
+    if not isinstance(agent, OfflineAgent):
+        _replay(agent)
+    transitions = read_data(data, agent.spaces)
+    episodes = np.sum(transitions.terminated | transitions.truncated)
+    logger.info("The data has %s transitions in %s episodes.", f"{len(transitions.reward):,}", f"{episodes:,}")
+    return transitions
+
+
+def require_usable(data: Transition | None, agent: Agent) -> None:
+    """Refuses an offline agent without data, and data that does not fit in the agent's replay or in memory."""
+    if data is None:
+        if isinstance(agent, OfflineAgent):
+            raise UsageError(f"{agent.name} learns from recorded experience. Give it data=, or --data in a command.")
+        return
+    require_memory(agent.footprint() | {"the data": size_in_bytes(data)}, "Use fewer episodes.")
+    if isinstance(agent, OfflineAgent):
+        return
+    replay = _replay(agent)
+    if (given := sorted(data.extras)) != (recorded := sorted(agent.shapes[1].extras)):
+        raise UsageError(f"Replay holds the extras that the agent records, {recorded}, but the data has {given}.")
+    pieces = int(np.sum(data.terminated | data.truncated)) + agent.num_envs
+    if (rows := len(data.reward) + replay.share_frames * replay.span * pieces) > replay.capacity:
+        raise UsageError(f"The data needs {rows:,} rows of replay, but capacity is {replay.capacity:,}. Raise it.")
+
+
+def _replay(agent: Agent) -> Replay:
+    if (replay := filled_replay(agent.learner)) is None:
+        raise UsageError(
+            f"{agent.name} has no replay to put the data in. Use an off-policy agent such as sac or dqn, or an "
+            "offline one: bc, iql, offline_awr or td3_bc."
+        )
+    return replay

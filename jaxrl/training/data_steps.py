@@ -1,0 +1,39 @@
+"""What training does with a data set on the device, as pure functions."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.sharding import spread
+from jaxrl.core.transition import Transition
+from jaxrl.learners.prefill import prefill
+from jaxrl.training.monitor import Monitor
+from jaxrl.training.rollouts import Loop
+
+
+def absorb(agent: Agent, loop: Loop, data: Transition) -> Loop:
+    """The state before the first step, with the data in its running moments and its replay."""
+    return loop.replace(train_state=prefill(agent.learner, loop.train_state, data, agent.num_envs)).spread()
+
+
+def windows(data: Transition, key: Array, horizon: int, count: int) -> Transition:
+    """`[horizon, count]`: runs of rows from uniform starts. They wrap past the last row, which ends an episode."""
+    size = data.shape[0]
+    return data[(jax.random.randint(key, (count,), 0, size) + jnp.arange(horizon)[:, None]) % size]
+
+
+def chunk(agent: Agent, data: Transition, loop: Loop, monitor: Monitor, updates: Array) -> tuple[Loop, Monitor]:
+    """Any number of an offline agent's updates in one program."""
+
+    def turn(index: Array, current: tuple[Loop, Monitor]) -> tuple[Loop, Monitor]:
+        loop, monitor = current
+        key, update_key, sample_key = jax.random.split(loop.key, 3)
+        batch = spread(windows(data, sample_key, agent.horizon, agent.num_envs), 1)
+        train_state, metrics = agent.update(loop.train_state, batch, update_key)
+        # To the monitor this is one step, and a masked one: the data's episodes are not the agent's.
+        step = batch[:1, :1].with_extras(mask=jnp.zeros((1, 1), bool))
+        monitor, _ = monitor.record(agent.spaces, jnp.zeros((1, 2)), step, metrics, index)
+        return loop.replace(train_state=train_state, key=key).spread(), spread(monitor, None)
+
+    return jax.lax.fori_loop(0, updates, turn, (loop, monitor))
