@@ -40,7 +40,8 @@ class Dilated(hk.RNNCore):
             raise UsageError(f"Dilated pools the first leaf of its core's state, and {core} outputs something else.")
         active = state.turn[:, None] == jnp.arange(self.radius)
         cores = select_rows(active, jax.tree.map(lambda x: x[:, None], updated), state.cores)
-        return jnp.mean(jax.tree.leaves(cores)[0], 1), DilatedState(cores, (state.turn + 1) % self.radius)
+        turn = jnp.where(state.turn + 1 < self.radius, state.turn + 1, 0)  # A remainder cannot be exported to ONNX.
+        return jnp.mean(jax.tree.leaves(cores)[0], 1), DilatedState(cores, turn)
 
     def initial_state(self, batch_size: int | None) -> DilatedState:
         cores = jax.tree.map(lambda x: jnp.repeat(x[:, None], self.radius, 1), self.core.initial_state(batch_size))

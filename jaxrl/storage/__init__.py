@@ -1,4 +1,4 @@
-"""Run folders, checkpoints and logs. Storage knows arrays and JSON, and nothing of agents or environments."""
+"""Run folders, checkpoints, logs, exported policies and data sets."""
 
 from jaxrl.storage.checkpoint import FORMAT_VERSION, Checkpoint, DamagedCheckpoint, save
 from jaxrl.storage.folder import RunFolder, RunWriter

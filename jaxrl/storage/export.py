@@ -15,6 +15,8 @@ from jaxrl.storage.files import replacing
 from jaxrl.storage.program import Acting, acting
 from jaxrl.storage.to_onnx import to_onnx
 
+_FRAMES = "jax_traceback_in_locations_limit"
+
 
 class _Format(NamedTuple):
     name: str
@@ -24,8 +26,13 @@ class _Format(NamedTuple):
 
 
 def _to_stablehlo(program: Acting) -> bytes:
-    exported = jax.export.export(jax.jit(program.function), platforms=("cpu", "cuda", "rocm", "tpu"))(*program.inputs)
-    return bytes(exported.serialize())
+    lower = jax.export.export(jax.jit(program.function), platforms=("cpu", "cuda", "rocm", "tpu"))
+    frames = jax.config.values[_FRAMES]
+    jax.config.update(_FRAMES, 0)  # Or the file would hold the paths of this machine's source files.
+    try:
+        return bytes(lower(*program.inputs).serialize())
+    finally:
+        jax.config.update(_FRAMES, frames)
 
 
 _FORMATS = {

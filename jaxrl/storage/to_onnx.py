@@ -4,6 +4,7 @@ import collections
 import contextlib
 import importlib
 import logging
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,17 +33,18 @@ def to_onnx(program: Acting) -> bytes:
             opset=OPSET,
             input_names=inputs,
             output_names=outputs,
-            return_mode="ir",
         )
-        importlib.import_module("onnx_ir.passes.common").RemoveUnusedNodesPass()(model)  # onnxruntime warns of them.
-        content = importlib.import_module("onnx_ir").to_proto(model).SerializeToString()
+    used = set(_read_names(model.graph))
+    for constant in [x for x in model.graph.initializer if x.name not in used]:  # onnxruntime would warn of each.
+        model.graph.initializer.remove(constant)
+    content = model.SerializeToString()
     _check(content, program, inputs, outputs)
     return content
 
 
 @contextlib.contextmanager
 def _contained() -> Iterator[None]:
-    """Undoes what jax2onnx does to the process.
+    """Undoes what jax2onnx does to the process, and names the operation that it fails on.
 
     It replaces `jnp.cumsum` for good, with a function that takes no positional axis, and adds a handler to the root
     logger. onnx_ir warns of each intermediate value that was left without a type, which ONNX infers.
@@ -52,9 +54,22 @@ def _contained() -> Iterator[None]:
     serde.setLevel(logging.ERROR)
     try:
         yield
+    except Exception as error:
+        frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if failed := [names["eqn"].primitive for names in frames if hasattr(names.get("eqn"), "primitive")]:
+            raise NotImplementedError(f"jax2onnx cannot convert its operation {str(failed[-1])!r}") from error
+        raise
     finally:
         jnp.cumsum, logging.root.handlers[:] = cumsum, handlers
         serde.setLevel(level)
+
+
+def _read_names(graph: Any) -> Iterator[str]:
+    yield from (output.name for output in graph.output)
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:  # The bodies of loops and branches.
+            yield from _read_names(attribute.g)
 
 
 def _names(roots: tuple[str, ...], trees: tuple[Tree, ...]) -> list[str]:
@@ -66,7 +81,7 @@ def _names(roots: tuple[str, ...], trees: tuple[Tree, ...]) -> list[str]:
     ]
     name, count = collections.Counter(names).most_common(1)[0]
     if count > 1:
-        raise UsageError(f"Two parts of the spaces would both be named {name!r} in ONNX. Rename a key with a dot in it.")
+        raise UsageError(f"Two parts of the spaces would both be named {name!r} in ONNX. Rename a key.")
     return names
 
 

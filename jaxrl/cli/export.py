@@ -1,0 +1,21 @@
+"""`jaxrl export`."""
+
+from collections.abc import Sequence
+
+from jaxrl.cli.cache import use_compilation_cache
+from jaxrl.cli.flags import Parser
+from jaxrl.storage.export import checked_path
+from jaxrl.training import load
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Writes the policy of a run's last or best checkpoint."""
+    parser = Parser("export", "Write a run's greedy policy, with its normalizer and action scaling, as one file.")
+    parser.add_argument("folder", help="The run folder.")
+    parser.add_argument("file", help="What to write. Its suffix, .onnx or .stablehlo, chooses the format.")
+    parser.add_argument("--best", action="store_true", help="Use the policy that scored best during training.")
+    values = parser.read(arguments)
+    path = checked_path(values["file"])
+    use_compilation_cache()
+    loaded = load(values["folder"], best=values.get("best", False))
+    print(f"Wrote {loaded.policy.export(path)}: the {loaded.agent.name} policy at step {loaded.steps:,}.")
