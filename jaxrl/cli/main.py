@@ -13,9 +13,11 @@ _COMMANDS = {
     "train": "Train an agent, or resume its run: jaxrl train sac Pendulum-v1 --steps 20000",
     "sweep": "Train seeds times a grid: jaxrl sweep ppo jaxrl/CartPole-v1 --seeds 8 --grid learning-rate=1e-4,1e-3",
     "eval": "Score a run's policy: jaxrl eval runs/sac-Pendulum-v1-seed0",
+    "export": "Write a run's policy as ONNX or StableHLO: jaxrl export runs/sac-Pendulum-v1-seed0 policy.onnx",
     "plot": "Draw learning curves over seeds: jaxrl plot runs",
     "compare": "Compare final returns, with intervals: jaxrl compare runs",
     "bench": "Time the objectives and training loops on this device: jaxrl bench",
+    "list": "Show the agents, the compiled environments and the presets: jaxrl list",
 }
 
 

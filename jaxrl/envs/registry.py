@@ -23,6 +23,12 @@ TASKS = {
     "jaxrl/Pendulum-v1": Task("jaxrl.envs.tasks.pendulum:Pendulum", 200),
     "jaxrl/TMaze-v0": Task("jaxrl.envs.tasks.t_maze:TMaze", None),
 }
+_ORIGINALS = ("Acrobot-v1", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1")
+
+
+def original_of(name: str) -> str | None:
+    """The id of the Gymnasium environment that a compiled task is the twin of, if there is one."""
+    return original if (original := name.removeprefix("jaxrl/")) in _ORIGINALS else None
 
 
 def register() -> None:
