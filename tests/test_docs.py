@@ -1,6 +1,12 @@
-"""Runs the Python in the README and the manual, each page from top to bottom."""
+"""Runs the Python in the README and the manual, each page from top to bottom, parses the rest, and builds the site."""
 
+import ast
+import html
+import importlib.util
+import operator
 import re
+import shlex
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -8,21 +14,41 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+import jaxrl as rl
+from jaxrl.cli import train
+from jaxrl.cli.flags import flag, take
+from tests.cli.support import parser_of
+from tests.public_api import public_names
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = {"export.md", "extending.md"}
 
 
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def fences(page):
+    return re.findall(r"^ *```(.*?)\n(.*?)^ *```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def blocks(page, language="python"):
+    return [text for tag, text in fences(page) if tag == language]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW))
+        for page in PAGES
+        if blocks(page)
+    ],
+)
 def test_code_runs(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)
     for number, block in enumerate(blocks(page), 1):
+        if "import gymnax" in block and not importlib.util.find_spec("gymnax"):  # It needs an older jax.
+            continue
         exec(compile(block, f"{page.name}, block {number}", "exec"), vars(module))
     if page.name == "README.md":
         assert module.losses[-1] < module.losses[0] - 0.1
@@ -39,3 +65,103 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text("utf-8")))
     assert listed == {page.name for page in PAGES[1:]}
+
+
+def is_python(text):
+    try:
+        return bool(ast.parse(text).body)
+    except SyntaxError:
+        return bool(re.search(r"\brl\.|^import ", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_block_escapes_the_tests(page):
+    assert {tag for tag, _ in fences(page)} <= {"python", "sh", "toml", "text"}
+    assert not list(filter(is_python, blocks(page, "text"))), "Mark Python as python, so that it is run."
+
+
+def test_the_commands_parse():
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    unbracketed = [re.sub(r"\[(--.*?)\]", r"\1", part) for line in lines for part in line.split("&&")]
+    commands = [shlex.split(text, comments=True) for text in unbracketed]
+    ours = [words[words.index("jaxrl") + 1 :] for words in commands if "jaxrl" in words]
+    assert len(ours) > 15
+    of_agents = {name for recipe in rl.agents.RECIPES.values() for name in recipe.settings.rules()}
+    for command, *arguments in ours:
+        values = parser_of(command).read(arguments)
+        if "names" in values:  # The parser knows every agent's flags, and only the recipe knows its own.
+            take(rl.agents.RECIPES[values["names"][0]].settings, values)
+            assert not values.keys() & of_agents, arguments
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_flags_in_prose_exist(page):
+    for command, rest in re.findall(r"`jaxrl ([a-z]+) ([^`]*--[^`]*)`", page.read_text("utf-8")):
+        assert {flag(x) for x in re.findall(r"--([\w-]+)", rest)} <= parser_of(command)._option_string_actions.keys()
+
+
+def test_the_config_files_are_accepted(tmp_path):
+    configs = [block for page in PAGES for block in blocks(page, "toml")]
+    assert configs
+    for config in configs:
+        (path := tmp_path / "run.toml").write_text(config)
+        values = train.read_arguments(train.new_parser("train", ""), ["--config", str(path)], train.Options)
+        take(train.Options, values)
+        recipe, env, keywords = train.resolve(values, train.Options, presets=False)
+        assert recipe(env, **keywords).settings.items() >= keywords.items()
+
+
+def test_the_index_lists_every_notebook():
+    listed = re.findall(r"^\| (\d+) \|", (ROOT / "docs/index.md").read_text("utf-8"), re.MULTILINE)
+    assert listed == sorted(path.name.partition("-")[0] for path in ROOT.glob("notebooks/*.ipynb"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_names_in_prose_exist(page):
+    for path in re.findall(r"`-?rl\.([\w.]*\w)", page.read_text("utf-8")):
+        operator.attrgetter(path)(rl)
+
+
+def test_the_keywords_for_people_from_other_libraries_exist():
+    table = (ROOT / "docs/migrating.md").read_text("utf-8").split("| keyword there |")[1]
+    ours = re.findall(r"`(\w+)`", " ".join(re.sub(r"\|.*\|(.*)\|", r"\1", line) for line in table.splitlines()))
+    assert len(ours) > 15
+    assert set(ours) <= {name for recipe in rl.agents.RECIPES.values() for name in recipe.settings.rules()}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The text of each page of the site, which must build with no warning."""
+    folder = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    pages = {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in folder.rglob("*.html")}
+    return {name: text.partition('role="main"')[2].partition("<footer")[0] for name, text in pages.items()}
+
+
+@pytest.mark.slow
+def test_the_reference_explains_every_public_name_method_and_keyword(site):
+    reference = "".join(text for name, text in site.items() if name.startswith("api/"))
+    entries = dict(re.findall(r'<h2 id="([^"]+)">(.*?)(?=<h2|$)', reference, re.DOTALL))
+    assert entries.keys() == public_names().keys()
+    for name, member in public_names().items():
+        if isinstance(member, type(rl.agents.sac)):
+            assert re.findall(r"<tr>\s*<td><code>(\w+)", entries[name]) == list(member.settings.rules()), name
+        elif name != "rl.agents.RECIPES":
+            words = html.unescape(re.sub("<[^>]+>", "", entries[name]))
+            assert re.sub(r"\W", "", member.__doc__.splitlines()[0]) in re.sub(r"\W", "", words), name
+            for method, value in vars(member).items():
+                own = isinstance(value, types.FunctionType) and value.__qualname__.endswith(f".{method}")
+                if own and value.__doc__ and not method.startswith("_"):
+                    assert f'.{method}"' in entries[name], f"{name}.{method}"
+
+
+@pytest.mark.slow
+def test_tables_lists_and_formulas_survive_in_the_site(site):
+    for page in PAGES[1:]:
+        tables = re.findall(r"^\|[-:| ]+\|$", page.read_text("utf-8"), re.MULTILINE)
+        assert site[f"{page.stem}.html"].count("<table") == len(tables), page.name
+    for name, text in site.items():
+        prose = re.sub(r"<pre.*?</pre>|<code.*?</code>", "", text, flags=re.DOTALL)
+        assert not re.findall(r"`|\*\*|^ *[-|] .*|\]\(", prose, re.MULTILINE), name
