@@ -40,7 +40,7 @@ def run(arguments: Sequence[str]) -> None:
         loaded = load(folder, best=best)
         env = make_env(values.pop("env"), values) if "env" in values else recorded_env(folder)
         if video is not None:
-            record(loaded.policy, env, Path(video), EvaluationOptions(**options))
+            record(loaded.policy, env, Path(video).expanduser(), EvaluationOptions(**options))
         result = evaluate(loaded.policy, env, **options)
     if as_json:
         print(json.dumps(result.as_json() | {"step": loaded.steps}))

@@ -46,7 +46,7 @@ def checked_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _FORMATS:
         given = str(path) if isinstance(path, os.PathLike) else path
         raise UsageError(f"The file's suffix chooses the format: end its name in .onnx or .stablehlo; got {given!r}.")
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Name a file to write.")
     form = _FORMATS[path.suffix.lower()]

@@ -8,9 +8,10 @@ from tests.training.support import ROOT
 RUN = ROOT / "tests/training/format_1/run"
 
 
-def test_the_file_holds_the_policy_of_the_run(tmp_path, capsys):
+def test_the_file_holds_the_policy_of_the_run(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     policy = rl.load(RUN).policy
-    assert main(["export", str(RUN), str(tmp_path / "policy.stablehlo")]) == 0
+    assert main(["export", str(RUN), "~/policy.stablehlo"]) == 0
     assert "at step 40." in capsys.readouterr().out
     obs = np.random.default_rng(0).normal(size=(5, *policy.agent.spaces.obs.shape)).astype(np.float32)
     program = jax.export.deserialize(bytearray((tmp_path / "policy.stablehlo").read_bytes()))
