@@ -14,7 +14,8 @@ _LAYOUT = "{percentage:3.0f}%|{bar}| {desc}"
 
 def in_notebook() -> bool:
     """Whether a Jupyter kernel is running this code."""
-    return "ipykernel" in sys.modules
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 class _Lines:
@@ -120,7 +121,6 @@ class Progress:
 
 
 def _view(done: float) -> _Lines | _TerminalBar | _NotebookBar:
-    ipython = sys.modules.get("IPython")
-    if ipython and hasattr(ipython.get_ipython(), "kernel"):
-        return _NotebookBar(ipython, done)
+    if in_notebook():
+        return _NotebookBar(sys.modules["IPython"], done)
     return _TerminalBar(done) if sys.stderr.isatty() else _Lines()

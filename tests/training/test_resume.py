@@ -2,7 +2,6 @@ import json
 import random
 import shutil
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -89,7 +88,7 @@ def test_a_damaged_checkpoint_and_a_full_disk_each_lose_one_interval(tmp_path, m
 def test_ctrl_c_saves_and_then_interrupts_or_in_a_notebook_returns(notebook, tmp_path, monkeypatch):
     agent, env = pair("ppo", "jaxrl/CartPole-v1")
     if notebook:
-        monkeypatch.setitem(sys.modules, "ipykernel", sys)
+        monkeypatch.setattr("jaxrl.training.signals.in_notebook", lambda: True)
 
     def press(row):
         if row["step"] == 64:
