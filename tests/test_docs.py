@@ -164,4 +164,4 @@ def test_tables_lists_and_formulas_survive_in_the_site(site):
         assert site[f"{page.stem}.html"].count("<table") == len(tables), page.name
     for name, text in site.items():
         prose = re.sub(r"<pre.*?</pre>|<code.*?</code>", "", text, flags=re.DOTALL)
-        assert not re.findall(r"`|\*\*|^ *[-|] .*|\]\(", prose, re.MULTILINE), name
+        assert not re.findall(r"`|(?<!\d)\*\*|^ *[-|] .*|\]\(", prose, re.MULTILINE), name  # 2**32 is no markup.

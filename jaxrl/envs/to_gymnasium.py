@@ -22,8 +22,8 @@ class GymnasiumTask(gymnasium.Env):
 
     def __init__(self, task: CompiledEnv, original: str | None = None, render_mode: str | None = None) -> None:
         self.task, self.render_mode = task, render_mode
-        self._original: Any = original and gymnasium.make(original, render_mode=render_mode).unwrapped
-        self.metadata = dict(self._original.metadata) if original else {"render_modes": []}
+        self._original: Any = gymnasium.make(original, render_mode=render_mode).unwrapped if original else None
+        self.metadata = dict(self._original.metadata) if self._original else {"render_modes": []}
         self.observation_space, self.action_space = task.observation_space, task.action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

@@ -84,25 +84,22 @@ def named(root, tree):
     }
 
 
-def slow(*case, id):
-    return pytest.param(*case, id=id, marks=pytest.mark.slow)
-
-
 NESTED = Dict(x=VECTOR, secret=VECTOR, pair=Tuple([Discrete(3, start=-1), VECTOR]), action_mask=MultiBinary(7))
 MIXED = Dict(push=UNEVEN, pick=MultiDiscrete([3, 4], start=[1, -2]))
 CASES = [
     pytest.param("ppo", NESTED, MIXED, {"critic_only": ("secret",)}, id="nested-masked"),
     pytest.param("ppo", VECTOR, UNEVEN, {"recurrent": lambda: StartsAtOne(5), "policy": own_head}, id="own-recurrent"),
-    slow("sql", VECTOR, UNEVEN, {"normalize": True}, id="sql"),
-    slow("dqn", Dict(x=VECTOR, action_mask=MultiBinary(4)), Discrete(4, start=2), {}, id="dqn"),
-    slow("ppo", VECTOR, THREE, {"recurrent": "lstm", "recurrent_size": 5}, id="lstm"),
-    slow("feudal", VECTOR, THREE, {"recurrent_size": 5, "radius": 3, "goal_steps": 2}, id="feudal"),
-    slow("ppo", Box(0, 255, (8, 8, 1), np.uint8), MultiBinary(8), {}, id="pixels"),
-    slow("crossq", VECTOR, UNEVEN, {}, id="batch-norm"),
-    slow("ddpg", Discrete(5), Box(0, 90, (2,), np.int64), {}, id="integers"),
+    pytest.param("sql", VECTOR, UNEVEN, {"normalize": True}, id="sql"),
+    pytest.param("dqn", Dict(x=VECTOR, action_mask=MultiBinary(4)), Discrete(4, start=2), {}, id="dqn"),
+    pytest.param("ppo", VECTOR, THREE, {"recurrent": "lstm", "recurrent_size": 5}, id="lstm"),
+    pytest.param("feudal", VECTOR, THREE, {"recurrent_size": 5, "radius": 3, "goal_steps": 2}, id="feudal"),
+    pytest.param("ppo", Box(0, 255, (8, 8, 1), np.uint8), MultiBinary(8), {}, id="pixels"),
+    pytest.param("crossq", VECTOR, UNEVEN, {}, id="batch-norm"),
+    pytest.param("ddpg", Discrete(5), Box(0, 90, (2,), np.int64), {}, id="integers"),
 ]
 
 
+@pytest.mark.slow  # As is any test that converts to ONNX: jax2onnx loads its many plugins first.
 @pytest.mark.parametrize(("name", "observation_space", "action_space", "keywords"), CASES)
 def test_both_formats_act_as_the_policy_does(name, observation_space, action_space, keywords, tmp_path):
     policy = random_policy(name, observation_space, action_space, **keywords)
@@ -139,6 +136,7 @@ def test_a_program_has_plain_float32_matmuls_and_no_random_numbers_or_source_pat
     assert not any(word in text for word in ("bf16", "threefry", "optimization_barrier", ".py"))
 
 
+@pytest.mark.slow
 def test_what_cannot_be_converted_is_named_and_leaves_the_old_file_and_the_process_alone(tmp_path):
     def head(x):
         return distrax.Categorical(hk.Linear(3)(jax.pure_callback(np.sin, x, x, vmap_method="expand_dims")))
@@ -153,6 +151,7 @@ def test_what_cannot_be_converted_is_named_and_leaves_the_old_file_and_the_proce
     assert logging.root.handlers == handlers
 
 
+@pytest.mark.slow
 def test_a_model_that_disagrees_with_jax_is_not_written(tmp_path, monkeypatch):
     policy, check = random_policy("ppo", VECTOR, UNEVEN), to_onnx._check
     other = random_policy("ppo", VECTOR, Box(-1, 1, (2,))).export(tmp_path / "other.onnx").read_bytes()
