@@ -67,6 +67,8 @@ def _axes(given: Any) -> dict[str, Any]:
 
 
 def _values(recipe: Recipe, name: str, given: Any) -> list[Any]:
+    if name == "data":
+        raise UsageError("A sweep's runs share one data set. Run a sweep for each --data, then compare their folders.")
     if isinstance(given, str):
         given = given.split(";" if ";" in given else ",")
     return [parsed(recipe.settings, {name: x})[name] for x in (given if isinstance(given, list) else [given])]

@@ -30,7 +30,7 @@ class CommandOptions(Keywords):
 
     out: str | None = setting(default=None, help="The folder; by default one under runs/ named for the agent and task.")
     data: str | None = setting(
-        default=None, help="A Minari id or folder, or a .npz or .hdf5 file: what to learn from offline, or fill replay."
+        default=None, help="A Minari id or folder, or a .npz or .hdf5 file: offline data, or demonstrations for replay."
     )
     presets: bool = setting(default=True, help="Apply the tuned settings for a known task.")
 

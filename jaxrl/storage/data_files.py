@@ -100,8 +100,11 @@ def _minari(path: Path) -> Any:
     import minari
     from minari.dataset.minari_storage import METADATA_FILE_NAME, MinariStorage
 
-    places = [path / "data", path, minari.storage.get_dataset_path(str(path)) / "data"]
-    folder = next((place for place in places if (place / METADATA_FILE_NAME).is_file()), None)
+    def places() -> Iterator[Path]:
+        yield from (path / "data", path)
+        yield minari.storage.get_dataset_path(str(path)) / "data"  # Last, since asking creates Minari's root folder.
+
+    folder = next((place for place in places() if (place / METADATA_FILE_NAME).is_file()), None)
     if folder is None and path.is_dir():
         raise UsageError(f"The folder {path} holds no Minari data set. {_KINDS}")
     if folder is None:

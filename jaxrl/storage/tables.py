@@ -26,7 +26,7 @@ NAMES = {
 def from_table(table: Mapping[str, Any], spaces: Spaces) -> tuple[Transition, int]:
     """The `[N]` transitions of consecutive steps in the environment's units, and how many actions were clipped."""
     columns = _columns(table, spaces)
-    read = {
+    read: dict[str, Any] = {
         field: encode_observations(spaces, value, name) if "obs" in field else flags(value, name)
         for field, (name, value) in columns.items()
         if field not in ("action", "reward")

@@ -33,13 +33,12 @@ def drive(
     signals: HeldSignals,
     devices: Devices,
     saves: bool,
-    offline: bool,
     callback: Callback | None = None,
     progress: Progress | None = None,
 ) -> None:
     """Advances the runner's runs to the end, to a signal, to the callback's word, or until all have failed.
 
-    An `offline` run plays no episodes of its own, so its reports take the return of its evaluations.
+    An offline run plays no episodes of its own, so its reports take the return of its evaluations.
     """
     schedule, rollouts, stop = Schedule.of(o, runner.rollout_steps), 1, False
     reported, saved_at = (time.monotonic(), runner.steps), time.monotonic()
@@ -79,7 +78,7 @@ def drive(
                 reports, rate = runner.report(), (steps - reported[1]) / max(now - reported[0], 1e-9)
                 reported = now, steps
                 for run, record in live():
-                    reports[run].update(_unreported_score(record) if offline else {})
+                    reports[run].update(_unreported_score(record) if runner.offline else {})
                     record.report(steps, reports[run] | {"steps_per_second": rate})
                     returns += [reports[run]["return"]] if "return" in reports[run] else []
                     latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}

@@ -43,10 +43,12 @@ class Runner(Protocol):
     Attributes:
         steps: Each run's environment steps so far.
         rollout_steps: How many a rollout adds.
+        offline: Whether they learn from a data set, so that a step is an update.
     """
 
     steps: int
     rollout_steps: int
+    offline: bool
 
     def advance(self, count: int) -> Sequence[Exception | None]:
         """Runs `count` rollouts and their updates, and returns what went wrong."""
@@ -66,6 +68,8 @@ class Runner(Protocol):
 
 class CompiledRunner:
     """One run in a compiled environment. Each `advance` donates `loop`, so keep no reference to an earlier one."""
+
+    offline = False
 
     def __init__(
         self,
@@ -116,6 +120,8 @@ class CompiledRunner:
 
 class OfflineRunner(CompiledRunner):
     """One run over a data set, which stays on the devices and out of the checkpoints."""
+
+    offline = True
 
     def attach(self, data: Transition) -> None:
         """Gives each device a copy."""

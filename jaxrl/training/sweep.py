@@ -15,7 +15,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.keywords import count
@@ -257,8 +256,8 @@ def _train(
             runner = stack.enter_context(open_runner(agent, env, wave[0].seed, checkpoints[0], devices, data))
         del checkpoints
         records = [Record(writer, runner.steps) for writer in writers]
-        kind = {"saves": wave[0].path is not None, "offline": isinstance(agent, OfflineAgent)}
-        drive(runner, records, o, eval_env=env, signals=signals, devices=devices, progress=progress, **kind)
+        saves = wave[0].path is not None
+        drive(runner, records, o, eval_env=env, signals=signals, devices=devices, saves=saves, progress=progress)
 
         for index, (member, record) in enumerate(zip(wave, records, strict=True)):
             if record.error and not isinstance(record.error, NonFiniteError):

@@ -88,8 +88,8 @@ def train(
         runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed, data))
         del checkpoint, data  # The checkpoint's open file would keep its disk space after it is pruned.
         record = Record(folder, runner.steps)
-        kind = {"saves": folder is not None, "offline": isinstance(agent, OfflineAgent)}
-        drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, callback=callback, **kind)
+        saves = folder is not None
+        drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, saves=saves, callback=callback)
         record.finish()
         if record.error:
             raise record.error

@@ -84,7 +84,8 @@ class WaveRunner:
     ) -> None:
         self.family, self.rollout_steps, self._count = family, agent.rollout_steps, len(seeds)
         data = jax.device_put(data, NamedSharding(family.mesh, PartitionSpec()))
-        self._data = data if isinstance(agent, OfflineAgent) else None
+        self.offline = isinstance(agent, OfflineAgent)
+        self._data = data if self.offline else None
         order = np.minimum(np.arange(size), self._count - 1)
         self._floats = {name: np.array([floats[run][name] for run in order], np.float32) for name in floats[0]}
         self._seeds = np.array(seeds, np.uint32)[order]

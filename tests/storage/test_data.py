@@ -171,6 +171,13 @@ def test_minari_keeps_final_observations_by_id_folder_or_object(tmp_path):
         rl.read_data(folder, GymClock)
 
 
+def test_a_minari_folder_is_read_where_minaris_root_cannot_be_made(tmp_path, monkeypatch):
+    collected(GymClock(), [2])
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "file/root"))
+    assert told(rl.read_data(tmp_path / "minari/clock/short-v0", GymClock)) == "0>1 1>2!"
+
+
 def test_action_masks_come_from_minaris_infos():
     taxi = next(name for name in gymnasium.registry if name.startswith("Taxi"))
     dataset = collected(gymnasium.make(taxi), [3], "taxi/masked-v0", record_infos=True)

@@ -96,6 +96,7 @@ class Lock(GymClock):
         return np.ones(1, np.float32), float(action == 42), True, False, {}
 
 
+@pytest.mark.slow
 def test_demonstrations_teach_an_off_policy_agent_what_it_never_tried(tmp_path):
     shown = {"obs": np.zeros(64), "action": np.arange(64), "reward": np.arange(64) == 42, "terminated": np.ones(64)}
     sizes = {"hidden": (8,), "capacity": 70, "batch_size": 32, "updates": 100, "num_envs": 1}
@@ -135,3 +136,8 @@ def test_the_command_trains_from_a_file_into_a_folder_named_for_it(tmp_path, mon
     flags = "--data left.npz --steps 300 --hidden 4 --batch-size 4 --lr 0.01 --eval-every 0"
     assert main(["train", "bc", "Pendulum-v1", *flags.split()]) == 0
     assert rl.load("runs/bc-Pendulum-v1-left-seed0").policy(np.ones(3)) == pytest.approx([-1.5], abs=0.1)
+
+
+def test_a_sweep_over_data_sets_is_refused_with_the_way_to_do_it(capsys):
+    assert main(["sweep", "bc", "jaxrl/Pendulum-v1", "--grid", "data=a.npz,b.npz"]) == 2
+    assert "Run a sweep for each --data" in capsys.readouterr().err
