@@ -101,6 +101,11 @@ PAIRS = [*FIRST, ("sac", "discrete")]
 OTHERS = [(name, kind) for name in RECIPES for kind in kinds(name) if (name, kind) not in PAIRS]
 
 
+def training(pairs):
+    """Offline agents train among the slow tests: `test_offline.py` checks their updates against the papers."""
+    return [pytest.param(name, kind, marks=[pytest.mark.slow] * RECIPES[name].offline) for name, kind in pairs]
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def critic_at_idle(agent, params, state):
     examples = {network.name: (network, *inputs) for network, *inputs in agent.networks}
@@ -141,19 +146,19 @@ def regrets(kind, action):
     return jax.vmap(functools.partial(regret, kind))(CONTEXTS, action)
 
 
-@pytest.mark.parametrize(("name", "kind"), PAIRS)
+@pytest.mark.parametrize(("name", "kind"), training(PAIRS))
 def test_it_finds_the_best_actions(name, kind):
     got = np.asarray(regrets(kind, act(trained(name, kind).policy, CONTEXT_OBS)))
     # Every choice is right, and the numbers are within a tenth of their range. The range's middle has regret 0.41.
     assert np.max(got) < 0.04
 
 
-@pytest.mark.parametrize(("name", "kind"), [pair for pair in PAIRS if pair[0] != "bc"])
+@pytest.mark.parametrize(("name", "kind"), training(pair for pair in PAIRS if pair[0] != "bc"))
 def test_a_time_limit_is_bootstrapped(name, kind):
     assert idle_value(trained(name, kind)) == pytest.approx(10, abs=0.5)
 
 
-@pytest.mark.parametrize(("name", "kind"), FIRST)
+@pytest.mark.parametrize(("name", "kind"), training(FIRST))
 def test_it_resumes_and_loads_exactly(name, kind, tmp_path):
     agent, probe, given = built(name, kind), PROBES[kind], options(name, kind)
     half = agent.settings.get("warmup", 0) + 7 * agent.rollout_steps

@@ -81,3 +81,16 @@ def test_cloning_recovers_the_return_of_the_policy_that_was_recorded(teacher):
 @pytest.mark.parametrize("name", ["td3_bc", "iql", "offline_awr"])
 def test_every_seed_beats_cloning_on_mixed_data(name, mixed, cloned):
     assert scores(name, mixed).min() > cloned.max() + 200
+
+
+@pytest.mark.parametrize(("name", "expected"), [("bc", 0), ("iql", 1), ("offline_awr", 1)])
+def test_a_rare_choice_that_pays_a_step_later_is_found_but_not_cloned(name, expected):
+    class Fork(gymnasium.Env):
+        observation_space, action_space = gymnasium.spaces.Discrete(3), gymnasium.spaces.Discrete(2)
+
+    # From state 0, action 0 pays 1 and leads to nothing. Action 1, taken in a third of the episodes, leads to 3.
+    greedy = {"obs": [0, 1], "action": [0, 0], "reward": [1, 0], "terminated": [0, 1]}
+    patient = {"obs": [0, 2], "action": [1, 0], "reward": [0, 3], "terminated": [0, 1]}
+    env = rl.make(Fork, action_mask=False)
+    agent = rl.agents.RECIPES[name](env, hidden=(8,), learning_rate=0.01, batch_size=64)
+    assert rl.train(agent, env, data=[greedy, greedy, patient], steps=1000, progress=False).policy(0) == expected
