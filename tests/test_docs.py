@@ -2,7 +2,7 @@
 
 import ast
 import html
-import importlib.util
+import importlib
 import operator
 import re
 import shlex
@@ -22,7 +22,15 @@ from tests.public_api import public_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"export.md", "extending.md"}
+SLOW = {"export.md", "extending.md", "offline.md"}
+NEED_OLDER_JAX = {"import gymnax": "gymnax", "from flax import nnx": "flax.nnx"}
+
+
+def importable(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
 
 
 def fences(page):
@@ -47,7 +55,7 @@ def test_code_runs(page, tmp_path, monkeypatch):
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)
     for number, block in enumerate(blocks(page), 1):
-        if "import gymnax" in block and not importlib.util.find_spec("gymnax"):  # It needs an older jax.
+        if any(line in block and not importable(name) for line, name in NEED_OLDER_JAX.items()):
             continue
         exec(compile(block, f"{page.name}, block {number}", "exec"), vars(module))
     if page.name == "README.md":

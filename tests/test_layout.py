@@ -11,8 +11,9 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [  # Within a layer, a folder may import those after it.
     ("__init__", "__main__", "_api"),
     ("cli",),
-    ("analysis", "bench"),
+    ("bench",),
     ("training",),
+    ("analysis",),
     ("storage",),
     ("agents",),
     ("envs",),
@@ -23,7 +24,6 @@ LAYERS = [  # Within a layer, a folder may import those after it.
     ("core",),
 ]
 DEPTH = {folder: depth for depth, folder in enumerate(folder for layer in LAYERS for folder in layer)}
-EXCEPTIONS = {("jaxrl/training/runs.py", "analysis")}  # For `Runs.plot` and `Runs.table`.
 
 
 def reached(node, package):
@@ -54,14 +54,12 @@ def test_every_folder_has_a_layer():
 
 
 def test_imports_point_down():
-    found = {
-        (path.as_posix(), target): line
+    wrong = [
+        f"{path}:{line} imports jaxrl.{target}"
         for path in sorted(path.relative_to(ROOT) for path in ROOT.glob("jaxrl/*/**/*.py"))
         for line, target in upward((ROOT / path).read_text("utf-8"), ".".join(path.parent.parts))
-    }
-    wrong = [f"{path}:{found[path, target]} imports jaxrl.{target}" for path, target in found.keys() - EXCEPTIONS]
+    ]
     assert not wrong, "\n".join(["These do not point down LAYERS. Move what they need to a lower folder.", *wrong])
-    assert found.keys() == EXCEPTIONS, "An exception is no longer needed. Remove it."
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,7 @@
 
 from jaxrl.analysis.plots import plot_curves, plot_profiles
 from jaxrl.analysis.rows import tidy
-from jaxrl.analysis.statistics import (
-    Interval,
-    bootstrap_interval,
-    iqm,
-    performance_profile,
-    probability_of_improvement,
-)
+from jaxrl.analysis.statistics import Interval, bootstrap_interval, iqm, performance_profile, probability_of_improvement
 
 __all__ = [
     "Interval",

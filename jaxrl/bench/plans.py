@@ -13,7 +13,7 @@ from jaxrl.bench.gradients import GradientStep
 from jaxrl.bench.loops import measure_training, ppo_workload, sac_workload
 from jaxrl.bench.result import Result, Row
 from jaxrl.bench.timing import without_compilation_cache
-from jaxrl.core.agent import Agent
+from jaxrl.core.agent import Agent, require_room
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords, setting
 from jaxrl.core.objective import Objective
@@ -72,7 +72,7 @@ def suite(**options: Any) -> Result:
             return built(job.name).measure(job.mode, job.members, job.batch_size, o.seconds)
         agent, env = sac_workload() if job.name == "sac" else ppo_workload(job.batch_size)
         try:
-            agent.require_room()
+            require_room(agent)
         except UsageError as error:
             raise MemoryError("its rollout does not fit on the device") from error
         return measure_training(job.name, agent, env, o.seconds)

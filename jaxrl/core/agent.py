@@ -70,7 +70,7 @@ class Agent:
 
     def init(self, key: Array) -> TrainState:
         """Fresh params, optimizer states and buffers. Sizes that cannot fit are refused first."""
-        self.require_room(device_count())
+        require_room(self, device_count())
         return self._init(key)
 
     def initial_carry(self, n: int) -> Tree:
@@ -107,13 +107,6 @@ class Agent:
         train_state, trajectory = self.shapes
         parts = {"params": (train_state.params, train_state.state), "a rollout": trajectory, **train_state.slots}
         return {name: size_in_bytes(part) for name, part in parts.items()}
-
-    def require_room(self, devices: int = 1) -> None:
-        """Raises unless the footprint fits in a device's memory, with replay split over `devices`."""
-        parts = self.footprint()
-        if "replay" in parts and jax.default_backend() != "cpu":  # CPU devices share one memory.
-            parts["replay"] //= devices
-        require_memory(parts, "Lower capacity, num_envs, horizon or hidden.")
 
     # Jitted once per agent, so that asking for shapes and compiling share one trace.
     @functools.cached_property
@@ -157,6 +150,14 @@ class Agent:
     def __repr__(self) -> str:
         parts = {"actor": self.actor, "learner": self.learner, "num_envs": self.num_envs, "horizon": self.horizon}
         return call("Agent", self.name, **{name: x for name, x in (self.settings or parts).items() if x is not None})
+
+
+def require_room(agent: Agent, devices: int = 1) -> None:
+    """Raises unless the footprint fits in a device's memory, with replay split over `devices`."""
+    parts = agent.footprint()
+    if "replay" in parts and jax.default_backend() != "cpu":  # CPU devices share one memory.
+        parts["replay"] //= devices
+    require_memory(parts, "Lower capacity, num_envs, horizon or hidden.")
 
 
 def select_rows(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:

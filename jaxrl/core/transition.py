@@ -106,15 +106,6 @@ class Transition:
                 raise UsageError(f"The batch's {name} needs the reward's shape {self.shape}, with no further axes.")
         return spread(flat)
 
-    def spread(self) -> Self:
-        """The batch, split over the run's devices along its last batch axis. It must divide evenly."""
-        if math.prod(self.shape) % device_count():
-            raise UsageError(
-                f"A minibatch of shape {self.shape} does not split over {device_count()} devices. Make batch_size, "
-                "or num_envs * horizon / minibatches, a multiple of that."
-            )
-        return spread(self, len(self.shape) - 1) if self.shape else self
-
     def __getitem__(self, index: Any) -> Self:
         """Indexes the batch axes of every field."""
         return jax.tree.map(lambda x: x[index], self)
@@ -123,3 +114,13 @@ class Transition:
 
     def __repr__(self) -> str:
         return f"Transition(shape={self.shape}, extras={sorted(self.extras)})"
+
+
+def spread_batch(batch: Transition) -> Transition:
+    """The batch, split over the run's devices along its last batch axis. It must divide evenly."""
+    if math.prod(batch.shape) % device_count():
+        raise UsageError(
+            f"A minibatch of shape {batch.shape} does not split over {device_count()} devices. Make batch_size, "
+            "or num_envs * horizon / minibatches, a multiple of that."
+        )
+    return spread(batch, len(batch.shape) - 1) if batch.shape else batch

@@ -31,7 +31,10 @@ def find_mask(
     if spaces.choices:
         first = env.reset(seed=0)
         if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
-            raise UsageError(f"reset must return (obs, info) with a dict as info; got {type(first).__name__}.")
+            raise UsageError(
+                f"reset must return (obs, info) with a dict as info; got {type(first).__name__}. "
+                "It was called to look for an action mask, which action_mask=False skips."
+            )
         if KEY in first[1] or has_method():
             return Mask("info" if KEY in first[1] else "method", sum(spaces.choices))
     if wanted:

@@ -31,14 +31,12 @@ from jaxrl.objectives.temperature import Temperature
 from jaxrl.objectives.value_loss import ValueLoss
 from jaxrl.objectives.value_td import ValueTD
 from jaxrl.objectives.weight_decay import WeightDecay
-from jaxrl.ops.kernels import RBF
 
 __all__ = [
     "AWR",
     "DPG",
     "ICM",
     "NAF",
-    "RBF",
     "SVGD",
     "BehaviorCloning",
     "BoundPenalty",

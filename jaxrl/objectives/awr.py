@@ -10,14 +10,8 @@ from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.checks import (
-    POSITIVE,
-    check_fields,
-    sample_extra,
-)
-from jaxrl.objectives.policies import (
-    action_log_prob,
-)
+from jaxrl.objectives.checks import POSITIVE, check_fields, sample_extra
+from jaxrl.objectives.policies import action_log_prob
 
 
 class AWR(Objective):

@@ -10,12 +10,8 @@ from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.checks import (
-    check_fields,
-)
-from jaxrl.objectives.policies import (
-    mean_action,
-)
+from jaxrl.objectives.checks import check_fields
+from jaxrl.objectives.policies import mean_action
 
 
 class BoundPenalty(Objective):

@@ -10,11 +10,7 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.objectives.checks import (
-    OBJECTIVE,
-    POSITIVE,
-    check_fields,
-)
+from jaxrl.objectives.checks import OBJECTIVE, POSITIVE, check_fields
 
 
 class Clamp(Objective):

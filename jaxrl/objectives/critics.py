@@ -15,33 +15,33 @@ from jaxrl.core.types import Tree
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.quantiles import Quantiles
 from jaxrl.objectives.checks import Critics
-from jaxrl.objectives.policies import Run, batch_size, is_distribution
+from jaxrl.objectives.policies import Forward, batch_size, is_distribution
 
 ValueTransform: TypeAlias = Sequence[Callable[[Array], Array]]
 """`(transform, inverse)`, for a critic that predicts `transform(Q)`."""
 
 
-def q_values(run: Run, critic: Critics, obs: Tree, action: Tree = None, *, options: int | None = None) -> Array:
+def q_values(apply: Forward, critic: Critics, obs: Tree, action: Tree = None, *, options: int | None = None) -> Array:
     """Each critic's values, `[critics, B]`, or with no `action`, those of every discrete action, `[critics, B, A]`.
 
     Args:
-        run: `apply` to train the critics, or `apply.frozen` not to.
+        apply: `apply` to train the critics, or `apply.frozen` not to.
         critic: A Network or a sequence of them. A distribution that one returns counts as its mean.
         obs: Observations with one batch axis.
         action: Continuous actions, or None for a critic `obs -> [B, A]`.
         options: A, if it is known.
     """
     if action is None:
-        return _stack(run, critic, (obs,), _expectation, (options,), "one value per sample and action")
-    return _stack(run, critic, (obs, action), _expectation, (), "one value per sample")
+        return _stack(apply, critic, (obs,), _expectation, (options,), "one value per sample and action")
+    return _stack(apply, critic, (obs, action), _expectation, (), "one value per sample")
 
 
-def state_values(run: Run, value: Critics, obs: Tree) -> Array:
+def state_values(apply: Forward, value: Critics, obs: Tree) -> Array:
     """The outputs of networks `obs -> [B]`, as `[critics, B]`."""
-    return _stack(run, value, (obs,), _expectation, (), "one value per sample")
+    return _stack(apply, value, (obs,), _expectation, (), "one value per sample")
 
 
-def quantile_values(run: Run, critic: Critics, obs: Tree, action: Tree) -> Array:
+def quantile_values(apply: Forward, critic: Critics, obs: Tree, action: Tree) -> Array:
     """The outputs of critics that return `Quantiles`, as `[critics, B, N]`."""
 
     def values(network: Network, output: Any) -> Array:
@@ -49,12 +49,12 @@ def quantile_values(run: Run, critic: Critics, obs: Tree, action: Tree) -> Array
             raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return rl.Quantiles.")
         return output.values
 
-    return _stack(run, critic, (obs, action), values, (None,), "several quantiles per sample")
+    return _stack(apply, critic, (obs, action), values, (None,), "several quantiles per sample")
 
 
-def option_values(run: Run, critic: Critics, obs: Tree, distribution: distrax.Categorical) -> Array:
+def option_values(apply: Forward, critic: Critics, obs: Tree, distribution: distrax.Categorical) -> Array:
     """`[critics, B, A]`, with 0 for the actions that `distribution` masks, whatever a critic says of them."""
-    q = q_values(run, critic, obs, options=distribution.num_categories)
+    q = q_values(apply, critic, obs, options=distribution.num_categories)
     return jnp.where(legal_options(distribution)[None], q, 0)
 
 
@@ -67,17 +67,17 @@ def taken_values(q: Array, batch: Transition) -> Array:
     return jnp.take_along_axis(q, action[None, :, None], axis=-1)[..., 0]
 
 
-def recorded_values(run: Run, critic: Critics, batch: Transition) -> Array:
+def recorded_values(apply: Forward, critic: Critics, batch: Transition) -> Array:
     """`[critics, B]`: the values of the batch's own actions, discrete or continuous."""
     if all(jnp.issubdtype(x.dtype, jnp.integer) for x in jax.tree.leaves(batch.action)):
-        return taken_values(q_values(run, critic, batch.obs), batch)
-    return q_values(run, critic, batch.obs, batch.action)
+        return taken_values(q_values(apply, critic, batch.obs), batch)
+    return q_values(apply, critic, batch.obs, batch.action)
 
 
-def particle_values(run: Run, critic: Critics, obs: Tree, actions: Array) -> Array:
+def particle_values(apply: Forward, critic: Critics, obs: Tree, actions: Array) -> Array:
     """The values of K actions for each observation: `[B, K, ...] -> [critics, B, K]`."""
     size, count, *event = actions.shape
-    return q_values(run, critic, repeat(obs, count), actions.reshape(size * count, *event)).reshape(-1, size, count)
+    return q_values(apply, critic, repeat(obs, count), actions.reshape(size * count, *event)).reshape(-1, size, count)
 
 
 def repeat(obs: Tree, count: int) -> Tree:
@@ -102,7 +102,7 @@ def _expectation(network: Network, output: Any) -> Array:
 
 
 def _stack(
-    run: Run,
+    apply: Forward,
     critic: Critics,
     inputs: tuple[Tree, ...],
     read: Callable[[Network, Any], Array],
@@ -112,7 +112,7 @@ def _stack(
     """Joins every member's `[B, *trailing]`. None in `trailing` stands for any size above 1."""
     rows = []
     for network in as_networks(critic):
-        values = read(network, run(network, *inputs))
+        values = read(network, apply(network, *inputs))
         values = values if network.members else values[None]
         shape, expected = values.shape[1:], (batch_size(inputs), *trailing)
         if len(shape) != len(expected) or not all(n == m if m else n > 1 for n, m in zip(shape, expected, strict=True)):

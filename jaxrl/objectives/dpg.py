@@ -13,11 +13,7 @@ from jaxrl.core.objective import Objective, fill_padding
 from jaxrl.core.summaries import masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, State, Tree
-from jaxrl.objectives.checks import (
-    FUNCTION,
-    Critics,
-    check_fields,
-)
+from jaxrl.objectives.checks import FUNCTION, Critics, check_fields
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.policies import deterministic_action
 from jaxrl.objectives.reductions import Reduce, first

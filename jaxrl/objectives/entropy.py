@@ -11,12 +11,8 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
 from jaxrl.distributions.components import component_entropies
-from jaxrl.objectives.checks import (
-    check_fields,
-)
-from jaxrl.objectives.policies import (
-    policy_distribution,
-)
+from jaxrl.objectives.checks import check_fields
+from jaxrl.objectives.policies import policy_distribution
 
 
 class Entropy(Objective):

@@ -12,16 +12,8 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.checks import (
-    NON_NEGATIVE,
-    POSITIVE,
-    check_fields,
-    sample_extra,
-)
-from jaxrl.objectives.policies import (
-    action_log_prob,
-    probability_ratio,
-)
+from jaxrl.objectives.checks import NON_NEGATIVE, POSITIVE, check_fields, sample_extra
+from jaxrl.objectives.policies import action_log_prob, probability_ratio
 
 
 class KLPenalty(Objective):

@@ -13,15 +13,8 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.components import side_by_side
 from jaxrl.objectives.bound_penalty import bound_loss
-from jaxrl.objectives.checks import (
-    POSITIVE,
-    check_actions,
-    check_fields,
-    sample_extra,
-)
-from jaxrl.objectives.policies import (
-    mean_action,
-)
+from jaxrl.objectives.checks import POSITIVE, check_actions, check_fields, sample_extra
+from jaxrl.objectives.policies import mean_action
 
 
 class MeanRegression(Objective):

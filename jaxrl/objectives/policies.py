@@ -1,4 +1,4 @@
-"""Reads policies, with their shapes checked. `run` is `apply` to train the policy, or `apply.frozen` not to."""
+"""Reads policies, with their shapes checked. Pass `apply` to train the policy, or `apply.frozen` not to."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ from jaxrl.core.types import Tree
 from jaxrl.distributions.components import heads, side_by_side
 from jaxrl.objectives.checks import check_actions
 
-Run: TypeAlias = Callable[..., Any]
+Forward: TypeAlias = Callable[..., Any]
 
 
 def batch_size(obs: Tree) -> int:
@@ -28,9 +28,9 @@ def is_distribution(output: Any) -> bool:
     return hasattr(output, "log_prob")
 
 
-def policy_distribution(run: Run, policy: Network, obs: Tree) -> distrax.Distribution:
+def policy_distribution(apply: Forward, policy: Network, obs: Tree) -> distrax.Distribution:
     """One distribution over actions for each observation."""
-    distribution, expected = run(policy, obs), (batch_size(obs),)
+    distribution, expected = apply(policy, obs), (batch_size(obs),)
     if not is_distribution(distribution):
         raise UsageError(f"Network {policy.name!r} returned {type(distribution).__name__}; return a distribution.")
     if (shape := tuple(distribution.batch_shape)) != expected:
@@ -41,9 +41,9 @@ def policy_distribution(run: Run, policy: Network, obs: Tree) -> distrax.Distrib
     return distribution
 
 
-def action_log_prob(run: Run, policy: Network, batch: Transition) -> Array:
+def action_log_prob(apply: Forward, policy: Network, batch: Transition) -> Array:
     """`log pi(a | s)` of the batch's actions, `[B]`."""
-    distribution = policy_distribution(run, policy, batch.obs)
+    distribution = policy_distribution(apply, policy, batch.obs)
     check_actions(policy, jax.eval_shape(lambda: distribution.sample(seed=0)), batch.action)
     return distribution.log_prob(batch.action)
 
@@ -64,20 +64,20 @@ def reparameterized_sample(policy: Network, distribution: distrax.Distribution, 
     return action, log_prob
 
 
-def deterministic_action(run: Run, policy: Network, obs: Tree, like: Tree) -> Tree:
+def deterministic_action(apply: Forward, policy: Network, obs: Tree, like: Tree) -> Tree:
     """The actions of a policy that returns arrays, which must have the shapes of `like`."""
-    action = run(policy, obs)
+    action = apply(policy, obs)
     if is_distribution(action):
         raise UsageError(f"Network {policy.name!r} returned a distribution; this objective needs the action itself.")
     check_actions(policy, action, like)
     return action
 
 
-def mean_action(run: Run, policy: Network, batch: Transition) -> Array:
+def mean_action(apply: Forward, policy: Network, batch: Transition) -> Array:
     """The mean of every continuous component, `[B, D]`, for a stochastic or a deterministic policy."""
-    if not is_distribution(run(policy, batch.obs)):
-        return side_by_side(jax.tree.leaves(deterministic_action(run, policy, batch.obs, batch.action)), batch.shape)
-    parts = heads(policy_distribution(run, policy, batch.obs))
+    if not is_distribution(apply(policy, batch.obs)):
+        return side_by_side(jax.tree.leaves(deterministic_action(apply, policy, batch.obs, batch.action)), batch.shape)
+    parts = heads(policy_distribution(apply, policy, batch.obs))
     return side_by_side([_center(head) for head in parts if jnp.issubdtype(head.dtype, jnp.floating)], batch.shape)
 
 

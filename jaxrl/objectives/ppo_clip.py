@@ -11,15 +11,8 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.components import component_entropies
-from jaxrl.objectives.checks import (
-    NON_NEGATIVE,
-    check_fields,
-    sample_extra,
-)
-from jaxrl.objectives.policies import (
-    action_log_prob,
-    probability_ratio,
-)
+from jaxrl.objectives.checks import NON_NEGATIVE, check_fields, sample_extra
+from jaxrl.objectives.policies import action_log_prob, probability_ratio
 
 
 class PPOClip(Objective):

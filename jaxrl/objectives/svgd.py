@@ -13,20 +13,8 @@ from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.checks import (
-    COUNT,
-    FRACTION,
-    FUNCTION,
-    POSITIVE,
-    Critics,
-    Rule,
-    check_actions,
-    check_fields,
-)
-from jaxrl.objectives.critics import (
-    particle_values,
-    repeat,
-)
+from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, Rule, check_actions, check_fields
+from jaxrl.objectives.critics import particle_values, repeat
 from jaxrl.objectives.reductions import Reduce, minimum
 from jaxrl.ops.kernels import Kernel
 from jaxrl.ops.squash import tanh_log_det
@@ -48,7 +36,7 @@ class SVGD(Objective):
         alpha: The temperature, a number or a `Scalar`.
         particles: How many are drawn for each observation.
         ratio: The share of them that is updated. It fixes shapes, so it is static.
-        kernel: An `RBF`, or any function of two points `[D]`.
+        kernel: An `ops.RBF`, or any function of two points `[D]`.
         reduce: `[critics, ...] -> [...]`.
         space: "pre_squash" moves `u`, and converges to the target. "published" moves the actions as the authors'
             code does, and converges to `exp(Q / alpha) prod(1 - a^2)`, which avoids the bounds.

@@ -15,14 +15,8 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.components import component_entropies, heads, side_by_side
-from jaxrl.objectives.checks import (
-    FRACTION,
-    Rule,
-    check_fields,
-)
-from jaxrl.objectives.policies import (
-    policy_distribution,
-)
+from jaxrl.objectives.checks import FRACTION, Rule, check_fields
+from jaxrl.objectives.policies import policy_distribution
 
 
 class Temperature(Objective):

@@ -9,12 +9,7 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.checks import (
-    NON_NEGATIVE,
-    Critics,
-    check_fields,
-    sample_extra,
-)
+from jaxrl.objectives.checks import NON_NEGATIVE, Critics, check_fields, sample_extra
 from jaxrl.objectives.critics import state_values
 
 
@@ -24,11 +19,11 @@ class ValueLoss(Objective):
     `R` is `extras["value_target"]`, and `V_old`, needed only for clipping, is `extras["value"]`. It reports `value`.
 
     Attributes:
-        value: `obs -> [B]`. The losses of an ensemble's members are summed.
+        critic: `obs -> [B]`. The losses of an ensemble's members are summed.
         epsilon: How far from `V_old` the value is rewarded for moving.
     """
 
-    value: Critics
+    critic: Critics
     _: KW_ONLY
     epsilon: Float | None = None
 
@@ -36,7 +31,7 @@ class ValueLoss(Objective):
         check_fields(self, epsilon=NON_NEGATIVE)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        value, target = state_values(apply, self.value, batch.obs), sample_extra(batch, "value_target")[None]
+        value, target = state_values(apply, self.critic, batch.obs), sample_extra(batch, "value_target")[None]
         loss = jnp.square(value - target)
         if self.epsilon is not None:
             old = sample_extra(batch, "value")[None]

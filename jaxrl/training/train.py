@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from jaxrl.agents.offline import OfflineAgent
-from jaxrl.core.agent import Agent
+from jaxrl.core.agent import Agent, require_room
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import readable_bytes
 from jaxrl.envs.env import Env
@@ -110,7 +110,7 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     if o.checkpoint_every and not saved:
         raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
     # Saving from several hosts gathers replay whole.
-    agent.require_room(devices.mesh.size if devices.mesh and not (saved and devices.hosts > 1) else 1)
+    require_room(agent, devices.mesh.size if devices.mesh and not (saved and devices.hosts > 1) else 1)
     if devices.mesh:
         with devices.active():
             jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))  # Refuses minibatches that do not divide.

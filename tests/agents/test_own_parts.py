@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from numpy.testing import assert_allclose
 
 import jaxrl as rl
@@ -17,15 +16,18 @@ from tests.agents.probes import Probe
 KEY, PROBE = jax.random.key(0), Probe("discrete")
 
 
-def flax_parts(key):
-    rngs = nnx.Rngs(key)
-    return nnx.split(
-        nnx.Sequential(nnx.Linear(3, 16, rngs=rngs), nnx.tanh, nnx.Linear(16, 3, rngs=rngs)), nnx.Param, ...
-    )
+def flax_policy():
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # flax 0.12.12 cannot import it under jax 0.12.2.
 
+    def parts(key):
+        rngs = nnx.Rngs(key)
+        model = nnx.Sequential(nnx.Linear(3, 16, rngs=rngs), nnx.tanh, nnx.Linear(16, 3, rngs=rngs))
+        return nnx.split(model, nnx.Param, ...)
 
-def flax_policy(params, state, key, obs):
-    return distrax.Categorical(nnx.merge(flax_parts(KEY)[0], params, state, copy=True)(obs)), state
+    def apply(params, state, key, obs):
+        return distrax.Categorical(nnx.merge(parts(KEY)[0], params, state, copy=True)(obs)), state
+
+    return hk.TransformedWithState(lambda key, obs: parts(key)[1:], apply)
 
 
 def equinox_parts(key):
@@ -46,7 +48,7 @@ class Shrink(rl.Objective):
 
 
 def test_flax_and_equinox_models_train_and_load(tmp_path):
-    policy = hk.TransformedWithState(lambda key, obs: flax_parts(key)[1:], flax_policy)
+    policy = flax_policy()
     critic = hk.TransformedWithState(lambda key, obs: (equinox_parts(key)[0], {}), equinox_critic)
     agent = rl.agents.a2c(
         PROBE, policy=policy, critic=critic, gamma=0.9, learning_rate=0.01, entropy=0.05, num_envs=32, horizon=8

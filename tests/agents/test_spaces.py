@@ -147,4 +147,4 @@ def test_a_million_frames_stay_bytes_and_are_refused_where_they_cannot_fit(monke
     assert 84 * 84 * 10**6 <= agent.footprint()["replay"] < 2.01 * 84 * 84 * 4 * 10**6
     monkeypatch.setattr(limits, "device_memory", lambda: 4e9)
     with pytest.raises(rl.UsageError, match=r" GB for replay.*Lower capacity"):
-        agent.require_room()
+        agent.init(jax.random.key(0))

@@ -8,7 +8,7 @@ import pytest
 import jaxrl.objectives as o
 from jaxrl.core.errors import UsageError
 from jaxrl.distributions import Quantiles, diagonal_normal
-from jaxrl.ops import QuadraticQ
+from jaxrl.ops import RBF, QuadraticQ
 from tests.objectives.tables import CATEGORICAL, CRITIC, KEY, STATED, TARGET, TWO_TARGETS, batch_of, table
 
 
@@ -28,7 +28,7 @@ from tests.objectives.tables import CATEGORICAL, CRITIC, KEY, STATED, TARGET, TW
         (lambda: o.SVGD(STATED, CRITIC, ratio=0), "at least 1 particle is updated"),
         (lambda: o.SVGD(STATED, CRITIC, space="action"), "'pre_squash' or 'published'"),
         (lambda: o.SoftValueTD(CRITIC, TARGET, alpha=0), "above 0"),
-        (lambda: o.RBF(bandwidth=0), "above 0"),
+        (lambda: RBF(bandwidth=0), "above 0"),
         (lambda: o.Clamp(STATED, limit=1), "an Objective"),
     ],
 )
