@@ -11,6 +11,7 @@ from jax import Array
 from jaxrl.core.errors import unknown
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.networks.mlp import linear
+from jaxrl.ops.extremes import smallest
 
 _SMALLEST_SIDE = 7
 
@@ -58,12 +59,12 @@ def merge_history(x: Array) -> Array:
 
 def global_pool(x: Array, how: str) -> Array:
     """`[B, ..., C]` to `[B, C]` by "max", "mean", "product" or "sum"; "concat" flattens to `[B, -1]`."""
-    reductions = {"max": jnp.max, "mean": jnp.mean, "product": jnp.prod, "sum": jnp.sum}
+    reductions = {"max": lambda x, axis: -smallest(-x, axis), "mean": jnp.mean, "product": jnp.prod, "sum": jnp.sum}
     if how == "concat":
         return x.reshape(len(x), -1)
     if how not in reductions:
         raise unknown("pooling", how, [*reductions, "concat"])
-    return reductions[how](x, axis=tuple(range(1, x.ndim - 1)))  # type: ignore[operator]
+    return reductions[how](x.reshape(len(x), -1, x.shape[-1]), 1)  # type: ignore[operator]
 
 
 def _height_axis(shape: tuple[int, ...]) -> int:

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.types import Float
+from jaxrl.ops.extremes import smallest
 
 Reduce: TypeAlias = Callable[[Array], Array]
 
 
 def minimum(values: Array) -> Array:
     """The lowest value, as in TD3 and SAC."""
-    return jnp.min(values, axis=0)
+    return smallest(values, 0)
 
 
 def mean(values: Array) -> Array:
