@@ -34,12 +34,14 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"minibatches": 32},
         {"learning_rate": 6e-4, "horizon": 128, "lam": 0.9},
         {"learning_rate": 5e-4, "minibatches": 16, "lam": 0.9, "std": 1.0},
+        {"learning_rate": 6e-4, "horizon": 128, "minibatches": 16, "std": 1.0},
     ],
     "sac": [
         {},
         {"alpha": 0.1, "tau": 0.02},
         {"alpha": 0.1, "tau": 0.02, "layer_norm": True},
         {"alpha": 0.1, "n_step": 3},
+        {"alpha": 0.1, "tau": 0.02, "layer_norm": True, "hidden": (256, 256)},
     ],
 }
 
