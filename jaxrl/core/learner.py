@@ -61,7 +61,7 @@ class TrainState:
 
 
 class Learner(Struct):
-    """Subclass it, declare the fields and define `update`; define `init` too if it keeps a slot."""
+    """Subclass it, declare the fields and define `update`; and `init`, if it keeps a slot or wraps a learner."""
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         """Adds what the learner keeps between updates. Only the shapes of `batch` matter."""
@@ -70,3 +70,13 @@ class Learner(Struct):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         """Learns from one batch."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, train_state, batch, key).")
+
+
+def read_slot(train_state: TrainState, name: str) -> Tree:
+    """What a learner's `init` left under `name`, or an error that says why it may be missing."""
+    if name not in train_state.slots:
+        raise UsageError(
+            f"The train state has no slot {name!r}; it has {sorted(train_state.slots)}. Call the learner's init "
+            "before its update. A learner that wraps another must define init, and call the inner one's there."
+        )
+    return train_state.slots[name]

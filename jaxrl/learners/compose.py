@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
@@ -65,7 +65,7 @@ class Every(Learner):
             train_state, aux = self.learner.update(train_state, batch, key)
             return train_state, aux.metrics
 
-        calls = (train_state.slots[self.name] + 1) % self.period
+        calls = (read_slot(train_state, self.name) + 1) % self.period
         train_state, metrics = repeat(turn, train_state.with_slot(self.name, calls), jnp.int32(calls == 0))
         return train_state, Aux(metrics)
 

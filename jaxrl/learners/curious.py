@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
@@ -47,7 +47,7 @@ class Curious(Learner):
         seen = self.view(train_state, batch) if self.view else batch
         _, report = self.icm(train_state.params, seen, model_key, train_state.state)
         surprise = jax.lax.stop_gradient(report.per_sample[f"{self.icm.name}/forward"])
-        moments = train_state.slots[self.name].add(surprise, batch.mask)
+        moments = read_slot(train_state, self.name).add(surprise, batch.mask)
         bonus = jnp.where(batch.mask, self.weight * surprise / (moments.mean + 1e-12 if self.relative else 1), 0)
         train_state, rewarded = train_state.with_slot(self.name, moments), batch.replace(reward=batch.reward + bonus)
         train_state, aux = self.learner.update(train_state, rewarded, key)

@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.objective import Objective
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition, spread_batch
@@ -55,7 +55,7 @@ class Minimize(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         objective = self._at(train_state)
         name = self.name or objective.name
-        slot, batch = train_state.slots[name], spread_batch(batch)
+        slot, batch = read_slot(train_state, name), spread_batch(batch)
         trained = {network: train_state.params[network] for network in slot["trains"]}
 
         def loss(trained: Params) -> tuple[Array, Aux]:

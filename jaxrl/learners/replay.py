@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
@@ -59,7 +59,7 @@ class Replay(Learner):
         return self.learner.init(train_state, sample).with_new_slot(self.name, slot)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        slot = self._stored(train_state.slots[self.name], batch)
+        slot = self._stored(read_slot(train_state, self.name), batch)
         ring = slot.pop("ring")
 
         def turn(carry: tuple[TrainState, Tree], index: Array) -> tuple[tuple[TrainState, Tree], Metrics]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
@@ -59,6 +59,6 @@ class TrackReturns(Learner):
         return train_state.with_new_slot(self.name, jnp.zeros(batch.shape[1]))
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        returns, carried = running_returns(batch.reward, batch.ended, train_state.slots[self.name], self.gamma)
+        returns, carried = running_returns(batch.reward, batch.ended, read_slot(train_state, self.name), self.gamma)
         state = train_state.state | {self.name: train_state.state[self.name].add(returns, batch.mask)}
         return train_state.replace(state=state).with_slot(self.name, carried), Aux()

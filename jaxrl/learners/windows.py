@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import select_rows
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
@@ -30,7 +30,7 @@ class _Window(Learner):
         return self.learner.init(train_state, self._view(_joined(past, batch))).with_new_slot(self.name, past)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        path = _joined(train_state.slots[self.name], batch.with_extras(mask=batch.mask))
+        path = _joined(read_slot(train_state, self.name), batch.with_extras(mask=batch.mask))
         return self.learner.update(train_state.with_slot(self.name, path[batch.shape[0] :]), self._view(path), key)
 
     @property

@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, Tree
@@ -83,7 +83,7 @@ class Workers(Learner):
         return train_state.replace(params=own.params, state=state).with_new_slot(WORKERS, slot)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        slot, state = train_state.slots[WORKERS], dict(train_state.state)
+        slot, state = read_slot(train_state, WORKERS), dict(train_state.state)
         acting = state.pop(WORKERS), slot["versions"]
         local, versions = copies((train_state.params, slot["server"].version), self.count) if self.refetch else acting
 

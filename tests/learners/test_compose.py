@@ -98,3 +98,21 @@ def test_a_bad_field_is_refused_when_built(build, message):
 def test_learners_over_time_refuse_a_flat_batch(learner):
     with pytest.raises(rl.UsageError, match=r"axes \[T, B\]"):
         learn(learner, counter(4)[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("inner", "slot"),
+    [
+        (HALFWAY, "pull"),
+        (rl.Every(HALFWAY, period=2), "every"),
+        (rl.Replay(HALFWAY, capacity=8, batch_size=2), "replay"),
+        (rl.TrackReturns(), "returns"),
+    ],
+)
+def test_a_wrapper_that_forgets_the_inner_init_is_told_so(inner, slot):
+    class Forgetful(rl.Learner):
+        def update(self, train_state, batch, key):
+            return inner.update(train_state, batch, key)
+
+    with pytest.raises(rl.UsageError, match=f"no slot '{slot}'.*wraps another must define init"):
+        learn(Forgetful(), counter(2), params=x_at(0))
