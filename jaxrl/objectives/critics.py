@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
-from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.quantiles import Quantiles
@@ -28,11 +27,14 @@ def q_values(apply: Forward, critic: Critics, obs: Tree, action: Tree = None, *,
         apply: `apply` to train the critics, or `apply.frozen` not to.
         critic: A Network or a sequence of them. A distribution that one returns counts as its mean.
         obs: Observations with one batch axis.
-        action: Continuous actions, or None for a critic `obs -> [B, A]`.
+        action: Continuous actions, for a critic `obs, action -> [B]`. For a critic `obs -> [B, A]`, integers `[B]`
+            or None.
         options: A, if it is known.
     """
     if action is None:
         return _stack(apply, critic, (obs,), _expectation, (options,), "one value per sample and action")
+    if all(jnp.issubdtype(x.dtype, jnp.integer) for x in jax.tree.leaves(action)):
+        return taken_values(q_values(apply, critic, obs, options=options), action)
     return _stack(apply, critic, (obs, action), _expectation, (), "one value per sample")
 
 
@@ -58,20 +60,13 @@ def option_values(apply: Forward, critic: Critics, obs: Tree, distribution: dist
     return jnp.where(legal_options(distribution)[None], q, 0)
 
 
-def taken_values(q: Array, batch: Transition) -> Array:
-    """`[critics, B, A] -> [critics, B]`: the values of the batch's discrete actions."""
-    action = batch.action
-    if getattr(action, "shape", None) != batch.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+def taken_values(q: Array, action: Tree) -> Array:
+    """`[critics, B, A] -> [critics, B]`: the values of discrete actions."""
+    shape = q.shape[1:2]
+    if getattr(action, "shape", None) != shape or not jnp.issubdtype(action.dtype, jnp.integer):
         given = jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", action)
-        raise UsageError(f"The batch's actions are {given}; a critic obs -> [B, A] needs integers {batch.shape}.")
+        raise UsageError(f"The batch's actions are {given}; a critic obs -> [B, A] needs integers {shape}.")
     return jnp.take_along_axis(q, action[None, :, None], axis=-1)[..., 0]
-
-
-def recorded_values(apply: Forward, critic: Critics, batch: Transition) -> Array:
-    """`[critics, B]`: the values of the batch's own actions, discrete or continuous."""
-    if all(jnp.issubdtype(x.dtype, jnp.integer) for x in jax.tree.leaves(batch.action)):
-        return taken_values(q_values(apply, critic, batch.obs), batch)
-    return q_values(apply, critic, batch.obs, batch.action)
 
 
 def particle_values(apply: Forward, critic: Critics, obs: Tree, actions: Array) -> Array:
@@ -98,7 +93,13 @@ def as_networks(critic: Critics) -> Sequence[Network]:
 def _expectation(network: Network, output: Any) -> Array:
     if not hasattr(output, "mean"):
         raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return values or a distribution.")
-    return output.mean() if is_distribution(output) else output
+    try:
+        return output.mean() if is_distribution(output) else output
+    except NotImplementedError as error:
+        raise UsageError(
+            f"Network {network.name!r} returned a {type(output).__name__}, which has no mean to serve as its value. "
+            "Subclass it and define mean()."
+        ) from error
 
 
 def _stack(

@@ -11,7 +11,7 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.checks import FRACTION, FUNCTION, Critics, check_fields
-from jaxrl.objectives.critics import recorded_values, state_values
+from jaxrl.objectives.critics import q_values, state_values
 from jaxrl.objectives.reductions import Reduce, minimum
 
 
@@ -37,7 +37,7 @@ class ExpectileLoss(Objective):
         check_fields(self, expectile=FRACTION, reduce=FUNCTION)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        q = self.reduce(jax.lax.stop_gradient(recorded_values(apply.frozen, self.target, batch)))
+        q = self.reduce(jax.lax.stop_gradient(q_values(apply.frozen, self.target, batch.obs, batch.action)))
         value = state_values(apply, self.value, batch.obs)
         advantage = q[None] - value
         loss = jnp.where(advantage < 0, 1 - self.expectile, self.expectile) * jnp.square(advantage)

@@ -49,5 +49,5 @@ class QLearning(Objective):
         )
         chooser = self.reduce(q_values(apply.frozen, self.critic, batch.next_obs)) if self.double else next_q
         next_value = jnp.take_along_axis(next_q, jnp.argmax(chooser, axis=-1, keepdims=True), axis=-1)[:, 0]
-        error, report = td_errors(taken_values(q, batch), bootstrap(batch, self.gamma, next_value))
+        error, report = td_errors(taken_values(q, batch.action), bootstrap(batch, self.gamma, next_value))
         return len(error) * td_loss(error.T, huber=self.huber), report

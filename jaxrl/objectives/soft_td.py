@@ -59,7 +59,7 @@ class SoftTD(Objective):
         pi = policy_distribution(apply.frozen, self.policy, batch.next_obs)
         if isinstance(pi, distrax.Categorical):
             pi = jax.lax.stop_gradient(pi)
-            q = taken_values(q_values(apply, self.critic, batch.obs, options=pi.num_categories), batch)
+            q = taken_values(q_values(apply, self.critic, batch.obs, options=pi.num_categories), batch.action)
             next_q = self._combine(option_values(apply.frozen, self.target, batch.next_obs, pi), subset_key)
             next_value = expectation(pi, next_q) + apply.frozen(self.alpha) * pi.entropy()
         else:

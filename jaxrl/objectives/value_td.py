@@ -12,7 +12,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.bootstrap import bootstrap, squared_td_loss
 from jaxrl.objectives.checks import FRACTION, Critics, check_fields
-from jaxrl.objectives.critics import recorded_values, state_values
+from jaxrl.objectives.critics import q_values, state_values
 
 
 class ValueTD(Objective):
@@ -37,5 +37,5 @@ class ValueTD(Objective):
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         next_value = jnp.mean(jax.lax.stop_gradient(state_values(apply.frozen, self.value, batch.next_obs)), axis=0)
-        q = recorded_values(apply, self.critic, batch)
+        q = q_values(apply, self.critic, batch.obs, batch.action)
         return squared_td_loss(q, bootstrap(batch, self.gamma, next_value), scale=1.0)
