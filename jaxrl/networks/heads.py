@@ -31,7 +31,7 @@ def stochastic_policy(
     if squash_mean and not spaces.bounded:
         raise UsageError("squash_mean needs actions with finite bounds. Give the space bounds, or leave it off.")
 
-    def policy(obs: Tree, is_training: bool) -> Any:
+    def policy(obs: Tree, is_training: bool = False) -> Any:
         hidden, parts = body(features(spaces, obs), is_training), {}
         if spaces.action_size:
             log_scale = hk.get_parameter("log_scale", (spaces.action_size,), init=jnp.zeros) if learn_std else 0.0
@@ -48,7 +48,7 @@ def squashed_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs -> SquashedNormal`, with a spread that depends on `obs`."""
     _require_continuous(spaces, "squashed_policy")
 
-    def policy(obs: Tree, is_training: bool) -> SquashedNormal:
+    def policy(obs: Tree, is_training: bool = False) -> SquashedNormal:
         output = linear(body(features(spaces, obs), is_training), 2 * spaces.action_size, gain=0.1, name="output")
         loc, log_scale = jnp.split(output, 2, -1)
         return SquashedNormal(loc, jnp.exp(jnp.clip(log_scale, -20.0, 2.0)))
@@ -60,7 +60,7 @@ def deterministic_policy(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs -> action` in (-1, 1)."""
     _require_continuous(spaces, "deterministic_policy")
 
-    def policy(obs: Tree, is_training: bool) -> Array:
+    def policy(obs: Tree, is_training: bool = False) -> Array:
         return jnp.tanh(_near_zero(body(features(spaces, obs), is_training), spaces.action_size))
 
     return policy
@@ -70,7 +70,7 @@ def sampler(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs, noise -> action before tanh`, for SVGD."""
     _require_continuous(spaces, "sampler")
 
-    def sample(obs: Tree, noise: Array, is_training: bool) -> Array:
+    def sample(obs: Tree, noise: Array, is_training: bool = False) -> Array:
         hidden = body(jnp.concatenate([features(spaces, obs), noise], -1), is_training)
         return linear(hidden, spaces.action_size, name="output")
 
@@ -80,7 +80,7 @@ def sampler(spaces: Spaces, body: MLP) -> HaikuFunction:
 def state_value(spaces: Spaces, body: MLP) -> HaikuFunction:
     """`obs -> [B]`."""
 
-    def critic(obs: Tree, is_training: bool) -> Array:
+    def critic(obs: Tree, is_training: bool = False) -> Array:
         return linear(body(features(spaces, obs), is_training), 1, name="output")[:, 0]
 
     return critic
@@ -101,14 +101,14 @@ def action_values(
     if late_action and len(body.hidden) < 2:
         raise UsageError(f"The action joins this critic at its second layer; hidden={body.hidden} has no second.")
 
-    def discrete(obs: Tree, is_training: bool) -> Array:
+    def discrete(obs: Tree, is_training: bool = False) -> Array:
         hidden = body(features(spaces, obs), is_training)
         q = linear(hidden, spaces.choices[0], name="output")
         if dueling:
             q = linear(hidden, 1, name="value") + q - jnp.mean(q, -1, keepdims=True)
         return q
 
-    def continuous(obs: Tree, action: Array, is_training: bool) -> Any:
+    def continuous(obs: Tree, action: Array, is_training: bool = False) -> Any:
         if late_action:
             return _near_zero(body(features(spaces, obs), is_training, late_input=action), 1)[:, 0]
         hidden = body(jnp.concatenate([features(spaces, obs), action], -1), is_training)
@@ -122,7 +122,7 @@ def legal_values(spaces: Spaces, body: MLP, *, dueling: bool = False) -> HaikuFu
     """`obs -> [B, A]` to act greedily on: the value of an illegal action is -1e30."""
     values = action_values(spaces, body, dueling=dueling)
 
-    def critic(obs: Tree, is_training: bool) -> Array:
+    def critic(obs: Tree, is_training: bool = False) -> Array:
         q = values(obs, is_training)
         if not spaces.masked:
             return q
@@ -138,7 +138,7 @@ def quadratic_critic(spaces: Spaces, body: MLP) -> HaikuFunction:
     _require_continuous(spaces, "quadratic_critic")
     size = spaces.action_size
 
-    def critic(obs: Tree, is_training: bool) -> QuadraticQ:
+    def critic(obs: Tree, is_training: bool = False) -> QuadraticQ:
         output = _near_zero(body(features(spaces, obs), is_training), 1 + size + size * (size + 1) // 2)
         return QuadraticQ(output[:, 0], jnp.tanh(output[:, 1 : 1 + size]), output[:, 1 + size :])
 

@@ -71,3 +71,8 @@ def test_a_squashed_mean_stays_within_the_bounds():
     policy = networks.stochastic_policy(describe(VECTOR, VECTOR, None), MLP(()), squash_mean=True)
     params, mean = run(policy, 300 * OBS, read=lambda distribution: distribution.mean())
     assert_allclose(mean, np.tanh(300 * OBS @ params["mean"]["w"]), rtol=1e-5)
+
+
+def test_a_head_can_be_called_inside_a_function_of_ones_own():
+    values = networks.legal_values(describe(VECTOR, Discrete(3), None), BODY)
+    assert_allclose(run(lambda obs: values(obs).max(-1), OBS)[1], run(values, OBS)[1].max(-1), rtol=1e-6)
