@@ -59,7 +59,7 @@ def _notes(groups: Sequence[Group], rows: list[dict[str, Any]]) -> Iterator[str]
     if few := [row["seeds"] for row in rows if 0 < row["seeds"] < ENOUGH_SEEDS]:
         yield (
             f"Too few seeds (as few as {min(few)}): with fewer than {ENOUGH_SEEDS} the intervals tend to be too "
-            "narrow, and one seed has none."
+            "narrow." + (" A single seed gives no interval." if min(few) == 1 else "")
         )
     if len(steps := sorted({step for row in rows for step in row["steps"]})) > 1:
         yield f"The step counts differ, from {steps[0]:,} to {steps[-1]:,}, so the runs did not train equally long."

@@ -45,6 +45,7 @@ def test_weak_comparisons_are_flagged_and_environments_stay_apart(tmp_path, caps
     assert "Too few seeds" in cartpole and "step counts differ, from 1,000 to 2,000" in cartpole
     assert "Probability" in cartpole and "Probability" not in pendulum
     assert "same seed" in pendulum and "ranked alone" in pendulum
+    assert "single seed" in cartpole and "Too few seeds" in pendulum and "single seed" not in pendulum
 
 
 def test_among_many_groups_only_the_best_is_paired(tmp_path, capsys):
