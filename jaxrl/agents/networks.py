@@ -41,6 +41,7 @@ class Networks:
         value: IQL's state-value network.
         alpha: The temperature, a number or a `Scalar`.
         beta: The coefficient of a KL penalty.
+        settings: The recipe's keywords. A loss that discounts should take `settings.gamma`.
         torso: What policy and critic share, if anything: a convolutional network, a recurrent core, or both.
         features: The spaces whose observations policy and critic read: the torso's output, if there is one.
     """
