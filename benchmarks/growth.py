@@ -57,7 +57,7 @@ class Full(rl.Learner):
 
 def measure(capacity: int, steps: int) -> dict[str, float]:
     env = Wide()
-    agent = rl.agents.sac(env, hidden=(16,), batch_size=32, capacity=capacity, warmup=0)
+    agent = rl.agents.sac(env, hidden=(16,), layer_norm=False, batch_size=32, capacity=capacity, warmup=0)
     agent = dataclasses.replace(agent, learner=Full(agent.learner))
     with tempfile.TemporaryDirectory() as folder:
         run = rl.train(

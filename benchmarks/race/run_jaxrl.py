@@ -15,6 +15,8 @@ from jaxrl.bench.device import describe_system, matmul_rate
 from jaxrl.bench.loops import rollout_flops
 from jaxrl.core.platform import Program
 
+AS_THE_PEERS = {"sac": {"layer_norm": False, "alpha": 1.0, "tau": 0.005}}  # Where our defaults are not theirs.
+
 
 class Ours(Runner):
     flops: int
@@ -33,7 +35,8 @@ class Train(Ours):
         if workload.stepping == "vector":
             self.env = rl.make(gymnasium.make_vec(workload.env, settings["num_envs"], "vector_entry_point"))
         recipe = getattr(rl.agents, workload.algorithm)
-        self.agent = recipe(self.env, normalize=False, precision=workload.precision, **settings)
+        plain = AS_THE_PEERS.get(workload.algorithm, {})
+        self.agent = recipe(self.env, normalize=False, precision=workload.precision, **settings, **plain)
 
     def train(self, seed: int) -> None:
         self.runs = [rl.train(self.agent, self.env, steps=self.workload.steps, seed=seed, progress=False)]

@@ -23,7 +23,14 @@ _REDUCTIONS: dict[str, Any] = {"minimum": minimum, "mean": mean}
 
 
 class SACSettings(OffPolicySettings):
-    alpha: float = setting(default=1.0, help="The temperature, or its first value if it is learned.", low=0)
+    """The defaults come from `benchmarks/defaults`."""
+
+    hidden: tuple[int, ...] = (128, 128)
+    learning_rate: float = 1e-3
+    batch_size: int = 128
+    tau: float = 0.02
+    layer_norm: bool = True
+    alpha: float = setting(default=0.1, help="The temperature, or its first value if it is learned.", low=0)
     learn_alpha: bool = setting(default=True, help="Tune the temperature toward the target entropy.")
     target_entropy: float | None = setting(default=None, help="By default minus the action's size, if continuous.")
     critics: int = count(default=2, help="Members of the critic ensemble.", high=1024)

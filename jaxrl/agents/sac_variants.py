@@ -4,7 +4,18 @@ from jaxrl.agents.recipe import BOUNDED, BOUNDED_OR_DISCRETE
 from jaxrl.agents.sac import SACSettings, sac
 
 
-class REDQSettings(SACSettings):
+class PublishedSettings(SACSettings):
+    """SAC as its paper ran it, which is where the papers below start from."""
+
+    hidden: tuple[int, ...] = (256, 256)
+    learning_rate: float = 3e-4
+    batch_size: int = 256
+    tau: float = 0.005
+    layer_norm: bool = False
+    alpha: float = 1.0
+
+
+class REDQSettings(PublishedSettings):
     critics: int = 10
     subset: int | None = 2
     reduce: str = "mean"
@@ -19,13 +30,13 @@ class DroQSettings(REDQSettings):
     layer_norm: bool = True
 
 
-class TQCSettings(SACSettings):
+class TQCSettings(PublishedSettings):
     critics: int = 5
     quantiles: int = 25
     reduce: str = "mean"
 
 
-class CrossQSettings(SACSettings):
+class CrossQSettings(PublishedSettings):
     batch_norm: bool = True
     learning_rate: float = 1e-3
     momentum: float = 0.5

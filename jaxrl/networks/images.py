@@ -64,7 +64,7 @@ def global_pool(x: Array, how: str) -> Array:
         return x.reshape(len(x), -1)
     if how not in reductions:
         raise unknown("pooling", how, [*reductions, "concat"])
-    return reductions[how](x.reshape(len(x), -1, x.shape[-1]), 1)  # type: ignore[operator]
+    return reductions[how](x.reshape(len(x), -1, x.shape[-1]), 1)
 
 
 def _height_axis(shape: tuple[int, ...]) -> int:
