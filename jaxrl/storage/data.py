@@ -102,6 +102,7 @@ def _in_order(data: Transition, spaces: Spaces) -> Transition:
     if len(shape) == 2 or not real.all():
         data = jax.tree.map(lambda x: x.swapaxes(0, len(shape) - 1)[real], data)
     _require_options(data, spaces)
+    _check_units(data, spaces)
     fields = {
         name: jax.tree.map(lambda x, like: x.astype(like.dtype, copy=False), getattr(data, name), form)
         for name, form in forms.items()
@@ -119,6 +120,21 @@ def _require_options(data: Transition, spaces: Spaces) -> None:
     for name, n, x in choices:
         if (outside := (x < 0) | (x >= n) | (x != np.floor(x))).any():
             raise UsageError(f"The data has {x[outside][0]} in {name}. A Transition counts a space's options from 0.")
+
+
+def _check_units(data: Transition, spaces: Spaces) -> None:
+    """Numbers in other units have the right shapes, so only their values give them away."""
+    for leaf, x in zip(2 * jax.tree.leaves(spaces.obs), jax.tree.leaves((data.obs, data.next_obs)), strict=True):
+        if leaf.dtype == np.uint8 != x.dtype and (other := (x < 0) | (x > 255) | (x != np.floor(x))).any():
+            raise UsageError(f"The data has {x[other][0]} in an observation of whole numbers from 0 to 255.")
+    if spaces.action_size and spaces.bounded:
+        action = data.action["continuous"] if isinstance(data.action, dict) else data.action
+        if outside := np.sum(np.abs(action) > 1.001):  # Not an error: a Gaussian policy's own samples are unclipped.
+            logger.warning(
+                "%s of the actions' numbers lie outside -1 to 1, which are a Transition's bounds. If they are in the "
+                "environment's own units, give the arrays as a dict.",
+                f"{outside:,}",
+            )
 
 
 def _choices(data: Transition) -> np.ndarray:

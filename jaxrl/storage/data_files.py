@@ -14,7 +14,7 @@ from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.envs.masks import joined, lift
 from jaxrl.envs.spaces import describe, difference
-from jaxrl.storage.tables import NAMES
+from jaxrl.storage.tables import KNOWN
 
 _KINDS = "Give a Minari id or folder, or a .npz or .hdf5 file of arrays."
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, AssertionError, zipfile.BadZipFile, zlib.error)
@@ -92,8 +92,7 @@ def _hdf5(path: Path) -> dict[str, Any]:
 
 def _known(names: list[str], arrays: Any) -> dict[str, Any]:
     """Reads the arrays that a table can use. The others keep only their names, for error messages."""
-    known = {alias for aliases in NAMES.values() for alias in aliases}
-    return {name: arrays[name][()] if name.partition("/")[0] in known else None for name in names}
+    return {name: arrays[name][()] if name.partition("/")[0] in KNOWN else None for name in names}
 
 
 def _minari(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """Turns a table of recorded steps into transitions, with each episode's end in its place."""
 
+import difflib
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ NAMES = {
     "truncated": ("truncated", "truncations", "timeouts"),
 }
 """What each field may be called: by us, by Minari and by D4RL."""
+KNOWN = {alias for aliases in NAMES.values() for alias in aliases}
 
 
 def from_table(table: Mapping[str, Any], spaces: Spaces) -> tuple[Transition, int]:
@@ -44,9 +46,8 @@ def from_table(table: Mapping[str, Any], spaces: Spaces) -> tuple[Transition, in
             )
         require_finite(value, columns[field][0])
     if "truncated" not in read:
-        # Only a flat stream hides its resets: `next_obs` shows them, and a final observation marks one episode.
-        is_stream = "next_obs" not in read and len(jax.tree.leaves(read["obs"])[0]) == size
-        read["truncated"] = _time_limits(read["terminated"], spaces.time_limit if is_stream else None)
+        limit = None if "next_obs" in read else spaces.time_limit  # `next_obs` shows the resets by itself.
+        read["truncated"] = _time_limits(read["terminated"], limit)
     return Transition(**read) if "next_obs" in read else _with_successors(**read), int(clipped.sum())
 
 
@@ -79,6 +80,10 @@ def _columns(table: Mapping[str, Any], spaces: Spaces) -> dict[str, tuple[str, A
             why = " One flag for both kinds of end will not do: a time limit is no final state."
             why *= field == "terminated" and bool({"done", "dones"} & set(present))
             raise UsageError(f"The data has no {' or '.join(aliases)}; it has {', '.join(present) or 'nothing'}.{why}")
+        else:  # Ignoring a misspelled one would put the episodes' ends in the wrong places.
+            for name in present:
+                if name not in KNOWN and (meant := difflib.get_close_matches(name.lower(), aliases, 1, 0.85)):
+                    raise UsageError(f"The data has {name}. Rename it to {meant[0]} if it means that, or remove it.")
     return columns
 
 

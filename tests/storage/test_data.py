@@ -89,6 +89,30 @@ def test_without_timeouts_the_time_limit_counts_from_each_termination():
     assert told(rl.read_data(data, describe(COUNT, TORQUE, 3))) == "0>1 1>1! 10>11 11>12? 20>21 21>22 22>22! 30>31?"
 
 
+def test_a_final_observation_does_not_hide_the_time_limits_before_it():
+    data = without(table([0, 1, 2, 10, 11, 12, 13], rows=6), "timeouts")
+    assert told(rl.read_data(data, describe(COUNT, TORQUE, 3))) == "0>1 1>2? 10>11 11>12 12>13?"
+
+
+@pytest.mark.parametrize(("given", "meant"), [("timeout", "timeouts"), ("Next_Observation", "next_observations")])
+def test_a_misspelled_optional_array_is_not_ignored(given, meant):
+    data = without(table([0, 1, 2], next_actions=np.zeros(3)), "timeouts")
+    assert told(rl.read_data(data, SPACES)) == "0>1 1>2?"
+    with pytest.raises(rl.UsageError, match=f"has {given}. Rename it to {meant} "):
+        rl.read_data(data | {given: np.zeros(3)}, SPACES)
+
+
+def test_a_transition_in_other_units_is_noticed(caplog):
+    half, no = np.full((2, 1), 0.5), np.zeros(2, bool)
+    data = rl.Transition(half, half, np.zeros(2), half, no, no)
+    rl.read_data(data, SPACES)
+    assert not caplog.text
+    rl.read_data(data.replace(action=np.array([[0.5], [5.0]])), SPACES)
+    assert "1 of the actions' numbers lie outside -1 to 1" in caplog.text
+    with pytest.raises(rl.UsageError, match=r"has 0\.5 in an observation of whole numbers"):
+        rl.read_data(data, describe(Box(0, 255, (1,), np.uint8), TORQUE))
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_actions_of_any_space_decode_to_what_was_recorded(seed):
     space = random_space(np.random.default_rng(seed))
