@@ -16,17 +16,23 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Rule, count, setting
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core.types import Metrics, Params, State
 from jaxrl.learners import Chain, Rewrite
 from jaxrl.networks import MLP
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OfflineAgent(Agent):
     """An agent that learns from `train`'s `data` alone, and acts only to be evaluated.
 
     Its learner is given `[horizon, num_envs]` batches: `num_envs` windows of `horizon` consecutive transitions, each
     from a uniformly drawn start. One update is one step, for `steps` and for schedules alike.
+
+    Attributes:
+        extras: The names of the data's extras that the learner needs. Each is a number for every transition.
     """
+
+    extras: tuple[str, ...] = ()
 
     @property
     def rollout_steps(self) -> int:
@@ -40,6 +46,10 @@ class OfflineAgent(Agent):
             return train_state, aux.metrics
 
         return jax.jit(update)
+
+    def _example(self, params: Params, state: State, key: Array) -> Transition:
+        example = super()._example(params, state, key)
+        return example.with_extras(**dict.fromkeys(self.extras, example.reward))
 
 
 class OfflineSettings(Settings):

@@ -35,6 +35,8 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
         return
     require_memory(agent.footprint() | {"the data": size_in_bytes(data)}, "Use fewer episodes.")
     if isinstance(agent, OfflineAgent):
+        if missing := [name for name in agent.extras if name not in data.extras]:
+            raise UsageError(f"The agent needs the extras {missing}. Add them to the data with data.with_extras.")
         return
     replay = _replay(agent)
     if (given := sorted(data.extras)) != (recorded := sorted(agent.shapes[1].extras)):
@@ -48,6 +50,7 @@ def _replay(agent: Agent) -> Replay:
     if (replay := filled_replay(agent.learner)) is None:
         raise UsageError(
             f"{agent.name} has no replay to put the data in. Use an off-policy agent such as sac or dqn, or an "
-            "offline one: bc, iql, offline_awr or td3_bc."
+            "offline one: bc, iql, offline_awr or td3_bc. In an agent of your own, Replay must keep its default name, "
+            "and lie inside nothing but Chain, Rewrite, NStep and Curious."
         )
     return replay

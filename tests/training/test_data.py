@@ -58,6 +58,19 @@ def test_a_folder_knows_its_data(tmp_path):
     assert [len(group.runs) for group in groups] == [1, 1]
 
 
+def test_an_agent_by_hand_learns_from_an_extra_that_it_names():
+    policy = rl.Network("policy", rl.networks.stochastic_policy(ENV.spaces, rl.networks.MLP((8,))))
+    parts = {"networks": [(policy, ENV.spaces.zero_obs(1))], "actor": rl.actors.Sample(policy), "num_envs": 16}
+    learner = rl.Minimize(rl.AWR(policy), optax.adam(0.01))
+    agent = rl.OfflineAgent(spaces=ENV.spaces, learner=learner, extras=("advantage",), **parts)
+    action = np.resize([0.5, -0.5], (8, 1))
+    data = rl.read_data(DATA | {"obs": np.ones((9, 1)), "action": action}, ENV)
+    with pytest.raises(rl.UsageError, match=r"needs the extras \['advantage'\]"):
+        rl.train(agent, ENV, data=data, steps=1, **QUIET)
+    run = rl.train(agent, ENV, data=data.with_extras(advantage=np.float32(6 * action[:, 0])), steps=200, **QUIET)
+    np.testing.assert_allclose(run.policy(np.ones(1)), 0.5, atol=0.1)
+
+
 def test_a_divergence_names_the_update():
     with pytest.raises(rl.NonFiniteError, match="behavior_cloning/loss at step 1;"):
         train(steps=10, data=rl.read_data(DATA, ENV).replace(action=np.full((8, 1), 1e30)))
