@@ -75,6 +75,6 @@ def a3c(spaces: Spaces, s: A3CSettings) -> Agent:
     worker = estimator(n.critic, gradient, gamma=s.gamma, lam=s.lam, standardize=False, view=n.view)
     # The history reaches back to the oldest copy that a worker can hold.
     server = ParameterServer(optimizer(s), rule=s.rule, history=max(20, workers * (s.lag + 1)))
-    learner = Workers(worker, server, count=workers, lag=s.lag, refetch=s.vtrace)
+    learner = Workers(worker, server, num_workers=workers, lag=s.lag, refetch=s.vtrace)
     agent = on_policy(s, n, Sample(n.policy, record=("log_prob",) if s.vtrace else ()), learner)
     return dataclasses.replace(agent, actor=Stale(agent.actor, num_envs=s.num_envs))

@@ -24,6 +24,7 @@ class AWRSettings(EpochSettings):
     std: float = 0.2
     rollouts: int = count(default=4, help="How many of the latest rollouts are replayed.")
     temperature: float = setting(default=1.0, help="Divides the standardized advantage.", low=1e-8)
+    max_weight: float = setting(default=20.0, help="The cap on a sample's weight.", low=1e-8)
     weight_decay: float = setting(default=0.0, help="The weight of half the squared weights.", low=0)
 
 
@@ -36,7 +37,7 @@ def awr(spaces: Spaces, s: AWRSettings) -> Agent:
         epochs = Epochs(Minimize(loss, optimizer(s)), epochs=s.epochs, minibatches=s.minibatches)
         return Advantages(n.critic, epochs, gamma=s.gamma, lam=s.lam, view=n.view)
 
-    regression = AWR(n.policy, temperature=s.temperature) - s.entropy * Entropy(n.policy)
+    regression = AWR(n.policy, temperature=s.temperature, max_weight=s.max_weight) - s.entropy * Entropy(n.policy)
     if spaces.bounded:
         regression += 10 * BoundPenalty(n.policy)
     learner = Chain(

@@ -26,12 +26,12 @@ class PPOKLSettings(EpochSettings, JointSettings):
 def ppo_kl(spaces: Spaces, s: PPOKLSettings) -> Agent:
     """PPO with a KL penalty per episode and a quadratic cutoff (Schulman et al. 2017, sec. 4; Hafner et al. 2017)."""
     n = Networks(spaces, s, policy=s.policy_head, critic=state_value, beta=Scalar("beta", 1.0))
-    penalty = KLPenalty(n.policy, beta=n.beta, target=s.target_kl)
+    penalty = KLPenalty(n.policy, beta=n.beta, target_kl=s.target_kl)
     policy_loss = n.policy_loss(penalty - s.entropy * Entropy(n.policy))
     step = Minimize(n.encode(policy_loss + s.value_weight * n.critic_loss(ValueLoss(n.critic))), optimizer(s))
     update = Chain(
         Epochs(step, epochs=s.epochs, minibatches=s.minibatches, sequences=True),
-        AdaptKL(n.beta, n.encode(penalty), target=s.target_kl),
+        AdaptKL(n.beta, n.encode(penalty), target_kl=s.target_kl),
     )
     rows = math.ceil(2 * s.num_envs / s.minibatches) * s.minibatches
     episodes = Episodes(update, capacity=rows, max_length=spaces.time_limit)

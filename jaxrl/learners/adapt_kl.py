@@ -18,8 +18,8 @@ from jaxrl.objectives.checks import FRACTION, OBJECTIVE, POSITIVE, Rule, check_f
 class AdaptKL(Learner):
     """Measures the KL after an update and rescales `beta` (Schulman et al. 2017, sec. 4; Hafner et al. 2017).
 
-    `beta` is multiplied by `factor` if the KL exceeds `target * (1 + tolerance)`, and divided by it if the KL is
-    under `target * (1 - tolerance)`. It stays within 1e-4 to 1e4, so that it can come back in a few updates.
+    `beta` is multiplied by `factor` if the KL exceeds `target_kl * (1 + tolerance)`, and divided by it if the KL is
+    under `target_kl * (1 - tolerance)`. It stays within 1e-4 to 1e4, so that it can come back in a few updates.
 
     Attributes:
         penalty: An objective that reports `kl`, such as `KLPenalty`.
@@ -28,20 +28,21 @@ class AdaptKL(Learner):
     beta: Scalar
     penalty: Objective
     _: KW_ONLY
-    target: Float = 0.01
+    target_kl: Float = 0.01
     tolerance: Float = 0.3
     factor: Float = 1.5
 
     def __post_init__(self) -> None:
         beta = Rule("a positive Scalar", lambda x: isinstance(x, Scalar) and getattr(x.fn, "positive", False))
-        check_fields(self, beta=beta, penalty=OBJECTIVE, target=POSITIVE, tolerance=FRACTION, factor=POSITIVE)
+        check_fields(self, beta=beta, penalty=OBJECTIVE, target_kl=POSITIVE, tolerance=FRACTION, factor=POSITIVE)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         metrics = self.penalty(train_state.params, batch, key, train_state.state)[1].metrics
         kl = next((x for name, x in metrics.items() if name.endswith("/kl")), None)
         if kl is None:
             raise UsageError(f"AdaptKL needs a penalty that reports 'kl', such as KLPenalty; got {sorted(metrics)}.")
-        direction = jnp.sign(kl - self.target) * (jnp.abs(kl - self.target) > self.tolerance * self.target)
+        excess = kl - self.target_kl
+        direction = jnp.sign(excess) * (jnp.abs(excess) > self.tolerance * self.target_kl)
         beta = jnp.clip(self.beta(train_state.params) * self.factor**direction, 1e-4, 1e4)
         params = train_state.params | Scalar(self.beta.name, beta).init()
         return train_state.replace(params=params), Aux({"adapt_kl/kl": kl, "adapt_kl/beta": beta})

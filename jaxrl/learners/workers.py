@@ -38,7 +38,7 @@ class Workers(Learner):
     """Each worker takes a gradient at its own copy of the params, submits it, and fetches (Mnih et al. 2016).
 
     The columns of the `[T, B]` trajectory are dealt to the workers in equal blocks. Their gradients arrive in
-    turn, so under the rule `arrival` each is `count - 1` versions old. `train_state.params` are the global
+    turn, so under the rule `arrival` each is `num_workers - 1` versions old. `train_state.params` are the global
     params. The copies are in `train_state.state`, where the `Stale` actor acts on them.
 
     It reports the workers' mean metrics, `server/staleness` in versions, and `server/accepted`, a fraction.
@@ -46,7 +46,7 @@ class Workers(Learner):
     Attributes:
         learner: What a worker does with its block. It ends in one `Gradient`.
         server: Turns the gradients into new global params.
-        count: How many workers there are.
+        num_workers: How many workers there are.
         lag: How many further rollouts a worker keeps a copy for. 0 fetches after every submission.
         refetch: Take the gradients at the global params as the rollout ends, and not at the params that acted.
             The data is then off-policy, which `VTrace` corrects.
@@ -55,44 +55,52 @@ class Workers(Learner):
     learner: Learner
     server: ParameterServer
     _: KW_ONLY
-    count: int
+    num_workers: int
     lag: int = 0
     refetch: bool = False
 
     def __post_init__(self) -> None:
-        if self.count < 1 or self.lag < 0:
-            raise UsageError(f"Workers needs count >= 1 and lag >= 0; got count={self.count} and lag={self.lag}.")
+        if self.num_workers < 1 or self.lag < 0:
+            raise UsageError(
+                f"Workers needs num_workers >= 1 and lag >= 0; got num_workers={self.num_workers} and lag={self.lag}."
+            )
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        if len(batch.shape) != 2 or batch.shape[1] % self.count:
+        if len(batch.shape) != 2 or batch.shape[1] % self.num_workers:
             raise UsageError(
-                f"{self.count} workers cannot share a batch of shape {batch.shape} equally. "
+                f"{self.num_workers} workers cannot share a batch of shape {batch.shape} equally. "
                 "Give a [T, B] trajectory whose B is a multiple of their number."
             )
-        own = self.learner.init(train_state.replace(slots={}), batch[:, : batch.shape[1] // self.count])
+        own = self.learner.init(train_state.replace(slots={}), batch[:, : batch.shape[1] // self.num_workers])
         if _GRADIENT not in own.slots:
             raise UsageError("The workers' learner keeps no gradient. End it in Gradient(objective), not Minimize.")
         server = self.server.init({name: own.params[name] for name in own.slots[_GRADIENT]["trains"]})
         slot = {
             "server": server.replace(params=None),  # They are train_state.params.
-            "versions": copies(server.version, self.count),
+            "versions": copies(server.version, self.num_workers),
             "since_fetch": jnp.zeros((), int),
-            "own": copies(own.slots, self.count),
+            "own": copies(own.slots, self.num_workers),
         }
-        state = own.state | {WORKERS: copies(own.params, self.count)}
+        state = own.state | {WORKERS: copies(own.params, self.num_workers)}
         return train_state.replace(params=own.params, state=state).with_new_slot(WORKERS, slot)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         slot, state = read_slot(train_state, WORKERS), dict(train_state.state)
         acting = state.pop(WORKERS), slot["versions"]
-        local, versions = copies((train_state.params, slot["server"].version), self.count) if self.refetch else acting
+        local, versions = (
+            copies((train_state.params, slot["server"].version), self.num_workers) if self.refetch else acting
+        )
 
         def work(params: Params, slots: Tree, block: Transition, key: Array) -> tuple[Tree, Tree, Metrics]:
             own, aux = self.learner.update(TrainState(params, state, slots, train_state.step), block, key)
             return own.state, own.slots, aux.metrics
 
-        blocks = jax.tree.map(lambda x: x.reshape(len(x), self.count, x.shape[1] // self.count, *x.shape[2:]), batch)
-        states, own, metrics = jax.vmap(work, (0, 0, 1, 0))(local, slot["own"], blocks, worker_keys(key, self.count))
+        blocks = jax.tree.map(
+            lambda x: x.reshape(len(x), self.num_workers, x.shape[1] // self.num_workers, *x.shape[2:]), batch
+        )
+        states, own, metrics = jax.vmap(work, (0, 0, 1, 0))(
+            local, slot["own"], blocks, worker_keys(key, self.num_workers)
+        )
         grads = own[_GRADIENT]["optimizer"]
 
         def arrive(server: ServerState, submitted: tuple[Params, Params, Array]) -> tuple[ServerState, Tree]:
@@ -116,6 +124,6 @@ class Workers(Learner):
         return train_state.with_slot(WORKERS, slot), Aux(metrics)
 
 
-def worker_keys(key: Array, count: int) -> Array:
+def worker_keys(key: Array, num_workers: int) -> Array:
     """One key for each worker. A lone worker keeps `key`, and so draws what a synchronous agent would."""
-    return key[None] if count == 1 else jax.random.split(key, count)
+    return key[None] if num_workers == 1 else jax.random.split(key, num_workers)

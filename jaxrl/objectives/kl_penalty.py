@@ -17,7 +17,7 @@ from jaxrl.objectives.policies import action_log_prob, probability_ratio
 
 
 class KLPenalty(Objective):
-    """Per episode, `-mean(rho A) + beta k + stiffness max(k - cutoff target, 0)^2`, `k = mean KL(pi_old || pi)`.
+    """Per episode, `-mean(rho A) + beta k + stiffness max(k - cutoff target_kl, 0)^2`, `k = mean KL(pi_old || pi)`.
 
     Schulman et al. 2017, eq. 8, with the cutoff of Hafner et al. 2017. The batch is `[T, episodes]`, padded under
     `extras["mask"]`. The means are over an episode's real steps, and the loss is the mean over episodes that have
@@ -29,20 +29,20 @@ class KLPenalty(Objective):
     Attributes:
         policy: `obs -> distribution`.
         beta: A number, or a `Scalar` that a learner adapts between updates.
-        target: The KL that an update should reach.
-        cutoff: The multiple of `target` past which the quadratic term acts.
+        target_kl: The KL that an update should reach.
+        cutoff: The multiple of `target_kl` past which the quadratic term acts.
         stiffness: That term's coefficient.
     """
 
     policy: Network
     _: KW_ONLY
     beta: Float | Scalar = 1.0
-    target: Float = 0.01
+    target_kl: Float = 0.01
     cutoff: Float = 2.0
     stiffness: Float = 1000.0
 
     def __post_init__(self) -> None:
-        check_fields(self, beta=NON_NEGATIVE, target=POSITIVE, cutoff=NON_NEGATIVE, stiffness=NON_NEGATIVE)
+        check_fields(self, beta=NON_NEGATIVE, target_kl=POSITIVE, cutoff=NON_NEGATIVE, stiffness=NON_NEGATIVE)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         old, log_prob = batch.extra("distribution"), action_log_prob(apply, self.policy, batch)
@@ -55,7 +55,7 @@ class KLPenalty(Objective):
             raise UsageError("KLPenalty got a single transition; give a batch of shape [T, episodes] or [T].")
         real, beta = jnp.any(batch.mask, axis=0), apply.frozen(self.beta)
         kl = masked_mean(reported["kl"], batch.mask, axis=0)
-        excess = jnp.maximum(kl - self.cutoff * self.target, 0)
+        excess = jnp.maximum(kl - self.cutoff * self.target_kl, 0)
         terms = {
             "surrogate": masked_mean(self.sample_weight(batch) * loss, batch.mask, axis=0),
             "penalty": beta * kl,

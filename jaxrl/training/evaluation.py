@@ -17,7 +17,7 @@ from jaxrl.envs import batched
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.make import make
 from jaxrl.envs.spaces import difference
-from jaxrl.training.policy import Policy, act
+from jaxrl.training.policy import Policy, act, weights_of
 
 logger = logging.getLogger("jaxrl")
 
@@ -102,7 +102,7 @@ def play(policy: Policy, env: Env, options: EvaluationOptions) -> Evaluation:
         seed = episode_seed(options.seed, len(rows))
         if isinstance(env, CompiledEnv):
             n = min(options.episodes, _COMPILED_COPIES)
-            played = _play_compiled(policy.agent, env, n, options.sample, policy.weights, seed, cap)
+            played = _play_compiled(policy.agent, env, n, options.sample, weights_of(policy), seed, cap)
             rows += list(zip(*jax.device_get(played), strict=True))[:wanted]
         else:
             assert isinstance(env, GymEnv)
@@ -144,7 +144,7 @@ def _play_gym(policy: Policy, env: GymEnv, episodes: int, sample: bool, seed: in
     with env.open(n, seed) as stepper:
         while share.any():
             key, act_key = jax.random.split(key) if sample else (key, None)
-            action, carry = act(policy.agent, policy.weights, stepper.obs, carry, act_key, ended)
+            action, carry = act(policy.agent, weights_of(policy), stepper.obs, carry, act_key, ended)
             outcome = stepper.step(jax.tree.map(np.asarray, action))
             real = np.ones(n, bool) if outcome.mask is None else outcome.mask
             ended = outcome.terminated | outcome.truncated

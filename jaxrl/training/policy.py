@@ -28,13 +28,13 @@ class Policy:
         agent: How to act.
         params: With which parameters.
         state: With which statistics. They no longer change.
-        clock: The training step, which exploration schedules read.
+        train_step: The training step, which exploration schedules read.
     """
 
     agent: Agent
     params: Params
     state: State
-    clock: Array
+    train_step: Array
 
     def __call__(self, obs: Tree, key: Array | None = None, *, action_mask: Tree = None) -> Tree:
         if self.agent.actor.recurrent:
@@ -60,7 +60,7 @@ class Policy:
             starts = np.cumsum((0, *spaces.choices[:-1]))
             if not np.logical_or.reduceat(obs[ACTION_MASK].reshape(n, -1) != 0, starts, axis=1).all():
                 raise UsageError("The action mask allows no action. Leave one option legal in each part.")
-        action, carry = act(self.agent, self.weights, obs, carry, key)
+        action, carry = act(self.agent, weights_of(self), obs, carry, key)
         return decode_action(spaces, jax.tree.map(lambda x: np.asarray(x).reshape(batch + x.shape[1:]), action)), carry
 
     def export(self, path: str | os.PathLike[str]) -> Path:
@@ -69,12 +69,7 @@ class Policy:
         Args:
             path: It ends in `.onnx`, which needs the `onnx` extra, or in `.stablehlo`, which needs `export`.
         """
-        return export(self.agent, self.weights, path)
-
-    @property
-    def weights(self) -> tuple[Params, State, Array]:
-        """The first three arguments of `agent.act`."""
-        return self.params, self.agent.actor.policy_state(self.state), self.clock
+        return export(self.agent, weights_of(self), path)
 
     def _completed(self, obs: Tree, action_mask: Tree) -> Tree:
         spaces = self.agent.spaces
@@ -94,7 +89,12 @@ class Policy:
         return obs
 
     def __repr__(self) -> str:
-        return f"Policy({self.agent.name!r}, step={self.clock})"
+        return f"Policy({self.agent.name!r}, step={self.train_step})"
+
+
+def weights_of(policy: Policy) -> tuple[Params, State, Array]:
+    """The first three arguments of `agent.act`."""
+    return policy.params, policy.agent.actor.policy_state(policy.state), policy.train_step
 
 
 @functools.partial(jax.jit, static_argnums=0)

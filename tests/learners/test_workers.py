@@ -43,7 +43,9 @@ def by_hand(rounds, rule, lag, refetch):
     [("arrival", 0, False), ("average", 0, False), ("compensate", 2, False), ("compensate", 1, True)],
 )
 def test_workers_equal_a_queue_played_by_hand(rule, lag, refetch):
-    learner = rl.Workers(rl.Gradient(Pull()), rl.ParameterServer(SGD, rule=rule), count=3, lag=lag, refetch=refetch)
+    learner = rl.Workers(
+        rl.Gradient(Pull()), rl.ParameterServer(SGD, rule=rule), num_workers=3, lag=lag, refetch=refetch
+    )
     (state, batch), update = start(learner), jax.jit(learner.update)
     for _ in range(7):
         state, aux = update(state, batch, jax.random.key(0))
@@ -59,8 +61,8 @@ def test_workers_equal_a_queue_played_by_hand(rule, lag, refetch):
 def test_bad_input():
     server = rl.ParameterServer(SGD)
     with pytest.raises(rl.UsageError, match="4 workers cannot share"):
-        start(rl.Workers(rl.Gradient(Pull()), server, count=4))
+        start(rl.Workers(rl.Gradient(Pull()), server, num_workers=4))
     with pytest.raises(rl.UsageError, match="End it in Gradient"):
-        start(rl.Workers(rl.Minimize(Pull(), SGD), server, count=3))
-    with pytest.raises(rl.UsageError, match="count=0"):
-        rl.Workers(rl.Gradient(Pull()), server, count=0)
+        start(rl.Workers(rl.Minimize(Pull(), SGD), server, num_workers=3))
+    with pytest.raises(rl.UsageError, match="num_workers=0"):
+        rl.Workers(rl.Gradient(Pull()), server, num_workers=0)

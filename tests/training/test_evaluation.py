@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
+from jaxrl.training.policy import weights_of
 from tests.training.support import QUIET, Clock, GymClock, assert_identical, pair
 
 
@@ -55,7 +56,7 @@ def test_a_loaded_policy_acts_alike_in_the_environments_units_and_evaluation_lea
     run = rl.train(agent, env, steps=30, out=tmp_path, eval_every=0, **QUIET)
     policy, obs = rl.load(tmp_path).policy, np.array([[1.0, 0.0, 3.0], [0.0, -1.0, -7.0]])
     rl.evaluate(policy, "Pendulum-v1", episodes=1)
-    assert_identical(policy.weights, run.policy.weights)
+    assert_identical(weights_of(policy), weights_of(run.policy))
     np.testing.assert_array_equal(policy(obs), run.policy(obs))
     np.testing.assert_allclose(policy(list(obs[1])), policy(obs)[1], atol=1e-6)
     assert env.action_space.contains(policy(obs[0]))
