@@ -146,6 +146,7 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "DeterministicTD": (SAC, lambda n: o.DeterministicTD(n.actor(), n.critic(), n.critic("target"), smoothing=0.2)),
     "Encode": (PPO, lambda n: o.Encode(n.encoder(), o.ValueLoss(n.on_features(networks.state_value)))),
     "Entropy": (PPO, lambda n: o.Entropy(n.policy())),
+    "ExpectileLoss": (SAC, lambda n: o.ExpectileLoss(n.value(), n.critic("target"))),
     "ICM": (PPO, lambda n: o.ICM(n.encoder(), *n.dynamics())),
     "KLPenalty": (GAUSSIAN, lambda n: o.KLPenalty(n.with_old_policy())),
     "ManagerLoss": (PPO, lambda n: o.ManagerLoss(n.with_displacement())),
@@ -160,6 +161,7 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "Surrogate": (PPO, lambda n: o.Surrogate(n.policy())),
     "Temperature": (SAC, lambda n: o.Temperature(n.squashed(), n.alpha())),
     "ValueLoss": (PPO, lambda n: o.ValueLoss(n.value())),
+    "ValueTD": (SAC, lambda n: o.ValueTD(n.critic(), n.value())),
     "WeightDecay": (SAC, lambda n: o.WeightDecay(n.critic())),
 }
 
