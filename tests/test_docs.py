@@ -22,7 +22,7 @@ from tests.public_api import public_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"export.md", "extending.md", "offline.md"}
+SLOW = {"README.md", "export.md", "extending.md", "offline.md"}
 NEED_OLDER_JAX = {"import gymnax": "gymnax", "from flax import nnx": "flax.nnx"}
 
 

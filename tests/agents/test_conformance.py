@@ -36,6 +36,7 @@ SMALL = {
     "batch_size": 32,
     "warmup": 4000,
     "updates": 1,
+    "n_step": 1,
     "tau": 0.2,
     "alpha": 0.02,
     "noise": 0.5,
@@ -102,8 +103,9 @@ OTHERS = [(name, kind) for name in RECIPES for kind in kinds(name) if (name, kin
 
 
 def training(pairs):
-    """Offline agents train among the slow tests: `test_offline.py` checks their updates against the papers."""
-    return [pytest.param(name, kind, marks=[pytest.mark.slow] * RECIPES[name].offline) for name, kind in pairs]
+    """One agent of each family trains in the default suite, and the rest among the slow tests."""
+    quick = ("ppo", "sac", "sql", "td3", "dqn")
+    return [pytest.param(name, kind, marks=[pytest.mark.slow] * (name not in quick)) for name, kind in pairs]
 
 
 @functools.partial(jax.jit, static_argnums=0)
