@@ -57,7 +57,8 @@ class Full(rl.Learner):
 
 def measure(capacity: int, steps: int) -> dict[str, float]:
     env = Wide()
-    agent = rl.agents.sac(env, hidden=(16,), layer_norm=False, batch_size=32, capacity=capacity, warmup=0)
+    plain = {"layer_norm": False, "n_step": 1, "updates": 1}
+    agent = rl.agents.sac(env, **plain, hidden=(16,), batch_size=32, capacity=capacity, warmup=0)
     agent = dataclasses.replace(agent, learner=Full(agent.learner))
     with tempfile.TemporaryDirectory() as folder:
         run = rl.train(

@@ -13,7 +13,7 @@ _MUJOCO = ["InvertedDoublePendulum-v5", "Pusher-v5", "Walker2d-v5"]
 TASKS = {"ppo": [*_MUJOCO, "LunarLander-v3"], "sac": [*_MUJOCO, "LunarLanderContinuous-v3"]}
 STEPS = {"ppo": 102_400, "sac": 15_000}  # Whole rollouts for every library.
 PEERS = {"ppo": "sb3", "sac": "sbx"}
-SEEDS = (0, 1, 2)
+SEEDS = (0, 1)
 
 
 def compare(agent: str) -> None:

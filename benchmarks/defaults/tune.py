@@ -24,6 +24,7 @@ BASE: dict[str, dict[str, Any]] = {
         "alpha": 1.0,
         "tau": 0.005,
         "n_step": 1,
+        "updates": 1,
         "layer_norm": False,
     },
 }
@@ -42,6 +43,7 @@ CANDIDATES: dict[str, list[dict[str, Any]]] = {
         {"alpha": 0.1, "tau": 0.02, "layer_norm": True},
         {"alpha": 0.1, "n_step": 3},
         {"alpha": 0.1, "tau": 0.02, "layer_norm": True, "hidden": (256, 256)},
+        {"alpha": 0.1, "tau": 0.02, "layer_norm": True, "n_step": 3, "updates": 2},
     ],
 }
 

@@ -35,7 +35,7 @@ class Case:
 
 
 _MATCHED = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
-_PLAIN = {"learning_rate": 3e-4, "tau": 0.005, "layer_norm": False, "alpha": 1.0}  # As in SAC's paper.
+_PAPER = {"learning_rate": 3e-4, "updates": 1, "tau": 0.005, "n_step": 1, "layer_norm": False, "alpha": 1.0}
 _SMALL = {"hidden": (64, 64), "learning_rate": 1e-3, "batch_size": 64, "particles": 8, "samples": 8}
 
 PUBLISHED = {
@@ -45,9 +45,9 @@ PUBLISHED = {
     "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, {}, 8200, 11_000, "9,635 ± 1,424; 9,535"),
 }
 SHORT = {
-    "sac-hopper": Case("sac", "Hopper-v5", 100_000, flags=_MATCHED | _PLAIN),
-    "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, flags=_MATCHED),
-    "sql-reacher": Case("sql", "Reacher-v5", 20_000, flags=_SMALL | {"reward_scale": 30.0}),
+    "sac-hopper": Case("sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER),
+    "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, 1, _MATCHED),
+    "sql-reacher": Case("sql", "Reacher-v5", 15_000, flags=_SMALL | {"reward_scale": 30.0}),
 }
 CASES = PUBLISHED | SHORT
 

@@ -10,7 +10,7 @@ from benchmarks.pages import table
 
 
 def tables() -> dict[str, str]:
-    heading = ["agent", "task", "steps", "each seed", "mean", "minutes"]
+    heading = ["agent", "task", "steps", "each seed", "mean", "minutes", "processor"]
     published = [
         [*_cells(name), f"{case.at_least:,}", f"{case.aim:,}", case.published] for name, case in PUBLISHED.items()
     ]
@@ -58,12 +58,13 @@ def _cells(name: str) -> list[str]:
     case, runs = CASES[name], results(name)
     start = [f"`{case.agent}`", case.env, f"{case.steps:,}"]
     if not runs:
-        return [*start, "not run", "", ""]
+        return [*start, "not run", "", "", ""]
     each = "; ".join(f"{_number(row['mean_return'])} ± {_number(row['std'])}" for row in runs)
     mean = statistics.mean(row["mean_return"] for row in runs)
     missed = " (missed)" if case.at_least is not None and mean < case.at_least else ""
     minutes = statistics.median(row["curve"]["seconds"][-1] for row in runs) / 60
-    return [*start, each, f"**{_number(mean)}**{missed}", f"{minutes:.1f}"]
+    processors = ", ".join(sorted({row["system"].split(",")[0] for row in runs}))
+    return [*start, each, f"**{_number(mean)}**{missed}", f"{minutes:.1f}", processors]
 
 
 def _other_settings() -> list[list[str]]:

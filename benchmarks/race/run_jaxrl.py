@@ -15,7 +15,7 @@ from jaxrl.bench.device import describe_system, matmul_rate
 from jaxrl.bench.loops import rollout_flops
 from jaxrl.core.platform import Program
 
-AS_THE_PEERS = {"sac": {"layer_norm": False, "alpha": 1.0, "tau": 0.005}}  # Where our defaults are not theirs.
+AS_THE_PEERS = {"sac": {"layer_norm": False, "alpha": 1.0, "tau": 0.005, "n_step": 1}}  # Our defaults differ.
 
 
 class Ours(Runner):

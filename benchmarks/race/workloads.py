@@ -1,6 +1,6 @@
 """The work that every library is given. Settings are named as jaxrl names them, and each runner translates.
 
-Left at defaults that agree: Adam, two critics, a learned temperature that aims at an entropy of -1, Polyak 0.005,
+The same on every side: Adam, two critics, a learned temperature that aims at an entropy of -1, Polyak 0.005,
 GAE 0.95, a clip range of 0.2 and standardized advantages. Nobody normalizes, or evaluates while on the clock.
 
 What no setting can match:

@@ -50,7 +50,7 @@ def off_policy(
         replay = Replay(learner, prioritized=s.prioritized, share_frames=has_images(n.spaces), **sizes)  # type: ignore[arg-type]
         return NStep(replay, steps=s.n_step, gamma=s.gamma) if s.n_step > 1 else replay
 
-    # Rewards of size 1, unclipped: the scale that a temperature of 1 and the usual learning rates expect.
+    # Rewards of size 1, unclipped: the scale that the usual temperatures and learning rates expect.
     normalizer = Normalizer(n.spaces, reward_gamma=0.0 if scale_rewards else None)
     actor = Explore(actor, n.spaces, probability=lambda step: step < s.warmup)
     return _agent(s, n, actor, learner, memory, normalizer, horizon=1)

@@ -1,6 +1,5 @@
 """Soft actor-critic."""
 
-import dataclasses
 import functools
 from typing import Any
 
@@ -28,7 +27,9 @@ class SACSettings(OffPolicySettings):
     hidden: tuple[int, ...] = (128, 128)
     learning_rate: float = 1e-3
     batch_size: int = 128
+    updates: int = 2
     tau: float = 0.02
+    n_step: int = 3
     layer_norm: bool = True
     alpha: float = setting(default=0.1, help="The temperature, or its first value if it is learned.", low=0)
     learn_alpha: bool = setting(default=True, help="Tune the temperature toward the target entropy.")
@@ -38,7 +39,7 @@ class SACSettings(OffPolicySettings):
     reduce: str = setting(default="minimum", help="How the policy combines the critics.", choices=_REDUCTIONS)
     policy_delay: int = count(default=1, help="Critic updates per policy update.")
     dropout: float = setting(default=0.0, help="The critic's dropout rate.", low=0, high=0.99)
-    batch_norm: bool = setting(default=False, help="Put BatchNorm in the critic and use no target network.")
+    batch_norm: bool = setting(default=False, help="Use BatchNorm in place of LayerNorm and a target network.")
     quantiles: int = count(
         default=0, help="Quantiles that each critic predicts; 0 for a plain value.", low=0, high=1024
     )
@@ -46,7 +47,8 @@ class SACSettings(OffPolicySettings):
     momentum: float = setting(default=0.9, help="Adam's first decay rate.", low=0, high=0.999)
 
     def critic_body(self) -> MLP:
-        return dataclasses.replace(super().critic_body(), dropout=self.dropout, batch_norm=self.batch_norm)
+        norms = {"layer_norm": self.layer_norm and not self.batch_norm, "batch_norm": self.batch_norm}
+        return MLP(self.hidden, self.activation, dropout=self.dropout, **norms)
 
 
 def _td_loss(n: Networks, s: SACSettings) -> Objective:

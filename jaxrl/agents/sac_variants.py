@@ -10,7 +10,9 @@ class PublishedSettings(SACSettings):
     hidden: tuple[int, ...] = (256, 256)
     learning_rate: float = 3e-4
     batch_size: int = 256
+    updates: int = 1
     tau: float = 0.005
+    n_step: int = 1
     layer_norm: bool = False
     alpha: float = 1.0
 

@@ -23,7 +23,8 @@ def sac_workload() -> tuple[Agent, Env]:
     """One update of 256 samples for each step of one Pendulum."""
     env = make("jaxrl/Pendulum-v1")
     sizes: dict[str, Any] = {"hidden": (256, 256), "critics": 2, "batch_size": 256, "num_envs": 1, "updates": 1}
-    return sac(env, **sizes, activation="relu", layer_norm=False, normalize=False, capacity=100_000, warmup=256), env
+    plain: dict[str, Any] = {"activation": "relu", "layer_norm": False, "n_step": 1, "normalize": False}
+    return sac(env, **sizes, **plain, capacity=100_000, warmup=256), env
 
 
 def ppo_workload(num_envs: int) -> tuple[Agent, Env]:

@@ -70,7 +70,10 @@ def test_the_step_is_that_of_the_given_networks_losses_and_optimizer(name):
         return hk.Linear(width, name="mine", b_init=jnp.ones)(obs)
 
     critic = rl.Network("judge", lambda obs: layer(obs, 1)[:, 0] if name == "ppo" else layer(obs, 3))
-    once = {"ppo": {"horizon": 1, "epochs": 1, "minibatches": 1}, "sac": {"warmup": 0, "capacity": 4, "batch_size": 2}}
+    once = {
+        "ppo": {"horizon": 1, "epochs": 1, "minibatches": 1},
+        "sac": {"warmup": 0, "capacity": 4, "batch_size": 2, "n_step": 1, "updates": 1},
+    }
     agent = rl.agents.RECIPES[name](
         PROBE,
         policy=lambda obs: distrax.Categorical(layer(obs, 3)),

@@ -35,7 +35,8 @@ def matmul_flops(compiled):
 
 
 def test_sac_multiplies_no_more_than_its_equations_need():
-    _, compiled = compiled_chunk("sac", "Pendulum-v1", hidden=(256, 256), batch_size=128, capacity=1000)
+    sizes = {"hidden": (256, 256), "batch_size": 128, "capacity": 1000, "updates": 1}
+    _, compiled = compiled_chunk("sac", "Pendulum-v1", **sizes)
     # The critics' loss: the policy, two targets, and two critics that train, at three passes each.
     # The policy's loss: the policy, which trains, and two critics that only carry a gradient.
     passes = (1 + 2 + 2 * 3) + (3 + 2 * 2)

@@ -16,7 +16,7 @@ import jaxrl as rl
 ROOT = Path(__file__).parents[2]
 QUIET = {"progress": False}
 SMALL_PPO = {"hidden": (8,), "num_envs": 4, "horizon": 8, "epochs": 2, "minibatches": 2}
-SMALL_SAC = {"hidden": (8,), "batch_size": 8, "capacity": 48, "warmup": 10}
+SMALL_SAC = {"hidden": (8,), "batch_size": 8, "capacity": 48, "warmup": 10, "n_step": 1, "updates": 1}
 
 
 @functools.cache

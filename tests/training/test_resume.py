@@ -159,7 +159,8 @@ def test_a_run_of_format_1_opens_whole_and_resumes(tmp_path):
     np.testing.assert_allclose(run.policy(np.array(expected["obs"])), expected["actions"], atol=1e-5)
     assert int(run.state.slots["replay"]["ring"].size) == run.steps == 40
     assert rl.load(out, best=True).steps == 40
-    agent, env = pair("sac", "jaxrl/Pendulum-v1")
+    recorded = {"learning_rate": 3e-4, "tau": 0.005, "alpha": 1.0, "layer_norm": False}
+    agent, env = pair("sac", "jaxrl/Pendulum-v1", **recorded)
     resumed = rl.train(agent, env, steps=45, out=out, **QUIET)
     assert_identical(resumed.state.slots["replay"]["ring"].data[:40], run.state.slots["replay"]["ring"].data[:40])
     assert resumed.steps == 45

@@ -28,7 +28,7 @@ def swept():
 
 def test_a_member_equals_the_same_seed_trained_alone(swept):
     runs, _ = swept
-    alone = rl.train(pair("ppo", "jaxrl/CartPole-v1")[0], ENV, steps=320, seed=1, eval_every=320, **QUIET)
+    alone = rl.train(ppo(), ENV, steps=320, seed=1, eval_every=320, **QUIET)
     assert runs.scores.shape == (2, 2)
     assert_close(runs[0, 1].state.params, alone.state.params)
     assert runs.scores[0, 1] == pytest.approx(alone.evaluations[-1]["mean_return"])
@@ -109,7 +109,7 @@ def test_one_divergence_is_reported_and_the_rest_resume_and_load(swept, tmp_path
 
     again = rl.sweep(ppo, ENV, steps=320, grid=GRID, **options)
     np.testing.assert_array_equal(again.scores, runs.scores[:2])
-    assert rl.train(pair("ppo", "jaxrl/CartPole-v1")[0], ENV, steps=352, out=runs[0, 0].out, **QUIET).steps == 352
+    assert rl.train(ppo(), ENV, steps=352, out=runs[0, 0].out, **QUIET).steps == 352
     with pytest.raises(rl.UsageError, match=r"is over \['lr'\]"):
         rl.sweep(ppo, ENV, steps=320, **options)
 
