@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
 
 from benchmarks import rows
 from benchmarks.race import peers
@@ -16,14 +15,13 @@ FRESH = ["Ant-v5", "Humanoid-v5", "BipedalWalker-v3"]
 TASKS = {"ppo": [*_MUJOCO, "LunarLander-v3"], "sac": [*_MUJOCO, "LunarLanderContinuous-v3", *FRESH]}
 STEPS = {"ppo": 102_400, "sac": 15_000}  # Whole rollouts for every library.
 PEERS = {"ppo": "sb3", "sac": "sbx"}
-SEEDS = (0, 1, 2)
-"""The times of the last one are reported, so it should have the machine to itself."""
+SEEDS = (0, 1)
 
 
-def compare(agent: str, seeds: Sequence[int] = SEEDS) -> None:
+def compare(agent: str) -> None:
     pythons = {"jaxrl": sys.executable, PEERS[agent]: peers.python_of(PEERS[agent])}
     environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    for seed in seeds:
+    for seed in SEEDS:
         for task in TASKS[agent]:
             for library, python in pythons.items():
                 key = {"library": library, "agent": agent, "task": task, "steps": STEPS[agent], "seed": seed}

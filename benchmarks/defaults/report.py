@@ -42,10 +42,9 @@ def _held_out(agent: str) -> str:
         _gather("held_out", name, agent, "library", libraries, held_out.SEEDS, tasks)
         for name in ("mean_return", "seconds")
     )
-    seconds = seconds[:, -1]
     scores, ratios = normalized(returns, list(map(_floor, tasks))), seconds[1] / seconds[0]
     body = [
-        [task, _each([_floor(task)]), *(_each(x[:, i]) for x in returns), *(f"{x[i]:.0f}" for x in seconds)]
+        [task, _each([_floor(task)]), *(_each(x[:, i]) for x in returns), *(_whole(x[:, i]) for x in seconds)]
         for i, task in enumerate(tasks)
     ]
     iqms = ["**{:.2f}** ({:.2f} to {:.2f})".format(*rl.analysis.bootstrap_interval(x)) for x in scores]
@@ -70,6 +69,10 @@ def _gather(
 @functools.cache
 def _floor(task: str) -> float:
     return random_score(task.removeprefix("jaxrl/"))
+
+
+def _whole(seconds: Sequence[float]) -> str:
+    return "; ".join(f"{x:.0f}" for x in seconds)
 
 
 def _each(returns: Sequence[float]) -> str:

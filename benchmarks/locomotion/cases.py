@@ -45,8 +45,8 @@ PUBLISHED = {
     "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, {}, 8200, 11_000, "9,635 ± 1,424; 9,535"),
 }
 SHORT = {
-    "sac-hopper": Case("sac", "Hopper-v5", 100_000, 3, _MATCHED | _PAPER),
-    "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, 3, _MATCHED),
+    "sac-hopper": Case("sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER),
+    "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, 1, _MATCHED),
     "sql-reacher": Case("sql", "Reacher-v5", 15_000, flags=_SMALL | {"reward_scale": 30.0}),
 }
 CASES = PUBLISHED | SHORT
