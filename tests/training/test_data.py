@@ -16,7 +16,8 @@ from tests.training.support import QUIET, Clock, Compilations, GymClock, assert_
 
 ENV = rl.make(Clock, time_limit=4)
 OBS = np.arange(9.0)[:, None]
-DATA = {"obs": OBS, "action": OBS[:-1] / 8, "reward": np.full(8, 7.0), "terminated": np.zeros(8)}
+NO = np.zeros(8)
+DATA = {"obs": OBS, "action": OBS[:-1] / 8, "reward": np.full(8, 7.0), "terminated": NO, "truncated": NO}
 OTHER = DATA | {"action": -DATA["action"]}
 
 
