@@ -47,22 +47,23 @@ def _held_out(agent: str) -> str:
         [task, _each([_floor(task)]), *(_each(x[:, i]) for x in returns), *(_whole(x[:, i]) for x in seconds)]
         for i, task in enumerate(tasks)
     ]
-    body.append(_summary("IQM", scores))
+    body += _summaries("", scores)
     if fresh := [i for i, task in enumerate(tasks) if task in held_out.FRESH]:
-        body.append(_summary(f"IQM of the last {len(fresh)}", scores[..., fresh]))
+        body += _summaries(f" of the last {len(fresh)}", scores[..., fresh])
     names = [NAMES[library] for library in libraries]
     better = rl.analysis.bootstrap_interval(*scores, statistic=rl.analysis.probability_of_improvement)
     return (
         table(["task", "random", *names, *(f"{name}, s" for name in names)], body)
         + f"\n\nA jaxrl run beats one of {names[1]}'s on the same task with probability "
         + "{:.2f} ({:.2f} to {:.2f}). ".format(*better)
-        + f"{names[1]} takes {np.median(ratios):.1f} times as long ({ratios.min():.1f} to {ratios.max():.1f})."
+        + f"In the median pair, {names[1]} takes {np.median(ratios):.1f} times as long."
     )
 
 
-def _summary(name: str, scores: np.ndarray) -> list[str]:
+def _summaries(of: str, scores: np.ndarray) -> list[list[str]]:
     iqms = ["**{:.2f}** ({:.2f} to {:.2f})".format(*rl.analysis.bootstrap_interval(x)) for x in scores]
-    return [f"**{name}**", "", *iqms, "", ""]
+    means = [f"{x.mean():.2f}" for x in scores]
+    return [[f"**IQM{of}**", "", *iqms, "", ""], [f"mean{of}", "", *means, "", ""]]
 
 
 def _gather(

@@ -20,7 +20,10 @@ class Case:
     flags: dict[str, Any] = dataclasses.field(default_factory=dict)
     at_least: int | None = None
     aim: int | None = None
-    published: str = ""
+    published: tuple[str, str] = ("", "")
+    """CleanRL's figure and the Zoo's."""
+    note: str = ""
+    """What tells it from another case of its agent and task."""
 
     def command(self, seed: object) -> list[str]:
         """The arguments of `jaxrl`."""
@@ -39,17 +42,25 @@ _PAPER = {"learning_rate": 3e-4, "updates": 1, "tau": 0.005, "n_step": 1, "layer
 _SMALL = {"hidden": (64, 64), "learning_rate": 1e-3, "batch_size": 64, "particles": 8, "samples": 8}
 
 PUBLISHED = {
-    "ppo-hopper": Case("ppo", "Hopper-v5", 10**6, 3, {}, 2100, 3000, "2,383 ± 272; 2,410"),
-    "ppo-cheetah": Case("ppo", "HalfCheetah-v5", 10**6, 3, {}, 3000, 5800, "1,443 ± 46; 5,819"),
-    "trpo-hopper": Case("trpo", "Hopper-v5", 10**6, 3, {}, 2100, 3000, "none; 3,618"),
-    "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, {}, 8200, 11_000, "9,635 ± 1,424; 9,535"),
+    "ppo-hopper": Case("ppo", "Hopper-v5", 10**6, 8, {}, 2100, 3000, ("2,383 ± 272", "2,410")),
+    "ppo-cheetah": Case("ppo", "HalfCheetah-v5", 10**6, 3, {}, 3000, 5800, ("1,443 ± 46", "5,819")),
+    "trpo-hopper": Case("trpo", "Hopper-v5", 10**6, 3, {}, 2100, 3000, ("", "3,618")),
+    "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, {}, 8200, 11_000, ("9,635 ± 1,424", "9,535")),
 }
 SHORT = {
     "sac-hopper": Case("sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER),
+    "sac-hopper-faster": Case(
+        "sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER | {"learning_rate": 1e-3}, note=" at a rate of 0.001"
+    ),
     "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, 1, _MATCHED),
     "sql-reacher": Case("sql", "Reacher-v5", 15_000, flags=_SMALL | {"reward_scale": 30.0}),
 }
 CASES = PUBLISHED | SHORT
+
+
+def dropped(name: str) -> list[rows.Row]:
+    """The runs under settings that the case no longer has."""
+    return [row for row in rows.read("mujoco", case=name) if CASES[name].differences(row)]
 
 
 def results(name: str) -> list[rows.Row]:

@@ -19,7 +19,7 @@ CURVE_POINTS = 20
 def measure(name: str, seed: int) -> rows.Row:
     """An interrupted run resumes from its folder under `runs/mujoco`."""
     case = CASES[name]
-    folder = RUNS / f"{case.agent}-{case.env}-{seed}"
+    folder = RUNS / f"{name}-{seed}"
     watching = ["--eval-every", case.steps // CURVE_POINTS, "--eval-episodes", 5, "--no-tensorboard"]
     jaxrl(*case.command(seed), *watching, "--out", folder)
     returns = json.loads(jaxrl("eval", folder, "--episodes", 100, "--json"))["returns"]

@@ -4,19 +4,18 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from benchmarks import rows
-from benchmarks.locomotion.cases import CASES, PUBLISHED, SHORT, results
+from benchmarks.locomotion.cases import CASES, PUBLISHED, SHORT, dropped, results
 from benchmarks.pages import table
 
 
 def tables() -> dict[str, str]:
-    heading = ["agent", "task", "steps", "each seed", "mean", "minutes", "processor"]
+    heading = ["agent", "task", "steps", "each seed", "mean", "median minutes", "processor"]
     published = [
-        [*_cells(name), f"{case.at_least:,}", f"{case.aim:,}", case.published] for name, case in PUBLISHED.items()
+        [*_cells(name), f"{case.at_least:,}", f"{case.aim:,}", *case.published] for name, case in PUBLISHED.items()
     ]
     commands = "\n".join(" ".join(["jaxrl", *case.command("$seed")]) for case in CASES.values())
     return {
-        "published": table([*heading, "pass mark", "aim", "CleanRL; Zoo"], published),
+        "published": table([*heading, "pass mark", "aim", "CleanRL", "Zoo"], published),
         "short": table(heading, map(_cells, SHORT)),
         "others": table(["agent", "task", "settings that differ", "seed: return"], _other_settings()),
         "commands": f"```sh\n{commands}\n```",
@@ -30,33 +29,36 @@ def chart(path: Path) -> None:
 
     figure, axes = plt.subplots(2, 3, figsize=(12, 6.4), layout="constrained")
     panels = [
-        (["ppo-hopper", "trpo-hopper"], "steps"),
+        (["ppo-hopper"], "steps"),
+        (["trpo-hopper"], "steps"),
         (["ppo-cheetah", "sac-cheetah"], "steps"),
-        (["sql-reacher"], "steps"),
-        (["sac-hopper", "crossq-hopper"], "steps"),
+        (["sac-hopper", "crossq-hopper", "sac-hopper-faster"], "steps"),
         (["sac-hopper", "crossq-hopper"], "seconds"),
+        (["sql-reacher"], "steps"),
     ]
-    for ax, (names, x) in zip(axes.flat, panels, strict=False):
-        for name, color in zip(names, ("C0", "C1"), strict=False):
+    for ax, (names, x) in zip(axes.flat, panels, strict=True):
+        for name, color in zip(names, ("C0", "C1", "C2"), strict=False):
             _draw(ax, name, x, color)
         ax.set(title=CASES[names[0]].env, xlabel=x, ylabel="greedy return")
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         ax.grid(alpha=0.3)
-        ax.legend(frameon=False)
-    axes.flat[-1].remove()
+        ax.legend(frameon=False, fontsize="small")
     figure.savefig(path, dpi=90, metadata={"Software": None})
 
 
 def _draw(ax: Any, name: str, x: str, color: str) -> None:
+    for index, row in enumerate(dropped(name)):
+        label = None if index else f"{CASES[name].agent}, dropped presets"
+        ax.plot(row["curve"][x], row["curve"]["return"], "--", color="gray", linewidth=1, label=label)
     for index, row in enumerate(results(name)):
-        label = None if index else CASES[name].agent
+        label = None if index else CASES[name].agent + CASES[name].note
         ax.plot(row["curve"][x], row["curve"]["return"], color=color, linewidth=1, alpha=0.8, label=label)
         ax.plot(row["curve"][x][-1], row["mean_return"], "o", color=color, markeredgecolor="white")
 
 
 def _cells(name: str) -> list[str]:
     case, runs = CASES[name], results(name)
-    start = [f"`{case.agent}`", case.env, f"{case.steps:,}"]
+    start = [f"`{case.agent}`{case.note}", case.env, f"{case.steps:,}"]
     if not runs:
         return [*start, "not run", "", "", ""]
     each = "; ".join(f"{_number(row['mean_return'])} ± {_number(row['std'])}" for row in runs)
@@ -69,10 +71,9 @@ def _cells(name: str) -> list[str]:
 
 def _other_settings() -> list[list[str]]:
     scores: dict[tuple[str, str, str], list[str]] = {}
-    for row in rows.read("mujoco"):
-        case = CASES[row["case"]]
-        if differences := case.differences(row):
-            settings = ", ".join(f"`{name}={value}`" for name, value in differences.items())
+    for name, case in CASES.items():
+        for row in dropped(name):
+            settings = ", ".join(f"`{keyword}={value}`" for keyword, value in case.differences(row).items())
             scores.setdefault((f"`{case.agent}`", case.env, settings), []).append(
                 f"{row['seed']}: {_number(row['mean_return'])}"
             )
