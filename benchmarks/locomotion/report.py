@@ -37,8 +37,8 @@ def chart(path: Path) -> None:
         (["sql-reacher"], "steps"),
     ]
     for ax, (names, x) in zip(axes.flat, panels, strict=True):
-        for name, color in zip(names, ("C0", "C1", "C2"), strict=False):
-            _draw(ax, name, x, color)
+        for index, name in enumerate(names):
+            _draw(ax, name, x, f"C{index}")
         ax.set(title=CASES[names[0]].env, xlabel=x, ylabel="greedy return")
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         ax.grid(alpha=0.3)
