@@ -17,7 +17,10 @@ from jaxrl.core.learner import MAX_STEP
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    """What a keyword means and which values it takes. A `part` is a Python object, so it has no flag."""
+    """What a keyword means and which values it takes. A `part` is a Python object, so it has no flag.
+
+    `unrecorded` is the value that a run had if its folder is older than the keyword. None stands for the default.
+    """
 
     help: str
     low: float = -math.inf
@@ -26,6 +29,7 @@ class Rule:
     part: bool = False
     kind: Any = None
     optional: bool = False
+    unrecorded: Any = None
 
     def checked(self, name: str, value: Any) -> Any:
         """`value` as the declared type. Traced floats pass unchecked."""
@@ -61,10 +65,17 @@ class Rule:
 
 
 def setting(
-    *, default: Any, help: str, low: float = -math.inf, high: float = math.inf, choices: Iterable[str] = ()
+    *,
+    default: Any,
+    help: str,
+    low: float = -math.inf,
+    high: float = math.inf,
+    choices: Iterable[str] = (),
+    unrecorded: Any = None,
 ) -> Any:
     """Declares a keyword that is also a flag."""
-    return dataclasses.field(default=default, metadata={"rule": Rule(help, low, high, tuple(choices))})
+    rule = Rule(help, low, high, tuple(choices), unrecorded=unrecorded)
+    return dataclasses.field(default=default, metadata={"rule": rule})
 
 
 def count(*, default: int | None, help: str, low: int = 1, high: int = 2**20) -> Any:
