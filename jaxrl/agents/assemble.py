@@ -14,7 +14,8 @@ from jaxrl.agents.networks import Networks
 from jaxrl.agents.normalize import Normalized, Normalizer
 from jaxrl.agents.settings import OffPolicySettings, OnPolicySettings, Settings
 from jaxrl.core.agent import Actor, Agent
-from jaxrl.core.learner import Learner
+from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
 from jaxrl.learners import NStep, Replay, Rewrite
 from jaxrl.networks.images import has_images
@@ -40,15 +41,29 @@ def on_policy(
 
 
 def off_policy(
-    s: OffPolicySettings, n: Networks, actor: Actor, learner: Learner, *, scale_rewards: bool = True
+    s: OffPolicySettings,
+    n: Networks,
+    actor: Actor,
+    learner: Learner,
+    *,
+    scale_rewards: bool = True,
+    extras: Callable[[TrainState, Transition], dict[str, Array]] | None = None,
 ) -> Agent:
-    """An agent that warms up on uniform actions and gives `learner` batches from replay."""
+    """An agent that warms up on uniform actions and gives `learner` batches from replay.
+
+    `extras` sees each fresh batch as the networks do, and returns more to store with it.
+    """
+
+    def annotated(train_state: TrainState, batch: Transition) -> Transition:
+        seen = normalizer.batch(train_state, batch) if s.normalize else batch
+        return batch.with_extras(**extras(train_state, seen))  # type: ignore[misc]
 
     def memory(learner: Learner) -> Learner:
         sizes = {"capacity": s.capacity, "batch_size": s.batch_size, "warmup": s.warmup, "updates": s.updates}
         sizes |= {"span": s.n_step}
         replay = Replay(learner, prioritized=s.prioritized, share_frames=has_images(n.spaces), **sizes)  # type: ignore[arg-type]
-        return NStep(replay, steps=s.n_step, gamma=s.gamma) if s.n_step > 1 else replay
+        windows = NStep(replay, steps=s.n_step, gamma=s.gamma) if s.n_step > 1 else replay
+        return Rewrite(annotated, windows) if extras else windows
 
     # Rewards of size 1, unclipped: the scale that the usual temperatures and learning rates expect.
     normalizer = Normalizer(n.spaces, reward_gamma=0.0 if scale_rewards else None)
