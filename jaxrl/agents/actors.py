@@ -18,7 +18,7 @@ from jaxrl.core.types import Float, State, Tree
 from jaxrl.networks.heads import categoricals
 from jaxrl.objectives import minimum, q_values
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Rule, check_fields
-from jaxrl.objectives.policies import batch_size, policy_distribution
+from jaxrl.objectives.policies import batch_size, joint_entropy, policy_distribution
 
 __all__ = ["Encoded", "Explore", "Greedy", "Noisy", "Particles", "Sample", "Timed", "Wrapper"]
 
@@ -29,7 +29,7 @@ class Sample(Actor):
     """Draws from the policy's distribution, or takes its mode.
 
     Attributes:
-        record: Which of `log_prob` and `distribution` to keep as extras.
+        record: Which of `log_prob`, `distribution` and `entropy` to keep as extras.
     """
 
     policy: Network
@@ -37,7 +37,7 @@ class Sample(Actor):
     record: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        known = {"log_prob", "distribution"}
+        known = {"log_prob", "distribution", "entropy"}
         check_fields(self, record=Rule(f"a tuple of any of {sorted(known)}", known.issuperset))
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
@@ -49,7 +49,11 @@ class Sample(Actor):
             )
         action = distribution.mode() if greedy else distribution.sample(seed=key)
         # The log-probability is of the action as stored, so an unchanged policy has a ratio of exactly 1.
-        known = {"log_prob": lambda: distribution.log_prob(action), "distribution": lambda: distribution}
+        known = {
+            "log_prob": lambda: distribution.log_prob(action),
+            "distribution": lambda: distribution,
+            "entropy": lambda: joint_entropy(distribution, jax.random.fold_in(key, 1)),
+        }
         return action, carry, {name: known[name]() for name in self.record}
 
 

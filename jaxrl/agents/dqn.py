@@ -26,7 +26,9 @@ class DQNSettings(OffPolicySettings):
     max_grad_norm: float | None = 10.0
     double: bool = setting(default=True, help="Choose the target's action with the online critic.")
     dueling: bool = setting(default=True, help="Split the critic into a value and advantages.")
-    huber: float | None = setting(default=1.0, help="The error past which the loss is linear.", low=1e-12)
+    huber: float | None = setting(
+        default=None, help="The error past which the loss is linear, which undervalues rare rewards.", low=1e-12
+    )
     target_period: int = count(default=1, help="Updates between moves of the target; with tau 1 they are copies.")
     exploration: float = setting(default=0.05, help="The final share of random actions.", low=0, high=1)
     exploration_steps: int = duration(default=20_000, help="Steps over which that share falls from 1.")

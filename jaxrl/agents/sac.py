@@ -3,25 +3,30 @@
 import functools
 from typing import Any
 
+from jax import Array
+
 from jaxrl.agents.actors import Sample
-from jaxrl.agents.assemble import off_policy, optimizer
+from jaxrl.agents.assemble import optimizer
 from jaxrl.agents.networks import Networks
 from jaxrl.agents.recipe import BOUNDED_OR_DISCRETE, recipe
-from jaxrl.agents.settings import OffPolicySettings
+from jaxrl.agents.soft import SoftSettings, soft_off_policy
 from jaxrl.core.agent import Agent
+from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import count, setting
 from jaxrl.core.network import Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import Spaces
+from jaxrl.core.transition import Transition
 from jaxrl.learners import Chain, Every, Minimize, Polyak
 from jaxrl.networks import MLP, action_values, squashed_policy, stochastic_policy
 from jaxrl.objectives import CrossTD, QuantileTD, SoftPG, SoftTD, Temperature, mean, minimum
+from jaxrl.objectives.policies import joint_entropy, policy_distribution
 
 _REDUCTIONS: dict[str, Any] = {"minimum": minimum, "mean": mean}
 
 
-class SACSettings(OffPolicySettings):
+class SACSettings(SoftSettings):
     """The defaults come from `benchmarks/defaults`."""
 
     hidden: tuple[int, ...] = (128, 128)
@@ -80,4 +85,8 @@ def sac(spaces: Spaces, s: SACSettings) -> Agent:
         Every(Minimize(n.encode(policy_loss, train=False), adam), period=s.policy_delay),
         *([] if s.batch_norm else [Polyak(n.critic, n.target, tau=s.tau)]),
     )
-    return off_policy(s, n, Sample(n.policy), learner)
+
+    def entropy(apply: Apply, batch: Transition, key: Array) -> Array:
+        return joint_entropy(policy_distribution(apply.frozen, n.policy, batch.obs), key)
+
+    return soft_off_policy(s, n, Sample(n.policy), learner, entropy)

@@ -4,10 +4,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.agents.actors import Particles
-from jaxrl.agents.assemble import off_policy, optimizer
+from jaxrl.agents.assemble import optimizer
 from jaxrl.agents.networks import Networks
 from jaxrl.agents.recipe import BOUNDED, recipe
-from jaxrl.agents.settings import OffPolicySettings
+from jaxrl.agents.soft import SoftSettings, soft_off_policy
 from jaxrl.core.agent import Agent
 from jaxrl.core.keywords import count, duration, setting
 from jaxrl.core.objective import Objective
@@ -17,7 +17,7 @@ from jaxrl.networks import action_values, sampler
 from jaxrl.objectives import SVGD, SoftValueTD
 
 
-class SQLSettings(OffPolicySettings):
+class SQLSettings(SoftSettings):
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
     alpha: float = setting(default=1.0, help="The temperature, in units of scaled reward.", low=1e-12)
@@ -49,4 +49,5 @@ def sql(spaces: Spaces, s: SQLSettings) -> Agent:
         Minimize(sampler_loss, optimizer(s)),
         Polyak(n.critic, n.target, tau=s.tau),
     )
-    return off_policy(s, n, Particles(n.policy, n.critic, action_size=spaces.action_size), learner, scale_rewards=False)
+    actor = Particles(n.policy, n.critic, action_size=spaces.action_size)
+    return soft_off_policy(s, n, actor, learner, td.entropy, scale_rewards=False)

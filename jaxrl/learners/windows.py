@@ -59,7 +59,8 @@ class NStep(_Window):
     """Runs a learner on transitions that span up to `steps` steps. They reach it `steps - 1` steps late.
 
     Each has the discounted sum of its rewards, the `next_obs` and flags of its last step, and its length in the
-    extra `steps`. None crosses the end of an episode.
+    extra `steps`. None crosses the end of an episode. If the steps have the extra `entropy`, the policy's at `obs`,
+    its discounted sum over all but the first becomes `window_entropy`, which the soft critics' losses pay.
     """
 
     _: KW_ONLY
@@ -76,6 +77,8 @@ class NStep(_Window):
     def _view(self, path: Transition) -> Transition:
         length = path.shape[0] - self._memory
         window = path[:length].with_extras(steps=jnp.ones((length, path.shape[1]), jnp.int32))
+        if soft := "entropy" in path.extras:
+            window = window.with_extras(window_entropy=jnp.zeros(window.shape))
         for k in range(1, self.steps):
             step = path[k : k + length]
             longer = window.replace(
@@ -84,6 +87,9 @@ class NStep(_Window):
                 terminated=step.terminated,
                 truncated=step.truncated,
             ).with_extras(steps=window.extras["steps"] + 1)
+            if soft:
+                entropy = window.extras["window_entropy"] + self.gamma**k * step.extras["entropy"]
+                longer = longer.with_extras(window_entropy=entropy)
             window = select_rows(~window.ended & step.mask & (window.extras["steps"] == k), longer, window)
         return window
 

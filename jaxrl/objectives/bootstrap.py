@@ -10,9 +10,10 @@ from jax import Array
 
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network
+from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
-from jaxrl.objectives.checks import check_actions
+from jaxrl.objectives.checks import check_actions, sample_extra
 from jaxrl.objectives.policies import policy_distribution, reparameterized_sample
 from jaxrl.ops.td import td_target
 
@@ -20,6 +21,18 @@ from jaxrl.ops.td import td_target
 def bootstrap(batch: Transition, gamma: Float, next_value: Array) -> Array:
     """`r + gamma^steps (1 - terminated) v'`, for `v'` of shape `[B, ...]`."""
     return td_target(batch.reward, batch.discount(gamma), next_value)
+
+
+def soft_bootstrap(batch: Transition, gamma: Float, alpha: Float, next_value: Array) -> Array:
+    """`bootstrap`, where the steps inside an n-step window also earn `alpha` times their entropy."""
+    if "window_entropy" in batch.extras:
+        batch = batch.replace(reward=batch.reward + alpha * sample_extra(batch, "window_entropy"))
+    elif "steps" in batch.extras and not (isinstance(alpha, float) and alpha == 0):
+        warn_once(
+            "A soft critic's loss was given n-step windows whose inner steps earn no entropy, which biases its values. "
+            "Give NStep steps with the extra 'entropy', as rl.actors.Sample(policy, record=('entropy',)) records it."
+        )
+    return bootstrap(batch, gamma, next_value)
 
 
 def td_errors(q: Array, target: Array) -> tuple[Array, Metrics]:

@@ -11,7 +11,7 @@ from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.bootstrap import bootstrap, soft_next_action, squared_td_loss
+from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, squared_td_loss
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Critics, check_fields
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.reductions import Reduce, minimum
@@ -47,4 +47,5 @@ class CrossTD(Objective):
         both = jax.tree.map(lambda *halves: jnp.concatenate(halves), now, later)
         q, next_q = jnp.split(q_values(apply, self.critic, *both), 2, axis=1)
         next_value = self.reduce(jax.lax.stop_gradient(next_q)) + bonus
-        return squared_td_loss(q, bootstrap(batch, self.gamma, next_value), scale=0.5)
+        target = soft_bootstrap(batch, self.gamma, apply.frozen(self.alpha), next_value)
+        return squared_td_loss(q, target, scale=0.5)

@@ -9,21 +9,21 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
-from jaxrl.core.summaries import masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.checks import NON_NEGATIVE, POSITIVE, check_fields, sample_extra
 from jaxrl.objectives.policies import action_log_prob, probability_ratio
+from jaxrl.ops.returns import discounted_returns
 
 
 class KLPenalty(Objective):
-    """Per episode, `-mean(rho A) + beta k + stiffness max(k - cutoff target_kl, 0)^2`, `k = mean KL(pi_old || pi)`.
+    """`-rho A + beta k + stiffness max(k - cutoff target_kl, 0)^2`, `k` being the episode's mean `KL(pi_old || pi)`.
 
-    Schulman et al. 2017, eq. 8, with the cutoff of Hafner et al. 2017. The batch is `[T, episodes]`, padded under
-    `extras["mask"]`. The means are over an episode's real steps, and the loss is the mean over episodes that have
-    any. It needs `extras["advantage"]` and `extras["distribution"]`, the old policy's output.
+    Schulman et al. 2017, eq. 8, with the cutoff of Hafner et al. 2017. The batch is time-major: a trajectory, whose
+    flags tell where episodes end, or one episode to a column, padded under `extras["mask"]`. It needs
+    `extras["advantage"]` and `extras["distribution"]`, the old policy's output.
 
-    It reports `kl` and the terms `surrogate`, `penalty` and `cutoff`, each a mean over episodes, `beta`, the count
+    It reports `kl` and the terms `surrogate`, `penalty` and `cutoff`, each averaged as the loss is, `beta`, the count
     of episodes `over_cutoff`, and the flag `non_finite`.
 
     Attributes:
@@ -32,6 +32,7 @@ class KLPenalty(Objective):
         target_kl: The KL that an update should reach.
         cutoff: The multiple of `target_kl` past which the quadratic term acts.
         stiffness: That term's coefficient.
+        per_episode: Counts every episode equally, and not every step. That is no policy gradient: it favors short ones.
     """
 
     policy: Network
@@ -40,6 +41,7 @@ class KLPenalty(Objective):
     target_kl: Float = 0.01
     cutoff: Float = 2.0
     stiffness: Float = 1000.0
+    per_episode: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self, beta=NON_NEGATIVE, target_kl=POSITIVE, cutoff=NON_NEGATIVE, stiffness=NON_NEGATIVE)
@@ -52,17 +54,21 @@ class KLPenalty(Objective):
 
     def aggregate(self, apply: Apply, loss: Array, reported: Metrics, batch: Transition) -> tuple[Array, Metrics]:
         if not batch.shape:
-            raise UsageError("KLPenalty got a single transition; give a batch of shape [T, episodes] or [T].")
-        real, beta = jnp.any(batch.mask, axis=0), apply.frozen(self.beta)
-        kl = masked_mean(reported["kl"], batch.mask, axis=0)
+            raise UsageError("KLPenalty got a single transition; give a batch of shape [T, B] or [T].")
+        weighted = self.sample_weight(batch) * loss
+        length, kl, surrogate = (_episode_sums(x, batch) for x in (jnp.ones_like(loss), reported["kl"], weighted))
+        kl, surrogate, beta = kl / jnp.maximum(length, 1), surrogate / jnp.maximum(length, 1), apply.frozen(self.beta)
         excess = jnp.maximum(kl - self.cutoff * self.target_kl, 0)
-        terms = {
-            "surrogate": masked_mean(self.sample_weight(batch) * loss, batch.mask, axis=0),
-            "penalty": beta * kl,
-            "cutoff": self.stiffness * jnp.square(excess),
-        }
-        episodes = terms["surrogate"] + terms["penalty"] + terms["cutoff"]
-        total = masked_mean(episodes, real) if self.average else jnp.sum(episodes)
-        means = {name: masked_mean(x, real) for name, x in (terms | {"kl": kl}).items()}
+        terms = {"surrogate": surrogate, "penalty": beta * kl, "cutoff": self.stiffness * jnp.square(excess)}
+        share = jnp.minimum(length, 1) if self.per_episode else length
+        count = jnp.maximum(jnp.sum(share), 1)
+        total = jnp.sum(share * sum(terms.values())) / (count if self.average else 1)
+        means = {name: jnp.sum(share * x) / count for name, x in (terms | {"kl": kl}).items()}
         others = {"beta": beta, "over_cutoff": jnp.sum(excess > 0), "non_finite": ~jnp.isfinite(total)}
         return total, means | {name: jnp.asarray(x, total.dtype) for name, x in others.items()}
+
+
+def _episode_sums(x: Array, batch: Transition) -> Array:
+    """The sum of `x` over each episode's real steps, placed at its first step, with 0 elsewhere."""
+    ahead = discounted_returns(jnp.where(batch.mask, x, 0), jnp.zeros_like(x), batch.ended, batch.ended, gamma=1.0)
+    return jnp.where(jnp.roll(batch.ended, 1, axis=0).at[0].set(True), ahead, 0)

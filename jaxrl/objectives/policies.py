@@ -12,7 +12,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.distributions.components import heads, side_by_side
+from jaxrl.distributions.components import component_entropies, heads, side_by_side
 from jaxrl.objectives.checks import check_actions
 
 Forward: TypeAlias = Callable[..., Any]
@@ -46,6 +46,11 @@ def action_log_prob(apply: Forward, policy: Network, batch: Transition) -> Array
     distribution = policy_distribution(apply, policy, batch.obs)
     check_actions(policy, jax.eval_shape(lambda: distribution.sample(seed=0)), batch.action)
     return distribution.log_prob(batch.action)
+
+
+def joint_entropy(distribution: distrax.Distribution, key: Array) -> Array:
+    """The entropy of the whole action, `[B]`: exact where it has a closed form, and otherwise one sample's."""
+    return jnp.sum(component_entropies(distribution, key), axis=-1)
 
 
 def probability_ratio(log_prob: Array, old_log_prob: Array) -> Array:

@@ -12,7 +12,7 @@ from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.bootstrap import bootstrap, soft_next_action, td_errors
+from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, td_errors
 from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, Critics, Rule, check_fields
 from jaxrl.objectives.critics import quantile_values
 from jaxrl.ops.td import quantile_loss
@@ -53,7 +53,7 @@ class QuantileTD(Objective):
         if self.drop >= count:
             raise UsageError(f"QuantileTD got drop={self.drop}; give fewer than each critic's {count} quantiles.")
         kept = jnp.sort(jnp.concatenate(atoms, axis=-1), axis=-1)[:, : critics * (count - self.drop)]
-        target = bootstrap(batch, self.gamma, kept + bonus[:, None])
+        target = soft_bootstrap(batch, self.gamma, apply.frozen(self.alpha), kept + bonus[:, None])
         quantiles = quantile_values(apply, self.critic, batch.obs, batch.action)
         _, report = td_errors(jnp.mean(quantiles, axis=-1), jnp.mean(target, axis=-1))
         return jnp.sum(quantile_loss(quantiles, target[None]), axis=0), report

@@ -12,7 +12,7 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.categorical import expectation
-from jaxrl.objectives.bootstrap import bootstrap, soft_next_action, squared_td_loss
+from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, squared_td_loss
 from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, NON_NEGATIVE, TRANSFORM, Critics, Rule, check_fields
 from jaxrl.objectives.critics import ValueTransform, as_networks, option_values, q_values, taken_values, untransformed
 from jaxrl.objectives.policies import policy_distribution
@@ -66,7 +66,7 @@ class SoftTD(Objective):
             q = q_values(apply, self.critic, batch.obs, batch.action)
             action, bonus = soft_next_action(apply, self.policy, self.alpha, batch, action_key)
             next_value = self._combine(q_values(apply.frozen, self.target, batch.next_obs, action), subset_key) + bonus
-        target = bootstrap(batch, self.gamma, next_value)
+        target = soft_bootstrap(batch, self.gamma, apply.frozen(self.alpha), next_value)
         return squared_td_loss(q, self.value_transform[0](target) if self.value_transform else target, scale=0.5)
 
     def _combine(self, q: Array, key: Array) -> Array:

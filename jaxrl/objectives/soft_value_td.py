@@ -11,8 +11,8 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.network import Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.bootstrap import bootstrap, squared_td_loss
+from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.objectives.bootstrap import soft_bootstrap, squared_td_loss
 from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, check_fields
 from jaxrl.objectives.critics import particle_values, q_values
 from jaxrl.objectives.reductions import Reduce, minimum
@@ -49,10 +49,22 @@ class SoftValueTD(Objective):
         check_fields(self, alpha=POSITIVE, gamma=FRACTION, samples=COUNT, reduce=FUNCTION)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        event = jnp.shape(batch.action)[1:]
-        actions = jax.random.uniform(key, (*batch.shape, self.samples, *event), minval=-1.0, maxval=1.0)
-        next_q = self.reduce(jax.lax.stop_gradient(particle_values(apply.frozen, self.target, batch.next_obs, actions)))
-        next_value, effective = soft_value(next_q, -math.prod(event) * math.log(2), alpha=apply.frozen(self.alpha))
-        target = bootstrap(batch.replace(reward=self.reward_scale * batch.reward), self.gamma, next_value)
+        alpha = apply.frozen(self.alpha)
+        next_q, log_density = self._uniform(apply, self.target, batch.next_obs, batch.action, key)
+        next_value, effective = soft_value(next_q, log_density, alpha=alpha)
+        target = soft_bootstrap(batch.replace(reward=self.reward_scale * batch.reward), self.gamma, alpha, next_value)
         loss, report = squared_td_loss(q_values(apply, self.critic, batch.obs, batch.action), target, scale=0.5)
         return loss, report | {"effective_samples": effective}
+
+    def entropy(self, apply: Apply, batch: Transition, key: Array) -> Array:
+        """The entropy of the policy `exp((Q - V) / alpha)` at `batch.obs`, `[B]`, estimated as `V` is."""
+        q, log_density = self._uniform(apply, self.critic, batch.obs, batch.action, key)
+        weights = jax.nn.softmax(q / apply.frozen(self.alpha))
+        return jnp.sum(jax.scipy.special.entr(weights), -1) - math.log(self.samples) - log_density
+
+    def _uniform(self, apply: Apply, critic: Critics, obs: Tree, like: Array, key: Array) -> tuple[Array, float]:
+        """The values of uniform actions, `[B, samples]`, and their log-density."""
+        size, *event = jnp.shape(like)
+        actions = jax.random.uniform(key, (size, self.samples, *event), minval=-1.0, maxval=1.0)
+        q = self.reduce(jax.lax.stop_gradient(particle_values(apply.frozen, critic, obs, actions)))
+        return q, -math.prod(event) * math.log(2)

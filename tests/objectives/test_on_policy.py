@@ -106,12 +106,26 @@ def test_kl_penalty_of_one_padded_episode():
     assert not any(jax.tree.leaves(grads["beta"]))
 
 
-def test_kl_penalty_averages_over_episodes_that_have_steps():
+def test_kl_penalty_per_episode_averages_over_episodes_that_have_steps():
     mask = [[True, True, False], [True, False, False]]
     batch, mean = kl_batch([[0.02, 0.01, 9], [0.04, 9, 9]], [[1.1, 1, 5], [0.9, 5, 5]], [[1, 3, 7], [2, 7, 7]], mask)
-    loss, aux, _ = run(o.KLPenalty(UNIT_NORMAL), batch, policy=mean)
+    loss, aux, _ = run(o.KLPenalty(UNIT_NORMAL, per_episode=True), batch, policy=mean)
     close(loss, (-1.32 + (-3 + 0.01)) / 2)
     close(aux.metrics["kl_penalty/kl"], 0.02)
+
+
+def test_kl_penalty_counts_every_step_equally():
+    mask = [[True, True], [False, True], [False, True]]
+    batch, mean = kl_batch(np.full((3, 2), 0.01), np.ones((3, 2)), [[1, 2], [7, 2], [7, 2]], mask)
+    close(run(o.KLPenalty(UNIT_NORMAL), batch, policy=mean)[0], -1.75 + 0.01)
+
+
+@pytest.mark.parametrize("flag", ["terminated", "truncated"])
+def test_kl_penalty_finds_the_episodes_of_a_trajectory(flag):
+    batch, mean = kl_batch([0.02, 0.04, 9, 0.01], [1.1, 0.9, 5, 1], [1, 2, 7, 3], [True, True, False, True])
+    loss, aux, _ = run(o.KLPenalty(UNIT_NORMAL), batch.replace(**{flag: np.arange(4) == 1}), policy=mean)
+    close(loss, (2 * -1.32 + (-3 + 0.01)) / 3)
+    close([aux.metrics["kl_penalty/kl"], aux.metrics["kl_penalty/over_cutoff"]], [0.07 / 3, 1])
 
 
 def test_bound_penalty_is_on_the_continuous_means():
