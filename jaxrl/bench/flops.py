@@ -30,7 +30,7 @@ def _total(jaxpr: Jaxpr) -> int:
 
 def _flops(equation: JaxprEqn) -> int:
     name, params = equation.primitive.name, equation.params
-    if name in ("dot_general", "conv_general_dilated"):
+    if name in ("dot_general", "conv_general_dilated", "arranged_convolution"):
         left, right, output = (x.aval.shape for x in (*equation.invars, *equation.outvars))  # type: ignore[attr-defined]
         if name == "dot_general":
             (contracted, _), _ = params["dimension_numbers"]

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import platform
+from jaxrl.core.convolution import fast_haiku_layers
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.types import Float, Params, State, Tree
 
@@ -77,7 +78,8 @@ class Network:
             )
 
         def forward(params: Tree, state: Tree, key: Array | None) -> tuple[Any, Tree]:
-            return self._transformed.apply(params, state, key, *inputs, **self._mode(is_training))
+            with fast_haiku_layers():
+                return self._transformed.apply(params, state, key, *inputs, **self._mode(is_training))
 
         if self.members:
             forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)

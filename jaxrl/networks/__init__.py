@@ -1,5 +1,6 @@
 """Haiku building blocks, and the default networks that follow from an environment's spaces."""
 
+from jaxrl.core.convolution import fast_convolutions
 from jaxrl.networks.curiosity import forward_model, icm_encoder, inverse_model
 from jaxrl.networks.feudal import FeudalCore, worker_logits
 from jaxrl.networks.heads import (
@@ -24,6 +25,7 @@ __all__ = [
     "FeudalCore",
     "action_values",
     "deterministic_policy",
+    "fast_convolutions",
     "features",
     "forward_model",
     "global_pool",
