@@ -54,7 +54,7 @@ class EpisodeMemory:
     def replace(self, episodes: Tree, length: Array, rows: Array | None = None) -> tuple["EpisodeMemory", Array]:
         """Overwrites whole rows with padded episodes."""
         rows, error = self._checked(rows)
-        length = jnp.asarray(length)
+        length = jnp.asarray(length, jnp.int32)
         error |= _check(jnp.any((length < 0) | (length > self.max_length)), f"Lengths must be 0 to {self.max_length}.")
         return self._written(rows, (), episodes, length, error)
 

@@ -41,7 +41,7 @@ class Ring:
 
     def positions(self, mask: Array) -> Array:
         """Where `add` puts each row. One that it leaves out gets the position `capacity`."""
-        order = jnp.cumsum(mask) - 1
+        order = jnp.cumsum(mask, dtype=jnp.int32) - 1
         kept = mask & (order > order[-1] - self.capacity)
         return jnp.where(kept, (self.head + order) % self.capacity, self.capacity)
 
