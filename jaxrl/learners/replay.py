@@ -1,5 +1,7 @@
 """Experience replay, uniform or prioritized."""
 
+import functools
+import logging
 from dataclasses import KW_ONLY
 
 import jax
@@ -8,6 +10,7 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, read_slot
+from jaxrl.core.sharding import device_count
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
@@ -15,6 +18,8 @@ from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.repeat import repeat
 from jaxrl.memory import FrameRing, Ring, SumTree
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
+
+logger = logging.getLogger("jaxrl")
 
 
 class Replay(Learner):
@@ -61,6 +66,7 @@ class Replay(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         slot = self._stored(read_slot(train_state, self.name), batch)
         ring = slot.pop("ring")
+        self._check_split(ring)
 
         def turn(carry: tuple[TrainState, Tree], index: Array) -> tuple[tuple[TrainState, Tree], Metrics]:
             train_state, slot = carry
@@ -85,6 +91,14 @@ class Replay(Learner):
         require_trajectory(self, batch)
         return FrameRing.empty(batch, self.capacity, self.span)
 
+    def _check_split(self, ring: Ring | FrameRing) -> None:
+        # Padding would let any size be split, but a checkpoint's shapes must not depend on the number of devices.
+        devices = device_count()
+        if isinstance(ring, FrameRing) and ring.frames.capacity % devices:
+            _warn_of_copies(ring.frames.capacity, devices, "capacity and num_envs multiples")
+        elif self.capacity % devices:
+            _warn_of_copies(self.capacity, devices, "capacity a multiple")
+
     def _stored(self, slot: Tree, batch: Transition) -> Tree:
         ring, mask = slot["ring"], batch.mask.ravel()
         if self.share_frames:
@@ -103,6 +117,12 @@ class Replay(Learner):
         priority = (jnp.abs(errors[0]) + 1e-6) ** self.priority_exponent
         highest = jnp.maximum(slot["highest"], jnp.max(priority))
         return slot | {"priorities": slot["priorities"].set(positions, priority), "highest": highest}
+
+
+@functools.cache  # An update is traced several times.
+def _warn_of_copies(rows: int, devices: int, remedy: str) -> None:
+    message = "Replay has %s rows, which %d devices do not divide, so each holds them all. To split it, make %s of %d."
+    logger.warning(message, f"{rows:,}", devices, remedy, devices)
 
 
 def _unmasked(batch: Transition) -> Transition:
