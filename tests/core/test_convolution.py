@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
+from jaxrl.bench.flops import matmul_flops
 from jaxrl.core import platform
 from jaxrl.networks import fast_convolutions
 
@@ -149,3 +150,18 @@ def test_accelerators_and_exports_get_the_plain_convolutions():
     assert len(expected) == 3 and layouts(lambda p, x: network({"n": p}, x), "cuda") == expected
     with platform.portable():
         assert layouts(lambda p, x: network({"n": p}, x), "cpu") == expected
+
+
+def test_a_pixel_agent_trains_with_fast_convolutions_only():
+    env = rl.make("jaxrl/Catch-v0")
+    agent = rl.agents.dqn(env, capacity=64, batch_size=8, hidden=(8,))
+    assert not slow_convolutions(platform.Program(agent.update).lower(*agent.shapes, KEY).compile().as_text())
+
+
+def test_their_flops_are_counted():
+    def convolve(x, w):
+        return jax.lax.conv(x, w, (1, 1), "VALID")
+
+    assert matmul_flops(fast_convolutions(convolve), noise(1, 2, 4, 4), noise(5, 2, 3, 3)) == 2 * (5 * 2 * 2) * (
+        2 * 3 * 3
+    )
