@@ -1,17 +1,27 @@
 """Steps many copies of a compiled environment, with the time limit and resets, in the agent's forms."""
 
 import dataclasses
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from jaxrl.core.agent import select_rows
+from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.envs.info import scalars
+
+INFO = "env/info"
+"""The extra that holds the numbers in a step's `info`. Only the monitor sees it."""
+
+_TINY_BYTES, _TINY_WORK = 256, 512
+_BLOCKS = 16
 
 
 @jax.tree_util.register_dataclass
@@ -22,6 +32,7 @@ class Copies:
     state: Tree
     obs: Tree
     time: Array
+    halted: ClassVar[bool] = False
 
 
 def start(env: CompiledEnv, keys: Array) -> Copies:
@@ -31,14 +42,80 @@ def start(env: CompiledEnv, keys: Array) -> Copies:
     return Copies(state, encode_obs(env.spaces, obs, jnp), jnp.zeros(len(keys), jnp.int32))
 
 
-def step(env: CompiledEnv, copies: Copies, action: Tree, keys: Array, fresh: Copies) -> tuple[Copies, Transition]:
-    """One step of each copy. Where an episode ends, the copy continues from `fresh`."""
-    result: tuple[Any, ...] = jax.vmap(env.step)(copies.state, decode_action(env.spaces, action, jnp), keys)
-    state, obs, reward, terminated, *cut = result
+def draw(env: CompiledEnv, key: Array, horizon: int, n: int) -> tuple[Array, Tree]:
+    """For each step of a rollout, a key to act with and what `step` needs. This keeps them out of the scan's body.
+
+    A tiny environment's fresh episodes are drawn here too. Any other gets only their keys.
+    """
+    keys = jax.random.split(key, (horizon, 1 + 2 * n))
+    fresh: Any = spread(keys[:, 1 + n :], 1)
+    return keys[:, 0], (keys[:, 1 : 1 + n], jax.vmap(lambda keys: start(env, keys))(fresh) if _is_tiny(env) else fresh)
+
+
+def step(env: CompiledEnv, copies: Copies, action: Tree, drawn: Tree) -> tuple[Copies, Transition]:
+    """One step of each copy. Where an episode ends, a new one starts."""
+    keys, fresh = drawn
+    stepped, transition = advance(env, copies, action, keys)
+    if isinstance(fresh, Copies):
+        return select_rows(transition.ended, fresh, stepped), transition
+    return _restart(env, stepped, transition.ended, fresh), transition
+
+
+def advance(env: CompiledEnv, copies: Copies, action: Tree, keys: Array) -> tuple[Copies, Transition]:
+    """One step of each copy, with no reset."""
+
+    def one(state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
+        state, obs, reward, terminated, *more = env.step(state, action, key)
+        info = {name: jnp.asarray(x, float) for name, x in scalars(more[1] if more[1:] else {}).items()}
+        return state, obs, reward, terminated, more[0] if more else False, info
+
+    decoded = decode_action(env.spaces, action, jnp)
+    state, obs, reward, terminated, truncated, info = jax.vmap(one)(copies.state, decoded, keys)
     state = jax.tree.map(lambda new, old: new.astype(old.dtype), state, copies.state)
-    stepped = Copies(state, encode_obs(env.spaces, obs, jnp), copies.time + 1)
-    truncated = cut[0].astype(bool) if cut else jnp.zeros(len(keys), bool)
+    stepped, truncated = Copies(state, encode_obs(env.spaces, obs, jnp), copies.time + 1), truncated.astype(bool)
     if env.time_limit:
         truncated |= stepped.time >= env.time_limit
     transition = Transition(copies.obs, action, reward.astype(float), stepped.obs, terminated.astype(bool), truncated)
-    return select_rows(transition.ended, fresh, stepped), transition
+    return stepped, transition.with_extras(**{INFO: info}) if info else transition
+
+
+def info_names(env: CompiledEnv) -> tuple[str, ...]:
+    """The names of the numbers that it reports in `info`."""
+
+    def info(keys: Array) -> Tree:
+        return advance(env, start(env, keys), env.spaces.zero_action(1), keys)[1].extras.get(INFO, {})
+
+    return tuple(jax.eval_shape(lambda: info(jax.random.key(0)[None])))
+
+
+def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Copies:
+    """Resets the copies that ended, a sixteenth of all at a time. A step that ends no episode resets nothing."""
+    n = len(keys)
+    block = -(-n // _BLOCKS)
+
+    def restart(current: tuple[Copies, Array]) -> tuple[Copies, Array]:
+        copies, waiting = current
+        (rows,) = jnp.nonzero(waiting, size=block, fill_value=n)
+        fresh = start(env, keys[jnp.minimum(rows, n - 1)])
+        copies = jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), copies, fresh)
+        return spread((copies, waiting.at[rows].set(False, mode="drop")))
+
+    return jax.lax.while_loop(lambda current: jnp.any(current[1]), restart, (copies, ended))[0]
+
+
+def _is_tiny(env: CompiledEnv) -> bool:
+    """Whether a first state is so small and so cheap that one for every step costs less than a loop over those due."""
+    traced = jax.make_jaxpr(env.reset)(jax.ShapeDtypeStruct((), jax.eval_shape(jax.random.key, 0).dtype))
+    size = sum(x.size * x.dtype.itemsize for x in traced.out_avals)  # type: ignore[attr-defined]
+    return size <= _TINY_BYTES and not traced.effects and _work(traced.jaxpr) <= _TINY_WORK
+
+
+def _work(jaxpr: Jaxpr) -> float:
+    """How many numbers the operations read and write. A loop or a call out of the program may take any time."""
+    total = 0.0
+    for equation in jaxpr.eqns:
+        if equation.primitive.name in ("while", "scan", "ffi_call", "pure_callback"):
+            return math.inf
+        inner = [_work(jaxpr) for jaxpr in jaxprs_in_params(equation.params)]
+        total += sum(inner) if inner else max(x.aval.size for x in (*equation.invars, *equation.outvars))  # type: ignore[attr-defined]
+    return total

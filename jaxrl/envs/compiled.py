@@ -2,6 +2,7 @@
 
 import numbers
 import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -61,13 +62,16 @@ def check(env: CompiledEnv) -> None:
         state = jax.tree.map(jnp.asarray, first[0])
         action = decode_action(spaces, jax.tree.map(lambda x: x[0], spaces.zero_action(1)), jnp)
         second = env.step(state, action, key)
-        _check_length(f"{env.name}.step", second, (4, 5), "(state, obs, reward, terminated), and optionally truncated")
+        expected = "(state, obs, reward, terminated), and optionally truncated and then info"
+        _check_length(f"{env.name}.step", second, (4, 5, 6), expected)
         _check_obs(env, "step", second[1])
         _check_state(env, first[0], second[0])
         for name, value in zip(("reward", "terminated", "truncated"), second[2:], strict=False):
             if isinstance(value, dict) or value is None or jnp.shape(value) != ():
                 got = type(value).__name__ if isinstance(value, dict | None) else f"shape {jnp.shape(value)}"
                 raise UsageError(f"{env.name}.step must return a scalar as {name}; got {got}.")
+        if second[5:] and not isinstance(second[5], Mapping):
+            raise UsageError(f"{env.name}.step must return a dict as info; got {type(second[5]).__name__}.")
 
     try:
         jax.eval_shape(trace)

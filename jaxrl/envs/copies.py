@@ -1,24 +1,31 @@
 """Steps a list of Gymnasium environments with little overhead. Workers import this, so it needs no JAX."""
 
-import json
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
 from jaxrl.core.errors import UsageError
+from jaxrl.envs.info import finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
 
-ORIGIN_BYTES = 256
-"""Room for the state of Gymnasium's generator as JSON, which takes under 180."""
+Origin = int | dict[str, Any] | None
+"""What an episode began from: its seed, the state of the environment's generator before its reset, or neither."""
+
+
+class Restart(NamedTuple):
+    """The numbers in the last `info` of the episode that ended, and the origin of the one that follows."""
+
+    info: dict[str, float]
+    origin: Origin
 
 
 class Copies:
     """`n` environments from one function, in their own units.
 
-    Every argument and every result of a method is an array with one row for each environment, so that workers can
-    split and join them. Observations and actions come last, as the leaves of their nests.
+    Every argument and every result of a method is an array or a list in the order of the environments, so that
+    workers can split and join them. Observations and actions come last, as the leaves of their nests.
 
     Args:
         build: Makes one environment.
@@ -39,7 +46,6 @@ class Copies:
         self._shape = layout.shape if isinstance(layout, np.ndarray) else ...
         self._action_nest = nest_of(self._envs[0].action_space)
         self._action_spaces = [space for _, space in named_leaves(self._action_nest, "action")]
-        self._origins: list[Any] = [None] * n
 
     def start(self, seeds: np.ndarray) -> tuple[np.ndarray, ...]:
         """Seeds and resets every environment. Returns `obs`."""
@@ -48,38 +54,36 @@ class Copies:
             self._write(obs, i, self._reset_from(i, seed))
         return tuple(obs)
 
-    def step(self, *action: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Returns `reward, terminated, truncated, *next_obs, *obs`, where `obs` follows any reset."""
-        n, next_obs, rewards, restarts = len(self._envs), self._empty(), [], []
+    def send(self, *action: np.ndarray) -> None:
+        """Workers would begin the step here."""
+
+    def step(self, *action: np.ndarray) -> tuple[Any, ...]:
+        """Returns `reward, terminated, truncated, restarts, *next_obs, *obs`, where `obs` follows any reset."""
+        n, next_obs, rewards, endings, write = len(self._envs), self._empty(), [], [], self._write
         terminations, truncations = np.zeros(n, bool), np.zeros(n, bool)
-        for i, (env, one_action) in enumerate(zip(self._envs, self._rows(action), strict=True)):
-            obs, reward, terminated, truncated, _ = env.step(one_action)
-            self._write(next_obs, i, obs)  # At once, because the environment may use the same buffer again.
+        for i, one_action in enumerate(self._rows(action)):
+            obs, reward, terminated, truncated, info = self._envs[i].step(one_action)
+            write(next_obs, i, obs)  # At once, because the environment may use the same buffer again.
             rewards.append(reward if isinstance(reward, float) else _number(reward))
             if terminated or truncated:
                 terminations[i], truncations[i] = bool(terminated), bool(truncated)
-                restarts.append(i)
-        current = [leaf.copy() for leaf in next_obs] if restarts else next_obs
-        for i in restarts:
+                endings.append((i, finite_numbers(info)))
+        current, restarts = [leaf.copy() for leaf in next_obs] if endings else next_obs, []
+        for i, info in endings:
             env = self._envs[i]
             generator = env.unwrapped.np_random
-            self._origins[i] = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
-            self._write(current, i, env.reset()[0])
-        return np.array(rewards, np.float32), terminations, truncations, *next_obs, *current
-
-    def origins(self) -> tuple[np.ndarray]:
-        """What each episode began from, as padded JSON: its seed, the generator's state before its reset, or null."""
-        texts = [json.dumps(origin, default=np.ndarray.tolist) for origin in self._origins]
-        padded = "".join((text if len(text) <= ORIGIN_BYTES else "null").ljust(ORIGIN_BYTES) for text in texts)
-        return (np.frombuffer(padded.encode(), np.uint8).reshape(-1, ORIGIN_BYTES).copy(),)
+            origin: Any = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
+            restarts.append(Restart(info, origin))
+            write(current, i, env.reset()[0])
+        return np.array(rewards, np.float32), terminations, truncations, restarts, *next_obs, *current
 
     def replay(
-        self, origins: np.ndarray, ages: np.ndarray, rewards: np.ndarray, *actions: np.ndarray
+        self, origins: list[Origin], ages: np.ndarray, rewards: np.ndarray, *actions: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """Repeats each episode's last `age` steps of `[n, T]`. Returns whether they paid `rewards`, then `obs`."""
         faithful, current = np.zeros(len(self._envs), bool), self._empty()
         for i, env in enumerate(self._envs):
-            if (origin := json.loads(origins[i].tobytes())) is None:
+            if (origin := origins[i]) is None:
                 break
             obs, steps = self._reset_from(i, origin), slice(rewards.shape[1] - ages[i], None)
             for action, expected in zip(self._rows([x[i, steps] for x in actions]), rewards[i, steps], strict=True):
@@ -95,7 +99,7 @@ class Copies:
             self._envs.pop().close()
 
     def _reset_from(self, i: int, origin: int | dict[str, Any]) -> Any:
-        env, self._origins[i] = self._envs[i], origin
+        env = self._envs[i]
         if isinstance(origin, int):
             env.action_space.seed(origin + 1)
             return env.reset(seed=origin)[0]

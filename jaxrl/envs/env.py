@@ -1,6 +1,7 @@
-"""What the loop needs from an environment: pure functions to compile, or a stepper to call from Python."""
+"""What the loop needs from an environment: pure functions to compile, or a stepper to call on the host."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import gymnasium
@@ -62,7 +63,7 @@ class CompiledEnv(Env):
         raise UsageError(f"{self.name} must define reset(self, key) -> (state, obs).")
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
-        """`(state, obs, reward, terminated)`, and optionally `truncated` as a fifth."""
+        """`(state, obs, reward, terminated)`, optionally with `truncated` as a fifth and an `info` dict as a sixth."""
         raise UsageError(f"{self.name} must define step(self, state, action, key) -> (state, obs, reward, terminated).")
 
 
@@ -85,13 +86,15 @@ class Outcome(NamedTuple):
 
 
 class GymEnv(Env):
-    """An environment that is stepped from Python.
+    """An environment that is stepped in Python.
 
     Attributes:
         masks_steps: Whether its outcomes have a `mask`.
+        workers: How many subprocesses step it.
     """
 
     masks_steps: bool = False
+    workers: int = 0
 
     def open(self, n: int, seed: int) -> "Stepper":
         """Starts `n` episodes. Close the result, or use it in a `with` block."""
@@ -103,9 +106,13 @@ class Stepper:
 
     Attributes:
         obs: The observations to act on next, in the agent's form. The arrays are never changed afterwards.
+        infos: The numbers in the last `info` of each episode that the latest step ended, in the order of the copies.
+        remote: Whether the environments are in other processes, so that any thread may step them.
     """
 
     obs: Tree
+    infos: Sequence[dict[str, float]] = ()
+    remote: bool = False
 
     def __init__(self, env: GymEnv, n: int, seed: int) -> None:
         if n < 1 or seed < 0:
@@ -118,8 +125,14 @@ class Stepper:
         """Applies a batch of actions in the agent's form."""
         raise NotImplementedError
 
+    def send(self, action: Tree) -> None:
+        """Lets workers begin the next step. `step` must then be given the same action."""
+
+    def mark(self) -> None:
+        """Makes snapshots hold this moment, whatever steps follow and even if one fails."""
+
     def snapshot(self) -> dict[str, np.ndarray]:
-        """Numeric arrays from which `restore` continues."""
+        """Numeric arrays from which `restore` continues: at the latest mark, or else now."""
         return {"steps": np.array(self._steps, np.int64)}
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> bool:

@@ -29,14 +29,15 @@ def find_mask(
     if spaces.masked or wanted is False:
         return None
     if spaces.choices:
-        first = env.reset(seed=0)
-        if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+        first, infos = env.reset(seed=0), dict | list if isinstance(env, gymnasium.vector.VectorEnv) else dict
+        if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], infos)):
             raise UsageError(
                 f"reset must return (obs, info) with a dict as info; got {type(first).__name__}. "
                 "It was called to look for an action mask, which action_mask=False skips."
             )
-        if KEY in first[1] or has_method():
-            return Mask("info" if KEY in first[1] else "method", sum(spaces.choices))
+        in_info = KEY in (first[1][0] if isinstance(first[1], list) else first[1])  # As DictInfoToList gives it.
+        if in_info or has_method():
+            return Mask("info" if in_info else "method", sum(spaces.choices))
     if wanted:
         raise UsageError(
             f"action_mask=True needs discrete actions, and a mask in obs[{KEY!r}], info[{KEY!r}] or an {METHOD}() "

@@ -2,25 +2,31 @@
 
 import collections
 import functools
+import itertools
+import json
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import gymnasium
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Choice, Spaces
+from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_leaves, encode_obs
-from jaxrl.envs.copies import Copies
+from jaxrl.envs.copies import Copies, Origin
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.masks import METHOD, MaskInObservation
-from jaxrl.envs.nests import leaves_like, rebuild
+from jaxrl.envs.nests import rebuild
 from jaxrl.envs.probing import find_mask
 from jaxrl.envs.workers import Workers, pack
 from jaxrl.envs.wrapping import build_wrapped, time_limit_of
 
 MAX_REPLAY = 100_000
 """The longest unfinished episode that a snapshot can restore."""
+
+_ORIGIN_BYTES = 256
+"""Room for the state of Gymnasium's generator as JSON, which takes under 180."""
 
 
 class ReplicatedEnv(GymEnv):
@@ -48,53 +54,75 @@ class ReplicatedEnv(GymEnv):
         return _ReplicatedStepper(self, n, seed)
 
 
+class _Moment(NamedTuple):
+    """After how many steps, with which observations, and each episode's first step and origin."""
+
+    steps: int
+    obs: Tree
+    episodes: list[tuple[int, Origin]]
+
+
 class _ReplicatedStepper(Stepper):
     def __init__(self, env: ReplicatedEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
-        layout = _layout(env.spaces)
+        layout, self.remote = _layout(env.spaces), bool(env.workers)
         self._copies = Workers(env.build, layout, n, env.workers) if env.workers else Copies(env.build, layout, n)
         # The reward and the agent's action, for each step since the oldest running episode began.
         self._log: collections.deque[Sequence[np.ndarray]] = collections.deque()
-        # Ranges are collected in the agent's form already.
-        self._only_ranges = not any(isinstance(leaf, Choice) for leaf in jax.tree.leaves(env.spaces.obs))
+        # One array of ranges is collected in the agent's form already.
+        self._plain = isinstance(env.spaces.obs, Range)
         self._action = jax.eval_shape(lambda: env.spaces.zero_action(n))
+        self._marked: _Moment | None = None
         try:
             self._start(self._seeds())
         except BaseException:
             self.close()
             raise
 
+    def send(self, action: Tree) -> None:
+        self._copies.send(*decode_leaves(self._spaces, action))
+
     def step(self, action: Tree) -> Outcome:
-        reward, terminated, truncated, *leaves = self._copies.step(*decode_leaves(self._spaces, action))
+        reward, terminated, truncated, restarts, *leaves = self._copies.step(*decode_leaves(self._spaces, action))
+        parts = (action["continuous"], action["discrete"]) if isinstance(action, dict) else (action,)
+        self._log.append((reward, *map(np.array, parts)))
         self._steps += 1
-        self._log.append((reward.copy(), *map(np.array, leaves_like(self._action, action, "action"))))
-        ended, half = terminated | truncated, len(leaves) // 2
-        self.obs = next_obs = self._observe(leaves[:half], final=ended)
-        if np.count_nonzero(ended):
-            self._began[ended] = self._steps
-            self.obs = self._observe(leaves[half:])
+        half, self.infos = len(leaves) // 2, ()
+        if restarts:
+            ended = terminated | truncated
+            next_obs, self.obs = self._observe(leaves[:half], final=ended), self._observe(leaves[half:])
+            self.infos, self._episodes = [restart.info for restart in restarts], self._episodes.copy()
+            for i, restart in zip(ended.nonzero()[0].tolist(), restarts, strict=True):
+                self._episodes[i] = self._steps, restart.origin
+        else:
+            self.obs = next_obs = self._observe(leaves[:half])
         if not self._steps % 256:
             self._forget()
         return Outcome(next_obs, reward, terminated, truncated)
 
+    def mark(self) -> None:
+        self._marked = _Moment(self._steps, self.obs, self._episodes)
+
     def snapshot(self) -> dict[str, np.ndarray]:
-        ages = self._forget()
+        moment, ages = self._forget()
+        arrays = {"steps": np.array(moment.steps, np.int64)}
         if ages.max() > MAX_REPLAY:
-            return super().snapshot()
+            return arrays
+        log = list(itertools.islice(self._log, ages.max()))
         kinds = [jax.ShapeDtypeStruct((self._n,), np.float32), *jax.tree.leaves(self._action)]
         rewards, *actions = (
-            np.array([entry[i] for entry in self._log], None if self._log else kind.dtype).reshape(-1, *kind.shape)
+            np.array([entry[i] for entry in log], None if log else kind.dtype).reshape(-1, *kind.shape)
             for i, kind in enumerate(kinds)
         )
-        arrays = {"origins": self._copies.origins()[0], "ages": ages, "rewards": rewards}
+        arrays |= {"origins": _as_rows([origin for _, origin in moment.episodes]), "ages": ages, "rewards": rewards}
         arrays |= {f"actions_{i}": x for i, x in enumerate(actions)}
-        return super().snapshot() | arrays | {f"obs_{i}": x for i, x in enumerate(jax.tree.leaves(self.obs))}
+        return arrays | {f"obs_{i}": x for i, x in enumerate(jax.tree.leaves(moment.obs))}
 
     def close(self) -> None:
         self._copies.close()
 
     def _start(self, seeds: np.ndarray) -> None:
-        self._began = np.full(self._n, self._steps, np.int64)
+        self._episodes: list[tuple[int, Origin]] = [(self._steps, seed) for seed in seeds.tolist()]
         self._log.clear()
         self.obs = self._observe(self._copies.start(seeds))
 
@@ -102,25 +130,37 @@ class _ReplicatedStepper(Stepper):
         if "ages" not in snapshot or len(snapshot["ages"]) != self._n:
             return False
         ages, rewards = snapshot["ages"].astype(np.int64), snapshot["rewards"]
+        origins = [json.loads(row.tobytes()) for row in snapshot["origins"]]
         actions = [snapshot[f"actions_{i}"] for i in range(len(jax.tree.leaves(self._action)))]
         decoded = decode_leaves(self._spaces, rebuild(self._action, (x.swapaxes(0, 1) for x in actions)))
-        faithful, *leaves = self._copies.replay(snapshot["origins"], ages, rewards.T, *decoded)
+        faithful, *leaves = self._copies.replay(origins, ages, rewards.T, *decoded)
         if not faithful.all():
             return False
         self.obs = encode_obs(self._spaces, rebuild(self._spaces.obs, iter(leaves)))
-        self._began, self._log = self._steps - ages, collections.deque(zip(rewards, *actions, strict=True))
+        self._episodes = list(zip((self._steps - ages).tolist(), origins, strict=True))
+        self._log = collections.deque(zip(rewards, *actions, strict=True))
         return all(np.array_equal(x, snapshot[f"obs_{i}"]) for i, x in enumerate(jax.tree.leaves(self.obs)))
 
     def _observe(self, leaves: Sequence[np.ndarray], final: np.ndarray | bool = False) -> Tree:
-        obs = rebuild(self._spaces.obs, iter(leaves))
-        return self._with_legal_actions(obs if self._only_ranges else encode_obs(self._spaces, obs), final)
+        if self._plain:
+            return leaves[0]
+        return self._with_legal_actions(encode_obs(self._spaces, rebuild(self._spaces.obs, iter(leaves))), final)
 
-    def _forget(self) -> np.ndarray:
-        """Drops the steps that no restorable episode needs. Returns the age of each episode."""
-        ages = self._steps - self._began
-        for _ in range(len(self._log) - ages.max(initial=0, where=ages <= MAX_REPLAY)):
+    def _forget(self) -> tuple[_Moment, np.ndarray]:
+        """Drops the steps that no snapshot needs. Returns the moment that one would hold, and its episodes' ages."""
+        moment = self._marked or _Moment(self._steps, self.obs, self._episodes)
+        ages = np.array([moment.steps - began for began, _ in moment.episodes], np.int64)
+        needed = self._steps - moment.steps + ages.max(initial=0, where=ages <= MAX_REPLAY)
+        for _ in range(len(self._log) - needed):
             self._log.popleft()
-        return ages
+        return moment, ages
+
+
+def _as_rows(origins: list[Origin]) -> np.ndarray:
+    """Each origin as padded JSON."""
+    texts = [json.dumps(origin, default=np.ndarray.tolist) for origin in origins]
+    padded = "".join((text if len(text) <= _ORIGIN_BYTES else "null").ljust(_ORIGIN_BYTES) for text in texts)
+    return np.frombuffer(padded.encode(), np.uint8).reshape(-1, _ORIGIN_BYTES).copy()
 
 
 def _layout(spaces: Spaces) -> Tree:

@@ -1,5 +1,6 @@
 """A user's own Gymnasium vector environment, in any of the three autoreset modes."""
 
+import contextlib
 import weakref
 from typing import Any
 
@@ -11,6 +12,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
+from jaxrl.envs.info import finite_numbers
 from jaxrl.envs.masks import KEY, METHOD, flat_mask, lift, lift_space
 from jaxrl.envs.probing import find_mask
 from jaxrl.envs.wrapping import time_limit_of
@@ -56,7 +58,7 @@ class UserVectorEnv(GymEnv):
         if not self.mask:
             return obs
         if self.mask.origin == "info":
-            rows = _rows_of(info, KEY, self.vector.num_envs)
+            rows = [_row(info, i).get(KEY) for i in range(self.vector.num_envs)]
         else:
             rows = list(self._pool.call(METHOD) if self._pool else getattr(self.vector.unwrapped, METHOD)())
         finals = np.broadcast_to(final, len(rows))
@@ -82,21 +84,27 @@ class _VectorStepper(Stepper):
         obs, reward, terminated, truncated, info = env.vector.step(decode_action(self._spaces, action))
         self._steps += 1
         reward = np.array(reward, np.float32).reshape(self._n)
-        terminated, truncated = (np.array(flag, bool).reshape(self._n) for flag in (terminated, truncated))
+        terminated, truncated = np.array(terminated, bool).reshape(self._n), np.array(truncated, bool).reshape(self._n)
         if env.mode is AutoresetMode.NEXT_STEP:
-            real = ~self._ended
+            resetting, real = self._ended, ~self._ended
             terminated &= real
+            reward[resetting] = 0
             self._ended = terminated | (truncated & real)
-            self.obs = self._observe(obs, info, self._ended)
-            return Outcome(self.obs, np.where(real, reward, np.float32(0)), terminated, truncated | ~real, real)
+            self.obs, self.infos = self._observe(obs, info, self._ended), _last_infos(info, self._ended)
+            return Outcome(self.obs, reward, terminated, truncated | resetting, real)
 
         ended = terminated | truncated
-        self.obs = next_obs = self._observe(obs, info, ended if env.mode is AutoresetMode.DISABLED else False)
-        if ended.any() and env.mode is AutoresetMode.DISABLED:
+        if env.mode is AutoresetMode.SAME_STEP:
+            self.obs = self._observe(obs, info, False)
+            finals = {i: _row(info, i) for i in np.flatnonzero(ended).tolist()}
+            self.infos = [finite_numbers(row.get("final_info")) for row in finals.values()]
+            return Outcome(self._with_final_obs(finals, ended) if finals else self.obs, reward, terminated, truncated)
+
+        self.obs = next_obs = self._observe(obs, info, ended)
+        self.infos = _last_infos(info, ended)
+        if ended.any():
             fresh = self._observe(*env.vector.reset(options={"reset_mask": ended.copy()}), ~ended)
             self.obs = jax.tree.map(lambda new, old: np.where(ended, new.T, old.T).T.copy(), fresh, next_obs)
-        elif ended.any():
-            next_obs = self._with_final_obs(info, ended)
         return Outcome(next_obs, reward, terminated, truncated)
 
     def close(self) -> None:
@@ -110,23 +118,32 @@ class _VectorStepper(Stepper):
     def _observe(self, obs: Tree, info: dict[str, Any], final: np.ndarray | bool) -> Tree:
         return self._with_legal_actions(encode_obs(self._spaces, self._env.lifted(obs, info, final)), final)
 
-    def _with_final_obs(self, info: dict[str, Any], ended: np.ndarray) -> Tree:
-        if "final_obs" not in info:
-            raise UsageError(f"{self._name} declares same-step autoreset, but an episode ended without a final_obs.")
+    def _with_final_obs(self, finals: dict[int, dict[str, Any]], ended: np.ndarray) -> Tree:
         batch, mask = jax.tree.map(np.copy, self.obs), self._env.mask
-        masks = _rows_of(info.get("final_info", {}), KEY, self._n)
-        for i in np.flatnonzero(ended):
-            obs = info["final_obs"][i]
-            obs = encode_obs(self._spaces, lift(obs, flat_mask(masks[i], mask.size, final=True)) if mask else obs)
-            for rows, row in zip(jax.tree.leaves(batch), jax.tree.leaves(obs), strict=True):
+        for i, info in finals.items():
+            if (obs := info.get("final_obs")) is None:
+                raise UsageError(f"{self._name} declares same-step autoreset, but an episode had no final_obs.")
+            if mask:
+                obs = lift(obs, flat_mask(info.get("final_info", {}).get(KEY), mask.size, final=True))
+            for rows, row in zip(jax.tree.leaves(batch), jax.tree.leaves(encode_obs(self._spaces, obs)), strict=True):
                 rows[i] = row
         return self._with_legal_actions(batch, ended)
 
 
-def _rows_of(info: dict[str, Any], key: str, n: int) -> list[Any]:
-    """Each environment's `info[key]`, or None where it gave none."""
-    given = info.get(f"_{key}", [key in info] * n)
-    return [info[key][i] if given[i] else None for i in range(n)]
+def _row(info: Any, i: int) -> dict[str, Any]:
+    """One copy's `info`, from a list of them or from arrays with Gymnasium's `_key` marking who gave `key`."""
+    if not isinstance(info, dict):
+        return info[i]
+    row = {}
+    for key, x in info.items():
+        if not str(key).startswith("_") and (f"_{key}" not in info or info[f"_{key}"][i]):
+            with contextlib.suppress(LookupError, TypeError):  # Anything without a row for each copy is nobody's.
+                row[key] = _row(x, i) if isinstance(x, dict) else x[i]
+    return row
+
+
+def _last_infos(info: Any, ended: np.ndarray) -> list[dict[str, float]]:
+    return [finite_numbers(_row(info, i)) if info else {} for i in ended.nonzero()[0].tolist()]
 
 
 def _refuse_if_in_use(env: UserVectorEnv) -> None:

@@ -6,6 +6,7 @@ A worker is a new interpreter, not a fork (which hangs once JAX has threads) and
 
 import contextlib
 import dataclasses
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -53,35 +54,47 @@ class Workers:
         self.close = weakref.finalize(self, _stop, self._workers)
         for index in range(count):
             self._workers.append(_launch(slice(index * n // count, (index + 1) * n // count)))
-        self._exchange(lambda rows: (specs, recipe, layout, rows.stop - rows.start))
+        self._sent = False
+        self._post(lambda rows: (specs, recipe, layout, rows.stop - rows.start))
+        self._replies()
 
-    def start(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    def start(self, *arrays: np.ndarray) -> tuple[Any, ...]:
         return self._call("start", arrays)
 
-    def step(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    def send(self, *arrays: np.ndarray) -> None:
+        """Begins a step, whose result the next `step` returns."""
+        self._post(lambda rows: ("step", [x[rows] for x in arrays]))
+
+    def step(self, *arrays: np.ndarray) -> tuple[Any, ...]:
         return self._call("step", arrays)
 
-    def origins(self) -> tuple[np.ndarray, ...]:
-        return self._call("origins", ())
-
-    def replay(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    def replay(self, *arrays: Any) -> tuple[Any, ...]:
         return self._call("replay", arrays)
 
-    def _call(self, method: str, arrays: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
-        replies = self._exchange(lambda rows: (method, [x[rows] for x in arrays]))
-        return tuple(np.concatenate(shares) for shares in zip(*replies, strict=True))
+    def _call(self, method: str, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+        self._post(lambda rows: (method, [x[rows] for x in arrays]))
+        return tuple(map(_joined, zip(*self._replies(), strict=True)))
 
-    def _exchange(self, request: Callable[[slice], Any]) -> list[Any]:
-        if not self.close.alive:
-            raise WorkerError("The workers have stopped. Open the environment again.")
-        try:
+    def _post(self, request: Callable[[slice], Any]) -> None:
+        if not self._sent:
+            self._sent = True
             for worker in self._workers:
                 with contextlib.suppress(OSError):  # Receiving reports a dead worker.
                     worker.pipe.send(request(worker.rows))
+
+    def _replies(self) -> list[Any]:
+        if not self.close.alive:
+            raise WorkerError("The workers have stopped. Open the environment again.")
+        self._sent = False
+        try:
             return _gather(self._workers)
         except BaseException:
             self.close()
             raise
+
+
+def _joined(shares: tuple[Any, ...]) -> Any:
+    return list(itertools.chain(*shares)) if isinstance(shares[0], list) else np.concatenate(shares)
 
 
 def pack(build: Callable[[], gymnasium.Env]) -> bytes:
@@ -144,8 +157,28 @@ def _receive(index: int, worker: _Worker) -> Any:
     if status == "usage":
         raise UsageError(reply)
     if status == "error":
-        raise WorkerError(f"Environment worker {index} raised an exception.\n\n{reply}")
+        text, packed = reply
+        raise _as_raised(f"Environment worker {index} raised an exception.\n\n{text}", packed)
     return reply
+
+
+def _as_raised(message: str, packed: bytes) -> WorkerError:
+    """A `WorkerError` that is also of the class of the worker's exception, with its attributes, if those travel."""
+    try:
+        raised = pickle.loads(packed)
+        kind: Any = type(type(raised).__name__, (type(raised), WorkerError), {"__str__": lambda _: message})
+        error = kind(*raised.__reduce__()[1])
+    except Exception:
+        return WorkerError(message)
+    vars(error).update(vars(raised))
+    return error
+
+
+def _packed(error: Exception) -> bytes:
+    try:
+        return cloudpickle.dumps(error)
+    except Exception:  # It holds something like a lock or a socket.
+        return b""
 
 
 def _stop(workers: list[_Worker]) -> None:
@@ -180,8 +213,8 @@ def serve(descriptor: int) -> None:
                     reply = "ok", getattr(copies, request[0])(*request[1])
             except UsageError as error:
                 reply = "usage", str(error)
-            except Exception:
-                reply = "error", traceback.format_exc().rstrip()
+            except Exception as error:
+                reply = "error", (traceback.format_exc().rstrip(), _packed(error))
             pipe.send(reply)
     if copies is not None:
         copies.close()

@@ -6,13 +6,17 @@ import itertools
 import logging
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import filelock
+import jax
+import numpy as np
 
 from jaxrl.core.errors import UsageError, missing_extra
+from jaxrl.core.limits import readable_bytes
 from jaxrl.core.types import Tree
 from jaxrl.storage import checkpoint, files, logs, manifest
 from jaxrl.storage.checkpoint import Checkpoint, DamagedCheckpoint
@@ -152,6 +156,18 @@ class RunWriter(RunFolder):
         self._save(path, step, tree, info)
         self._verified[path] = _signature(path)
         self._prune(path)
+
+    def rehearse(self, tree: Tree, size: int) -> None:
+        """Raises what saving trees like this one would, `size` bytes in all, and leaves nothing behind."""
+        if size > (free := shutil.disk_usage(self.path).free):
+            raise UsageError(
+                f"A checkpoint takes {readable_bytes(size)}, and the disk of {self.path} has {readable_bytes(free)} "
+                "free. Make room, give another folder, or lower capacity."
+            )
+        trial = self.path / files.PARTIAL.replace("*", "trial")
+        empty = jax.tree.map(lambda x: np.empty(0, x.dtype) if isinstance(x.dtype, np.dtype) else x, tree)
+        checkpoint.save(trial, empty, {})
+        trial.unlink()
 
     def save_best(self, step: int, tree: Tree, info: dict[str, Any]) -> None:
         """Replaces the best checkpoint. Its info gains `step`."""

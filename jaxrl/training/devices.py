@@ -17,7 +17,7 @@ DeviceChoice = int | str | Sequence[Any] | None
 
 
 class HostLostError(ConnectionError):
-    """Another process of a multi-host run has died."""
+    """Another process of a multi-host run has died or failed."""
 
 
 def choose(devices: DeviceChoice, available: Sequence[Any]) -> list[Any]:
@@ -86,13 +86,18 @@ class Devices:
             return list(numbers)
         return multihost_utils.process_allgather(np.array(numbers, np.int32)).max(0).tolist()
 
+    def is_lost(self, error: BaseException) -> bool:
+        """Whether it is the failure of a collective."""
+        named = any(word in str(error).lower() for word in ("gloo", "nccl", "coordinat"))
+        return self.hosts > 1 and named and isinstance(error, ValueError | jax.errors.JaxRuntimeError)
+
     @contextlib.contextmanager
     def watching_hosts(self) -> Iterator[None]:
         """Rewords the failure of a collective."""
         try:
             yield
-        except (ValueError, jax.errors.JaxRuntimeError) as error:
-            if self.hosts == 1 or not any(word in str(error).lower() for word in ("gloo", "nccl", "coordinat")):
+        except Exception as error:
+            if not self.is_lost(error):
                 raise
             raise HostLostError(
                 "Another host of this run stopped answering. Start the same command on every host again, "

@@ -2,27 +2,28 @@
 
 import dataclasses
 import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Keywords, count, setting
-from jaxrl.core.types import Tree
-from jaxrl.envs import batched
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
+from jaxrl.envs.info import Means
 from jaxrl.envs.make import make
 from jaxrl.envs.spaces import difference
-from jaxrl.training.policy import Policy, act, weights_of
+from jaxrl.training.episodes import Episode, compiled_episodes, play_compiled, play_hosted
+from jaxrl.training.policy import Policy, weights_of
 
 logger = logging.getLogger("jaxrl")
 
 DEFAULT_CAP = 10_000
-_COMPILED_COPIES, _GYM_COPIES = 1024, 10
+_COMPILED_COPIES = 1024
+
+_play_compiled = jax.jit(play_compiled, static_argnums=(0, 1, 2, 3))
 
 
 class EvaluationOptions(Keywords):
@@ -36,11 +37,15 @@ class EvaluationOptions(Keywords):
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Each episode's undiscounted return, its length, and whether the cap stopped it before it ended."""
+    """Each episode's undiscounted return, its length, and whether the cap stopped it before it ended.
+
+    `info` has the mean of each number that episodes gave in their last `info`, such as `is_success`.
+    """
 
     returns: np.ndarray
     lengths: np.ndarray
     capped: np.ndarray
+    info: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def mean_return(self) -> float:
@@ -50,7 +55,7 @@ class Evaluation:
     def as_json(self) -> dict[str, Any]:
         """What `jaxrl eval --json` prints."""
         episodes = {"returns": self.returns.tolist(), "lengths": self.lengths.tolist()}
-        return {"mean_return": self.mean_return, **episodes, "capped": int(self.capped.sum())}
+        return {"mean_return": self.mean_return, **episodes, "capped": int(self.capped.sum()), "info": self.info}
 
     def __repr__(self) -> str:
         return f"Evaluation(mean_return={self.mean_return:.6g}, episodes={len(self.returns)})"
@@ -74,7 +79,7 @@ def evaluate(
     env, options = make(env), EvaluationOptions(episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
     evaluation = play(policy, env, options)
     if not np.isfinite(evaluation.returns).all():
-        raise UsageError(f"An episode of {env.name} had a NaN or infinite return, so there is no score.")
+        raise UsageError(f"An episode of {env.name} had a NaN or infinite return or action, so there is no score.")
     warn_of_cap(evaluation, "max_steps")
     return evaluation
 
@@ -93,64 +98,29 @@ def require_same_spaces(agent: Agent, env: Env) -> None:
         raise UsageError(f"This agent was built for other spaces than those of {env.name}: {reason}")
 
 
-def play(policy: Policy, env: Env, options: EvaluationOptions) -> Evaluation:
-    """`evaluate`, for checked options and with no warning."""
+def play(policy: Policy, env: Env, options: EvaluationOptions, halt: Callable[[], Any] = bool) -> Evaluation:
+    """`evaluate`, for checked options and with no warning. It raises `Halted` if `halt()` cuts it short."""
     require_same_spaces(policy.agent, env)
     cap = options.max_steps or env.spaces.time_limit or DEFAULT_CAP
-    rows: list[tuple[float, int, bool]] = []
-    while wanted := options.episodes - len(rows):
-        seed = episode_seed(options.seed, len(rows))
+    episodes: list[Episode] = []
+    while wanted := options.episodes - len(episodes):
+        seed = episode_seed(options.seed, len(episodes))
         if isinstance(env, CompiledEnv):
             n = min(options.episodes, _COMPILED_COPIES)
             played = _play_compiled(policy.agent, env, n, options.sample, weights_of(policy), seed, cap)
-            rows += list(zip(*jax.device_get(played), strict=True))[:wanted]
+            episodes += compiled_episodes(jax.device_get(played))[:wanted]
         else:
             assert isinstance(env, GymEnv)
-            rows += _play_gym(policy, env, wanted, options.sample, int(seed), cap)
-    returns, lengths, capped = zip(*rows, strict=True)
-    return Evaluation(np.array(returns, float), np.array(lengths, int), np.array(capped, bool))
+            episodes += play_hosted(policy, env, wanted, options.sample, int(seed), cap, halt)
+    return evaluation_of(episodes)
+
+
+def evaluation_of(episodes: Sequence[Episode]) -> Evaluation:
+    """The episodes' columns."""
+    returns, lengths, capped, infos = zip(*episodes, strict=True)
+    return Evaluation(np.array(returns, float), np.array(lengths, int), np.array(capped, bool), Means(infos).read())
 
 
 def episode_seed(seed: int, played: int = 0) -> np.uint32:
     """The seed of the episodes after the first `played`, unrelated to a training run's `seed`."""
     return np.random.SeedSequence((seed, played), spawn_key=(1,)).generate_state(1)[0]
-
-
-def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights: Tree, seed: Array, cap: int) -> Tree:
-    """The return, length and cap flag of one episode in each of `n` copies."""
-    start_key, key = jax.random.split(jax.random.key(seed))
-    first = batched.start(env, jax.random.split(start_key, n))
-
-    def advance(current: tuple) -> tuple:
-        t, envs, carry, returns, lengths, live = current
-        keys = jax.random.split(jax.random.fold_in(key, t), n + 1)
-        action, carry = act(agent, weights, envs.obs, carry, keys[n] if sample else None)
-        envs, step = batched.step(env, envs, action, keys[:n], first)
-        return t + 1, envs, carry, returns + jnp.where(live, step.reward, 0), lengths + live, live & ~step.ended
-
-    start = 0, first, agent.initial_carry(n), jnp.zeros(n), jnp.zeros(n, jnp.int32), jnp.ones(n, bool)
-    return jax.lax.while_loop(lambda current: (current[0] < cap) & jnp.any(current[-1]), advance, start)[3:]
-
-
-_play_compiled = jax.jit(play_compiled, static_argnums=(0, 1, 2, 3))
-
-
-def _play_gym(policy: Policy, env: GymEnv, episodes: int, sample: bool, seed: int, cap: int) -> list:
-    """Up to `episodes` episodes. A copy that reaches the cap gives up the rest of its share."""
-    n = env.num_envs or min(episodes, _GYM_COPIES)
-    share = episodes // n + (np.arange(n) < episodes % n)
-    returns, lengths, ended, rows = np.zeros(n), np.zeros(n, int), np.zeros(n, bool), []
-    carry, key = policy.initial_carry(n), jax.random.key(np.uint32(seed))
-    with env.open(n, seed) as stepper:
-        while share.any():
-            key, act_key = jax.random.split(key) if sample else (key, None)
-            action, carry = act(policy.agent, weights_of(policy), stepper.obs, carry, act_key, ended)
-            outcome = stepper.step(jax.tree.map(np.asarray, action))
-            real = np.ones(n, bool) if outcome.mask is None else outcome.mask
-            ended = outcome.terminated | outcome.truncated
-            returns, lengths = returns + outcome.reward, lengths + real
-            for i in np.flatnonzero(real & (share > 0) & (ended | (lengths >= cap))):
-                rows.append((returns[i], lengths[i], not ended[i]))
-                share[i] = share[i] - 1 if ended[i] else 0
-            returns[ended], lengths[ended] = 0, 0
-    return rows

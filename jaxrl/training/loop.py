@@ -1,20 +1,23 @@
-"""The one training loop. Reports, evaluations, checkpoints and signals all happen between compiled chunks."""
+"""Drives the compiled loop. Reports, evaluations, checkpoints and signals all happen between compiled chunks."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import Env
-from jaxrl.training.devices import Devices
-from jaxrl.training.evaluation import DEFAULT_CAP, warn_of_cap
+from jaxrl.training.devices import Devices, HostLostError
 from jaxrl.training.options import RunOptions, Schedule
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record
 from jaxrl.training.runners import Runner
+from jaxrl.training.saving import Saving
+from jaxrl.training.scoring import Scoring
 from jaxrl.training.signals import HeldSignals
 
 logger = logging.getLogger("jaxrl")
@@ -38,70 +41,96 @@ def drive(
 ) -> None:
     """Advances the runner's runs to the end, to a signal, to the callback's word, or until all have failed.
 
-    An offline run plays no episodes of its own, so its reports take the return of its evaluations.
+    Whatever is raised on the way, the last good state is saved first. An offline run plays no episodes of its own, so
+    its reports take the return of its evaluations.
     """
-    schedule, rollouts, stop = Schedule.of(o, runner.rollout_steps), 1, False
-    reported, saved_at = (time.monotonic(), runner.steps), time.monotonic()
-
+    schedule = Schedule.of(o, runner.rollout_steps)
     if runner.steps % runner.rollout_steps:
         raise UsageError(f"The run is at step {runner.steps}, which rollouts of {runner.rollout_steps} cannot reach.")
-    # Where no episode ever ends, an evaluation's episodes are kept no longer than the training between two of them.
-    limit = eval_env.spaces.time_limit if eval_env else None
-    cap, warned = o.eval_max_steps or limit or min(max(schedule.eval_every, 1000), DEFAULT_CAP), False
-
-    def live() -> list[tuple[int, Record]]:
-        return [(run, record) for run, record in enumerate(records) if record.error is None]
-
-    def evaluate() -> None:
-        nonlocal warned
-        if eval_env:
-            evaluations = runner.evaluate(eval_env, o.eval_episodes, cap)
-            warned = warned or any(warn_of_cap(evaluation, "eval_max_steps") for evaluation in evaluations)
-            for run, record in live():
-                record.evaluated(runner.steps, evaluations[run], runner.weights(run))
-
+    scoring = Scoring(runner, records, eval_env, o, schedule.eval_every)
+    saving = Saving(runner, records, seconds=o.checkpoint_seconds, enabled=saves)
     progress = progress or Progress(len(records), enabled=o.progress and devices.host == 0)
+    rollouts, reported = 1, (time.monotonic(), runner.steps)
+
+    def report(runs: list[int]) -> bool:
+        """Returns whether the callback asks to stop."""
+        nonlocal reported
+        now, steps, reports = time.monotonic(), runner.steps, runner.report()
+        rate, reported = (steps - reported[1]) / max(now - reported[0], 1e-9), (now, steps)
+        for run in runs:
+            score = _unreported_score(records[run]) if runner.offline else {}
+            records[run].report(steps, reports[run] | score | {"steps_per_second": rate})
+        returns = [records[run].metrics[-1]["return"] for run in runs if "return" in records[run].metrics[-1]]
+        progress.update(steps, float(np.mean(returns)) if returns else None)
+        return callback is not None and any(_asks_to_stop(callback, records[run]) for run in runs)
+
+    def advance() -> bool:
+        """Runs a chunk and whatever is then due. Returns whether the callback asks to stop."""
+        nonlocal rollouts
+        began, start = time.monotonic(), runner.steps
+        taken = min(rollouts, (schedule.next_stop(start) - start) // runner.rollout_steps)
+        for record, fault in zip(records, runner.advance(taken), strict=False):
+            record.spoil(fault)
+        rollouts = max(1, min(4 * rollouts, int(taken * _CHUNK_SECONDS / (time.monotonic() - began + 1e-6)), 2**20))
+        sound, told = [run for run, record in enumerate(records) if not record.error], False
+        if sound and runner.steps > start:
+            try:
+                if schedule.due(runner.steps, schedule.eval_every):
+                    scoring.evaluate()
+            finally:
+                if schedule.due(runner.steps, schedule.log_every):
+                    told = report(sound)
+                else:
+                    progress.update(runner.steps, None)
+        if told:
+            scoring.evaluate()
+        return told
+
+    def turn() -> bool:
+        """Advances and saves, in step with any other hosts. Returns whether to go on."""
+        nonlocal rollouts
+        told, failure = False, None
+        try:
+            told = advance()
+        except BaseException as error:
+            if devices.is_lost(error) or isinstance(error, jax.errors.JaxRuntimeError):  # The state went with it.
+                raise
+            failure = error
+        agreed = devices.agree(rollouts, told, signals.received or 0, failure is not None, *saving.due())
+        rollouts, stopped, signal, failed, save, spare = agreed
+        signals.received = signals.received or signal or None
+        stop = stopped or signal or failed or runner.steps == schedule.total or all(x.error for x in records)
+        if stop or save or schedule.due(runner.steps, schedule.checkpoint_every):
+            saving.save()
+        elif spare:
+            saving.spare()
+        saving.retire()
+        if failed:
+            raise failure or HostLostError(
+                "Another host of this run failed, and the run was saved. Its error says why."
+            )
+        return not stop
+
+    saving.rehearse()
+    scoring.rehearse()
+    if runner.steps and (runner.steps >= schedule.total or schedule.due(runner.steps, schedule.eval_every)):
+        scoring.evaluate()  # If the run stopped before it could.
     with progress.group(len(records), runner.steps, schedule.total):
-        while not stop:
-            taken = min(rollouts, (schedule.next_stop(runner.steps) - runner.steps) // runner.rollout_steps)
-            began = time.monotonic()
-            for record, error in zip(records, runner.advance(taken), strict=False):
-                record.error = record.error or error
-            if not live():
-                return
-            now, steps, returns = time.monotonic(), runner.steps, []
-            rollouts = max(1, min(4 * rollouts, int(taken * _CHUNK_SECONDS / (now - began + 1e-6)), 2**20))
+        try:
+            while runner.steps < schedule.total and turn():
+                pass
+        except BaseException:
+            with contextlib.suppress(OSError):  # The first error says more.
+                saving.fall_back()
+            raise
 
-            if evaluated := schedule.due(steps, schedule.eval_every):
-                evaluate()
-            if schedule.due(steps, schedule.log_every):
-                reports, rate = runner.report(), (steps - reported[1]) / max(now - reported[0], 1e-9)
-                reported = now, steps
-                for run, record in live():
-                    reports[run].update(_unreported_score(record) if runner.offline else {})
-                    record.report(steps, reports[run] | {"steps_per_second": rate})
-                    returns += [reports[run]["return"]] if "return" in reports[run] else []
-                    latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}
-                    answer = callback(record.metrics[-1] | latest) if callback else None
-                    stop = answer is True or answer is np.True_  # Not the count from a write.
-                    if stop:
-                        logger.info("The callback stopped the run at step %s.", f"{steps:,}")
-            progress.update(steps, float(np.mean(returns)) if returns else None)
 
-            overdue = now - saved_at >= o.checkpoint_seconds
-            rollouts, told, signal, save = devices.agree(rollouts, stop, signals.received or 0, overdue)
-            signals.received = signals.received or signal or None
-            if told and not evaluated:
-                evaluate()
-            stop = bool(told or signal or steps == schedule.total)
-            if stop or save or schedule.due(steps, schedule.checkpoint_every):
-                for run, record in live():
-                    if record.is_clean(steps, runner.weights(run)[0]) and saves:
-                        snapshot = runner.snapshot(run)  # On every host: gathering it takes them all.
-                        if record.writer:
-                            record.writer.save(steps, snapshot, {})
-                        del snapshot
-                saved_at = time.monotonic()
+def _asks_to_stop(callback: Callback, record: Record) -> bool:
+    latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}
+    answer = callback(record.metrics[-1] | latest)
+    if stop := answer is True or answer is np.True_:  # Not the count from a write.
+        logger.info("The callback stopped the run at step %s.", f"{record.metrics[-1]['step']:,}")
+    return stop
 
 
 def _unreported_score(record: Record) -> dict[str, float]:

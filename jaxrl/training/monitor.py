@@ -1,7 +1,8 @@
 """Watches training from inside the compiled program: episode statistics, metrics, and the first bad number."""
 
 import dataclasses
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,11 @@ from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.summaries import summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Tree
+from jaxrl.envs.batched import INFO
 from jaxrl.learners.repeat import Tally
 from jaxrl.ops.moments import StreamingMean, running_returns
 
+_OUR_METRICS = ("step", "return", "length", "episodes", "steps_per_second", "eval_return")
 _EMPTY_MASK = "an empty action mask"
 # In the order in which one step produces them, so that the first found is the cause and not an effect.
 _STEP_CHECKS = ("the observation", _EMPTY_MASK, "the action", "the reward", "the next observation")
@@ -37,12 +40,13 @@ class Monitor:
     episodes: StreamingMean
     metrics: Tally
     fault: Fault
+    info_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def empty(cls, metrics: Metrics) -> Self:
-        """For an agent whose metrics have these shapes."""
+    def empty(cls, metrics: Metrics, info_names: tuple[str, ...] = ()) -> Self:
+        """For an agent whose metrics have these shapes, and an environment that reports these numbers in `info`."""
         tally = Tally.empty({name: summarize(x) for name, x in metrics.items()})
-        return cls(StreamingMean.empty((2,)), tally, Fault(*jnp.full(3, -1, jnp.int32)))
+        return cls(StreamingMean.empty((2 + len(info_names),)), tally, Fault(*jnp.full(3, -1, jnp.int32)), info_names)
 
     def record(
         self, spaces: Spaces, running: Array, trajectory: Transition, metrics: Metrics, rollout: Array
@@ -51,7 +55,8 @@ class Monitor:
         real = trajectory.mask
         per_step = jnp.stack([jnp.where(real, trajectory.reward, 0), real.astype(float)], -1)
         totals, running = running_returns(per_step, trajectory.ended, running)
-        episodes = self.episodes.add(totals, jnp.broadcast_to((trajectory.ended & real)[..., None], totals.shape))
+        last = jnp.concatenate([totals, *(trajectory.extras[INFO][name][..., None] for name in self.info_names)], -1)
+        episodes = self.episodes.add(last, (trajectory.ended & real)[..., None] & jnp.isfinite(last))
         tally = self.metrics.add({name: summarize(x) for name, x in metrics.items()})
 
         bad_steps = (_bad_steps(spaces, trajectory) & real[..., None]).ravel()
@@ -62,7 +67,7 @@ class Monitor:
         found = Fault(check, rollout, jnp.minimum(step + 1, real.size))
         is_first = (self.fault.check < 0) & (jnp.any(bad_steps) | jnp.any(bad_metrics))
         fault = jax.tree.map(lambda new, old: jnp.where(is_first, new, old).astype(old.dtype), found, self.fault)
-        return Monitor(episodes, tally, fault), running
+        return Monitor(episodes, tally, fault, self.info_names), running
 
     def error(self, start: int, rollout_steps: int) -> Exception | None:
         """On the host: the error for a fault in the chunk that began after `start` steps."""
@@ -80,12 +85,12 @@ class Monitor:
     def report(self) -> dict[str, float | np.ndarray]:
         """On the host: the means since the last report. What was not measured is left out."""
         report: dict[str, float | np.ndarray] = {}
-        if finished := self.episodes.count[0]:
-            mean_return, mean_length = self.episodes.total / finished
-            report |= {"return": float(mean_return), "length": float(mean_length), "episodes": float(finished)}
-        scalars = zip(self.metrics.names, self.metrics.scalars.total, self.metrics.scalars.count, strict=True)
-        report |= {name: float(total / count) for name, total, count in scalars if count}
-        return report | {name: np.asarray(x) for name, x in self.metrics.histograms.items() if not np.isnan(x).all()}
+        if finished := self.episodes.count[1]:
+            report |= _means(("return", "length", *(f"info/{name}" for name in self.info_names)), self.episodes)
+            report["episodes"] = float(finished)
+        learned = _means(self.metrics.names, self.metrics.scalars)
+        learned |= {name: np.asarray(x) for name, x in self.metrics.histograms.items() if not np.isnan(x).all()}
+        return report | {f"learner/{name}" if _is_ours(name) else name: x for name, x in learned.items()}
 
     @property
     def _metric_order(self) -> list[int]:
@@ -96,6 +101,15 @@ class Monitor:
             return not name.endswith("/loss"), not any(word in name for word in ("td", "value", "q_"))
 
         return sorted(range(len(self.metrics.names)), key=rank)
+
+
+def _means(names: Sequence[str], means: StreamingMean) -> dict[str, Any]:
+    rows = zip(names, means.total, means.count, strict=True)
+    return {name: float(total / count) for name, total, count in rows if count}
+
+
+def _is_ours(name: str) -> bool:
+    return name in _OUR_METRICS or name.startswith("info/")
 
 
 def _bad_steps(spaces: Spaces, trajectory: Transition) -> Array:
@@ -111,5 +125,7 @@ def _bad_steps(spaces: Spaces, trajectory: Transition) -> Array:
         legal = trajectory.obs[ACTION_MASK].reshape(*trajectory.shape, -1) != 0
         for part in jnp.split(legal, np.cumsum(spaces.choices)[:-1], -1):
             empty |= ~jnp.any(part, -1)
-    checks = map(non_finite, (trajectory.action, trajectory.reward, trajectory.next_obs))
+    # A categorical distribution with NaN logits samples -1.
+    action = jax.tree.map(lambda x: jnp.where(x < 0, jnp.nan, 0) if x.dtype.kind == "i" else x, trajectory.action)
+    checks = map(non_finite, (action, trajectory.reward, trajectory.next_obs))
     return jnp.stack([non_finite(trajectory.obs), empty, *checks], -1)

@@ -28,7 +28,14 @@ class RunOptions(Keywords):
     checkpoint_seconds: float = setting(default=300.0, help="The longest time between checkpoints.", low=0)
     keep: int = count(default=3, help="How many checkpoints stay.")
     tensorboard: bool | None = setting(default=None, help="Write TensorBoard events; by default if it is installed.")
+    overlap: bool = setting(
+        default=False, help="Let workers step while an off-policy agent learns; it then acts one update behind."
+    )
     progress: bool = setting(default=True, help="Show progress on stderr.")
+
+    def recorded(self) -> dict[str, bool]:
+        """Those that change a run's results, which its folder therefore records."""
+        return {"overlap": True} if self.overlap else {}
 
 
 class TrainOptions(RunOptions):

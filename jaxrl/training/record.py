@@ -11,16 +11,23 @@ from jaxrl.storage import RunFolder, RunWriter
 from jaxrl.training.evaluation import Evaluation
 
 
+def is_scored(evaluations: list[dict[str, Any]], steps: int) -> bool:
+    """Whether a run's latest evaluation is of this step."""
+    return bool(evaluations) and evaluations[-1]["step"] == steps
+
+
 class Record:
     """Takes a run's reports, evaluations and checkpoints from `steps` on. It writes them if `folder` is a writer.
 
     Attributes:
         error: Why the run stopped early, if it did. Nothing is recorded after that.
+        spoiled: Whether that error is in its state, which must then not be saved.
     """
 
     def __init__(self, folder: RunFolder | None, steps: int) -> None:
         self.writer = folder if isinstance(folder, RunWriter) else None
         self.error: Exception | None = None
+        self.spoiled = False
         self.metrics: list[dict[str, Any]] = []
         self.evaluations: list[dict[str, Any]] = []
         if self.writer:
@@ -52,11 +59,16 @@ class Record:
                 train_state = dict(zip(("params", "state", "step"), weights, strict=True))
                 self.writer.save_best(steps, {"loop": {"train_state": train_state}}, {"mean_return": self._best})
 
+    def spoil(self, fault: Exception | None) -> None:
+        """Ends the run at a fault in its state, if there is one."""
+        if fault and not self.error:
+            self.error, self.spoiled = fault, True
+
     def is_clean(self, steps: int, params: Tree) -> bool:
         """Whether the params are finite. No loss has read the latest update's yet, so nothing else would notice."""
         for name, own in params.items():
             if not all(np.isfinite(np.array(x, np.float32)).all() for x in jax.tree.leaves(own)):
-                self.error = self.error or NonFiniteError(f"the params of {name!r}", steps)
+                self.spoil(NonFiniteError(f"the params of {name!r}", steps))
         return self.error is None
 
     def finish(self) -> None:

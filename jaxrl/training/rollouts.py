@@ -1,6 +1,7 @@
 """One rollout and its update, as pure functions. Every way of training is made of these."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -13,7 +14,7 @@ from jaxrl.core.learner import TrainState
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.envs import batched
+from jaxrl.envs import batched, hosted
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.memory import Ring
 from jaxrl.training.monitor import Monitor
@@ -29,14 +30,16 @@ class Loop:
         key: The source of all further randomness.
         carry: The actor's, already reset where an episode ended.
         running: Each episode's return and length so far, `[num_envs, 2]`.
-        envs: The copies of a compiled environment, or None.
+        envs: The copies of a compiled environment. Those of a Gymnasium one are here only during a chunk.
+        ahead: With `overlap`, the next step's action and extras.
     """
 
     train_state: TrainState
     key: Array
     carry: Tree
     running: Array
-    envs: batched.Copies | None
+    envs: Any
+    ahead: Tree = None
 
     @property
     def weights(self) -> Tree:
@@ -54,7 +57,7 @@ class Loop:
             self.train_state,
             is_leaf=lambda x: isinstance(x, Ring),
         )
-        return Loop(train_state, spread(self.key, None), *spread((self.carry, self.running, self.envs)))
+        return Loop(train_state, spread(self.key, None), *spread((self.carry, self.running, self.envs, self.ahead)))
 
 
 def start(agent: Agent, env: Env, seed: Array) -> Loop:
@@ -65,16 +68,18 @@ def start(agent: Agent, env: Env, seed: Array) -> Loop:
     return Loop(train_state, named_key(key, "loop"), agent.initial_carry(n), jnp.zeros((n, 2)), envs).spread()
 
 
-def empty_monitor(agent: Agent) -> Monitor:
-    """A monitor for the agent's metrics."""
+def empty_monitor(agent: Agent, env: Env | None = None) -> Monitor:
+    """A monitor for the agent's metrics, and for the `info` of a compiled environment."""
     _, metrics = jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))
-    return Monitor.empty(jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics))
+    info = batched.info_names(env) if isinstance(env, CompiledEnv) else ()
+    return Monitor.empty(jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics), info)
 
 
 def learn(agent: Agent, loop: Loop, monitor: Monitor, trajectory: Transition, index: Array) -> tuple[Loop, Monitor]:
     """Updates the agent with the `index`-th rollout of a chunk, and moves the key on."""
     key, update_key, _ = jax.random.split(loop.key, 3)
-    train_state, metrics = agent.update(loop.train_state, trajectory, update_key)
+    seen = trajectory.replace(extras={name: x for name, x in trajectory.extras.items() if name != batched.INFO})
+    train_state, metrics = agent.update(loop.train_state, seen, update_key)
     monitor, running = monitor.record(agent.spaces, loop.running, trajectory, metrics, index)
     return loop.replace(train_state=train_state, key=key, running=running).spread(), spread(monitor, None)
 
@@ -84,28 +89,59 @@ def rollout_key(key: Array) -> Array:
     return jax.random.split(key, 3)[2]
 
 
-def collect(agent: Agent, env: CompiledEnv, loop: Loop) -> tuple[Loop, Transition]:
-    """A `[horizon, num_envs]` trajectory of a compiled environment."""
-    (params, state, step), n = loop.weights, agent.num_envs
+def collect(agent: Agent, env: Env, loop: Loop) -> tuple[Loop, Transition]:
+    """A `[horizon, num_envs]` trajectory."""
+    kind: Any = batched if isinstance(env, CompiledEnv) else hosted
 
-    def advance(current: tuple[Any, Tree], drawn: tuple[Array, Array, Any]) -> tuple[tuple[Any, Tree], Transition]:
-        (envs, carry), (act_key, step_keys, fresh) = current, drawn
-        action, carry, extras = agent.act(params, state, step, envs.obs, carry, act_key)
-        envs, transition = batched.step(env, envs, action, step_keys, fresh)
+    def advance(current: tuple[Any, Tree], drawn: tuple[Array, Tree]) -> tuple[tuple[Any, Tree], Transition]:
+        (envs, carry), (act_key, for_step) = current, drawn
+        action, carry, extras = agent.act(*loop.weights, envs.obs, carry, act_key)
+        envs, transition = kind.step(env, envs, action, for_step)
         return spread(((envs, agent.reset_carry(carry, transition.ended)), transition.with_extras(**extras)))
 
-    # Keys and fresh episodes are drawn for the whole rollout at once, which keeps them out of the scan's body.
-    keys = jax.random.split(rollout_key(loop.key), (agent.horizon, 1 + 2 * n))
-    fresh = jax.vmap(lambda keys: batched.start(env, keys))(spread(keys[:, 1 + n :], 1))
-    (envs, carry), trajectory = jax.lax.scan(advance, (loop.envs, loop.carry), (keys[:, 0], keys[:, 1 : 1 + n], fresh))
+    drawn = kind.draw(env, rollout_key(loop.key), agent.horizon, agent.num_envs)
+    (envs, carry), trajectory = jax.lax.scan(advance, (loop.envs, loop.carry), drawn)
     return loop.replace(envs=envs, carry=carry), trajectory
 
 
-def chunk(agent: Agent, env: CompiledEnv, loop: Loop, monitor: Monitor, rollouts: Array) -> tuple[Loop, Monitor]:
-    """Any number of rollouts and updates in one program, so that no chunk size needs its own compilation."""
+def choose_ahead(agent: Agent, loop: Loop, obs: Tree, key: Array) -> Loop:
+    """Chooses the action of the next step, before the update that precedes that step."""
+    action, carry, extras = agent.act(*loop.weights, obs, loop.carry, key)
+    return loop.replace(carry=carry, ahead=(action, extras)).spread()
 
-    def turn(index: Array, current: tuple[Loop, Monitor]) -> tuple[Loop, Monitor]:
-        loop, trajectory = collect(agent, env, current[0])
-        return learn(agent, loop, current[1], trajectory, index)
 
-    return jax.lax.fori_loop(0, rollouts, turn, (loop, monitor))
+def collect_ahead(agent: Agent, env: Any, loop: Loop) -> tuple[Loop, Transition]:
+    """Finishes the step that was chosen ahead, and starts the next, which workers take while the agent learns."""
+    action, extras = loop.ahead
+    envs, transition = hosted.step(env, loop.envs, action)
+    loop = loop.replace(carry=agent.reset_carry(loop.carry, transition.ended))
+    loop = choose_ahead(agent, loop, envs.obs, rollout_key(loop.key))
+    return loop.replace(envs=hosted.send(env.spaces, envs, loop.ahead[0])), transition.with_extras(**extras)[None]
+
+
+def chunk(agent: Agent, env: Env, loop: Loop, monitor: Monitor, rollouts: Array) -> tuple[Loop, Monitor]:
+    """Any number of rollouts and updates in one program, so that no chunk size needs its own compilation.
+
+    If the host halts, the result is the state after the last whole rollout.
+    """
+
+    def unfinished(current: tuple[Array, Loop, Monitor]) -> Array:
+        return (current[0] < rollouts) & jnp.logical_not(current[1].envs.halted)
+
+    def turn(current: tuple[Array, Loop, Monitor]) -> tuple[Array, Loop, Monitor]:
+        index, loop, monitor = current
+        collected, trajectory = (collect if loop.ahead is None else collect_ahead)(agent, env, loop)
+
+        def accept(loop: Loop, monitor: Monitor) -> tuple[Loop, Monitor]:
+            return learn(agent, loop.replace(carry=collected.carry, ahead=collected.ahead), monitor, trajectory, index)
+
+        return index + 1, *_unless(collected.envs.halted, accept, loop.replace(envs=collected.envs), monitor)
+
+    return jax.lax.while_loop(unfinished, turn, (jnp.int32(0), loop, monitor))[1:]
+
+
+def _unless(halted: Array | bool, change: Callable[..., Tree], *state: Tree) -> Tree:
+    """`change(*state)`, or else `state`. A loop of 0 or 1 turns changes it in place, where `cond` would copy replay."""
+    if halted is False:
+        return change(*state)
+    return jax.lax.fori_loop(0, 1 - jnp.int32(halted), lambda _, state: change(*state), state)

@@ -1,17 +1,21 @@
-"""Holds Ctrl-C and SIGTERM back until the run has reached a point where it can be saved."""
+"""Holds Ctrl-C, SIGTERM and SIGHUP back until the run has reached a point where it can be saved."""
 
+import contextlib
+import os
 import signal
 import threading
 from typing import Any, Self
 
 from jaxrl.training.progress import in_notebook
 
+_HELD = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 class HeldSignals:
     """Inside the `with` block, a first signal is only noted. It is delivered when the block ends.
 
-    A second is delivered at once, for an environment that hangs. In a notebook, the first Ctrl-C is not delivered
-    at all, so that the cell returns the run so far.
+    A second interrupts whatever is running, for an environment that hangs, and a third is not handled at all. In a
+    notebook, the first Ctrl-C is not delivered, so that the cell returns the run so far.
 
     Attributes:
         received: The signal that is waiting, if any.
@@ -20,20 +24,32 @@ class HeldSignals:
     def __enter__(self) -> Self:
         self.received: int | None = None
         self._handlers: dict[int, Any] = {}
+        self._forced = False
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in _HELD:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._handlers[number] = signal.signal(number, self._note)
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:
         self._release()
-        if self.received and error is None and not (self.received == signal.SIGINT and in_notebook()):
+        interrupted = self.received == signal.SIGINT
+        if self.received and (not interrupted if self._forced else not error and not (interrupted and in_notebook())):
             signal.raise_signal(self.received)
 
+    def __call__(self) -> bool:
+        """Whether a signal is waiting."""
+        return self.received is not None
+
     def _note(self, number: int, frame: object) -> None:
-        self.received = number
-        self._release()
+        if self.received is None:
+            self.received = number
+            with contextlib.suppress(OSError):  # Not through logging, whose stream may be in the middle of a write.
+                os.write(2, b"\nStopping after this step. A second signal ends the run without waiting for it.\n")
+        elif signal.Signals(number).name != "SIGHUP":  # A terminal that closes sends two.
+            self.received, self._forced = number, True
+            self._release()
+            raise KeyboardInterrupt
 
     def _release(self) -> None:
         while self._handlers:

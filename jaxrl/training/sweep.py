@@ -32,7 +32,7 @@ from jaxrl.training.loop import drive
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.progress import Progress
-from jaxrl.training.record import Record
+from jaxrl.training.record import Record, is_scored
 from jaxrl.training.run import Run, describe, from_checkpoint, load, require_same_start
 from jaxrl.training.runners import Runner, open_runner
 from jaxrl.training.runs import Runs, shown
@@ -126,7 +126,7 @@ def sweep(
             for member in members:
                 member.path = folder.member({name: shown(x) for name, x in member.point.items()}, member.seed)
                 _find_progress(member, env, o)
-        waiting = [member for member in members if not member.error and member.steps < o.steps]
+        waiting = [member for member in members if not member.error and not member.run]
         progress = Progress(len(waiting), enabled=o.progress and one_device.host == 0)
         stack.callback(progress.close)
         for family, floats, wave, size in _waves(factory, env, values, waiting, o, chosen):
@@ -137,8 +137,8 @@ def sweep(
 
     scores = np.full(shape, np.nan)
     for member in members:
-        if member.run and member.run.evaluations and not member.error and member.run.steps >= o.steps:
-            scores[member.index] = member.run.evaluations[-1]["mean_return"]
+        if (run := member.run) and not member.error and run.steps >= o.steps and is_scored(run.evaluations, run.steps):
+            scores[member.index] = run.evaluations[-1]["mean_return"]
     diverged = {member.index: member.error for member in members if member.error}
     return Runs(values, seed_list, scores, diverged, {member.index: member.run for member in members if member.run})
 
@@ -174,11 +174,11 @@ def _find_progress(member: _Member, env: Env, o: SweepOptions) -> None:
     if not member.path.exists():
         return
     require_same_start(member.path, member.data)
-    with RunWriter(member.path, describe(member.agent, env, member.seed, member.data)) as folder:
+    with RunWriter(member.path, describe(member.agent, env, member.seed, member.data) | o.recorded()) as folder:
         member.error = folder.divergence()
         if checkpoint := folder.latest():
             member.steps = checkpoint.info["step"]
-            if member.error or member.steps >= o.steps:
+            if member.error or (member.steps >= o.steps and is_scored(folder.evaluations(), member.steps)):
                 member.run = _saved(member, from_checkpoint(folder, checkpoint, member.agent))
 
 
@@ -244,7 +244,9 @@ def _train(
     with contextlib.ExitStack() as stack:
         writer = functools.partial(RunWriter, keep=o.keep, tensorboard=o.tensorboard)
         writers = [
-            stack.enter_context(writer(m.path, describe(m.agent, env, m.seed, m.data))) if m.path else None
+            stack.enter_context(writer(m.path, describe(m.agent, env, m.seed, m.data) | o.recorded()))
+            if m.path
+            else None
             for m in wave
         ]
         checkpoints: list[Checkpoint | None] = [writer.latest() if writer else None for writer in writers]
@@ -253,7 +255,9 @@ def _train(
             values = [{name: member.point[name] for name in floats} for member in wave]
             runner = WaveRunner(family, values, [m.seed for m in wave], checkpoints, size, agent, data)
         else:
-            runner = stack.enter_context(open_runner(agent, env, wave[0].seed, checkpoints[0], devices, data))
+            runner = stack.enter_context(
+                open_runner(agent, env, wave[0].seed, checkpoints[0], devices, data, signals, o.overlap)
+            )
         del checkpoints
         records = [Record(writer, runner.steps) for writer in writers]
         saves = wave[0].path is not None

@@ -11,7 +11,7 @@ from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent, require_room
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import readable_bytes
-from jaxrl.envs.env import Env
+from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
 from jaxrl.storage.data import fingerprint
@@ -21,7 +21,7 @@ from jaxrl.training.evaluation import require_same_spaces
 from jaxrl.training.loop import Callback, drive
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
-from jaxrl.training.record import Record
+from jaxrl.training.record import Record, is_scored
 from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
 from jaxrl.training.runners import open_runner
 from jaxrl.training.signals import HeldSignals
@@ -44,7 +44,8 @@ def train(
 ) -> Run:
     """Trains an agent until it has taken `steps` environment steps, rounded up to whole rollouts.
 
-    On Ctrl-C or SIGTERM it saves a checkpoint and then lets the signal act. In a notebook, Ctrl-C returns the run.
+    On Ctrl-C, SIGTERM, SIGHUP or an exception, it first saves the last good state. In a notebook, Ctrl-C then
+    returns the run.
 
     Args:
         agent: From a recipe in `jaxrl.agents`, or built by hand.
@@ -61,7 +62,7 @@ def train(
         devices: A count, "all" or a list of devices to split environments, replay and minibatches over. The default
             is one, or after `jax.distributed.initialize`, all those of every host.
         **options: `log_every`, `eval_every`, `eval_episodes`, `eval_max_steps`, `checkpoint_every`,
-            `checkpoint_seconds`, `keep`, `tensorboard` and `progress`, as described by `jaxrl train --help`.
+            `checkpoint_seconds`, `keep`, `tensorboard`, `overlap` and `progress`, as described by `jaxrl train --help`.
 
     Raises:
         NonFiniteError: If an observation, reward, action, loss or gradient is NaN or infinite.
@@ -78,14 +79,16 @@ def train(
         logger.info("Replay takes %s.", readable_bytes(size))
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
-        settings = describe(agent, env, o.seed, mark)
+        settings = describe(agent, env, o.seed, mark) | o.recorded()
         folder, checkpoint = (None, None) if out is None else _open(out, settings, o, placed, stack)
         if folder and checkpoint:
-            if checkpoint.info["step"] >= o.steps:
+            if checkpoint.info["step"] >= o.steps and (
+                not eval_env or is_scored(folder.evaluations(), checkpoint.info["step"])
+            ):
                 logger.info("The run in %s already has %s steps.", out, f"{checkpoint.info['step']:,}")
                 return from_checkpoint(folder, checkpoint, agent)
             logger.info("Resuming %s from step %s.", out, f"{checkpoint.info['step']:,}")
-        runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed, data))
+        runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed, data, signals, o.overlap))
         del checkpoint, data  # The checkpoint's open file would keep its disk space after it is pruned.
         record = Record(folder, runner.steps)
         saves = folder is not None
@@ -107,6 +110,13 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     require_same_spaces(agent, env)
     if env.num_envs not in (None, agent.num_envs // devices.hosts) and not isinstance(agent, OfflineAgent):
         raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
+    if o.overlap and not (
+        isinstance(env, GymEnv) and env.workers and agent.horizon == 1 and not isinstance(agent, OfflineAgent)
+    ):
+        raise UsageError(
+            "overlap needs a Gymnasium environment with workers, and an agent that learns after every step, such as "
+            "sac or dqn. Add workers=1 to make, or leave overlap out."
+        )
     if o.checkpoint_every and not saved:
         raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
     # Saving from several hosts gathers replay whole.

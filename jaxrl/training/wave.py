@@ -19,7 +19,8 @@ from jaxrl.core.types import Tree
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts
-from jaxrl.training.evaluation import Evaluation, episode_seed, play_compiled
+from jaxrl.training.episodes import compiled_episodes, play_compiled
+from jaxrl.training.evaluation import Evaluation, episode_seed, evaluation_of
 from jaxrl.training.runners import evaluation_seed
 
 _AXIS = "runs"
@@ -111,7 +112,7 @@ class WaveRunner:
     def evaluate(self, env: Env, episodes: int, cap: int) -> list[Evaluation]:
         seeds = np.array([episode_seed(evaluation_seed(int(seed))) for seed in self._seeds])
         played = jax.device_get(_evaluate(self.family, episodes, self._floats, (self.loops.weights, seeds), cap))
-        return [Evaluation(x.astype(float), lengths, capped) for x, lengths, capped in self._unstacked(played)]
+        return [evaluation_of(compiled_episodes(own)) for own in self._unstacked(played)]
 
     def weights(self, run: int) -> Tree:
         if self._weights is None:
@@ -130,7 +131,8 @@ class WaveRunner:
 def _start(family: Family, floats: Tree, seeds: Array, data: Transition | None) -> Tree:
     def start(agent: Agent, seed: Array, data: Transition | None) -> Tree:
         loop = rollouts.start(agent, family.env, seed)
-        return loop if data is None else data_steps.absorb(agent, loop, data), rollouts.empty_monitor(agent)
+        monitor = rollouts.empty_monitor(agent, None if isinstance(agent, OfflineAgent) else family.env)
+        return loop if data is None else data_steps.absorb(agent, loop, data), monitor
 
     return family.each(start, floats, seeds, data)
 

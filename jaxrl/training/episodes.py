@@ -1,0 +1,141 @@
+"""Plays a batch of whole episodes in one compiled loop, in either kind of environment."""
+
+import functools
+import logging
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.agent import Agent, select_rows
+from jaxrl.core.errors import NonFiniteError
+from jaxrl.core.types import Tree
+from jaxrl.envs import batched, hosted
+from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
+from jaxrl.envs.info import finite_numbers
+from jaxrl.envs.link import Link
+from jaxrl.training.policy import Policy, act, weights_of
+
+logger = logging.getLogger("jaxrl")
+
+_HOSTED_COPIES = 10
+_COMPARED: weakref.WeakSet[GymEnv] = weakref.WeakSet()
+
+
+class Episode(NamedTuple):
+    """Its undiscounted return, its length, whether the cap stopped it, and the numbers in its last `info`."""
+
+    total: float
+    length: int
+    capped: bool
+    info: dict[str, float]
+
+
+class Halted(Exception):
+    """A signal came before the episodes were over."""
+
+
+def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights: Tree, seed: Array, cap: int) -> Tree:
+    """The fields of one episode in each of `n` copies, as arrays."""
+    start_key, key = jax.random.split(jax.random.key(seed))
+    first = batched.start(env, jax.random.split(start_key, n))
+
+    def advance(current: tuple) -> tuple:
+        t, envs, carry, returns, lengths, live, info = current
+        keys = jax.random.split(jax.random.fold_in(key, t), n + 1)
+        action, carry = act(agent, weights, envs.obs, carry, keys[n] if sample else None)
+        envs, step = batched.advance(env, envs, action, keys[:n])
+        info = select_rows(live & step.ended, step.extras.get(batched.INFO, {}), info)
+        returns, lengths = returns + jnp.where(live, step.reward, 0), lengths + live
+        return t + 1, select_rows(step.ended, first, envs), carry, returns, lengths, live & ~step.ended, info
+
+    info = {name: jnp.full(n, jnp.nan, float) for name in batched.info_names(env)}
+    start = 0, first, agent.initial_carry(n), jnp.zeros(n), jnp.zeros(n, jnp.int32), jnp.ones(n, bool), info
+    return jax.lax.while_loop(lambda current: (current[0] < cap) & jnp.any(current[-2]), advance, start)[3:]
+
+
+def compiled_episodes(played: Tree) -> list[Episode]:
+    """The rows of a result of `play_compiled`, on the host."""
+    returns, lengths, capped, info = played
+    infos = [finite_numbers({name: x[i] for name, x in info.items()}) for i in range(len(returns))]
+    return list(map(Episode, returns, lengths, capped, infos))
+
+
+def play_hosted(
+    policy: Policy, env: GymEnv, episodes: int, sample: bool, seed: int, cap: int, halt: Callable[[], Any]
+) -> list[Episode]:
+    """Up to `episodes` episodes. A copy that reaches the cap gives up the rest of its share."""
+    n = env.num_envs or min(episodes, _HOSTED_COPIES)
+
+    def play(stepper: Stepper, share: np.ndarray) -> _Scores:
+        scores = _Scores(stepper, share, cap)
+        link = Link(stepper, policy.agent.spaces, n, on_step=scores.add, halt=lambda: scores.done or halt())
+        weights, state = weights_of(policy), (policy.initial_carry(n), jax.random.key(np.uint32(seed)))
+        program = _act.lower(policy.agent, sample, weights, hosted.Copies(link.obs, link.number), state).compile()
+        while not link.stopped:
+            state = link.run(program, weights, hosted.Copies(link.obs, link.number), state)
+        if isinstance(link.error, NonFiniteError):
+            scores.episodes += [Episode(np.nan, 0, False, {})] * int(scores.share.sum())
+        elif link.error or not scores.done:
+            raise link.error or Halted
+        return scores
+
+    with env.open(n, seed) as stepper:
+        scores = play(stepper, episodes // n + (np.arange(n) < episodes % n))
+        # Copies that are alike prove nothing by themselves, since the environment may have no randomness at all.
+        if scores.alike and n > 1 and env not in _COMPARED and not any(x.capped for x in scores.episodes):
+            _COMPARED.add(env)
+            if _differ([*scores.episodes, *play(stepper, np.ones(n, int)).episodes]):
+                logger.warning(
+                    "Every copy of %s played the same episodes, whatever its seed, so they count as one copy. "
+                    "Draw its randomness from self.np_random, after calling super().reset(seed=seed).",
+                    env.name,
+                )
+    return scores.episodes
+
+
+class _Scores:
+    """Collects each copy's share of episodes, and notes whether all the copies have done just the same."""
+
+    def __init__(self, stepper: Stepper, share: np.ndarray, cap: int) -> None:
+        self.episodes: list[Episode] = []
+        self.share, self.done, self.alike = share, False, True
+        self._stepper, self._cap = stepper, cap
+        self._returns, self._lengths = np.zeros(len(share)), np.zeros(len(share), int)
+
+    def add(self, outcome: Outcome) -> None:
+        real, ended = True if outcome.mask is None else outcome.mask, outcome.terminated | outcome.truncated
+        self._returns += outcome.reward
+        self._lengths += real
+        self.alike = self.alike and all((x == x[0]).all() for x in jax.tree.leaves(outcome))
+        infos = iter(self._stepper.infos)
+        for i in (real & (ended | (self._lengths >= self._cap))).nonzero()[0]:
+            info = next(infos) if ended[i] else {}
+            if self.share[i]:
+                self.episodes.append(Episode(self._returns[i], self._lengths[i], not ended[i], info))
+                self.share[i] = self.share[i] - 1 if ended[i] else 0
+            self._returns[i] = self._lengths[i] = 0
+            self.done = not self.share.any()
+
+
+def _differ(episodes: list[Episode]) -> bool:
+    return len({episode[:2] for episode in episodes}) > 1
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, state: tuple[Tree, Array]) -> Tree:
+    """Acts until the host halts, and returns the carry and the key to go on with."""
+
+    def advance(current: tuple[hosted.Copies, Tree]) -> tuple[hosted.Copies, Tree]:
+        envs, (carry, key) = current
+        key, act_key = jax.random.split(key) if sample else (key, None)
+        action, carry = act(agent, weights, envs.obs, carry, act_key)
+        envs, reply = hosted.advance(agent.spaces, envs, action)
+        carry = agent.reset_carry(carry, reply.terminated | reply.truncated)
+        return envs, select_rows(envs.halted, current[1], (carry, key))
+
+    return jax.lax.while_loop(lambda current: ~current[0].halted, advance, (envs, state))[1]
