@@ -1,11 +1,14 @@
 """Turns a function of an environment and settings into a recipe: a function of an environment and keywords."""
 
+import copy
 import dataclasses
+import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast
 
 from jaxrl.agents.offline import OfflineSettings
+from jaxrl.agents.origin import Origin, Recorded
 from jaxrl.agents.settings import Settings
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
@@ -49,6 +52,7 @@ class Recipe(Generic[P]):
     ) -> None:
         self.build, self.settings, self.takes = build, cast(type[Settings], settings), takes
         self.__name__, self.summary = name, summary
+        self._preset: Mapping[str, Any] | None = None
         keywords = "".join(f"\n    {name}: {rule.help}" for name, rule in self.settings.rules().items())
         self.__doc__ = f"{summary}\n\nIt takes {takes.description}.\n\nArgs:{keywords}"
         env = inspect.Parameter("env", inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -58,13 +62,23 @@ class Recipe(Generic[P]):
         """Builds the agent for an environment, anything that `make` takes, or just its `Spaces`."""
         given = self.settings.checked(keywords)
         spaces = self._spaces(env if isinstance(env, Spaces) else make(env), given)
-        settings = self.settings(*args, **given)
+        settings = self.settings(*args, **{**(self._preset or {}), **given})
         rules = self.settings.rules()
         recorded = {
             name: CUSTOM if callable(x) or (rules[name].part and x is not None) else x
             for name, x in vars(settings).items()
         }
-        return dataclasses.replace(self.build(spaces, settings), name=self.__name__, settings=recorded)
+        agent = self.build(spaces, settings)
+        defaults = {field.name: field.default for field in dataclasses.fields(settings) if not rules[field.name].part}
+        again = functools.partial(self, spaces)
+        origin = Origin(self.__name__, defaults, given, self._preset is not None, agent, again)
+        return dataclasses.replace(agent, name=self.__name__, settings=Recorded(recorded, origin))
+
+    def with_preset(self, keywords: Mapping[str, Any]) -> Self:
+        """The same recipe, taking a preset's values for the keywords that a call leaves out."""
+        tuned = copy.copy(self)
+        tuned._preset = keywords
+        return tuned
 
     @property
     def offline(self) -> bool:

@@ -3,9 +3,11 @@
 import importlib.metadata
 import json
 import platform
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from jaxrl.agents import RECIPES
 from jaxrl.core.errors import UsageError
 from jaxrl.storage import files
 from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
@@ -18,14 +20,21 @@ _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "gymnasiu
 
 
 def new(settings: dict[str, Any]) -> dict[str, Any]:
-    """The manifest of a run that starts now, as it will read back: tuples are lists."""
+    """The manifest of a run that starts now, as it will read back: tuples are lists.
+
+    The settings' `defaults` are kept apart. Like the versions, they say how the run began, and need not be repeated.
+    """
     versions = {"python": platform.python_version()} | {package: _version(package) for package in _PACKAGES}
     settings = json.loads(to_json(settings, "the settings"))
-    return {"format": _FORMAT, "format_version": FORMAT_VERSION, "settings": settings, "versions": versions}
+    began = {"defaults": settings.pop("defaults", None), "versions": versions}
+    return {"format": _FORMAT, "format_version": FORMAT_VERSION, "settings": settings, **began}
 
 
 def read(folder: Path) -> dict[str, Any]:
-    """The folder's manifest, or an error that says why this is no run folder."""
+    """The folder's manifest, or an error that says why this is no run folder.
+
+    Keywords that are newer than the run are filled in with the values that it had, where their rules declare them.
+    """
     path, advice = folder / NAME, "Give the folder that training wrote to."
     if not folder.exists():
         raise UsageError(f"There is no folder {folder}. {advice}")
@@ -39,9 +48,36 @@ def read(folder: Path) -> dict[str, Any]:
     match manifest:
         case {"format": str(kind), "format_version": int(version)} if kind == _FORMAT:
             check_version(path, version)
-            if isinstance(manifest.get("settings"), dict):
-                return manifest
+            match manifest.get("settings"):
+                case {"agent": str(name), "keywords": dict(keywords), "spaces": _} if keywords:
+                    keywords |= _unrecorded(name) | keywords
+                    return manifest
+                case dict():
+                    return manifest
     raise UsageError(f"{folder} is not a run folder: its {NAME} is damaged or is not jaxrl's. Give another folder.")
+
+
+def defaults(manifest: dict[str, Any], recipe: str) -> dict[str, Any]:
+    """The `recipe`'s defaults and the task's `preset` when the run began.
+
+    The first release did not record them, so they are in `first_defaults.json`, which never changes.
+    """
+    match manifest.get("defaults"):
+        case {"recipe": dict(values), "preset": dict(preset)}:
+            pass
+        case _:
+            table = json.loads(resources.files(__package__).joinpath("first_defaults.json").read_bytes())
+            first = table.get(recipe, {"recipe": {}, "presets": {}})
+            values, preset = first["recipe"], first["presets"].get(env_name(manifest).removeprefix("jaxrl/"), {})
+    return {"recipe": _unrecorded(recipe) | values, "preset": preset}
+
+
+def env_name(manifest: dict[str, Any]) -> str:
+    """The id or the name of the run's environment."""
+    match manifest["settings"].get("env"):
+        case {"id": str(name)} | {"name": str(name)}:
+            return name
+    return ""
 
 
 def write(folder: Path, manifest: dict[str, Any]) -> None:
@@ -63,6 +99,11 @@ def check_settings(
                 f"The run in {folder} has {within}{key}={old!r}, but now it is "
                 f"{repr(now) if key in given else 'not set'}. {advice}"
             )
+
+
+def _unrecorded(recipe: str) -> dict[str, Any]:
+    rules = RECIPES[recipe].settings.rules() if recipe in RECIPES else {}
+    return json.loads(json.dumps({name: x.unrecorded for name, x in rules.items() if x.unrecorded is not None}))
 
 
 def _version(package: str) -> str | None:

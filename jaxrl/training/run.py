@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.agents import RECIPES
+from jaxrl.agents.origin import origin_of, replaced_parts
 from jaxrl.agents.recipe import CUSTOM
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
@@ -18,8 +19,11 @@ from jaxrl.envs.make import remake
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.storage import Checkpoint, RunFolder, manifest
 from jaxrl.training.policy import Policy
+from jaxrl.training.resuming import as_begun, defaults_of
 
 TRAIN_STATE = "loop/train_state"
+
+_NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +64,8 @@ class Run:
 def describe(agent: Agent, env: Env, seed: int, data: str | None = None) -> dict[str, Any]:
     """The settings that a run folder records, and that a resumed run must repeat.
 
-    The data's fingerprint goes among the keywords, so that runs on other data are not pooled with these.
+    The data's fingerprint and the names of replaced parts go among the keywords, so that runs which differ in them
+    are not pooled.
     """
     # The arguments are one string, so that adding one counts as a change.
     source = env.source | {"kwargs": env.arguments} if env.source else {"name": env.name, "kwargs": env.arguments}
@@ -68,8 +73,9 @@ def describe(agent: Agent, env: Env, seed: int, data: str | None = None) -> dict
         "agent": agent.name,
         "env": source,
         "seed": seed,
-        "keywords": dict(agent.settings) | ({"data": data} if data else {}),
+        "keywords": _keywords(agent) | ({"data": data} if data else {}),
         "spaces": to_json(agent.spaces),
+        "defaults": defaults_of(agent, env.name),
     }
 
 
@@ -99,10 +105,13 @@ def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool
     """
     folder = RunFolder(path)
     if agent is not None:
+        agent = as_begun(agent, folder.path)
         recorded = {"agent": folder.settings["agent"], "keywords": _recipe_keywords(folder)}
-        own = _own_parts(recorded["keywords"])  # These may be missing: acting does not need all of them.
+        own = _own_parts(recorded["keywords"])
         given = {"agent": agent.name, "keywords": dict(agent.settings) | dict.fromkeys(own, CUSTOM)}
         manifest.check_settings(folder.path, recorded, json.loads(json.dumps(given)), "Build the agent as it was.")
+        if lacking := _lacking(folder, agent) - _NOT_FOR_ACTING:
+            raise _needs_agent(folder, lacking)
     checkpoint = folder.best() if best else folder.latest()
     if checkpoint is None:
         raise UsageError(f"The run in {folder.path} has no checkpoint yet.")
@@ -117,7 +126,7 @@ def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, 
     ]
 
     def state() -> TrainState:
-        if whole and (lacking := _own_parts(folder.settings["keywords"]) - _own_parts(agent.settings)):
+        if whole and (lacking := _lacking(folder, agent)):
             raise _needs_agent(folder, lacking)
         slots = checkpoint.restore(shapes.slots, f"{TRAIN_STATE}/slots") if whole else {}
         return TrainState(weights[0], weights[1], slots, weights[2])
@@ -130,18 +139,28 @@ def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, 
 def _rebuilt(folder: RunFolder) -> Agent:
     """The recorded recipe. The user's own optimizer and losses do not matter for acting, so they are left out."""
     name, keywords = folder.settings["agent"], _recipe_keywords(folder)
-    own = _own_parts(keywords)
-    if needed := own - {"optimizer", "policy_loss", "critic_loss"} if name in RECIPES else {"agent"}:
+    if needed := _own_parts(folder.settings["keywords"]) - _NOT_FOR_ACTING if name in RECIPES else {"agent"}:
         raise _needs_agent(folder, needed)
-    return RECIPES[name](from_json(folder.settings["spaces"]), **{k: v for k, v in keywords.items() if k not in own})
+    return RECIPES[name](from_json(folder.settings["spaces"]), **{k: v for k, v in keywords.items() if v != CUSTOM})
+
+
+def _keywords(agent: Agent) -> dict[str, Any]:
+    origin = origin_of(agent)
+    borrows_name = agent.name in RECIPES and not (origin and origin.name == agent.name)
+    replaced = ["agent"] if borrows_name else replaced_parts(agent)
+    return dict(agent.settings) | ({"replaced": replaced} if replaced else {})
 
 
 def _recipe_keywords(folder: RunFolder) -> dict[str, Any]:
-    return {name: value for name, value in folder.settings["keywords"].items() if name != "data"}
+    return {name: value for name, value in folder.settings["keywords"].items() if name not in ("data", "replaced")}
 
 
 def _own_parts(keywords: Mapping[str, Any]) -> set[str]:
-    return {name for name, value in keywords.items() if value == CUSTOM}
+    return {name for name, value in keywords.items() if value == CUSTOM} | set(keywords.get("replaced", ()))
+
+
+def _lacking(folder: RunFolder, agent: Agent) -> set[str]:
+    return _own_parts(folder.settings["keywords"]) - _own_parts(_keywords(agent))
 
 
 def _needs_agent(folder: RunFolder, parts: set[str]) -> UsageError:

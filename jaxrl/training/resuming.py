@@ -1,0 +1,85 @@
+"""A run keeps the defaults and the preset that it began with, whatever later releases make of them."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxrl.agents import preset
+from jaxrl.agents.origin import Recorded, origin_of, replaced_parts
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.storage import manifest
+
+logger = logging.getLogger("jaxrl")
+
+
+def as_begun(agent: Agent, out: str | os.PathLike[str] | None) -> Agent:
+    """The agent that the same call built when the run in `out` began. With no run there, it is `agent`."""
+    path = Path(out or "").expanduser()
+    if out is None or not (path / manifest.NAME).is_file():
+        return agent
+    return _rebuilt(agent, path, manifest.read(path), said=set())
+
+
+def factory_as_begun(factory: Callable[..., Agent], out: str | os.PathLike[str] | None) -> Callable[..., Agent]:
+    """`as_begun` for a sweep. The seeds and values that are added get the defaults of the runs before them."""
+    first: dict[str, dict[str, Any]] = {}
+    path, said = Path(out or "").expanduser(), set[str]()
+    for file in sorted(path.rglob(manifest.NAME)) if out and (path / "sweep.json").is_file() else ():
+        with contextlib.suppress(UsageError):  # It is reported if the grid holds it.
+            run = manifest.read(file.parent)
+            first.setdefault(str(run["settings"].get("agent")), run)
+
+    def build(**point: Any) -> Agent:
+        agent = factory(**point)
+        run = first.get(getattr(agent, "name", ""))
+        return _rebuilt(agent, path, run, said) if run else agent
+
+    return build
+
+
+def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
+    """What a folder records so that `as_begun` can repeat the call."""
+    origin = origin_of(agent)
+    return origin and (origin.inherited or {"recipe": origin.defaults, "preset": preset(origin.name, env_name)})
+
+
+def _rebuilt(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
+    origin = origin_of(agent)
+    if origin is None or run["settings"].get("agent") != agent.name:
+        return agent
+    then, given = manifest.defaults(run, origin.name), dict(origin.given)
+    tuned = preset(origin.name, manifest.env_name(run))
+    # Python asks for a preset by passing the whole of it.
+    passed = not origin.presets and tuned and all(_same(given.get(name), x) for name, x in tuned.items())
+    given = {name: x for name, x in given.items() if not (passed and name in tuned)}
+    implied = then["recipe"] | (then["preset"] if origin.presets or passed else {})
+    implied = {name: x for name, x in implied.items() if name in origin.defaults and name not in given}
+    kept = {name: x for name, x in implied.items() if not _same(agent.settings[name], x)}
+    if not kept:
+        return agent
+    if replaced := replaced_parts(agent):
+        raise UsageError(
+            f"The run in {path} began under other defaults, and an agent with your own {' and '.join(replaced)} cannot "
+            f"be rebuilt with them. Give its recipe {_shown(kept)}."
+        )
+    if (text := _shown(kept)) not in said:
+        said.add(text)
+        logger.info("The defaults have changed since the run in %s began. It keeps %s.", path, text)
+    rebuilt = origin.again(**implied, **given)
+    inherited = dataclasses.replace(origin, built=rebuilt, inherited=then)
+    return dataclasses.replace(rebuilt, name=agent.name, settings=Recorded(rebuilt.settings, inherited))
+
+
+def _same(value: Any, recorded: Any) -> bool:
+    """A folder has lists for tuples, and a sweep may have traced the value."""
+    plain = [list(x) if isinstance(x, tuple) else x for x in (value, recorded)]
+    return (plain[0] == plain[1]) is True
+
+
+def _shown(keywords: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={x!r}" for name, x in keywords.items())
