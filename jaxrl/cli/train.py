@@ -108,7 +108,7 @@ def resolve(
     if tuned:
         shown = " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in tuned.items())
         logger.info("Preset for %s on %s: %s (--no-presets turns it off)", name, env.name, shown)
-    return recipe, env, {k: v for k, v in (tuned | keywords).items() if k not in swept}
+    return recipe.with_preset(tuned) if presets else recipe, env, {k: v for k, v in keywords.items() if k not in swept}
 
 
 def default_folder(recipe: Recipe, env: Env, data: str | None, suffix: str) -> str:

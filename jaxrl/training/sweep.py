@@ -33,6 +33,7 @@ from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record, is_scored
+from jaxrl.training.resuming import factory_as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, load, require_same_start
 from jaxrl.training.runners import Runner, open_runner
 from jaxrl.training.runs import Runs, shown
@@ -108,6 +109,7 @@ def sweep(
         raise UsageError(f"This sweep has {math.prod(shape):,} runs; the most is {_MOST_RUNS:,}.")
     if isinstance(factory, Agent):
         raise UsageError("sweep takes a function that builds the agent, such as lambda: rl.agents.ppo(env).")
+    factory = factory_as_begun(factory, out)
     one_device, mark = Devices(jax.local_devices()[:1]), None
     members: list[_Member] = []
     for index in np.ndindex(shape[:-1]):

@@ -22,6 +22,7 @@ from jaxrl.training.loop import Callback, drive
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.record import Record, is_scored
+from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
 from jaxrl.training.runners import open_runner
 from jaxrl.training.signals import HeldSignals
@@ -68,6 +69,7 @@ def train(
         NonFiniteError: If an observation, reward, action, loss or gradient is NaN or infinite.
     """
     env, o, placed = make(env), TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed), Devices(devices)
+    agent = as_begun(agent, out)
     require_fit(agent, env, o, placed, saved=out is not None)
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
     data = None if data is None else read(data, agent)
