@@ -26,6 +26,11 @@ def device_memory() -> float:
     """The bytes that the default device has, or infinity if the system does not tell."""
     if stats := jax.local_devices()[0].memory_stats():
         return stats.get("bytes_limit", math.inf)
+    return host_memory()
+
+
+def host_memory() -> float:
+    """The bytes that this machine or container has, or infinity if the system does not tell."""
     limits = [math.inf]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
@@ -35,9 +40,9 @@ def device_memory() -> float:
     return min(limits)
 
 
-def require_memory(parts: dict[str, int], remedy: str) -> None:
-    """Raises unless all `parts`, in bytes by name, fit in 90% of the device's memory."""
-    total, limit = sum(parts.values()), 0.9 * device_memory()
+def require_memory(parts: dict[str, int], remedy: str, memory: float | None = None) -> None:
+    """Raises unless all `parts`, in bytes by name, fit in 90% of `memory`, by default the device's."""
+    total, limit = sum(parts.values()), 0.9 * (memory or device_memory())
     if total > limit:
         largest = max(parts, key=parts.__getitem__)
         raise UsageError(

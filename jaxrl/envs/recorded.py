@@ -46,6 +46,11 @@ def encode_actions(spaces: Spaces, action: Tree, name: str) -> tuple[Tree, np.nd
     return joined["discrete"][:, 0] if spaces.discrete else joined.popitem()[1], clipped
 
 
+def arrays(nest: Tree, value: Tree, name: str) -> Tree:
+    """`value` as arrays `[N, ...]` of the shapes that a nest of spaces calls for, still in its own units."""
+    return rebuild(nest, (x for _, _, x in _columns(nest, value, name)))
+
+
 def numbers(value: object, name: str, shape: tuple[int, ...] = ()) -> np.ndarray:
     """`value` as `[N, *shape]`. A single number may come with or without an axis of its own."""
     try:

@@ -14,7 +14,8 @@ from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.envs.make import make
 from jaxrl.storage import data_files
-from jaxrl.storage.tables import flags, from_table, require_finite
+from jaxrl.storage.ends import flags
+from jaxrl.storage.tables import Findings, from_table, require_finite, same
 
 logger = logging.getLogger("jaxrl")
 
@@ -27,8 +28,8 @@ def read_data(data: Any, env: Any) -> Transition:
     Args:
         data: A Minari data set, its id or its folder. Or a dict of arrays in the environment's units, a `.npz` or
             `.hdf5` file of them, or a list of such dicts, one for each episode. The keys are Transition's fields, or
-            Minari's or D4RL's names for them; `next_obs` and `truncated` are optional. Or a Transition, `[N]` or
-            `[T, B]`, which is in the agent's forms already.
+            other libraries' names for them; `next_obs` and `truncated` are optional, and unused keys are reported.
+            Or a Transition, `[N]` or `[T, B]`, which is in the agent's forms already.
         env: Anything that `make` takes, for its spaces.
     """
     spaces = env if isinstance(env, Spaces) else make(env).spaces
@@ -64,17 +65,14 @@ def fingerprint(data: Transition) -> str:
 
 
 def _from_tables(tables: Iterable[Mapping[str, Any]], spaces: Spaces, *, numbered: bool) -> list[Transition]:
-    parts, clipped = [], 0
+    parts, findings = [], Findings()
     for index, table in enumerate(tables):
         try:
-            part, count = from_table(table, spaces)
+            parts.append(from_table(table, spaces, findings))
         except UsageError as error:
             raise UsageError(f"In episode {index}: {error}") if numbered else error from None
-        parts.append(part)
-        clipped += count
-    if clipped:
-        message = "%s recorded actions lie outside the action space and were clipped. Are they in its own units?"
-        logger.warning(message, f"{clipped:,}")
+    for message in findings.warnings():
+        logger.warning(message)
     return parts
 
 
@@ -145,10 +143,8 @@ def _choices(data: Transition) -> np.ndarray:
 
 def _cut(data: Transition) -> Transition:
     """Truncates every step that is not terminal and that the next row does not continue."""
-    continues = np.ones(len(data.reward), bool)
-    for next_obs, obs in zip(jax.tree.leaves(data.next_obs), jax.tree.leaves(data.obs), strict=True):
-        continues[:-1] &= (next_obs[:-1] == obs[1:]).all(tuple(range(1, obs.ndim)))
-    continues[-1] = False
+    next_obs, following = jax.tree.map(lambda x: x[:-1], data.next_obs), jax.tree.map(lambda x: x[1:], data.obs)
+    continues = np.append(same(next_obs, following), False)
     return data.replace(truncated=data.truncated | ~(continues | data.terminated))
 
 

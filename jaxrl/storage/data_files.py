@@ -1,27 +1,34 @@
 """Opens data files and Minari data sets as tables: named arrays with one row for each step."""
 
+import collections
 import contextlib
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxrl.core.errors import UsageError, missing_extra
+from jaxrl.core.limits import host_memory, require_memory
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.envs.masks import joined, lift
 from jaxrl.envs.spaces import describe, difference
-from jaxrl.storage.tables import KNOWN
+from jaxrl.storage.columns import wanted
 
 _KINDS = "Give a Minari id or folder, or a .npz or .hdf5 file of arrays."
-_DAMAGE = (OSError, ValueError, KeyError, EOFError, AssertionError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, AssertionError, MemoryError, zipfile.BadZipFile, zlib.error)
+_MINARI_COLUMNS = ("observations", "actions", "rewards", "terminations", "truncations")
+_IN_GROUP = re.compile(r"(?:data/)?(?:episode|ep|demo|traj|trajectory)[_-]?(?P<episode>\d+)/(?P<name>.+)", re.I)
+"""An array of a file with a group for each episode, such as robomimic's `data/demo_3/actions`."""
+_OF_D3RLPY = re.compile(r"(?P<name>[a-z]+)_(?P<episode>\d+)(?:_(?P<part>\d+))?")
 
 
 def open_path(given: str | os.PathLike[str]) -> Any:
-    """A file's table, or the Minari data set in a folder or under an id. Nothing is unpickled or downloaded."""
+    """A file's table or tables, or the Minari data set in a folder or under an id. Nothing is unpickled or downloaded."""
     path = Path(given).expanduser()
     if not str(given).strip():
         raise UsageError(f"data is empty. {_KINDS}")
@@ -51,7 +58,7 @@ def minari_tables(dataset: Any, spaces: Spaces) -> Iterator[dict[str, Any]]:
         raise UsageError(f"{dataset.id} was recorded with other spaces: {reason}. Use the environment that made it.")
     with _reading(dataset.id):
         for episode in dataset.iterate_episodes():
-            table = dict(vars(episode))
+            table = {name: getattr(episode, name) for name in _MINARI_COLUMNS}
             if from_infos:
                 if ACTION_MASK not in (episode.infos or {}):
                     raise UsageError(
@@ -74,25 +81,52 @@ def _reading(name: object) -> Iterator[None]:
         raise UsageError(f"Cannot read the data in {name}: {error}") from error
 
 
-def _npz(path: Path) -> dict[str, Any]:
+def _npz(path: Path) -> Any:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-        return _known(arrays.files, arrays)
+        sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in arrays.zip.infolist()}
+        return _tables(path, sizes, lambda name: arrays[name])
 
 
-def _hdf5(path: Path) -> dict[str, Any]:
+def _hdf5(path: Path) -> Any:
     import h5py
 
     with h5py.File(path, "r") as file:
-        if "episode_0" in file:
+        if "episode_0" in file and path.with_name("metadata.json").exists():
             raise UsageError(f"{path} is a part of a Minari data set. Give its folder, {path.parent}.")
         names: list[str] = []
         file.visit(names.append)
-        return _known([name for name in names if isinstance(file[name], h5py.Dataset)], file)
+        sizes = {name: x.nbytes for name in names if isinstance(x := file[name], h5py.Dataset)}
+        return _tables(path, sizes, lambda name: file[name][()])
 
 
-def _known(names: list[str], arrays: Any) -> dict[str, Any]:
-    """Reads the arrays that a table can use. The others keep only their names, for error messages."""
-    return {name: arrays[name][()] if name.partition("/")[0] in KNOWN else None for name in names}
+def _tables(path: Path, sizes: dict[str, int], read: Callable[[str], Any]) -> Any:
+    """A file's one table, or a list with one for each episode. Arrays of no use keep only their names."""
+    from_d3rlpy = {"columns", "num_episodes", "terminated_0"} <= sizes.keys()
+    episodes = {} if {"obs", "observations"} & sizes.keys() else _episodes(sizes, from_d3rlpy)
+    layouts = [episodes[number] for number in sorted(episodes)] or [{name: name for name in sizes}]
+    used = [{name: layout[name] for name in wanted(layout)} for layout in layouts]
+    size = sum(sizes[stored] for layout in used for stored in layout.values())
+    require_memory({f"the arrays in {path}": size}, "Use fewer episodes.", host_memory())
+    tables: list[dict[str, Any]] = [
+        dict.fromkeys(layout) | {name: read(stored) for name, stored in chosen.items()}
+        for layout, chosen in zip(layouts, used, strict=True)
+    ]
+    if from_d3rlpy:  # It has one flag for a whole episode.
+        for table in tables:
+            table["terminated"] = np.append(np.zeros(len(table["rewards"]) - 1, bool), table["terminated"])
+    elif episodes:
+        outside = [name for name in sizes if not _IN_GROUP.fullmatch(name)]
+        tables[0] |= dict.fromkeys(f"the file's {name}" for name in outside)  # To be reported as ignored.
+    return tables if episodes else tables[0]
+
+
+def _episodes(names: dict[str, int], from_d3rlpy: bool) -> dict[int, dict[str, str]]:
+    """For each numbered episode, the names of its columns and of the arrays that hold them."""
+    episodes: dict[int, dict[str, str]] = collections.defaultdict(dict)
+    for found in filter(None, map((_OF_D3RLPY if from_d3rlpy else _IN_GROUP).fullmatch, names)):
+        part = found.groupdict().get("part")
+        episodes[int(found["episode"])][found["name"] + (f"/{part}" if part else "")] = found[0]
+    return episodes
 
 
 def _minari(path: Path) -> Any:

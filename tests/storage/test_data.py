@@ -94,7 +94,7 @@ def test_a_final_observation_does_not_hide_the_time_limits_before_it():
     assert told(rl.read_data(data, describe(COUNT, TORQUE, 3))) == "0>1 1>2? 10>11 11>12 12>13?"
 
 
-@pytest.mark.parametrize(("given", "meant"), [("timeout", "timeouts"), ("Next_Observation", "next_observations")])
+@pytest.mark.parametrize(("given", "meant"), [("timeots", "timeouts"), ("Next_Obsevation", "next_observations")])
 def test_a_misspelled_optional_array_is_not_ignored(given, meant):
     data = without(table([0, 1, 2], next_actions=np.zeros(3)), "timeouts")
     assert told(rl.read_data(data, SPACES)) == "0>1 1>2?"
@@ -234,7 +234,7 @@ GOOD = table([0, 1, 2])
     ("data", "message"),
     [
         (without(GOOD, "actions"), "no action or actions; it has observations, rewards"),
-        (without(GOOD, "terminals") | {"dones": [0, 0, 1]}, "a time limit is no final state"),
+        (without(without(GOOD, "terminals"), "timeouts") | {"dones": [0, 0, 1]}, "a time limit is no final state"),
         (GOOD | {"obs": GOOD["observations"]}, "both obs and observations"),
         (GOOD | {"actions": [5, 5]}, "actions has 2 rows, but rewards has 3"),
         (table(range(5), rows=3), "observations has 5 rows.*list of episodes"),

@@ -1,0 +1,170 @@
+"""Tells by their names what the columns of a table of recorded steps mean."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import Spaces
+from jaxrl.core.types import Tree
+
+NAMES = {
+    "obs": ("obs observations", "states"),
+    "action": ("action actions", "acts acs"),
+    "reward": ("reward rewards", "rews next_reward next/reward"),
+    "next_obs": (
+        "next_obs next_observations",
+        "obs_next observations_next new_obs new_observations obs2 obs_tp1 next/obs next/observation",
+        "next_states states_next new_states next/state",
+    ),
+    "final_obs": (
+        "final_obs final_observation terminal_obs terminal_observation "
+        "infos/final_obs infos/final_observation infos/terminal_observation",
+    ),
+    # Beside a flag for the next state, as in TorchRL, a plain one is about the state before the step.
+    "terminated": ("next_terminated", "terminated terminations terminals is_terminal is_terminated"),
+    "truncated": (
+        "next_truncated",
+        "truncated truncations timeouts is_truncated TimeLimit.truncated infos/TimeLimit.truncated",
+    ),
+    "done": ("next_done", "dones is_done dones_float not_done episode_terminals episode_ends end_of_episode is_last"),
+    "first": ("episode_starts is_first first is_init new_episode",),
+    "step": ("step t timestep step_id step_index step_idx step_count episode_step frame_index",),
+    "length": ("episode_lengths ep_lengths ep_lens traj_lengths trajectory_lengths path_lengths",),
+    "episode": (
+        "episode episode_id episode_index episode_idx episode_number ep_id eps_id "
+        "trajectory_id trajectory_index traj_id traj_index traj_idx",
+    ),
+    "env": ("env_id env_index env_idx",),
+}
+"""The names of each meaning. Those of a later string count only in a table that has none of an earlier one."""
+
+_NESTS = ("obs", "action", "next_obs", "final_obs")
+_GROUPS = ("steps", "data", "meta", "collector")
+"""Groups that only wrap columns, as in `steps/reward`."""
+
+
+class Column(NamedTuple):
+    """An array, or a nest of them, under its name in the data."""
+
+    name: str
+    value: Any
+
+
+Columns = dict[str, list[Column]]
+
+
+def spelling(name: str) -> str:
+    """A name without what does not change its meaning: letter case, punctuation, a plural and a wrapping group."""
+    parts = name.lower().split("/")
+    parts = parts[1:] if parts[1:] and parts[0] in _GROUPS else parts
+    return "".join(re.sub(r"[\W_]", "", part).removesuffix("s") for part in parts)
+
+
+_MEANINGS = {
+    spelling(name): (meaning, rank)
+    for meaning, ranks in NAMES.items()
+    for rank, names in enumerate(ranks)
+    for name in names.split()
+}
+
+
+def find_columns(table: Mapping[str, Any], spaces: Spaces) -> tuple[Columns, list[str]]:
+    """The table's columns by meaning, and the names of the others."""
+    unread = dict(_flat(table))
+    chosen = _chosen(unread)
+    _require_complete(chosen, list(dict.fromkeys(name.partition("/")[0] for name in unread)))
+    columns: Columns = {}
+    for meaning, names in chosen.items():
+        if meaning in (*_NESTS, "reward") and len(names) > 1:
+            raise UsageError(f"The data has both {names[0]} and {names[1]}, which mean the same. Keep one.")
+        nest = spaces.action if meaning == "action" else spaces.obs
+        columns[meaning] = [Column(name, _take(unread, name, nest)) for name in names]
+    return columns, list(unread)
+
+
+def wanted(names: Collection[str]) -> list[str]:
+    """Those of a file's arrays that `find_columns` would use."""
+    roots = tuple(f"{root}/" for same in _chosen(names).values() for root in same)
+    return [name for name in names if f"{name}/".startswith(roots)]
+
+
+def _identify(name: str) -> tuple[str, int, str] | None:
+    """The meaning, its rank, and the column's name, which for a part such as `obs/arm` is `obs`."""
+    parts = name.split("/")
+    for root in ("/".join(parts[: end + 1]) for end in range(len(parts))):
+        if (found := _MEANINGS.get(spelling(root))) and (root == name or found[0] in _NESTS):
+            return *found, root
+    return None
+
+
+def _chosen(names: Collection[str]) -> dict[str, list[str]]:
+    """For each meaning that is there, the columns of the best rank."""
+    found = sorted(set(filter(None, map(_identify, names))))
+    if len({spelling(root) == "state" for meaning, _, root in found if meaning == "obs"}) == 2:
+        found = [x for x in found if "state" not in spelling(x[2])]  # Beside observations, they are a simulator's.
+    best = {meaning: rank for meaning, rank, _ in reversed(found)}
+    return {meaning: [x[2] for x in found if x[:2] == (meaning, rank)] for meaning, rank in best.items()}
+
+
+def _require_complete(chosen: dict[str, list[str]], present: list[str]) -> None:
+    has = f"it has {', '.join(present) or 'nothing'}"
+    for meaning in ("obs", "action", "reward"):
+        if meaning not in chosen:
+            raise UsageError(f"The data has no {' or '.join(NAMES[meaning][0].split())}; {has}.")
+    if "terminated" not in chosen and not {"done", "truncated"} <= chosen.keys():
+        why = " One flag for both kinds of end will not do: a time limit is no final state. Add terminals or timeouts."
+        raise UsageError(f"The data has no terminated or terminations or terminals; {has}.{why * ('done' in chosen)}")
+    # Ignoring a misspelled one would put the episodes' ends in the wrong places.
+    optional = {"next_obs": ["next_obs", "next_observations"], "truncated": ["truncated", "truncations", "timeouts"]}
+    missing = [name for meaning, names in optional.items() if meaning not in chosen for name in names]
+    for name in present:
+        if not _identify(name) and (meant := difflib.get_close_matches(name.lower(), missing, 1, 0.85)):
+            raise UsageError(f"The data has {name}. Rename it to {meant[0]} if it means that, or remove it.")
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The entries under the names that a file would give them, such as `infos/qpos`."""
+    for key, value in table.items():
+        name = f"{prefix}{key}"
+        if spelling(name) == "info" and np.iterable(value) and all(isinstance(row, Mapping) for row in value):
+            value = _gathered(value)
+        if isinstance(value, Mapping) and not _is(name, *_NESTS):
+            yield from _flat(value, f"{name}/")
+        else:
+            yield name, value
+
+
+def _gathered(infos: Collection[Mapping[str, Any]]) -> dict[str, Any]:
+    """Columns from a dict for each step. A key may be there only where an episode ends."""
+    columns = {}
+    for key in dict.fromkeys(key for info in infos for key in info):
+        if _is(f"infos/{key}", "truncated"):
+            columns[key] = [info.get(key, False) for info in infos]
+        elif _is(f"infos/{key}", "final_obs"):
+            rows = [info[key] for info in infos if info.get(key) is not None]
+            if rows:
+                columns[key] = jax.tree.map(lambda *xs: list(xs), *rows, is_leaf=lambda x: isinstance(x, list))
+        else:
+            columns[key] = []
+    return columns
+
+
+def _is(name: str, *meanings: str) -> bool:
+    return (found := _identify(name)) is not None and found[0] in meanings
+
+
+def _take(table: dict[str, Any], name: str, nest: Tree) -> Tree:
+    """Removes `table[name]`, or for a file's flat names, the parts `name/key` and `name/0` in the space's nesting."""
+    if name in table:
+        return table.pop(name)
+    if isinstance(nest, dict):
+        return {key: _take(table, f"{name}/{key}", part) for key, part in nest.items()}
+    if isinstance(nest, tuple):
+        return tuple(_take(table, f"{name}/{index}", part) for index, part in enumerate(nest))
+    parts = ", ".join(key for key in table if key.startswith(name.partition("/")[0])) or "no other part"
+    raise UsageError(f"The data has no array {name}, which the environment's spaces call for; it has {parts}.")

@@ -1,0 +1,174 @@
+"""Finds where recorded episodes end, from every column that says so."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrl.core.errors import UsageError
+from jaxrl.envs.recorded import numbers
+from jaxrl.storage.columns import Column, Columns, spelling
+
+
+class Ends(NamedTuple):
+    """Both flags for each row, and the names of the columns that turned out to say nothing about the rows."""
+
+    terminated: np.ndarray
+    truncated: np.ndarray
+    unused: list[str]
+
+
+class _Marks(NamedTuple):
+    """The rows that one column says are not continued. If it is `complete`, it says that all the others are."""
+
+    name: str
+    rows: np.ndarray
+    complete: bool = True
+
+
+def find_ends(columns: Columns, size: int, time_limit: int | None) -> Ends:
+    """Any end that is no termination is a truncation. If the data states none, they lie at the time limit."""
+    terminated, truncated, marks = _flagged(columns, size)
+    unused = []
+    for meaning, read in _READERS.items():
+        stated = []
+        for column in columns.get(meaning, []):
+            if _is_scalar(column.value) or (found := read(column, size)) is None:
+                unused.append(column.name)
+            elif meaning != "done" or not np.array_equal(found.rows, terminated):  # Else it means terminated.
+                # With `next_obs` the rows may be shuffled, so neighbors cannot contradict each other.
+                in_order = meaning == "done" or "next_obs" not in columns
+                stated.append(found._replace(complete=found.complete and in_order))
+        marks += sorted(stated, key=lambda found: found.rows.sum())
+    _require_agreement(marks)
+    ended = np.any([found.rows for found in marks], axis=0)
+    if not any(found.complete for found in marks) and not {"truncated", "next_obs"} & columns.keys():
+        ended |= _time_limits(ended, time_limit)
+    return Ends(terminated, truncated | (ended & ~terminated), unused)
+
+
+def flags(value: Any, name: str) -> np.ndarray:
+    """`bool[N]`, from booleans or from zeros and ones."""
+    x = numbers(value, name)
+    if (other := (x != 0) & (x != 1)).any():
+        raise UsageError(f"{name} holds {x[other][0]} in row {other.argmax()}; expected true or false, or 1 or 0.")
+    return x.astype(bool)
+
+
+def _flagged(columns: Columns, size: int) -> tuple[np.ndarray, np.ndarray, list[_Marks]]:
+    """The terminations and the truncations that are flagged as such, and the columns that flag them."""
+    finals = [_Marks(x.name, _flags(x, size), False) for x in columns.get("terminated", [])]
+    cuts = [_Marks(x.name, _flags(x, size), False) for x in columns.get("truncated", [])]
+    truncated = np.any([np.zeros(size, bool), *(x.rows for x in cuts)], axis=0)
+    if not finals:
+        done = min((_done(x, size) for x in columns["done"]), key=lambda x: x.rows.sum())
+        includes_cuts = done.rows[truncated].all()  # As in Stable-Baselines3. Otherwise it means terminated.
+        finals = [_Marks(done.name, done.rows & ~truncated if includes_cuts else done.rows, False)]
+    terminated = finals[0].rows
+    # Libraries differ on whether a step that terminates at the time limit is also truncated.
+    for same, compared in ((finals, True), (cuts, ~terminated)):
+        for other in same[1:]:
+            if (differs := (other.rows != same[0].rows) & compared).any():
+                raise UsageError(
+                    f"{same[0].name} and {other.name} mean the same, but differ in row {differs.argmax()}. "
+                    "Remove the one that is wrong."
+                )
+    return terminated, truncated, [*finals, *cuts]
+
+
+def _require_agreement(marks: list[_Marks]) -> None:
+    """A later column may add ends, as an episode's id does where a recording stopped, but it may deny none."""
+    for index, later in enumerate(marks):
+        for earlier in marks[:index] if later.complete else ():
+            if (denied := (earlier.rows & ~later.rows)[:-1]).any():
+                raise UsageError(
+                    f"By {earlier.name} an episode ends in row {denied.argmax()}, but by {later.name} it goes on. "
+                    "Remove or repair the one that is wrong."
+                )
+
+
+def _time_limits(ended: np.ndarray, limit: int | None) -> np.ndarray:
+    """Where episodes that are counted from the first row, and from each end, reach the time limit."""
+    row = np.arange(len(ended))
+    first = np.maximum.accumulate(np.where(np.roll(ended, 1), row, 0))
+    return (row - first + 1) % limit == 0 if limit else np.zeros_like(ended)
+
+
+def _is_scalar(value: Any) -> bool:
+    return not np.iterable(value) or isinstance(value, str | bytes)
+
+
+def _flags(column: Column, size: int) -> np.ndarray:
+    x = flags(column.value, column.name)
+    if len(x) != size:
+        raise UsageError(f"{column.name} has {len(x):,} rows, but there are {size:,} steps. Give one row for each.")
+    return x
+
+
+def _lists_rows(column: Column, size: int) -> bool:
+    """Whether `episode_starts` or `episode_ends` holds rising row numbers in place of flags."""
+    x = numbers(column.value, column.name)
+    may = spelling(column.name) in ("episodestart", "episodeend") and x.dtype.kind != "b" and len(x) > 0
+    return bool(may and (len(x) != size or x.max() > 1) and (x[1:] > x[:-1]).all())
+
+
+def _before(name: str, starts: np.ndarray, size: int) -> _Marks:
+    return _Marks(name, np.isin(np.arange(1, size + 1), starts))
+
+
+def _done(column: Column, size: int) -> _Marks:
+    """From flags on each episode's last row, or from the numbers of those rows or of the rows after them."""
+    if not _lists_rows(column, size):
+        return _Marks(column.name, _flags(column, size) ^ (spelling(column.name) == "notdone"))
+    ends = numbers(column.value, column.name)
+    if ends[-1] not in (size - 1, size):
+        raise UsageError(f"{column.name} stops at {ends[-1]}, but there are {size:,} steps. List the last end too.")
+    return _before(column.name, ends + (ends[-1] < size), size)
+
+
+def _first(column: Column, size: int) -> _Marks:
+    """From flags on each episode's first row, or from the numbers of those rows."""
+    listed = _lists_rows(column, size)
+    starts = numbers(column.value, column.name) if listed else np.flatnonzero(_flags(column, size))
+    return _before(column.name, starts, size)
+
+
+def _step(column: Column, size: int) -> _Marks | None:
+    """An index that does not rise starts an episode, and one that rises by twice the usual has skipped a step."""
+    x = np.asarray(column.value)
+    if x.dtype.kind not in "iuf" or not len(x) == x.size == size:
+        return None
+    rise, rows = np.diff(x.ravel().astype(float)), np.zeros(size, bool)
+    rows[:-1] = restarts = rise <= 0
+    if spelling(column.name) != "t" and not restarts.all():  # A time may pass unevenly.
+        rows[:-1] |= rise >= 2 * np.median(rise[~restarts])
+    return _Marks(column.name, rows, complete=bool(restarts.any()))  # One that only rises counts over episodes.
+
+
+def _length(column: Column, size: int) -> _Marks:
+    """From one length for each episode, or from its length in each of its rows."""
+    lengths = numbers(column.value, column.name).astype(np.int64)
+    if len(lengths) == size and (lengths > 0).all():
+        starts = [0]
+        while starts[-1] < size:
+            starts.append(starts[-1] + lengths[starts[-1]])
+        lengths = np.diff(starts)
+    if lengths.sum() != size:
+        raise UsageError(f"{column.name} adds up to {lengths.sum():,}, but there are {size:,} steps. Repair it.")
+    return _before(column.name, np.cumsum(lengths), size)
+
+
+def _episode(column: Column, size: int) -> _Marks | None:
+    """From an id in each row, which may be text."""
+    x = np.asarray(column.value)
+    if not len(x) == x.size == size:
+        return None
+    return _before(column.name, np.flatnonzero(x[1:] != x[:-1]) + 1, size)
+
+
+def _env(column: Column, size: int) -> _Marks | None:
+    """An environment's rows do not continue another's, but they may hold many episodes."""
+    found = _episode(column, size)
+    return found and found._replace(complete=False)
+
+
+_READERS = {"done": _done, "first": _first, "step": _step, "length": _length, "episode": _episode, "env": _env}
