@@ -28,7 +28,7 @@ _OF_D3RLPY = re.compile(r"(?P<name>[a-z]+)_(?P<episode>\d+)(?:_(?P<part>\d+))?")
 
 
 def open_path(given: str | os.PathLike[str]) -> Any:
-    """A file's table or tables, or the Minari data set in a folder or under an id. Nothing is unpickled or downloaded."""
+    """A file's tables, or the Minari data set in a folder or under an id. Nothing is unpickled or downloaded."""
     path = Path(given).expanduser()
     if not str(given).strip():
         raise UsageError(f"data is empty. {_KINDS}")
