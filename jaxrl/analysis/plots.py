@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl.analysis.curves import curve
-from jaxrl.analysis.rows import Row, scalars
+from jaxrl.analysis.rows import Row, printable, scalars
 from jaxrl.analysis.statistics import as_scores, bootstrap_interval, performance_profile
 from jaxrl.core.errors import UsageError, missing_extra, unknown
 
@@ -101,6 +101,10 @@ def _counted(label: str, n: int, noun: str, lost: int, how: str) -> str:
     return f"{label} ({n} {noun}{'s' * (n != 1)}{f', {lost} {how}' if lost else ''})"
 
 
+def _lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def _labeled(ax: "Axes", entries: list[tuple[Any, str]], x: str, y: str) -> "Axes":
     if earlier := ax.get_legend():
         kept = zip(earlier.legend_handles, (text.get_text() for text in earlier.get_texts()), strict=True)
@@ -109,8 +113,8 @@ def _labeled(ax: "Axes", entries: list[tuple[Any, str]], x: str, y: str) -> "Axe
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(entries) > 6 else {}
     legend = ax.legend([handle for handle, _ in entries], ["-"] * len(entries), fontsize="small", **place)
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=label, parse_math=False, usetex=False)
+        text.set(text=_lines(label), parse_math=False, usetex=False)
     ax.set_xlabel(x)
-    ax.set_ylabel(y, parse_math=False, usetex=False)
+    ax.set_ylabel(_lines(y), parse_math=False, usetex=False)
     ax.grid(alpha=0.3)
     return ax

@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxrl.analysis.comparison import compare
 from jaxrl.analysis.folders import by_environment, find_runs
+from jaxrl.analysis.rows import printable
 from jaxrl.cli.flags import Parser
 from jaxrl.core.errors import UsageError
 
@@ -24,7 +25,7 @@ def run(arguments: Sequence[str]) -> None:
         # Strict JSON has no NaN or infinity.
         print(json.dumps(json.loads(json.dumps(results), parse_constant=lambda _: None)))
         return
-    sections = ["\n".join(map(_printable, _lines(env, result))) for env, result in results.items()]
+    sections = ["\n".join(map(printable, _lines(env, result))) for env, result in results.items()]
     if len(sections) > 1:
         sections.append("Returns in different environments are on different scales, so each is ranked alone.")
     print("\n\n".join(sections))
@@ -57,8 +58,3 @@ def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for label, *cells in table:
         yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-
-
-def _printable(line: str) -> str:
-    """Spells out any control character in a label, which the terminal would obey."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jaxrl.analysis.folders import by_environment, diverged, find_runs
 from jaxrl.analysis.plots import matplotlib, plot_curves
+from jaxrl.analysis.rows import printable
 from jaxrl.cli.flags import Parser
 from jaxrl.core.errors import UsageError
 from jaxrl.storage import files
@@ -35,13 +36,15 @@ def run(arguments: Sequence[str]) -> None:
     for ax, (env, groups) in zip(
         figure.subplots(len(environments), squeeze=False).flat, environments.items(), strict=True
     ):
-        ax.set_title(env, parse_math=False, usetex=False)
+        ax.set_title(printable(env), parse_math=False, usetex=False)
         rows = {group.label: [seed.metrics() + seed.evaluations() for seed in group.runs] for group in groups}
         try:
             plot_curves(rows, metric=values["metric"], ax=ax)
         except UsageError as error:
             failures.append(error)
-            ax.text(0.5, 0.5, f"No run logged {values['metric']}.", ha="center", parse_math=False, usetex=False)
+            ax.text(
+                0.5, 0.5, printable(f"No run logged {values['metric']}."), ha="center", parse_math=False, usetex=False
+            )
     if len(failures) == len(environments):
         raise failures[0]
     out.parent.mkdir(parents=True, exist_ok=True)

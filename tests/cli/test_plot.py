@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import pytest
 from matplotlib.figure import Figure
 
@@ -18,6 +20,15 @@ def test_each_environment_has_a_panel_with_its_seeds_pooled(tmp_path, monkeypatc
     drawn = {ax.get_title(): [list(line.get_ydata()) for line in ax.lines] for ax in figures[0].axes}
     assert drawn == {"CartPole-v1": [[10, 20]], r"$\Odd{$-v0": [[-4, -8]], "Empty-v0": []}
     assert f"{tmp_path / 'c'} diverged" in capsys.readouterr().err
+
+
+def test_control_characters_in_names_stay_text_in_an_svg(tmp_path):
+    write_run(tmp_path / "a", 1, agent="p\x01po", env="Cart\x1bPole")
+    assert main(["plot", str(tmp_path), "--out", str(tmp_path / "curves.svg")]) == 0
+    svg = (tmp_path / "curves.svg").read_text()
+    assert ElementTree.fromstring(svg).tag.endswith("svg")
+    assert r"p\x01po" in svg
+    assert r"Cart\x1bPole" in svg
 
 
 @pytest.mark.parametrize(
