@@ -78,6 +78,7 @@ def sweep(
     out: str | os.PathLike[str] | None = None,
     data: Any = None,
     devices: DeviceChoice = "all",
+    on_start: Callable[[], object] | None = None,
     **options: Any,
 ) -> Runs:
     """Trains `factory(**point)` for each point of a grid and each seed, and evaluates every run at its end.
@@ -96,6 +97,7 @@ def sweep(
             or values. Without one, a run's `state` keeps its params but not its optimizer or replay.
         data: As for `train`. All the runs share it.
         devices: A count, "all" or a list of this host's devices.
+        on_start: As for `train`.
         **options: `wave`, and those of `train`.
     """
     env, o = make(env), SweepOptions(**SweepOptions.checked(options), steps=steps)
@@ -129,6 +131,8 @@ def sweep(
                 member.path = folder.member({name: shown(x) for name, x in member.point.items()}, member.seed)
                 _find_progress(member, env, o)
         waiting = [member for member in members if not member.error and not member.run]
+        if on_start and waiting:
+            on_start()
         progress = Progress(len(waiting), enabled=o.progress and one_device.host == 0)
         stack.callback(progress.close)
         for family, floats, wave, size in _waves(factory, env, values, waiting, o, chosen):

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -26,6 +27,7 @@ from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
 from jaxrl.training.runners import open_runner
 from jaxrl.training.signals import HeldSignals
+from jaxrl.training.sizes import require_few_copies, require_room_to_update
 
 logger = logging.getLogger("jaxrl")
 
@@ -41,6 +43,7 @@ def train(
     callback: Callback | None = None,
     eval_env: Any = None,
     devices: DeviceChoice = None,
+    on_start: Callable[[], object] | None = None,
     **options: Any,
 ) -> Run:
     """Trains an agent until it has taken `steps` environment steps, rounded up to whole rollouts.
@@ -62,6 +65,7 @@ def train(
         eval_env: Where to evaluate during training, if not in `env`. A user's vector environment needs one.
         devices: A count, "all" or a list of devices to split environments, replay and minibatches over. The default
             is one, or after `jax.distributed.initialize`, all those of every host.
+        on_start: Is called once, when the arguments and the folder have been accepted and training is about to start.
         **options: `log_every`, `eval_every`, `eval_episodes`, `eval_max_steps`, `checkpoint_every`,
             `checkpoint_seconds`, `keep`, `tensorboard`, `overlap` and `progress`, as described by `jaxrl train --help`.
 
@@ -77,8 +81,6 @@ def train(
     mark = None if data is None or out is None else fingerprint(data)
     if out is not None:
         require_same_start(out, mark)
-    if size := agent.footprint().get("replay"):
-        logger.info("Replay takes %s.", readable_bytes(size))
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
         settings = describe(agent, env, o.seed, mark) | o.recorded()
@@ -90,6 +92,10 @@ def train(
                 logger.info("The run in %s already has %s steps.", out, f"{checkpoint.info['step']:,}")
                 return from_checkpoint(folder, checkpoint, agent)
             logger.info("Resuming %s from step %s.", out, f"{checkpoint.info['step']:,}")
+        if on_start:
+            on_start()
+        if size := agent.footprint().get("replay"):
+            logger.info("Replay takes %s.", readable_bytes(size))
         runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed, data, signals, o.overlap))
         del checkpoint, data  # The checkpoint's open file would keep its disk space after it is pruned.
         record = Record(folder, runner.steps)
@@ -121,8 +127,10 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
         )
     if o.checkpoint_every and not saved:
         raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
+    require_few_copies(agent, env)
     # Saving from several hosts gathers replay whole.
     require_room(agent, devices.mesh.size if devices.mesh and not (saved and devices.hosts > 1) else 1)
+    require_room_to_update(agent, devices.mesh.size if devices.mesh else 1)
     if devices.mesh:
         with devices.active():
             jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))  # Refuses minibatches that do not divide.
