@@ -115,7 +115,7 @@ def test_the_config_files_are_accepted(tmp_path):
         (path := tmp_path / "run.toml").write_text(config)
         values = train.read_arguments(train.new_parser("train", ""), ["--config", str(path)], train.Options)
         take(train.Options, values)
-        recipe, env, keywords = train.resolve(values, train.Options, presets=False)
+        recipe, env, keywords = train.resolve(values, train.Options)
         assert recipe(env, **keywords).settings.items() >= keywords.items()
 
 

@@ -1,19 +1,57 @@
 """Reads settings from a TOML file, however an editor saved it."""
 
 import codecs
+import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from jaxrl.cli.flags import keyword
 from jaxrl.core.errors import UsageError
 
 _LARGEST = 2**20
+_DEEPEST = 32
+_BACKSLASHES = r"A backslash in double quotes starts an escape, so put a path in single quotes: out = 'runs\new'"
+_PATH = re.compile(r"[A-Za-z]:.*|.*\.[A-Za-z]\w{0,4}", re.DOTALL)
 
 
 def read_config(path: str) -> dict[str, Any]:
-    """The file's keys, with underscores for dashes. The keys inside a table stay as they are."""
+    """The file's settings, named as keywords. Their floats stay text, to be read as a flag's are."""
+    text = _text(path)
     try:
-        with Path(path).open("rb") as file:
+        values = by_keyword(tomllib.loads(text, parse_float=str).items(), f"The config {path}")
+        # No rule tells the type of an environment's argument, so those are taken as TOML reads them.
+        values |= {keyword(key): x for key, x in tomllib.loads(text).items() if keyword(key) == "env_arg"}
+    except UsageError:
+        raise
+    except RecursionError as error:
+        raise UsageError(f"The config {path} nests values more than {_DEEPEST} deep.") from error
+    except ValueError as error:
+        hint = _BACKSLASHES if re.search(r"'\\'|hex value", str(error)) else 'Write lines like: activation = "relu"'
+        raise UsageError(f"The config {path} is not valid TOML: {error}. {hint}") from error
+    for name, value in values.items():
+        if isinstance(value, dict) and name not in ("env_arg", "grid"):
+            raise UsageError(
+                f"The config {path} has a table [{name}]. Settings go at the top; only [env-arg] and [grid] are tables."
+            )
+        _require_plain(value, path, [name])
+    return values
+
+
+def by_keyword(pairs: Iterable[tuple[str, Any]], source: str) -> dict[str, Any]:
+    """The values under the keywords that their keys spell, each of which may come once."""
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if (name := keyword(key)) in values:
+            raise UsageError(f"{source} sets {name} twice. Keep one.")
+        values[name] = value
+    return values
+
+
+def _text(path: str) -> str:
+    try:
+        with Path(path).expanduser().open("rb") as file:
             data = file.read(_LARGEST + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the config {path}: {error.strerror}.") from error
@@ -21,21 +59,19 @@ def read_config(path: str) -> dict[str, Any]:
         raise UsageError(f"The config {path} is over 1 MB, so it is no settings file.")
     try:
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-        table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except UnicodeDecodeError as error:
         raise UsageError(f"The config {path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(
-            f'The config {path} is not valid TOML: {error}. Write lines like: activation = "relu"'
-        ) from error
-    values: dict[str, Any] = {}
-    for key, value in table.items():
-        name = key.replace("-", "_")
-        if name in values:
-            raise UsageError(f"The config {path} sets {name} twice, with dashes and with underscores. Keep one.")
-        if isinstance(value, dict) and name not in ("env_arg", "grid"):
-            raise UsageError(
-                f"The config {path} has a table [{key}]. Settings go at the top; only [env-arg] and [grid] are tables."
-            )
-        values[name] = value
-    return values
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _require_plain(value: Any, path: str, keys: list[str]) -> None:
+    """Refuses deep nests, and the control characters that a Windows path in double quotes turns into."""
+    if len(keys) > _DEEPEST:
+        raise UsageError(f"The config {path} nests values more than {_DEEPEST} deep.")
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else ((keys[-1], x) for x in value):
+            _require_plain(item, path, [*keys, key])
+    elif isinstance(value, str) and re.search(r"[\x00-\x1f]", value):
+        is_path = _PATH.fullmatch(value) or re.search("path|file|dir|folder", keys[-1])
+        if is_path or keys[0] != "env_arg":  # An environment may take several lines of text, such as a map.
+            raise UsageError(f"In {path}, {keys[-1]} holds a control character: {value!r:.60}. {_BACKSLASHES}")

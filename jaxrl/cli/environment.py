@@ -1,14 +1,18 @@
 """The flags that describe an environment."""
 
-import contextlib
 import json
+import logging
+import re
 from typing import Any
 
-from jaxrl.cli.flags import Parser, literal, take
+from jaxrl.cli.flags import Parser, take
+from jaxrl.cli.numbers import literal, readings
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Keywords, count, setting
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
+
+logger = logging.getLogger("jaxrl")
 
 
 class EnvOptions(Keywords):
@@ -37,14 +41,35 @@ def env_arguments(given: Any) -> dict[str, Any]:
         key, equals, text = str(pair).partition("=")
         if not equals:
             raise UsageError(f"--env-arg takes KEY=VALUE, such as g=9.8; got {pair!r}.")
-        arguments[key] = literal(text)
-        if isinstance(arguments[key], str):
-            with contextlib.suppress(ValueError):
-                arguments[key] = json.loads(text)
+        arguments[key.strip()] = _argument(key.strip(), text)
     return arguments
+
+
+def _argument(key: str, text: str) -> Any:
+    """No rule tells the type, so text that looks like a number or a list and is neither must be quoted."""
+    value = literal(text)
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+        raise UsageError(f"--env-arg {key}={text} could mean {text.replace('.', '')} or {value}. Write one of those.")
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(text)
+    except RecursionError as error:
+        raise UsageError(f"--env-arg {key} is nested too deeply.") from error
+    except ValueError:
+        pass
+    meant = readings(text) + [f"[{text}]"] * bool(re.fullmatch(r"-?[\d.]+(, ?-?[\d.]+)+", text))
+    if meant or text.startswith(("[", "(", "{")):
+        like = " or ".join(meant) or """JSON, such as [1,2] or {"a":true}"""
+        raise UsageError(f"--env-arg {key}={text:.60} is unclear. Write {like}; or for text, '{key}=\"{text:.60}\"'.")
+    if text.lower() in ("no", "off"):
+        logger.warning("--env-arg %s=%s is text, which Python counts as true. For a switch, write false.", key, text)
+    return text
 
 
 def make_env(env_id: Any, values: dict[str, Any]) -> Env:
     """Builds the environment, and removes its flags from `values`."""
     arguments, wrappers = env_arguments(values.pop("env_arg", [])), values.pop("wrapper", ())
+    for name in arguments.keys() & {"env", "wrappers"}:
+        raise UsageError(f"--env-arg cannot set {name}. Name the environment by its id, and wrappers with --wrapper.")
     return make(str(env_id), wrappers=wrappers, **(arguments | take(EnvOptions, values)))

@@ -1,17 +1,16 @@
 """Flags from a `Keywords` class, and values from the text that people type."""
 
 import argparse
-import contextlib
-import decimal
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from jaxrl.cli.numbers import items, real_number, whole_number
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords, Rule
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
-_ALIASES = {"--lr": "--learning-rate"}
+_ALIASES = {"lr": "learning_rate"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,7 +41,7 @@ class Parser(argparse.ArgumentParser):
         for argument in arguments:
             name, equals, value = argument.partition("=")
             if name.startswith("--") and len(name) > 2:
-                if (name := _ALIASES.get(name, flag(name[2:]))) not in self._option_string_actions:
+                if (name := flag(keyword(name[2:]))) not in self._option_string_actions:
                     raise unknown("flag", name, self._option_string_actions)
                 words.append(name)
                 if not equals:
@@ -52,7 +51,7 @@ class Parser(argparse.ArgumentParser):
             if isinstance(action, argparse.BooleanOptionalAction) and argument.lower() in _TRUTH:
                 words[-1] = action.option_strings[_TRUTH[argument.lower()] == words[-1].startswith("--no-")]
             elif argument.isdigit() and words[1:] and getattr(self._action(words[-2]), "metavar", None) == "A,B":
-                words[-1] += f",{argument}"
+                words[-1] += f", {argument}"
             elif action and action.nargs is None and argument.startswith("-"):
                 words[-1] += f"={argument}"
             else:
@@ -69,6 +68,12 @@ class Parser(argparse.ArgumentParser):
 def flag(name: str) -> str:
     """`num_envs` as `--num-envs`."""
     return "--" + name.replace("_", "-")
+
+
+def keyword(key: str) -> str:
+    """`num-envs` as `num_envs`, and `lr` as `learning_rate`."""
+    name = key.strip().replace("-", "_")
+    return _ALIASES.get(name, name)
 
 
 def as_text(value: Any) -> str:
@@ -89,27 +94,19 @@ def parsed(keywords: type[Keywords], values: Mapping[str, Any]) -> dict[str, Any
     for name in values:
         if name in rules and rules[name].part:
             raise UsageError(f"{name} takes a Python object, so it cannot be set here. Use the recipe from Python.")
-    return keywords.checked({name: _value(rules[name], x) if name in rules else x for name, x in values.items()})
+    return keywords.checked({name: _value(name, rules[name], x) if name in rules else x for name, x in values.items()})
 
 
-def literal(text: str) -> Any:
-    """A number, truth value or None if the text spells one; otherwise the text. `1e6` is a whole number."""
-    word = text.strip().lower()
-    with contextlib.suppress(decimal.InvalidOperation):
-        number = decimal.Decimal(word)
-        whole = number.is_finite() and number.adjusted() < 30 and number == number.to_integral() and "." not in word
-        return int(number) if whole else float(number)
-    return {"true": True, "false": False, "none": None}.get(word, text)
-
-
-def _value(rule: Rule, value: Any) -> Any:
+def _value(name: str, rule: Rule, value: Any) -> Any:
     if typing.get_origin(rule.kind) is tuple:
-        items = []
+        listed = []
         for item in value if isinstance(value, list) else [value]:
-            items += (
-                [x.strip() for x in item.strip("[]()").split(",") if x.strip()] if isinstance(item, str) else [item]
-            )
-        return [_value(Rule("", kind=typing.get_args(rule.kind)[0]), item) for item in items]
-    if not isinstance(value, str) or (rule.kind is str and not (rule.optional and value.lower() == "none")):
+            listed += items(name, item) if isinstance(item, str) else [item]
+        return [_value(name, Rule("", kind=typing.get_args(rule.kind)[0]), item) for item in listed]
+    if not isinstance(value, str):
         return value
-    return _TRUTH.get(value.lower(), value) if rule.kind is bool else literal(value)
+    if rule.optional and value.lower() == "none":
+        return None
+    if rule.kind in (int, float):
+        return (whole_number if rule.kind is int else real_number)(name, value)
+    return _TRUTH.get(value.strip().lower(), value) if rule.kind is bool else value

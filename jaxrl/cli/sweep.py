@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +11,11 @@ import numpy as np
 
 from jaxrl.agents import Recipe
 from jaxrl.cli.cache import use_compilation_cache
+from jaxrl.cli.config import by_keyword
 from jaxrl.cli.devices import DeviceOptions, provide_cpu_devices
-from jaxrl.cli.flags import parsed, take
-from jaxrl.cli.train import CommandOptions, default_folder, new_parser, read_arguments, resolve
+from jaxrl.cli.flags import keyword, parsed, take
+from jaxrl.cli.numbers import items
+from jaxrl.cli.train import CommandOptions, apply_preset, default_folder, new_parser, read_arguments, resolve
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import count
 from jaxrl.training import sweep
@@ -41,7 +44,10 @@ def run(arguments: Sequence[str]) -> None:
     options["devices"] = options.get("devices") or "all"
     use_compilation_cache()
     texts = _axes(axes)
-    recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True), swept=texts)
+    recipe, env, keywords = resolve(values, Options)
+    if command.get("presets", True):
+        recipe, options["on_start"] = apply_preset(recipe, env, overridden={*keywords, *texts})
+    keywords = {name: x for name, x in keywords.items() if name not in texts}
     grid = {name: _values(recipe, name, given) for name, given in texts.items()}
     data = command.get("data")
     out = command.get("out") or default_folder(recipe, env, data, "sweep")
@@ -56,11 +62,11 @@ def run(arguments: Sequence[str]) -> None:
 def _axes(given: Any) -> dict[str, Any]:
     """From `KEY=A,B` flags or a config's table."""
     if isinstance(given, dict):
-        return {name.replace("-", "_"): values for name, values in given.items()}
+        return by_keyword(given.items(), "[grid]")
     pairs = [str(axis).partition("=") for axis in (given if isinstance(given, list) else [given])]
     if not all(equals and values for _, equals, values in pairs):
         raise UsageError(f"--grid takes KEY=A,B, such as learning-rate=1e-4,1e-3; got {given}.")
-    axes = {name.replace("-", "_"): values for name, _, values in pairs}
+    axes = {keyword(name): values for name, _, values in pairs}
     if len(axes) < len(pairs):
         raise UsageError(f"--grid names a key twice in {given}. List all its values in one flag: KEY=A,B.")
     return axes
@@ -70,5 +76,12 @@ def _values(recipe: Recipe, name: str, given: Any) -> list[Any]:
     if name == "data":
         raise UsageError("A sweep's runs share one data set. Run a sweep for each --data, then compare their folders.")
     if isinstance(given, str):
-        given = given.split(";" if ";" in given else ",")
+        given = _split(recipe, name, given)
     return [parsed(recipe.settings, {name: x})[name] for x in (given if isinstance(given, list) else [given])]
+
+
+def _split(recipe: Recipe, name: str, text: str) -> list[str]:
+    if ";" in text:
+        return [x.strip() for x in text.split(";") if x.strip()]
+    takes_lists = isinstance(getattr(recipe.settings, name, None), tuple)
+    return [text] if takes_lists and re.fullmatch(r"[\[(][^\[(]*[\])]", text) else items(name, text)

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,9 @@ def run(arguments: Sequence[str]) -> None:
     options.setdefault("steps", Options().steps)
     join_hosts(hosts, options.get("devices"))
     use_compilation_cache()  # After joining, which turns it off for several hosts.
-    recipe, env, keywords = resolve(values, Options, presets=command.get("presets", True))
+    recipe, env, keywords = resolve(values, Options)
+    if command.get("presets", True):
+        recipe, options["on_start"] = apply_preset(recipe, env, overridden=keywords)
     out = command.get("out") or default_folder(recipe, env, command.get("data"), f"seed{options.get('seed', 0)}")
     try:
         finished = train(recipe(env, **keywords), env, out=out, data=command.get("data"), **options, **every_device)
@@ -88,9 +90,7 @@ def read_arguments(parser: Parser, arguments: Sequence[str], options: type[Keywo
     return values | flags | dict(zip(("agent", "env"), names, strict=False)) | {"env_arg": env_arg}
 
 
-def resolve(
-    values: dict[str, Any], options: type[Keywords], *, presets: bool, swept: Collection[str] = ()
-) -> tuple[Recipe, Env, dict[str, Any]]:
+def resolve(values: dict[str, Any], options: type[Keywords]) -> tuple[Recipe, Env, dict[str, Any]]:
     """The recipe, the environment and the recipe's keywords, from the values that the command did not take."""
     own = ["agent", "env", "env_arg", "wrapper", *EnvOptions.rules(), *CommandOptions.rules(), *options.rules()]
     if "agent" not in values or "env" not in values:
@@ -103,12 +103,18 @@ def resolve(
     for keyword in values.keys() - recipe.settings.rules():
         choices = own + [name for name, rule in recipe.settings.rules().items() if not rule.part]
         raise UsageError(f"{name} has no setting {keyword!r}. Did you mean {nearest(keyword, choices)!r}?")
-    keywords = parsed(recipe.settings, values)
-    tuned = {k: v for k, v in preset(name, env.name).items() if presets and k not in {*keywords, *swept}}
-    if tuned:
-        shown = " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in tuned.items())
-        logger.info("Preset for %s on %s: %s (--no-presets turns it off)", name, env.name, shown)
-    return recipe.with_preset(tuned) if presets else recipe, env, {k: v for k, v in keywords.items() if k not in swept}
+    return recipe, env, parsed(recipe.settings, values)
+
+
+def apply_preset(recipe: Recipe, env: Env, *, overridden: Collection[str]) -> tuple[Recipe, Callable[[], None]]:
+    """The tuned recipe, and a function that says so. That waits for `on_start`, so that an error is the only line."""
+    tuned = {name: x for name, x in preset(recipe.__name__, env.name).items() if name not in overridden}
+
+    def announce() -> None:
+        if shown := " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in tuned.items()):
+            logger.info("Preset for %s on %s: %s (--no-presets turns it off)", recipe.__name__, env.name, shown)
+
+    return recipe.with_preset(tuned), announce
 
 
 def default_folder(recipe: Recipe, env: Env, data: str | None, suffix: str) -> str:

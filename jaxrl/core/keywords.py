@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import numbers
+import sys
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, dataclass_transform
@@ -13,6 +14,8 @@ import numpy as np
 
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.learner import MAX_STEP
+
+_MOST_ITEMS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Rule:
             return value
         if typing.get_origin(self.kind) is tuple:
             items = value if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) else [value]
+            if len(items) > _MOST_ITEMS:
+                raise UsageError(f"{name} takes at most {_MOST_ITEMS:,} values; got {len(items):,}.")
             rule = dataclasses.replace(self, kind=typing.get_args(self.kind)[0])
             return tuple(rule.checked(name, item) for item in items)
         value = value.item() if isinstance(value, np.generic | np.ndarray | jax.Array) and not value.shape else value
@@ -53,8 +58,8 @@ class Rule:
         return value
 
     def _number(self, name: str, value: Any) -> int | float:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
-            raise UsageError(f"{name} must be a finite number; got {value!r}.")
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) <= sys.float_info.max:
+            raise UsageError(f"{name} must be a finite number; got {value!r:.60}.")
         number = float(value)
         if self.kind is int and number != round(number):
             raise UsageError(f"{name} must be a whole number; got {value}. The nearest is {round(number)}.")

@@ -5,12 +5,15 @@ import re
 import subprocess
 import sys
 import tomllib
+from unittest import mock
 
 import gymnasium
 import pytest
 
 import jaxrl as rl
 from jaxrl.cli import train
+from jaxrl.cli.environment import env_arguments
+from jaxrl.cli.flags import parsed
 from jaxrl.cli.main import main
 from tests.training.support import ROOT, launch
 
@@ -25,7 +28,8 @@ def called(monkeypatch, tmp_path):
     class Stop(Exception):
         pass
 
-    def stop(agent, env, **options):
+    def stop(agent, env, on_start=lambda: None, **options):
+        on_start()
         raise Stop(dict(agent.settings) | options | {"agent": agent.name, "env": env})
 
     def call(line):
@@ -63,15 +67,40 @@ def test_an_agents_help_shows_its_own_flags_and_defaults(capsys):
         ("train sac Pendulum-v1 --gamma 1.5", "gamma must be at most 1; got 1.5"),
         ("train sac Pendulum-v1 --gamma nan", "gamma must be a finite number"),
         ("train sac Pendulum-v1 --steps 1.5", "steps must be a whole number"),
-        ("train sac Pendulum-v1 --steps 1,000", "steps must be a finite number; got '1,000'"),
+        ("train sac Pendulum-v1 --steps 100.000", "100.000 could mean 100000 or 100."),
+        ("train sac Pendulum-v1 --steps 10**6", "such as 20000, 20k or 2e4; got '10**6'"),
+        ("train sac Pendulum-v1 --batch-size 128,256", "takes one number, and 128,256 could be a list"),
+        ("train sac Pendulum-v1 --gamma 0,99", "gamma must be a number, such as 0.99; got '0,99'"),
+        ("train sac Pendulum-v1 --lr 1m", "such as 0.001 or 1e-3"),
+        ("train sac Pendulum-v1 --hidden 1,024", "'1,024' would hold 024"),
+        ("train sac Pendulum-v1 --hidden 1.024", "could mean 1024 or 1.024"),
+        ("train sac Pendulum-v1 --env-arg g=9,8", "Write 9.8 or [9,8]; or for text, 'g=\"9,8\"'"),
+        ("train sac Pendulum-v1 --env-arg g=10.000", "could mean 10000 or 10.0"),
+        ("train sac Pendulum-v1 --env-arg g=2k", "Write 2000;"),
+        ("train sac Pendulum-v1 --env-arg g=(1,2)", "Write JSON"),
+        ("train sac Pendulum-v1 --env-arg wrappers=a", "cannot set wrappers"),
+        ("train sac jaxrl/Pendulum-v1 --env-arg g=moon", "g must be a finite number"),
+        ("sweep ppo CartPole-v1 --grid lr=0,001", "'0,001' would hold 001"),
+        ("sweep dqn CartPole-v1 --grid capacity=10,000,20,000", "would hold 000"),
+        ("sweep dqn CartPole-v1 --grid capacity=10.000,20.000", "could mean 10000 or 10."),
+        ("sweep ppo CartPole-v1 --grid gamma=0.9,0.9", "no two with the same name"),
+        ("bench --batch-sizes 1,024", "would hold 024"),
+        ("bench --seconds 0,5", "such as 0.5"),
+        ("eval nowhere --episodes 1.000", "could mean 1000 or 1."),
+        ("train ppo CartPole-v1 --data demos.npz", "no replay to put the data in"),
+        ("train ppo CartPole-v1 --num-envs 1e6", "num_envs must be at most 65,536 for CartPole-v1"),
+        ("train dqn jaxrl/Catch-v0 --env-arg size=1e6", "size must be at most 4096"),
+        ("train ppo jaxrl/TMaze-v0 --env-arg length=1e12", "length must be at most"),
+        pytest.param("train sac Pendulum-v1 --hidden " + "8," * 20_000, "at most 1,024 values", id="20,000 layers"),
+        pytest.param("train sac Pendulum-v1 --env-arg g=" + "[" * 10**5, "nested too deeply", id="deep JSON"),
         ("train sac Pendulum-v1 --capacity 1e12", "capacity must be at most"),
         ("train sac Pendulum-v1 --activation rleu", "Did you mean 'relu'"),
         ("train sac Pendulum-v1 --steps", "expected one argument"),
         ("train sac Pendulum-v1 --config nowhere.toml", "Cannot read the config nowhere.toml"),
-        ("train ppo Acrobot-v1 --num-envs 1 --horizon 65 --minibatches 64", "The nearest that does is 65"),
+        ("train ppo CartPole-v1 --num-envs 1 --horizon 65 --minibatches 64", "The nearest that does is 65"),
         ("train ppo CartPole-v1 --processes 2", "go together"),
         ("sweep ppo CartPole-v1 --grid gamma", "--grid takes KEY=A,B"),
-        ("sweep ppo Acrobot-v1 --grid gama=0.9,0.99", "Did you mean 'gamma'"),
+        ("sweep ppo CartPole-v1 --grid gama=0.9,0.99", "Did you mean 'gamma'"),
         ("sweep ppo CartPole-v1 --grid gamma=0.9 --grid gamma=0.99", "names a key twice"),
         ("eval nowhere", "There is no folder nowhere"),
     ],
@@ -139,12 +168,101 @@ def test_a_config_reads_the_same_however_it_was_saved_and_flags_override_it(
         ("activation = relu", "line 1"),
         ("[sac]\ngamma = 0.5", "has a table [sac]"),
         ('policy = "mine"', "takes a Python object"),
+        ("lr = 1e-3\nlearning-rate = 1e-3", "sets learning_rate twice"),
+        ("steps = 100.000", "could mean 100000 or 100."),
+        ('hidden = "1,024"', "would hold 024"),
+        (r'out = "runs\new\test"', r"out holds a control character: 'runs\new\test'. A backslash in double quotes"),
+        (r'out = "runs\sac"', "put a path in single quotes"),
+        (r'out = "C:\Users"', "put a path in single quotes"),
+        (r'env-arg = {model = "models\ball.xml"}', "model holds a control character"),
+        pytest.param("hidden = " + "[" * 2000 + "]" * 2000, "more than 32 deep", id="deep list"),
+        pytest.param("env-arg" + ".a" * 2000 + " = 1", "more than 32 deep", id="deep table"),
+        pytest.param("steps = 1" + "0" * 400, "must be a finite number", id="beyond floats"),
+        pytest.param("steps = 1" + "0" * 5000, "not valid TOML", id="beyond int"),
     ],
 )
 def test_a_bad_config_is_named(text, message, tmp_path, capsys):
     (tmp_path / "run.toml").write_text(text)
     assert main(["train", "sac", "Pendulum-v1", "--config", str(tmp_path / "run.toml")]) == 2
-    assert message in capsys.readouterr().err
+    (error,) = capsys.readouterr().err.splitlines()
+    assert message in error
+
+
+@pytest.mark.parametrize(
+    ("typed", "steps"),
+    [
+        ("20k", 20_000),
+        ("1M", 10**6),
+        ("4.1m", 4_100_000),
+        ("2B", 2 * 10**9),
+        ("1,000", 1000),
+        ("1,250,000", 1_250_000),
+        ("1.000.000", 10**6),
+        ("1'250", 1250),
+        ("50\N{NARROW NO-BREAK SPACE}000", 50_000),
+    ],
+)
+def test_a_count_may_have_a_suffix_or_thousands_separators(typed, steps):
+    assert parsed(train.Options, {"steps": typed}) == {"steps": steps}
+
+
+def test_a_config_takes_what_flags_take(called, tmp_path):
+    (tmp_path / "run.toml").write_text("lr = 1e-3\nsteps = '20k'\nout = 'runs\\new'\ntau = 1.000\nenv-arg.g = 1.500")
+    given = called("sac Pendulum-v1 --config run.toml")
+    assert [given[name] for name in ("learning_rate", "steps", "out", "tau")] == [1e-3, 20_000, r"runs\new", 1]
+    assert given["env"].source["kwargs"] == {"g": 1.5}
+
+
+def test_a_list_that_looks_like_one_number_is_said_aloud(called, capsys):
+    assert called("sac Pendulum-v1 --hidden 1,536")["hidden"] == (1, 536)
+    assert "1,536 is read as two values. For one, write 1536" in capsys.readouterr().err
+    for flags in ("[1,536]", "1 536", "64,128"):
+        called(f"sac Pendulum-v1 --hidden {flags}")
+    assert "two values" not in capsys.readouterr().err
+
+
+def test_an_environments_arguments_are_numbers_json_or_text(caplog):
+    pairs = ["a = 9.810", "b=[9,8]", 'c="9,8"', "d=4x4", "e=False", "f=3m", "g=1.2.3"]
+    expected = {"a": 9.81, "b": [9, 8], "c": "9,8", "d": "4x4", "e": False, "f": "3m", "g": "1.2.3"}
+    assert env_arguments(pairs) == expected
+    assert not caplog.text
+    assert env_arguments(["is_slippery=no"]) == {"is_slippery": "no"}
+    assert "which Python counts as true" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("axis", "grid"),
+    [
+        ("lr=1e-4,1e-3", {"learning_rate": [1e-4, 1e-3]}),
+        ("capacity=10k,1M", {"capacity": [10**4, 10**6]}),
+        ("capacity=10,000;20,000", {"capacity": [10_000, 20_000]}),
+        ("hidden=64,32;", {"hidden": [(64, 32)]}),
+        ("hidden=(64,32),[16,8]", {"hidden": [(64, 32), (16, 8)]}),
+        ("hidden=[[64,32],[16,8]]", {"hidden": [(64, 32), (16, 8)]}),
+        ("hidden=[64,32]", {"hidden": [(64, 32)]}),
+        ("gamma=[0.9,0.99]", {"gamma": [0.9, 0.99]}),
+    ],
+)
+def test_spellings_of_a_grid(axis, grid):
+    with mock.patch("jaxrl.cli.sweep.sweep", side_effect=KeyboardInterrupt) as sweep:
+        main(["sweep", "sac", "Pendulum-v1", "--grid", axis])
+    assert sweep.call_args.kwargs["grid"] == grid
+
+
+def test_a_batch_whose_layers_cannot_fit_is_refused(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for module in ("core.limits", "training.sizes"):
+        monkeypatch.setattr(f"jaxrl.{module}.device_memory", lambda: 16e9)
+    assert main(["train", "sac", "Pendulum-v1", "--hidden", "4096,4096", "--batch-size", "1e6"]) == 2
+    (error,) = capsys.readouterr().err.splitlines()
+    assert "for one layer's inputs and outputs" in error
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_a_folder_that_is_refused_gives_one_line(command, tmp_path, capsys):
+    (tmp_path / "notes.txt").touch()
+    assert main([command, "ppo", "CartPole-v1", "--out", str(tmp_path)]) == 2
+    assert len(capsys.readouterr().err.splitlines()) == 1
 
 
 def test_presets_are_announced_and_yield_to_flags(called, capsys):

@@ -8,8 +8,11 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from jax import Array
 
+from jaxrl.core.keywords import Rule
 from jaxrl.envs.compiled import require_count
 from jaxrl.envs.env import CompiledEnv
+
+_SIZE = Rule("Pixels on a side.", high=4096, kind=int)
 
 
 class Catch(CompiledEnv):
@@ -22,7 +25,7 @@ class Catch(CompiledEnv):
     action_space = Discrete(3)
 
     def __init__(self, size: int = 16) -> None:
-        self.size = self.time_limit = require_count("size", size, 5)
+        self.size = self.time_limit = _SIZE.checked("size", require_count("size", size, 5))
         self.observation_space = Box(0, 255, (self.size, self.size, 1), np.uint8)
 
     def reset(self, key: Array) -> tuple[Array, Array]:

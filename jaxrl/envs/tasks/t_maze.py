@@ -8,10 +8,12 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from jax import Array
 
+from jaxrl.core.keywords import Rule
 from jaxrl.envs.compiled import require_count
 from jaxrl.envs.env import CompiledEnv
 
 FORWARD, UP, DOWN = range(3)
+_LENGTH = Rule("Cells. The time limit must fit in 32 bits.", high=2**28, kind=int)
 
 
 class TMaze(CompiledEnv):
@@ -27,7 +29,7 @@ class TMaze(CompiledEnv):
     action_space = Discrete(3)
 
     def __init__(self, length: int = 10) -> None:
-        self.length = require_count("length", length, 1)
+        self.length = _LENGTH.checked("length", require_count("length", length, 1))
         # A random walker needs 3 steps a cell, so it usually gets to turn: the task tests memory, not exploration.
         self.time_limit = 4 * (self.length + 1)
 
