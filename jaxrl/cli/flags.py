@@ -99,7 +99,7 @@ def parsed(keywords: type[Keywords], values: Mapping[str, Any]) -> dict[str, Any
 
 def _value(name: str, rule: Rule, value: Any) -> Any:
     if typing.get_origin(rule.kind) is tuple:
-        listed = []
+        listed: list[Any] = []
         for item in value if isinstance(value, list) else [value]:
             listed += items(name, item) if isinstance(item, str) else [item]
         return [_value(name, Rule("", kind=typing.get_args(rule.kind)[0]), item) for item in listed]

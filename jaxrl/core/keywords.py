@@ -16,6 +16,7 @@ from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.learner import MAX_STEP
 
 _MOST_ITEMS = 1024
+_HUGE: Any = sys.float_info.max  # An int may be larger, and then `math.isfinite` raises.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Rule:
         return value
 
     def _number(self, name: str, value: Any) -> int | float:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) <= sys.float_info.max:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not -_HUGE <= value <= _HUGE:
             raise UsageError(f"{name} must be a finite number; got {value!r:.60}.")
         number = float(value)
         if self.kind is int and number != round(number):

@@ -132,7 +132,7 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
     for key, value in table.items():
         name = f"{prefix}{key}"
         if spelling(name) == "info" and np.iterable(value) and all(isinstance(row, Mapping) for row in value):
-            value = _gathered(value)
+            value = _gathered(list(value))
         if isinstance(value, Mapping) and not _is(name, *_NESTS):
             yield from _flat(value, f"{name}/")
         else:

@@ -83,6 +83,7 @@ def _reading(name: object) -> Iterator[None]:
 
 def _npz(path: Path) -> Any:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        assert arrays.zip
         sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in arrays.zip.infolist()}
         return _tables(path, sizes, lambda name: arrays[name])
 

@@ -49,7 +49,7 @@ def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> 
     columns, ignored = find_columns(table, spaces)
     (rewards,), (actions,) = columns["reward"], columns["action"]
     with np.errstate(over="ignore"):
-        reward = numbers(rewards.value, rewards.name).astype(np.float32)
+        reward: Any = numbers(rewards.value, rewards.name).astype(np.float32)
     action = arrays(spaces.action, actions.value, actions.name)
     _require_rows(action, actions.name, columns, len(reward))
     rlds = _is_rlds(columns)
@@ -58,7 +58,7 @@ def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> 
 
     obs, next_obs, known = _successors(columns, spaces, terminated | truncated)
     if rlds and not known.all():
-        findings.counts["lost rewards"] += np.count_nonzero(np.nan_to_num(reward[~known]))
+        findings.counts["lost rewards"] += int(np.count_nonzero(np.nan_to_num(reward[~known])))
         terminated, truncated = np.roll(terminated, -1) & known, np.zeros_like(truncated)
         # A last row's action and reward may be anything. Until the row is dropped, another's stand in.
         stand_in = np.where(known, np.arange(len(known)), known.argmax())
@@ -67,7 +67,8 @@ def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> 
     require_finite(reward, rewards.name)
     require_finite(action, actions.name)
 
-    data, kept = Transition(obs, action, reward, next_obs, terminated, truncated), known | terminated
+    fields: Any = obs, action, reward, next_obs, terminated, truncated
+    data, kept = Transition(*fields), known | terminated
     findings.counts.update(rows=len(kept), dropped=np.sum(~kept), clipped=np.sum(clipped & kept))
     if "next_obs" in columns:
         cuts = np.flatnonzero((truncated & ~terminated)[:-1])
