@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -54,6 +55,15 @@ class Struct:
     def __repr__(self) -> str:
         shown = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.repr}
         return call(type(self).__name__, **shown)
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """`value`, and whatever the Structs and tuples in it hold, at any depth."""
+    yield value
+    if isinstance(value, Struct):
+        value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+    for inner in value if type(value) is tuple else ():
+        yield from parts(inner)
 
 
 def _is_traced(value: Any) -> bool:

@@ -8,6 +8,7 @@ import optax
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.learners.optimizers import offer
 
 
 def global_local_step(
@@ -26,9 +27,7 @@ def global_local_step(
     """
     require_same_shapes(global_params, "the local params", local_params)
     require_same_shapes(global_params, "the gradients", grads)
-    updates, optimizer_state = optax.with_extra_args_support(optimizer).update(
-        grads, optimizer_state, local_params, **extra
-    )
+    updates, optimizer_state = offer(optimizer, grads, optimizer_state, local_params, **extra)
     return optax.apply_updates(global_params, updates), optimizer_state
 
 

@@ -10,10 +10,14 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, read_slot
+from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
+from jaxrl.core.struct import parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition, spread_batch
 from jaxrl.core.types import Params
+from jaxrl.learners.members import memberwise
+from jaxrl.learners.optimizers import adapted, evaluation_params, training_params
 from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import Rule, check_fields
 
@@ -26,8 +30,10 @@ class Minimize(Learner):
 
     Attributes:
         objective: An objective, or `lambda step: objective` for a schedule over `train_state.step`.
-        optimizer: Any optax optimizer. It sees `{name: params}` for the trained networks, and is offered the
-            extra argument `step`.
+        optimizer: Any optax optimizer. It sees `{name: params}` for the trained networks, with the members of an
+            ensemble apart if that matters to it. It is offered the extra arguments `step`, `value`, `grad`, `value_fn`,
+            `obj_fn` and `grad_fn`. If it has params for evaluation, as a schedule-free one does, those are the ones
+            that the train state holds.
         name: The optimizer state's slot. It defaults to the objective's name.
     """
 
@@ -48,28 +54,32 @@ class Minimize(Learner):
         names = objective.trains(train_state.params, batch, train_state.state)
         if not names:
             raise UsageError(f"{objective.name} trains no network: it never calls apply(network, ...).")
-        optimizer_state = self.optimizer.init({name: train_state.params[name] for name in names})
-        slot = {"optimizer": optimizer_state, "trains": dict.fromkeys(names, ())}
+        trained = {name: train_state.params[name] for name in names}
+        slot = {"optimizer": self._adapted(objective, trained).init(trained), "trains": dict.fromkeys(names, ())}
         return train_state.with_new_slot(self.name or objective.name, slot)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         objective = self._at(train_state)
         name = self.name or objective.name
         slot, batch = read_slot(train_state, name), spread_batch(batch)
-        trained = {network: train_state.params[network] for network in slot["trains"]}
+        trained = training_params(slot["optimizer"], {x: train_state.params[x] for x in slot["trains"]})
 
         def loss(trained: Params) -> tuple[Array, Aux]:
             return objective(train_state.params | trained, batch, key, train_state.state)
 
-        grads, aux = jax.grad(loss, has_aux=True)(trained)
-        updates, optimizer_state = optax.with_extra_args_support(self.optimizer).update(
-            grads, slot["optimizer"], trained, step=train_state.step
+        (value, aux), grads = jax.value_and_grad(loss, has_aux=True)(trained)
+        updates, optimizer_state = self._adapted(objective, trained).update(
+            grads, slot["optimizer"], trained, step=train_state.step, value=value, value_fn=lambda x: loss(x)[0]
         )
-        params = train_state.params | optax.apply_updates(trained, updates)
+        params = train_state.params | evaluation_params(optimizer_state, optax.apply_updates(trained, updates))
         metrics = aux.metrics | {f"grad_norm/{network}": optax.tree.norm(grad) for network, grad in grads.items()}
         train_state = train_state.replace(params=params, state=aux.state)
         train_state = train_state.with_slot(name, slot | {"optimizer": optimizer_state})
         return train_state, Aux(measured(metrics), aux.per_sample)
+
+    def _adapted(self, objective: Objective, trained: Params) -> optax.GradientTransformationExtraArgs:
+        members = {x.name: x.members for x in parts(objective) if isinstance(x, Network) and x.members}
+        return memberwise(adapted(self.optimizer, trained), trained, members)
 
     def _at(self, train_state: TrainState) -> Objective:
         if isinstance(self.objective, Objective):

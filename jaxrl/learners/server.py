@@ -13,6 +13,7 @@ from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.struct import Struct
 from jaxrl.core.types import Float, Tree
 from jaxrl.learners.global_local import global_local_step, require_same_shapes
+from jaxrl.learners.optimizers import require_one_set_of_params
 
 RULES = ("arrival", "average", "compensate")
 
@@ -74,7 +75,9 @@ class ParameterServer(Struct):
             held = optax.tree.zeros_like(params)
         elif self.rule == "compensate":
             held = copies(params, self.history)
-        return ServerState(params, self.optimizer.init(params), jnp.zeros((), jnp.uint32), held, jnp.zeros((), int))
+        optimizer_state = self.optimizer.init(params)
+        require_one_set_of_params(optimizer_state)
+        return ServerState(params, optimizer_state, jnp.zeros((), jnp.uint32), held, jnp.zeros((), int))
 
     def fetch(self, state: ServerState) -> tuple[Tree, Array]:
         """The global params and their version."""
