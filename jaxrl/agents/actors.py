@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
-import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,6 +14,8 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Float, State, Tree
+from jaxrl.distributions.foreign import can_be_stored
+from jaxrl.distributions.greedy import greedy_action
 from jaxrl.networks.heads import categoricals
 from jaxrl.objectives import minimum, q_values
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Rule, check_fields
@@ -42,12 +43,12 @@ class Sample(Actor):
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         distribution = policy_distribution(apply.frozen, self.policy, obs)
-        if "distribution" in self.record and isinstance(distribution, distrax.MultivariateNormalDiag):
+        if "distribution" in self.record and not can_be_stored(distribution):
             raise UsageError(
-                f"Network {self.policy.name!r} returned a MultivariateNormalDiag, which cannot be stored. "
-                "Return rl.diagonal_normal(loc, scale)."
+                f"Network {self.policy.name!r} returned a {distribution.name}, which cannot be stored. Return "
+                "rl.diagonal_normal(loc, scale) for a Gaussian, or the distribution's twin in TensorFlow Probability."
             )
-        action = distribution.mode() if greedy else distribution.sample(seed=key)
+        action = greedy_action(distribution) if greedy else distribution.sample(seed=key)
         # The log-probability is of the action as stored, so an unchanged policy has a ratio of exactly 1.
         known = {
             "log_prob": lambda: distribution.log_prob(action),
@@ -85,9 +86,11 @@ class Particles(Actor):
         if not greedy:
             return jnp.tanh(apply.frozen(self.sampler, obs, jax.random.normal(key, (n, self.action_size)))), carry, {}
 
+        frozen = apply.at(0).frozen  # A critic with dropout ranks all the particles under one mask.
+
         def propose(noise: Array) -> tuple[Array, Array]:
-            action = jnp.tanh(apply.frozen(self.sampler, obs, jnp.tile(noise, (n, 1))))
-            return action, minimum(q_values(apply.frozen, self.critic, obs, action))
+            action = jnp.tanh(frozen(self.sampler, obs, jnp.tile(noise, (n, 1))))
+            return action, minimum(q_values(frozen, self.critic, obs, action))
 
         action, q = jax.vmap(propose)(jax.random.normal(jax.random.key(0), (self.particles, self.action_size)))
         return action[jnp.argmax(q, 0), jnp.arange(n)], carry, {}

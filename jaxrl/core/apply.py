@@ -7,14 +7,19 @@ from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import get_opaque_trace_state
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.core.network import Network
+from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, State, Tree
 
 T = TypeVar("T")
+Forward = Callable[[Array], tuple[Any, Tree]]
+"""A pass of a network, from a key to its output and new state."""
 
 
 def named_key(key: Array, name: str) -> Array:
@@ -26,38 +31,72 @@ def _distinct(tree: T) -> T:
     """Copies an array that fills several fields. Fields are told apart by identity, and must be as under `jit`."""
     leaves, structure = jax.tree.flatten(tree)
     ids = list(map(id, leaves))
-    leaves = [x if ids.index(id(x)) == i else jax.numpy.copy(x) for i, x in enumerate(leaves)]
+    leaves = [x if ids.index(id(x)) == i else jnp.copy(x) for i, x in enumerate(leaves)]
     return jax.tree.unflatten(structure, leaves)
+
+
+def _identity(tree: Tree) -> Hashable:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(map(id, leaves))
+
+
+def _draws_noise(forward: Forward) -> bool:
+    """Whether a pass's output depends on its key, found by tracing it."""
+
+    def arrays(key: Array) -> list[Array]:
+        return [x for x in jax.tree.leaves(forward(key)[0]) if isinstance(x, jax.Array)]
+
+    jaxpr = jax.make_jaxpr(arrays)(jax.random.key(0)).jaxpr
+    return dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1][-1]
+
+
+def _checksum(tree: Tree) -> Array:
+    """A number that differs between arrays with other values, or the same ones in another order."""
+    total = jnp.uint32(0)
+    for x in jax.tree.leaves(jax.lax.stop_gradient(tree)):
+        bits = jax.lax.bitcast_convert_type(jnp.asarray(x, jnp.float32), jnp.uint32).ravel()
+        total = 31 * total + jnp.sum((bits ^ (bits >> 16)) * (2 * jnp.arange(bits.size, dtype=jnp.uint32) + 1))
+    return total
 
 
 class Apply:
     """`apply(network, *inputs)` trains the network; `apply.frozen(network, *inputs)` only evaluates it.
 
-    A forward pass on the same inputs runs once, however many terms ask for it. Inside a `vmap` or `grad` that
-    a loss opens itself, nothing is remembered and new network state is dropped, since its tracers would leak.
+    A forward pass on the same inputs runs once, however many terms ask for it. A network that draws noise, as dropout
+    does, draws anew each time that one term asks again. Inside a `scan`, `vmap` or `grad` that a loss opens itself,
+    nothing is remembered and new network state is dropped, since its tracers would leak.
 
     Attributes:
         params: Every network's parameters.
         state: Every network's state, with the updates of the forward passes so far.
         trained: The names of the networks that have run with gradients.
+        inputs: What each of those was first given, by name.
     """
 
     def __init__(self, params: Params, state: State | None, key: Array) -> None:
         self.params = params
         self.state = dict(state or {})
         self.trained: set[str] = set()
+        self.inputs: dict[str, tuple[Tree, ...]] = {}
         self._initial_state = dict(self.state)
         self._key = key
         self._level = get_opaque_trace_state()
         self._results: dict[Hashable, tuple[Any, Any]] = {}
         self._batch_fields: dict[int, str] = {}
         self._term = ""
-        self._calls: collections.Counter[str] = collections.Counter()
+        self._calls: collections.Counter[Hashable] = collections.Counter()
+        self._indexed = False
 
     def __call__(self, network: Network, *inputs: Tree) -> Any:
         """The network's output in training mode."""
         self.trained.add(network.name)
-        return self._once((network.name, id(network.fn), "train"), inputs, lambda: self._train(network, inputs))
+        if self._at_own_level():
+            self.inputs.setdefault(network.name, inputs)
+
+        def forward(key: Array) -> tuple[Any, Tree]:
+            return network.forward(self.params, self.state, key, inputs, is_training=True)
+
+        return self._run(network, network.name, inputs, forward)
 
     def frozen(self, network: Any, *inputs: Tree) -> Any:
         """The network's output in evaluation mode. Gradients reach the inputs but not the parameters.
@@ -67,11 +106,10 @@ class Apply:
         if not isinstance(network, Network):
             return network
 
-        def evaluate() -> Any:
-            params, key = jax.lax.stop_gradient(self.params), self._deal(f"{network.name}/frozen", inputs)
-            return network(params, *inputs, state=self._initial_state, key=key)
+        def forward(key: Array) -> tuple[Any, Tree]:
+            return network(jax.lax.stop_gradient(self.params), *inputs, state=self._initial_state, key=key), {}
 
-        return self._once((network.name, id(network.fn), "frozen"), inputs, evaluate)
+        return self._run(network, f"{network.name}/frozen", inputs, forward)
 
     def weights(self, network: Network) -> Tree:
         """The network's own parameters, for a penalty that trains them."""
@@ -80,9 +118,14 @@ class Apply:
 
     def flat(self, batch: Transition) -> Transition:
         """`batch` with one batch axis. Every term gets the same arrays, so their forward passes are shared."""
-        flat = self._once("flat", batch, lambda: _distinct(batch.flatten()))
-        if self._at_own_level():
-            self._batch_fields.update((id(x), jax.tree_util.keystr(at)) for at, x in jax.tree.leaves_with_path(flat))
+        if not self._at_own_level():
+            return _distinct(batch.flatten())
+        flat = self._once(_identity(batch), batch, lambda: _distinct(batch.flatten()))
+        for at, x in jax.tree.leaves_with_path(flat):
+            field = jax.tree_util.keystr(at)
+            while field in self._batch_fields.values():  # The same field of another batch gets other noise.
+                field += "'"
+            self._batch_fields.setdefault(id(x), field)
         return flat
 
     def for_term(self, name: str) -> Self:
@@ -91,28 +134,48 @@ class Apply:
         view._term, view._calls = name, collections.Counter()
         return view
 
-    def _train(self, network: Network, inputs: tuple[Tree, ...]) -> Any:
-        key = self._deal(network.name, inputs)
-        output, state = network.forward(self.params, self.state, key, inputs, is_training=True)
-        if jax.tree.leaves(state) and self._at_own_level():
-            self.state[network.name] = jax.lax.stop_gradient(state)
-        return output
+    def at(self, index: int | Array) -> Self:
+        """A view for one step of a `scan` or one row of a `vmap`. Its networks draw other noise for each `index`."""
+        view = copy.copy(self)
+        view._key, view._indexed = jax.random.fold_in(self._key, index), True
+        return view
 
-    def _deal(self, name: str, inputs: tuple[Tree, ...]) -> Array:
+    def _run(self, network: Network, stream: str, inputs: tuple[Tree, ...], forward: Forward) -> Any:
+        def run(key: Array) -> Any:
+            output, state = forward(key)
+            if jax.tree.leaves(state) and self._at_own_level():
+                self.state[network.name] = jax.lax.stop_gradient(state)
+            return output
+
+        if self._indexed:
+            return run(self._next_key(stream))
+        if not self._at_own_level():
+            if not _draws_noise(forward):
+                return run(self._key)
+            # A loop's body is traced once, so only the inputs can tell its steps apart.
+            warn_once(
+                f"Network {network.name!r} draws noise inside a scan, vmap or grad that a loss opened, so steps with "
+                "equal inputs get equal noise. Call it through apply.at(index), with the number of the step."
+            )
+            return run(jax.random.fold_in(self._next_key(stream), _checksum(inputs)))
+        call = (stream, id(network.fn), network.members, network.precision, _identity(inputs))
+        repeats = self._calls[call] if self._calls[call] and _draws_noise(forward) else 0
+        self._calls[call] += 1
+        return self._once((call, repeats), (network, inputs), lambda: run(self._deal(stream, inputs, repeats)))
+
+    def _deal(self, stream: str, inputs: tuple[Tree, ...], repeats: int) -> Array:
         # A pass over fields of the batch may be shared, so its key cannot depend on the term that asks first.
         fields = [self._batch_fields.get(id(x)) for x in jax.tree.leaves(inputs)]
-        if all(fields):
-            return named_key(self._key, f"{name}{fields}")
-        self._calls[name] += 1
-        return named_key(self._key, f"{self._term}/{name}/{self._calls[name]}")
+        return named_key(self._key, f"{stream}{fields}{repeats or ''}") if all(fields) else self._next_key(stream)
 
-    def _once(self, what: Hashable, inputs: Tree, compute: Callable[[], T]) -> T:
-        leaves, structure = jax.tree.flatten(inputs)
-        signature = (what, structure, tuple(map(id, leaves)))
-        if not self._at_own_level():
-            return compute()
+    def _next_key(self, stream: str) -> Array:
+        self._calls[stream] += 1
+        return named_key(self._key, f"{self._term}/{stream}/{self._calls[stream]}")
+
+    def _once(self, signature: Hashable, named: Tree, compute: Callable[[], T]) -> T:
         if signature not in self._results:
-            self._results[signature] = compute(), leaves  # Holding the leaves keeps their ids unique.
+            # Holding the objects that the signature names keeps their ids unique.
+            self._results[signature] = compute(), jax.tree.leaves(named)
         return self._results[signature][0]
 
     def _at_own_level(self) -> bool:

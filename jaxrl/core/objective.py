@@ -37,7 +37,8 @@ class Objective(Struct):
     Attributes:
         name: Prefixes the term's metrics and selects its random stream. It defaults to the class's name in
             snake case.
-        average: Whether the loss is the mean over real samples or their sum.
+        average: Whether the loss is the mean over real samples or their sum. On a sum of objectives, or on one that
+            wraps another, False holds for every term inside.
     """
 
     name: str = dataclasses.field(default="", kw_only=True, repr=False)
@@ -103,6 +104,9 @@ class Objective(Struct):
     def _prefixed(self, values: Metrics) -> Metrics:
         return {f"{self.name}/{name}": x for name, x in values.items()}
 
+    def _inner(self, term: "Objective") -> "Objective":
+        return term if self.average else term.replace(average=False)
+
     def _as_sum(self) -> "Sum":
         return Sum((self,), (1.0,))
 
@@ -141,7 +145,7 @@ class Sum(Objective):
     coefficients: tuple[Float, ...]
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
-        losses, reports = zip(*(term.evaluate(apply, batch, key) for term in self.terms), strict=True)
+        losses, reports = zip(*(self._inner(term).evaluate(apply, batch, key) for term in self.terms), strict=True)
         total = functools.reduce(operator.add, map(operator.mul, self.coefficients, losses))
         return total, functools.reduce(operator.or_, reports)
 
@@ -149,7 +153,7 @@ class Sum(Objective):
         return "+".join(term.name for term in self.terms)
 
     def _as_sum(self) -> "Sum":
-        return self
+        return self if self.average else Sum(tuple(map(self._inner, self.terms)), self.coefficients)
 
     def __repr__(self) -> str:
         return weighted_sum(self.coefficients, self.terms)

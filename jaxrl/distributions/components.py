@@ -9,6 +9,8 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.distributions.draws import weighted_draws
+from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.normal import SquashedNormal
 from jaxrl.ops.squash import tanh_log_det
 
@@ -25,7 +27,7 @@ def component_log_probs(distribution: distrax.Distribution, action: Tree) -> Arr
 def component_entropies(distribution: distrax.Distribution, key: Array | None = None) -> Array:
     """The entropy of each component, `[B, C]`.
 
-    A head with no closed form, such as a `SquashedNormal`, needs `key` and gives an unbiased one-sample estimate.
+    A head with no closed form, such as a `SquashedNormal`, needs `key` and gives an unbiased estimate from samples.
     """
     entropies = []
     for index, head in enumerate(heads(distribution)):
@@ -40,6 +42,7 @@ def component_entropies(distribution: distrax.Distribution, key: Array | None = 
 
 def heads(distribution: distrax.Distribution) -> list[Any]:
     """The distributions inside every `Joint` and `Independent`, one for each leaf of an action."""
+    distribution = standard(distribution)
     if isinstance(distribution, distrax.Independent):
         return heads(distribution.distribution)
     if isinstance(distribution, distrax.Joint):
@@ -57,4 +60,5 @@ def side_by_side(arrays: list[Array], batch_shape: tuple[int, ...]) -> Array:
 def _sampled_entropy(head: distrax.Distribution, key: Array) -> Array:
     if isinstance(head, SquashedNormal):  # Only the Jacobian's term needs the sample.
         return head.normal.entropy() + tanh_log_det(head.normal.sample(seed=key))
-    return -head.sample_and_log_prob(seed=key)[1]
+    _, log_probs, weights = weighted_draws(head, key)
+    return -jnp.sum(weights * log_probs, axis=0)

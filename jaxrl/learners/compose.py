@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
@@ -29,10 +30,19 @@ class Chain(Learner):
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         # Targets and moments must exist before a loss that reads them is traced. Those that are nested deeper
-        # usually come after their reader, so the rest go last to first.
+        # usually come after their reader, so the rest go last to first. A link that misses one waits for the others.
         first = [x for x in self.learners if isinstance(x, Polyak | Track | TrackReturns)]
-        for learner in first + [x for x in reversed(self.learners) if x not in first]:
-            train_state = learner.init(train_state, batch)
+        waiting = first + [x for x in reversed(self.learners) if x not in first]
+        while waiting:
+            failed = []
+            for learner in waiting:
+                try:
+                    train_state = learner.init(train_state, batch)
+                except (UsageError, KeyError) as error:
+                    failed.append((learner, error))
+            if len(failed) == len(waiting):
+                raise failed[0][1]
+            waiting = [learner for learner, _ in failed]
         return train_state
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:

@@ -6,21 +6,27 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.apply import Apply
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective, fill_padding
+from jaxrl.core.struct import parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
+from jaxrl.distributions.foreign import standard
 from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, OBJECTIVE, check_fields
+from jaxrl.objectives.encode import Encode
 from jaxrl.ops import trust_region_step
 
 
 class TrustRegion(Learner):
     """Minimizes an objective over one policy, subject to `mean KL(old || new) <= max_kl` (Schulman et al. 2015).
 
-    If the line search finds no acceptable step, the params stay and `trust_region/accepted` is 0.
+    The KL is that of the policy on the inputs that the objective gives it. Under an `Encode` that trains its torso,
+    the step and the bound cover the torso too. If the line search finds no acceptable step, the params stay and
+    `trust_region/accepted` is 0.
     """
 
     policy: Network
@@ -37,18 +43,22 @@ class TrustRegion(Learner):
         )
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        name, state, flat = self.policy.name, train_state.state, fill_padding(batch).flatten()
+        state, filled = train_state.state, fill_padding(batch)
+        flat, names = filled.flatten(), [self.policy.name, *_torsos(self.objective, self.policy)]
 
         def gain(params: Tree) -> Array:
-            return -self.objective(train_state.params | {name: params}, batch, key, state)[0]
+            return -self.objective(train_state.params | params, batch, key, state)[0]
 
         def distribution(params: Tree) -> Any:
-            return self.policy({name: params}, flat.obs, state=state, key=key)
+            apply = Apply(train_state.params | params, state, key)
+            self.objective.evaluate(apply, filled, key)
+            inputs = apply.inputs.get(self.policy.name, (flat.obs,))
+            return standard(self.policy(apply.params, *inputs, state=state, key=key))
 
         params, report = trust_region_step(
             gain,
             distribution,
-            train_state.params[name],
+            {name: train_state.params[name] for name in names},
             max_kl=self.max_kl,
             damping=self.damping,
             iterations=self.iterations,
@@ -57,4 +67,10 @@ class TrustRegion(Learner):
         )
         _, aux = self.objective(train_state.params, batch, key, state)
         metrics = measured(aux.metrics) | {f"trust_region/{what}": jnp.asarray(x, float) for what, x in report.items()}
-        return train_state.replace(params=train_state.params | {name: params}, state=aux.state), Aux(metrics)
+        return train_state.replace(params=train_state.params | params, state=aux.state), Aux(metrics)
+
+
+def _torsos(objective: Objective, policy: Network) -> list[str]:
+    """The torsos that the objective trains on its way to the policy."""
+    encoders = [x for x in parts(objective) if isinstance(x, Encode) and x.train]
+    return [x.torso.name for x in encoders if any(isinstance(y, Network) and y.name == policy.name for y in parts(x))]

@@ -11,7 +11,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
 from jaxrl.distributions.components import side_by_side
 from jaxrl.objectives.checks import check_fields
-from jaxrl.objectives.policies import action_log_prob, is_distribution, mean_action
+from jaxrl.objectives.policies import is_distribution, mean_action, output_log_prob
 
 
 class BehaviorCloning(Objective):
@@ -27,7 +27,8 @@ class BehaviorCloning(Objective):
         check_fields(self)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        if is_distribution(apply(self.policy, batch.obs)):
-            return -action_log_prob(apply, self.policy, batch), {}
-        error = mean_action(apply, self.policy, batch) - side_by_side(jax.tree.leaves(batch.action), batch.shape)
+        output = apply(self.policy, batch.obs)
+        if is_distribution(output):
+            return -output_log_prob(self.policy, output, batch), {}
+        error = mean_action(self.policy, output, batch) - side_by_side(jax.tree.leaves(batch.action), batch.shape)
         return jnp.sum(jnp.square(error), axis=-1), {}

@@ -4,17 +4,17 @@ They stop gradients at the networks' outputs for the next state, not at the fini
 gradient through a target, but `gamma`, `alpha` and the rewards do, which is what meta-gradients need.
 """
 
+import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network
 from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
 from jaxrl.objectives.checks import check_actions, sample_extra
-from jaxrl.objectives.policies import policy_distribution, reparameterized_sample
+from jaxrl.objectives.policies import require_continuous
 from jaxrl.ops.td import td_target
 
 
@@ -48,10 +48,10 @@ def squared_td_loss(q: Array, target: Array, *, scale: float) -> tuple[Array, Me
 
 
 def soft_next_action(
-    apply: Apply, policy: Network, alpha: Float | Network, batch: Transition, key: Array
+    policy: Network, pi: distrax.Distribution, alpha: Float, batch: Transition, key: Array
 ) -> tuple[Tree, Array]:
-    """A continuous action `a' ~ pi(s')`, and its entropy bonus `-alpha log pi(a' | s')`."""
-    distribution = policy_distribution(apply.frozen, policy, batch.next_obs)
-    action, log_prob = jax.lax.stop_gradient(reparameterized_sample(policy, distribution, key))
+    """A continuous action `a' ~ pi`, the policy's output at `s'`, and its entropy bonus `-alpha log pi(a' | s')`."""
+    action, log_prob = jax.lax.stop_gradient(pi.sample_and_log_prob(seed=key))
+    require_continuous(policy, pi, action)
     check_actions(policy, action, batch.action)
-    return action, -apply.frozen(alpha) * log_prob
+    return action, -alpha * log_prob

@@ -32,7 +32,8 @@ class BoundPenalty(Objective):
         check_fields(self)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        return bound_loss(mean_action(apply, self.policy, batch), self.low, self.high), {}
+        mean = mean_action(self.policy, apply(self.policy, batch.obs), batch)
+        return bound_loss(mean, self.low, self.high), {}
 
 
 def bound_loss(mean: Array, low: Float, high: Float) -> Array:

@@ -32,6 +32,6 @@ class Clamp(Objective):
         check_fields(self, objective=OBJECTIVE, limit=POSITIVE)
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
-        loss, aux = self.objective.evaluate(apply, batch, key)
+        loss, aux = self._inner(self.objective).evaluate(apply, batch, key)
         clamped = jnp.clip(loss, -self.limit, self.limit)
         return clamped, aux | Aux(self._prefixed({"loss": clamped, "active": (clamped != loss).astype(loss.dtype)}))

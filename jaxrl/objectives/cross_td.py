@@ -14,6 +14,7 @@ from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, squared_td_loss
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Critics, check_fields
 from jaxrl.objectives.critics import q_values
+from jaxrl.objectives.policies import policy_distribution
 from jaxrl.objectives.reductions import Reduce, minimum
 
 
@@ -42,10 +43,11 @@ class CrossTD(Objective):
         check_fields(self, alpha=NON_NEGATIVE, gamma=FRACTION, reduce=FUNCTION)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        action, bonus = soft_next_action(apply, self.policy, self.alpha, batch, key)
+        pi, alpha = policy_distribution(apply.frozen, self.policy, batch.next_obs), apply.frozen(self.alpha)
+        action, bonus = soft_next_action(self.policy, pi, alpha, batch, key)
         now, later = (batch.obs, batch.action), (jax.lax.stop_gradient(batch.next_obs), action)
         both = jax.tree.map(lambda *halves: jnp.concatenate(halves), now, later)
         q, next_q = jnp.split(q_values(apply, self.critic, *both), 2, axis=1)
         next_value = self.reduce(jax.lax.stop_gradient(next_q)) + bonus
-        target = soft_bootstrap(batch, self.gamma, apply.frozen(self.alpha), next_value)
+        target = soft_bootstrap(batch, self.gamma, alpha, next_value)
         return squared_td_loss(q, target, scale=0.5)

@@ -38,7 +38,7 @@ class Encode(Objective):
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         encoded = encode(apply.for_term(self.torso.name), batch, self.torso, train=self.train)
-        return self.objective.evaluate(apply, encoded, key)
+        return self._inner(self.objective).evaluate(apply, encoded, key)
 
     def default_name(self) -> str:
         return self.objective.name
@@ -46,14 +46,17 @@ class Encode(Objective):
 
 def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = False) -> Transition:
     """`batch` with features for observations."""
-    run, flat = apply if train else apply.frozen, apply.flat(batch)
+    flat = apply.flat(batch)
+
+    def run(apply: Apply, *inputs: Tree) -> Tree:
+        return apply(torso, *inputs) if train else apply.frozen(torso, *inputs)
 
     def unflatten(features: Tree) -> Tree:
         return jax.tree.map(lambda x: x.reshape(batch.shape + x.shape[1:]), features)
 
     if not _is_recurrent(torso, batch):
         return batch.replace(
-            obs=unflatten(run(torso, flat.obs)), next_obs=unflatten(apply.frozen(torso, flat.next_obs))
+            obs=unflatten(run(apply, flat.obs)), next_obs=unflatten(apply.frozen(torso, flat.next_obs))
         )
     if len(batch.shape) != 2:
         raise UsageError(
@@ -61,14 +64,14 @@ def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = Fal
             "Shuffle with Epochs(..., sequences=True)."
         )
 
-    def step(carry: Tree, inputs: tuple[Tree, Tree, Array]) -> tuple[Tree, tuple[Tree, Tree]]:
-        obs, recorded, starts = inputs
-        features, carry = run(torso, obs, select_rows(starts, recorded, carry))
+    def step(carry: Tree, inputs: tuple[Array, Tree, Tree, Array]) -> tuple[Tree, tuple[Tree, Tree]]:
+        time, obs, recorded, starts = inputs
+        features, carry = run(apply.at(time), obs, select_rows(starts, recorded, carry))
         return carry, (features, carry)
 
     recorded, starts = batch.extra("carry"), jnp.roll(batch.ended | ~batch.mask, 1, axis=0)
     first = jax.tree.map(lambda x: x[0], recorded)
-    _, (features, outgoing) = jax.lax.scan(step, first, (batch.obs, recorded, starts))
+    _, (features, outgoing) = jax.lax.scan(step, first, (jnp.arange(len(starts)), batch.obs, recorded, starts))
     # A final observation follows its own episode, so it takes one step from the outgoing carry, never the reset one.
     outgoing = jax.tree.map(lambda x: x.reshape(flat.shape + x.shape[2:]), jax.lax.stop_gradient(outgoing))
     return batch.replace(obs=features, next_obs=unflatten(apply.frozen(torso, flat.next_obs, outgoing)[0]))

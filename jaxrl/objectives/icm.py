@@ -13,6 +13,7 @@ from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
+from jaxrl.distributions.foreign import standard
 from jaxrl.objectives.checks import FRACTION, check_actions, check_fields
 from jaxrl.objectives.policies import is_distribution
 
@@ -57,6 +58,7 @@ class ICM(Objective):
 
     def _error(self, action: Array, guess: Any) -> Array:
         if is_distribution(guess):
+            guess = standard(guess)
             check_actions(self.inverse, jax.eval_shape(lambda: guess.sample(seed=0)), action)
             return -guess.log_prob(action)
         check_actions(self.inverse, guess, action)

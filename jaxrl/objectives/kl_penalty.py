@@ -11,9 +11,11 @@ from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
+from jaxrl.distributions.foreign import standard
 from jaxrl.objectives.checks import NON_NEGATIVE, POSITIVE, check_fields, sample_extra
-from jaxrl.objectives.policies import action_log_prob, probability_ratio
+from jaxrl.objectives.policies import output_log_prob, policy_distribution, probability_ratio
 from jaxrl.ops.returns import discounted_returns
+from jaxrl.ops.trust_region import exact_kl
 
 
 class KLPenalty(Objective):
@@ -47,10 +49,11 @@ class KLPenalty(Objective):
         check_fields(self, beta=NON_NEGATIVE, target_kl=POSITIVE, cutoff=NON_NEGATIVE, stiffness=NON_NEGATIVE)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        old, log_prob = batch.extra("distribution"), action_log_prob(apply, self.policy, batch)
+        old, new = standard(batch.extra("distribution")), policy_distribution(apply, self.policy, batch.obs)
+        log_prob = output_log_prob(self.policy, new, batch)
         # With no real sample to copy, padding is zeros, and a Gaussian of scale 0 has no log-probability.
         ratio = probability_ratio(log_prob, jnp.where(batch.mask, old.log_prob(batch.action), 0))
-        return -ratio * sample_extra(batch, "advantage"), {"kl": old.kl_divergence(apply(self.policy, batch.obs))}
+        return -ratio * sample_extra(batch, "advantage"), {"kl": exact_kl(old, new)}
 
     def aggregate(self, apply: Apply, loss: Array, reported: Metrics, batch: Transition) -> tuple[Array, Metrics]:
         if not batch.shape:

@@ -40,7 +40,8 @@ class MeanRegression(Objective):
         check_fields(self, noise=POSITIVE)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        mean, action = mean_action(apply, self.policy, batch), side_by_side(jax.tree.leaves(batch.action), batch.shape)
+        mean = mean_action(self.policy, apply(self.policy, batch.obs), batch)
+        action = side_by_side(jax.tree.leaves(batch.action), batch.shape)
         check_actions(self.policy, mean, action)
         regression = 0.5 * sample_extra(batch, "advantage") * jnp.sum(jnp.square(action - mean), axis=-1)
         bound = bound_loss(mean, self.low, self.high)

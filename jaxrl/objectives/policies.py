@@ -13,6 +13,8 @@ from jaxrl.core.network import Network
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.distributions.components import component_entropies, heads, side_by_side
+from jaxrl.distributions.foreign import standard
+from jaxrl.distributions.greedy import greedy_action
 from jaxrl.objectives.checks import check_actions
 
 Forward: TypeAlias = Callable[..., Any]
@@ -30,9 +32,13 @@ def is_distribution(output: Any) -> bool:
 
 def policy_distribution(apply: Forward, policy: Network, obs: Tree) -> distrax.Distribution:
     """One distribution over actions for each observation."""
-    distribution, expected = apply(policy, obs), (batch_size(obs),)
-    if not is_distribution(distribution):
-        raise UsageError(f"Network {policy.name!r} returned {type(distribution).__name__}; return a distribution.")
+    return _checked(policy, apply(policy, obs), obs)
+
+
+def _checked(policy: Network, output: Any, obs: Tree) -> distrax.Distribution:
+    if not is_distribution(output):
+        raise UsageError(f"Network {policy.name!r} returned {type(output).__name__}; return a distribution.")
+    distribution, expected = standard(output), (batch_size(obs),)
     if (shape := tuple(distribution.batch_shape)) != expected:
         raise UsageError(
             f"Network {policy.name!r} returned a distribution with batch shape {shape}; expected {expected}. "
@@ -43,7 +49,12 @@ def policy_distribution(apply: Forward, policy: Network, obs: Tree) -> distrax.D
 
 def action_log_prob(apply: Forward, policy: Network, batch: Transition) -> Array:
     """`log pi(a | s)` of the batch's actions, `[B]`."""
-    distribution = policy_distribution(apply, policy, batch.obs)
+    return output_log_prob(policy, apply(policy, batch.obs), batch)
+
+
+def output_log_prob(policy: Network, output: Any, batch: Transition) -> Array:
+    """`action_log_prob`, for a caller that has run the policy and goes on to use its output."""
+    distribution = _checked(policy, output, batch.obs)
     check_actions(policy, jax.eval_shape(lambda: distribution.sample(seed=0)), batch.action)
     return distribution.log_prob(batch.action)
 
@@ -58,15 +69,13 @@ def probability_ratio(log_prob: Array, old_log_prob: Array) -> Array:
     return jnp.exp(jnp.minimum(log_prob - old_log_prob, 20.0))
 
 
-def reparameterized_sample(policy: Network, distribution: distrax.Distribution, key: Array) -> tuple[Tree, Array]:
-    """A continuous action that gradients pass through, and its log-probability."""
-    action, log_prob = distribution.sample_and_log_prob(seed=key)
+def require_continuous(policy: Network, distribution: distrax.Distribution, action: Tree) -> None:
+    """Refuses a policy whose sampled `action` has discrete parts."""
     if not all(jnp.issubdtype(x.dtype, jnp.floating) for x in jax.tree.leaves(action)):
         raise UsageError(
             f"Network {policy.name!r} returned a {distribution.name} with discrete actions, which this objective "
             "cannot use. Use continuous actions, or one distrax.Categorical with SoftPG and SoftTD."
         )
-    return action, log_prob
 
 
 def deterministic_action(apply: Forward, policy: Network, obs: Tree, like: Tree) -> Tree:
@@ -78,11 +87,12 @@ def deterministic_action(apply: Forward, policy: Network, obs: Tree, like: Tree)
     return action
 
 
-def mean_action(apply: Forward, policy: Network, batch: Transition) -> Array:
-    """The mean of every continuous component, `[B, D]`, for a stochastic or a deterministic policy."""
-    if not is_distribution(apply(policy, batch.obs)):
-        return side_by_side(jax.tree.leaves(deterministic_action(apply, policy, batch.obs, batch.action)), batch.shape)
-    parts = heads(policy_distribution(apply, policy, batch.obs))
+def mean_action(policy: Network, output: Any, batch: Transition) -> Array:
+    """The mean of every continuous component, `[B, D]`, from a stochastic or a deterministic policy's output."""
+    if not is_distribution(output):
+        check_actions(policy, output, batch.action)
+        return side_by_side(jax.tree.leaves(output), batch.shape)
+    parts = heads(_checked(policy, output, batch.obs))
     return side_by_side([_center(head) for head in parts if jnp.issubdtype(head.dtype, jnp.floating)], batch.shape)
 
 
@@ -90,4 +100,4 @@ def _center(head: distrax.Distribution) -> Array:
     try:
         return head.mean()
     except NotImplementedError:
-        return head.mode()
+        return greedy_action(head)

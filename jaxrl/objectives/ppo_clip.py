@@ -10,9 +10,8 @@ from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.distributions.components import component_entropies
 from jaxrl.objectives.checks import NON_NEGATIVE, check_fields, sample_extra
-from jaxrl.objectives.policies import action_log_prob, probability_ratio
+from jaxrl.objectives.policies import joint_entropy, output_log_prob, policy_distribution, probability_ratio
 
 
 class PPOClip(Objective):
@@ -34,12 +33,13 @@ class PPOClip(Objective):
         check_fields(self, epsilon=NON_NEGATIVE)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        log_prob, old_log_prob = action_log_prob(apply, self.policy, batch), sample_extra(batch, "log_prob")
+        pi = policy_distribution(apply, self.policy, batch.obs)
+        log_prob, old_log_prob = output_log_prob(self.policy, pi, batch), sample_extra(batch, "log_prob")
         ratio, advantage = probability_ratio(log_prob, old_log_prob), sample_extra(batch, "advantage")
         clipped = jnp.clip(ratio, 1 - self.epsilon, 1 + self.epsilon)
         return -jnp.minimum(ratio * advantage, clipped * advantage), {
             "ratio": ratio,
             "kl": ratio - 1 - (log_prob - old_log_prob),
             "clip_fraction": (ratio != clipped).astype(ratio.dtype),
-            "entropy": jnp.sum(component_entropies(apply(self.policy, batch.obs), key), axis=-1),
+            "entropy": joint_entropy(pi, key),
         }

@@ -15,6 +15,7 @@ from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, td_errors
 from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, Critics, Rule, check_fields
 from jaxrl.objectives.critics import quantile_values
+from jaxrl.objectives.policies import policy_distribution
 from jaxrl.ops.td import quantile_loss
 
 
@@ -47,13 +48,14 @@ class QuantileTD(Objective):
         check_fields(self, alpha=NON_NEGATIVE, gamma=FRACTION, drop=whole)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        action, bonus = soft_next_action(apply, self.policy, self.alpha, batch, key)
+        pi, alpha = policy_distribution(apply.frozen, self.policy, batch.next_obs), apply.frozen(self.alpha)
+        action, bonus = soft_next_action(self.policy, pi, alpha, batch, key)
         atoms = jax.lax.stop_gradient(quantile_values(apply.frozen, self.target, batch.next_obs, action))
         critics, _, count = atoms.shape
         if self.drop >= count:
             raise UsageError(f"QuantileTD got drop={self.drop}; give fewer than each critic's {count} quantiles.")
         kept = jnp.sort(jnp.concatenate(atoms, axis=-1), axis=-1)[:, : critics * (count - self.drop)]
-        target = soft_bootstrap(batch, self.gamma, apply.frozen(self.alpha), kept + bonus[:, None])
+        target = soft_bootstrap(batch, self.gamma, alpha, kept + bonus[:, None])
         quantiles = quantile_values(apply, self.critic, batch.obs, batch.action)
         _, report = td_errors(jnp.mean(quantiles, axis=-1), jnp.mean(target, axis=-1))
         return jnp.sum(quantile_loss(quantiles, target[None]), axis=0), report

@@ -25,7 +25,7 @@ class Relabel(Objective):
         check_fields(self, relabel=FUNCTION)
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
-        return self.objective.evaluate(apply, self.relabel(batch), key)
+        return self._inner(self.objective).evaluate(apply, self.relabel(batch), key)
 
     def default_name(self) -> str:
         return self.objective.name

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY
 
 import distrax
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,17 +13,18 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.categorical import expectation
+from jaxrl.distributions.draws import weighted_draws
 from jaxrl.objectives.checks import FUNCTION, NON_NEGATIVE, POSITIVE, TRANSFORM, Critics, check_fields
 from jaxrl.objectives.critics import ValueTransform, option_values, q_values, untransformed
-from jaxrl.objectives.policies import policy_distribution, reparameterized_sample
+from jaxrl.objectives.policies import policy_distribution, require_continuous
 from jaxrl.objectives.reductions import Reduce, minimum
 
 
 class SoftPG(Objective):
     """`clip(w) (alpha log pi(a | s) - reduce_n Q_n(s, a))` for `a ~ pi(s)` (Haarnoja et al. 2018, eq. 7).
 
-    A continuous action is reparameterized. For a `distrax.Categorical` the expectation is summed exactly.
-    It trains the policy only, and reports `log_prob`, `entropy` and `q`.
+    A continuous action is reparameterized. The expectation is summed exactly over a `distrax.Categorical`'s options
+    and over a mixture's components. It trains the policy only, and reports `log_prob`, `entropy` and `q`.
 
     Attributes:
         policy: `obs -> distribution`.
@@ -52,8 +54,12 @@ class SoftPG(Objective):
             log_prob = -pi.entropy()
             q = expectation(pi, self._combine(option_values(apply.frozen, self.critic, batch.obs, pi)))
         else:
-            action, log_prob = reparameterized_sample(self.policy, pi, key)
-            q = self._combine(q_values(apply.frozen, self.critic, batch.obs, action))
+            actions, log_probs, weights = weighted_draws(pi, key)
+            require_continuous(self.policy, pi, actions)
+            obs = jax.tree.map(lambda x: jnp.concatenate([x] * len(weights)), batch.obs)
+            actions = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), actions)
+            values = self._combine(q_values(apply.frozen, self.critic, obs, actions)).reshape(weights.shape)
+            log_prob, q = jnp.sum(weights * log_probs, axis=0), jnp.sum(weights * values, axis=0)
         return apply.frozen(self.alpha) * log_prob - q, {"log_prob": log_prob, "entropy": -log_prob, "q": q}
 
     def sample_weight(self, batch: Transition) -> Float:

@@ -56,17 +56,17 @@ class SoftTD(Objective):
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         action_key, subset_key = jax.random.split(key)
-        pi = policy_distribution(apply.frozen, self.policy, batch.next_obs)
+        pi, alpha = policy_distribution(apply.frozen, self.policy, batch.next_obs), apply.frozen(self.alpha)
         if isinstance(pi, distrax.Categorical):
             pi = jax.lax.stop_gradient(pi)
             q = taken_values(q_values(apply, self.critic, batch.obs, options=pi.num_categories), batch.action)
             next_q = self._combine(option_values(apply.frozen, self.target, batch.next_obs, pi), subset_key)
-            next_value = expectation(pi, next_q) + apply.frozen(self.alpha) * pi.entropy()
+            next_value = expectation(pi, next_q) + alpha * pi.entropy()
         else:
             q = q_values(apply, self.critic, batch.obs, batch.action)
-            action, bonus = soft_next_action(apply, self.policy, self.alpha, batch, action_key)
+            action, bonus = soft_next_action(self.policy, pi, alpha, batch, action_key)
             next_value = self._combine(q_values(apply.frozen, self.target, batch.next_obs, action), subset_key) + bonus
-        target = soft_bootstrap(batch, self.gamma, apply.frozen(self.alpha), next_value)
+        target = soft_bootstrap(batch, self.gamma, alpha, next_value)
         return squared_td_loss(q, self.value_transform[0](target) if self.value_transform else target, scale=0.5)
 
     def _combine(self, q: Array, key: Array) -> Array:

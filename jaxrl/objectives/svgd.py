@@ -70,7 +70,7 @@ class SVGD(Objective):
         # Two passes, so that the backward one covers only the particles that move.
         updated = self._points(apply, batch, noise[:, : self._updated])
         fixed = jax.lax.stop_gradient(self._points(apply, batch, noise[:, self._updated :]))
-        score = jax.grad(self._log_target)(fixed, apply, batch)
+        score = jax.grad(self._log_target)(fixed, apply.at(0), batch)
         direction = jax.lax.stop_gradient(stein_direction(fixed, updated, score, self.kernel))
         loss = -jnp.mean(jnp.sum(direction * updated, axis=-1), axis=-1)
         return loss, {"direction_norm": jnp.mean(jnp.linalg.norm(direction, axis=-1), axis=-1)}

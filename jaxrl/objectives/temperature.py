@@ -14,9 +14,9 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.categorical import legal_options
-from jaxrl.distributions.components import component_entropies, heads, side_by_side
+from jaxrl.distributions.components import heads, side_by_side
 from jaxrl.objectives.checks import FRACTION, Rule, check_fields
-from jaxrl.objectives.policies import policy_distribution
+from jaxrl.objectives.policies import joint_entropy, policy_distribution
 
 
 class Temperature(Objective):
@@ -43,7 +43,7 @@ class Temperature(Objective):
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         pi = policy_distribution(apply.frozen, self.policy, batch.obs)
-        entropy = jax.lax.stop_gradient(jnp.sum(component_entropies(pi, key), axis=-1))
+        entropy = jax.lax.stop_gradient(joint_entropy(pi, key))
         target = self.target_entropy
         if target is None:
             target = jnp.sum(side_by_side([self._default_target(head) for head in heads(pi)], batch.shape), axis=-1)

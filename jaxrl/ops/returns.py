@@ -44,6 +44,7 @@ def vtrace(
 
     With `ratio = pi / mu`, `rho = min(rho_max, ratio)` and `c = lam min(c_max, ratio)`, the target is `v = V + e`
     for `e_t = rho_t delta_t + d_t c_t e_{t+1}`, and the advantage is `rho_t (r_t + d_t v_{t+1} - V_t)`.
+    That is the paper's. With `lam` below 1, rlax's advantage has `lam v_{t+1} + (1 - lam) V_{t+1}` for `v_{t+1}`.
     """
     discount, cut = _traces(
         gamma, terminated, truncated, reward=reward, value=value, next_value=next_value, ratio=ratio

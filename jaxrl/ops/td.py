@@ -1,5 +1,7 @@
 """One-step temporal-difference targets, errors and losses. Arrays are `[B, ...]`: components trail the batch."""
 
+from numbers import Real
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -30,20 +32,30 @@ def td_error(q: Array, next_q: Array, reward: Array, terminated: Array, *, gamma
 
 
 def td_loss(error: Array, *, huber: Float | None = None) -> Array:
-    """`[B, ...] -> [B]`: the mean over components of `error^2`, or of Huber's loss with the threshold `huber`."""
-    loss = jnp.square(error) if huber is None else optax.huber_loss(error, delta=huber)
+    """`[B, ...] -> [B]`: the mean over components of `error^2`, or of Huber's loss with the threshold `huber`.
+
+    A threshold of 0 gives `|error|`.
+    """
+    loss = jnp.square(error) if huber is None else _huber(error, huber)
     return jnp.mean(loss, axis=tuple(range(1, loss.ndim)))
 
 
 def quantile_loss(quantiles: Array, targets: Array, *, huber: Float = 1.0) -> Array:
     """`[..., N], [..., M] -> [...]`: the mean over pairs of `|tau - 1[e < 0]| huber(e)`, `e = target - quantile`.
 
-    Quantile `i` estimates the level `tau = (i + 1/2) / N` (Dabney et al. 2018, eq. 10).
+    Quantile `i` estimates the level `tau = (i + 1/2) / N` (Dabney et al. 2018, eq. 10). With `huber=0`, `|e|` takes
+    the place of `huber(e)`, and the minimum is at the true quantiles.
     """
     error = targets[..., None, :] - quantiles[..., :, None]
     count = quantiles.shape[-1]
     level = ((jnp.arange(count) + 0.5) / count).reshape((1,) * (error.ndim - 2) + (count, 1))
-    return jnp.mean(jnp.where(error < 0, 1 - level, level) * optax.huber_loss(error, delta=huber), axis=(-2, -1))
+    return jnp.mean(jnp.where(error < 0, 1 - level, level) * _huber(error, huber), axis=(-2, -1))
+
+
+def _huber(error: Array, threshold: Float) -> Array:
+    if isinstance(threshold, Real) and not threshold >= 0:
+        raise UsageError(f"Got huber={threshold}; give a number of at least 0.")
+    return jnp.where(threshold == 0, jnp.abs(error), optax.huber_loss(error, delta=threshold))
 
 
 def soft_value(q: Array, log_proposal: Float, *, alpha: Float) -> tuple[Array, Array]:
@@ -57,6 +69,8 @@ def soft_value(q: Array, log_proposal: Float, *, alpha: Float) -> tuple[Array, A
     Returns:
         The soft value `[...]`, and the effective sample size `[...]`, between 1 and M.
     """
+    if isinstance(alpha, Real) and not alpha > 0:
+        raise UsageError(f"soft_value got alpha={alpha}; give a number above 0. Its limit at 0 is the maximum of q.")
     log_weight = q / alpha - log_proposal
     value = alpha * (jax.nn.logsumexp(log_weight, axis=-1) - jnp.log(q.shape[-1]))
     return value, 1 / jnp.sum(jnp.square(jax.nn.softmax(log_weight)), axis=-1)

@@ -9,6 +9,7 @@ import jax.scipy.sparse.linalg
 import optax
 from jax import Array
 
+from jaxrl.core.errors import UsageError
 from jaxrl.core.summaries import masked_mean
 from jaxrl.core.types import Float, Metrics, Tree
 
@@ -77,12 +78,23 @@ def trust_region_step(
     return optax.tree.where(report["accepted"], moved(report["fraction"]), params), report
 
 
+def exact_kl(old: Any, new: Any) -> Array:
+    """`KL(old || new)`, or an error that says what to do if it has no closed form."""
+    try:
+        return old.kl_divergence(new)
+    except NotImplementedError as error:
+        raise UsageError(
+            f"The policy returns a {new.name}, whose KL has no closed form. Use a Gaussian or categorical policy, or "
+            "PPOClip, as in ppo, which needs no KL."
+        ) from error
+
+
 def _divergence(distribution_fn: Callable[[Tree], Any], params: Tree, mask: Array | None) -> Callable[[Tree], Array]:
     """The mean KL from the distribution at `params`, as a function of other params."""
     reference = distribution_fn(jax.lax.stop_gradient(params))
 
     def divergence(other: Tree) -> Array:
-        kl = reference.kl_divergence(distribution_fn(other))
+        kl = exact_kl(reference, distribution_fn(other))
         return jnp.mean(kl) if mask is None else masked_mean(kl, mask)
 
     return divergence

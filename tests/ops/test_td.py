@@ -22,7 +22,7 @@ def test_td_error_refuses_shapes_that_would_broadcast(q, reward):
         ops.td_error(q, NEXT_Q, reward, TERMINATED, gamma=0.9)
 
 
-@pytest.mark.parametrize(("huber", "expected"), [(1.0, [2.5, 0.125]), (None, [9, 0.25])])
+@pytest.mark.parametrize(("huber", "expected"), [(1.0, [2.5, 0.125]), (None, [9, 0.25]), (0.0, [3, 0.5])])
 def test_errors_of_opposite_sign_do_not_cancel(huber, expected):
     close(jax.jit(ops.td_loss)(floats([[3, -3], [0.5, 0.5]]), huber=huber), expected)
 
@@ -40,3 +40,14 @@ def test_quadratic_q_exponentiates_only_the_diagonal():
     close(lower @ lower.T, [[1, -1], [-1, 5]])
     with pytest.raises(UsageError, match=r"entries \(3,\)"):
         ops.QuadraticQ(q.value, q.mean, q.mean)(q.mean)
+
+
+def test_without_a_threshold_the_quantile_loss_is_the_pinball_loss():
+    close(ops.quantile_loss(floats([0, 4]), floats([1]), huber=0), (0.25 * 1 + 0.25 * 3) / 2)
+
+
+def test_limits_that_mean_nothing_are_refused():
+    with pytest.raises(UsageError, match="huber=-1"):
+        ops.td_loss(floats([1]), huber=-1)
+    with pytest.raises(UsageError, match="alpha=0"):
+        ops.soft_value(floats([1, 2]), 0.0, alpha=0)
