@@ -47,7 +47,7 @@ class Flicker(rl.CompiledEnv):
 def gradient_timers(agent: rl.Agent, loss: rl.Objective, batch_size: int, calls: int) -> dict[str, Timer]:
     """Functions that time the jitted gradient, with JAX's own convolutions and with a `Network`'s."""
     key, rng = jax.random.key(0), np.random.default_rng(0)
-    params = agent.init(key).params
+    params = jax.tree.map(lambda x: jnp.asarray(rng.normal(0, 0.03, x.shape), x.dtype), agent.shapes[0].params)
     obs, next_obs = rng.standard_normal((2, batch_size, *agent.spaces.obs.shape), np.float32)
     no = np.zeros(batch_size, bool)
     batch = jax.device_put(rl.Transition(obs, no.astype(np.int32), no.astype(np.float32), next_obs, no, no))
@@ -90,10 +90,10 @@ def measure(side: int, batch_size: int, calls: int) -> dict:
 
     chunk = calls * agent.rollout_steps
     rl.train(agent, env, steps=(1 + ROUNDS) * chunk, log_every=chunk, callback=between_chunks, progress=False)
-    first, *rest = rounds
+    first, *rest = rounds  # The first includes compiling.
     times = {name: round(1e3 * statistics.median(each[name] for each in rest), 2) for name in first}
     row = {"frames": f"{side}x{side}x4", "batch": batch_size, "jax": jax.__version__, "system": system()}
-    return row | {"ms": times, "first_chunk_seconds": round(first["update"] * calls, 1)}
+    return row | {"ms": times}
 
 
 def cells(row: dict) -> list[str]:
