@@ -1,14 +1,19 @@
 """Reads settings from a TOML file, however an editor saved it."""
 
 import codecs
+import logging
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from jaxrl.cli.flags import keyword
+from jaxrl.cli.numbers import literal
 from jaxrl.core.errors import UsageError
+
+logger = logging.getLogger("jaxrl")
 
 _LARGEST = 2**20
 _DEEPEST = 32
@@ -28,14 +33,16 @@ def read_config(path: str) -> dict[str, Any]:
     except RecursionError as error:
         raise UsageError(f"The config {path} nests values more than {_DEEPEST} deep.") from error
     except ValueError as error:
-        hint = _BACKSLASHES if re.search(r"'\\'|hex value", str(error)) else 'Write lines like: activation = "relu"'
-        raise UsageError(f"The config {path} is not valid TOML: {error}. {hint}") from error
+        raise UsageError(f"The config {path} is not valid TOML: {error}. {_hint(text, str(error))}") from error
     for name, value in values.items():
         if isinstance(value, dict) and name not in ("env_arg", "grid"):
             raise UsageError(
                 f"The config {path} has a table [{name}]. Settings go at the top; only [env-arg] and [grid] are tables."
             )
         _require_plain(value, path, [name])
+    for key, value in values["env_arg"].items() if isinstance(values.get("env_arg"), dict) else ():
+        if isinstance(value, str) and isinstance(literal(value), int | float):
+            logger.warning("In %s, %s is the text %r. For a number or a switch, drop the quotes.", path, key, value)
     return values
 
 
@@ -62,6 +69,16 @@ def _text(path: str) -> str:
     except UnicodeDecodeError as error:
         raise UsageError(f"The config {path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _hint(text: str, error: str) -> str:
+    if re.search(r"'\\'|hex value", error):
+        return _BACKSLASHES
+    place = re.search(r"line (\d+), column (\d+)", error)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if not found.isascii():  # Web pages and word processors swap in spaces and quotes that look the same.
+        return f"The character there is {unicodedata.name(found, ascii(found))}. Type it again as a plain one."
+    return 'Write lines like: activation = "relu"'
 
 
 def _require_plain(value: Any, path: str, keys: list[str]) -> None:

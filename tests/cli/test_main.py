@@ -169,6 +169,8 @@ def test_a_config_reads_the_same_however_it_was_saved_and_flags_override_it(
         ("[sac]\ngamma = 0.5", "has a table [sac]"),
         ('policy = "mine"', "takes a Python object"),
         ("lr = 1e-3\nlearning-rate = 1e-3", "sets learning_rate twice"),
+        ("gamma =\N{NO-BREAK SPACE}0.5", "The character there is NO-BREAK SPACE"),
+        ("\nactivation = \u201crelu\u201d", "LEFT DOUBLE QUOTATION MARK"),
         ("steps = 100.000", "could mean 100000 or 100."),
         ('hidden = "1,024"', "would hold 024"),
         (r'out = "runs\new\test"', r"out holds a control character: 'runs\new\test'. A backslash in double quotes"),
@@ -211,6 +213,13 @@ def test_a_config_takes_what_flags_take(called, tmp_path):
     given = called("sac Pendulum-v1 --config run.toml")
     assert [given[name] for name in ("learning_rate", "steps", "out", "tau")] == [1e-3, 20_000, r"runs\new", 1]
     assert given["env"].source["kwargs"] == {"g": 1.5}
+
+
+def test_a_quoted_switch_for_an_environment_is_said_aloud(called, tmp_path, capsys):
+    (tmp_path / "run.toml").write_text('env-arg = {is_slippery = "false", desc = ["SG"], map_name = "4x4"}')
+    called("a2c FrozenLake-v1 --config run.toml")
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "is_slippery is the text 'false'" in warning
 
 
 def test_a_list_that_looks_like_one_number_is_said_aloud(called, capsys):
