@@ -19,6 +19,7 @@ class EnvOptions(Keywords):
     """The keywords of `make` that are flags."""
 
     workers: int = count(default=0, help="Subprocesses that step a slow Gymnasium environment.", low=0, high=1024)
+    same_thread: bool = setting(default=False, help="Step a Gymnasium environment only on the main thread.")
     max_episode_steps: int | None = count(default=None, help="Replaces the time limit.", high=2**30)
     action_mask: bool | None = setting(
         default=None, help="Use the environment's action mask; by default if it has one."

@@ -91,10 +91,16 @@ class GymEnv(Env):
     Attributes:
         masks_steps: Whether its outcomes have a `mask`.
         workers: How many subprocesses step it.
+        same_thread: Whether the user asked that only the calling thread step it.
+        draws: Whether it has a render mode.
+        statistics: The name of a wrapper of Gymnasium's that keeps running statistics, if it has one.
     """
 
     masks_steps: bool = False
     workers: int = 0
+    same_thread: bool = False
+    draws: bool = False
+    statistics: str | None = None
 
     def open(self, n: int, seed: int) -> "Stepper":
         """Starts `n` episodes. Close the result, or use it in a `with` block."""
@@ -107,12 +113,10 @@ class Stepper:
     Attributes:
         obs: The observations to act on next, in the agent's form. The arrays are never changed afterwards.
         infos: The numbers in the last `info` of each episode that the latest step ended, in the order of the copies.
-        remote: Whether the environments are in other processes, so that any thread may step them.
     """
 
     obs: Tree
     infos: Sequence[dict[str, float]] = ()
-    remote: bool = False
 
     def __init__(self, env: GymEnv, n: int, seed: int) -> None:
         if n < 1 or seed < 0:

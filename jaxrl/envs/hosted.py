@@ -1,45 +1,114 @@
-"""Steps a Gymnasium environment from inside a compiled program, by calling back to a `Link` on the host."""
+"""Steps Gymnasium environments from inside a compiled program on a CPU, by calling back to the host.
+
+No exception may cross back into the program, which would lose its state. When the link refuses a step, the host answers
+"halted", and the program ends without learning from the unfinished rollout.
+"""
 
 import dataclasses
+import functools
+import itertools
+import threading
+import weakref
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.experimental import io_callback
 from jax.experimental.buffer_callback import buffer_callback
-from jax.sharding import PartitionSpec
 
-from jaxrl.core import platform
-from jaxrl.core.sharding import AXIS, device_count
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import GymEnv
-from jaxrl.envs.link import BAD_ACTION, HALTED, SEND, STEP, Reply, answer, reply_packing
+from jaxrl.envs.link import Link, is_valid
+from jaxrl.envs.packing import Packing
+
+_HOSTS: weakref.WeakValueDictionary[int, "Host"] = weakref.WeakValueDictionary()
+_NUMBERS = itertools.count()
+_PATIENCE_SECONDS = 0.5
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Copies:
-    """What one call of a program knows of the environments on the host.
+    """What one call of a program knows of the environments.
 
     Attributes:
         obs: The observations to act on.
-        link: The number of the link that serves them, so that one program serves any run.
+        host: The number of the `Host` that serves them, so that one program serves any run.
         steps: How many steps the call has taken.
-        halted: Whether the host has refused a step. It then refuses all that follow, and their results mean nothing.
+        halted: Whether a step was refused. So are all that follow, and their results mean nothing.
     """
 
     obs: Tree
-    link: Any
-    steps: Any = dataclasses.field(default_factory=np.int32)
-    halted: Any = np.False_
+    host: Any
+    steps: Any
+    halted: Any
 
 
-def draw(env: GymEnv, key: Array, horizon: int, n: int) -> tuple[Array, Tree]:
+class Reply(NamedTuple):
+    """What the program is told of a step."""
+
+    obs: Tree
+    next_obs: Tree
+    reward: Any
+    terminated: Any
+    truncated: Any
+    real: Any
+    halted: Any
+
+
+class Host:
+    """Answers a program's calls with the steps of a link."""
+
+    def __init__(self, link: Link, spaces: Spaces) -> None:
+        self.link, self._number, packing = link, next(_NUMBERS), _packing(spaces, link.n)
+        self._words = np.zeros(packing.shape.shape, np.uint32)
+        self._reply: Reply = packing.views(self._words)
+        _HOSTS[self._number] = self
+
+    @property
+    def copies(self) -> Copies:
+        """What a call of the program starts from."""
+        return Copies(self.link.obs, np.int32(self._number), np.int32(0), np.False_)
+
+    def run(self, program: Callable[..., Tree], *arguments: Tree) -> Tree:
+        """Calls a compiled program in the background, since only a main thread that is free can handle signals."""
+        running: Future[Tree] = Future()
+
+        def call() -> None:
+            try:
+                running.set_result(jax.block_until_ready(program(*arguments)))
+            except BaseException as error:
+                running.set_exception(error)
+
+        threading.Thread(target=call, daemon=True).start()
+        try:
+            wait([running])
+        except BaseException as error:  # A signal's. If a step hangs, the program is given up.
+            self.link.error = error
+            if not wait([running], _PATIENCE_SECONDS).done:
+                raise
+        return running.result()
+
+    def step(self, action: Tree, valid: bool) -> np.ndarray:
+        """The packed reply, which the next overwrites."""
+        reply, outcome = self._reply, self.link.step(action, valid)
+        if outcome is None:
+            reply.halted[:] = True
+            return self._words
+        _write(reply.obs, self.link.stepper.obs)
+        _write(reply.next_obs, outcome.next_obs)
+        reply.reward[:], reply.terminated[:], reply.truncated[:] = outcome[1:4]
+        if outcome.mask is not None:
+            reply.real[:] = outcome.mask
+        return self._words
+
+
+def draw(env: GymEnv, key: Array, horizon: int, n: int) -> tuple[Array, None]:
     """For each step of a rollout, a key to act with. The environments have their own randomness."""
     return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(horizon, dtype=jnp.int32)), None
 
@@ -54,41 +123,38 @@ def step(env: GymEnv, copies: Copies, action: Tree, drawn: None = None) -> tuple
 
 def advance(spaces: Spaces, copies: Copies, action: Tree) -> tuple[Copies, Reply]:
     """The same, with the host's own reply."""
-    packing = reply_packing(spaces, len(jax.tree.leaves(action)[0]))
-    reply = packing.unpack(_ask(STEP, spaces, copies, action, packing.shape))
-    halted = jnp.any(reply.halted)
-    return Copies(reply.obs, copies.link, copies.steps + ~halted, halted), reply
+    packing = _packing(spaces, len(jax.tree.leaves(action)[0]))
+    reply = packing.unpack(_call(Host.step, packing.shape, copies, action))
+    return Copies(reply.obs, copies.host, copies.steps + ~reply.halted[0], reply.halted[0]), reply
 
 
-def send(spaces: Spaces, copies: Copies, action: Tree) -> Copies:
+def send(copies: Copies, action: Tree) -> Copies:
     """Lets workers begin the next step. Whatever reads the result's `halted` waits until they have."""
-    zero = _ask(SEND, spaces, copies, action, jax.ShapeDtypeStruct((1, 1), np.uint32))
-    return dataclasses.replace(copies, halted=copies.halted | (zero[0, 0] != 0))
+    never = _call(lambda host, *request: bool(host.link.send(*request)), jax.ShapeDtypeStruct((), bool), copies, action)
+    return dataclasses.replace(copies, halted=copies.halted | never)
 
 
-def _ask(request: int, spaces: Spaces, copies: Copies, action: Tree, shape: jax.ShapeDtypeStruct) -> Array:
-    action = jax.tree.map(lambda x, like: x.astype(like.dtype), action, spaces.zero_action(1))
-    # A categorical distribution with NaN logits samples -1.
-    valid = [jnp.all(jnp.isfinite(x) if x.dtype.kind == "f" else x >= 0) for x in jax.tree.leaves(action)]
-    kind = request + BAD_ACTION * ~jnp.all(jnp.stack(valid)) + HALTED * copies.halted
-    header = jnp.stack([copies.link, kind, copies.steps]).astype(jnp.int32)
-    # On a CPU, a callback that is handed the program's own buffers takes a tenth of the time of the portable one.
-    call = buffer_callback(_into, shape, has_side_effect=True) if platform.on_cpu() else _portable(shape)
-    if device_count() == 1:
-        return call(header, action)
+def _call(method: Callable[..., Any], shape: jax.ShapeDtypeStruct, copies: Copies, action: Tree) -> Array:
+    """`buffer_callback` hands over the program's own memory, and takes a tenth of the time of `io_callback`."""
 
-    def each_device(header: Array, action: Tree) -> Array:
-        """One device of each host asks. A host answers for its own rows, and with zeros for the others'."""
-        asks = jax.lax.axis_index(AXIS) % (device_count() // hosts) == 0
-        return jax.lax.psum(jax.lax.cond(asks, call, lambda *_: jnp.zeros_like(shape), header, action), AXIS)
+    def callback(context: Any, out: Any, header: Any, action: Any) -> None:
+        number, valid = np.asarray(header).tolist()
+        action = {name: np.asarray(x) for name, x in action.items()} if type(action) is dict else np.asarray(action)
+        np.asarray(out)[...] = method(_HOSTS[number], action, valid)
 
-    hosts, whole = jax.process_count() if device_count() > jax.local_device_count() else 1, PartitionSpec()
-    return jax.shard_map(each_device, in_specs=whole, out_specs=whole, check_vma=False)(header, action)
+    header = jnp.stack([copies.host, is_valid(action, jnp)])
+    return buffer_callback(callback, shape, has_side_effect=True)(header, action)
 
 
-def _into(context: Any, out: Any, header: Any, action: Tree) -> None:
-    np.asarray(out)[...] = answer(header, action)
+@functools.lru_cache(maxsize=64)
+def _packing(spaces: Spaces, n: int) -> Packing:
+    obs = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((n, *leaf.shape), leaf.dtype), spaces.obs)
+    return Packing(Reply(obs, obs, jax.ShapeDtypeStruct((n,), np.float32), *[jax.ShapeDtypeStruct((n,), bool)] * 4))
 
 
-def _portable(shape: jax.ShapeDtypeStruct) -> Callable[..., Array]:
-    return lambda header, action: io_callback(lambda *request: answer(*request).copy(), shape, header, action)
+def _write(views: Tree, values: Tree) -> None:
+    if isinstance(views, np.ndarray):
+        views[...] = values
+    else:
+        for key in views if isinstance(views, dict) else range(len(views)):
+            _write(views[key], values[key])

@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from jaxrl.core.errors import UsageError
 from jaxrl.envs import from_gymnax, ids
 from jaxrl.envs.compiled import MEMBERS, Adopted, check, require_count
-from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.registry import TASKS, register
 from jaxrl.envs.replicated import ReplicatedEnv
 from jaxrl.envs.vector import UserVectorEnv
@@ -27,6 +27,7 @@ def make(
     workers: int = 0,
     action_mask: bool | None = None,
     max_episode_steps: int | None = None,
+    same_thread: bool = False,
     **kwargs: Any,
 ) -> Env:
     """Builds an environment for `train` and `evaluate`.
@@ -40,6 +41,8 @@ def make(
         action_mask: Whether to use a mask from `info["action_mask"]` or `action_masks()`. By default, one is used
             if it is there.
         max_episode_steps: Replaces the time limit.
+        same_thread: Step a Gymnasium environment only on the thread that calls `train` or `evaluate`, and take no
+            trial steps to find out whether it needs that.
         **kwargs: Arguments for the environment's constructor.
     """
     wrappers = [wrappers] if isinstance(wrappers, str) or callable(wrappers) else list(wrappers)
@@ -63,6 +66,10 @@ def make(
         made = _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
     else:
         made = _from_object(env, options, kwargs)
+    if same_thread:
+        if not isinstance(made, GymEnv) or made is env:
+            raise UsageError("same_thread applies only to a Gymnasium environment that is not made yet. Leave it out.")
+        made.same_thread = True
     if kwargs:
         vars(made)["arguments"] = json.dumps(dict(sorted(kwargs.items())), skipkeys=True, default=_plain)
     return made

@@ -34,7 +34,8 @@ def drawing(env: Env, sink: Sink) -> Env:
     assert env.source
     options = {name: env.source[name] for name in ("action_mask", "max_episode_steps")}
     wrappers: list[Any] = [*env.source["wrappers"], functools.partial(_Frames, name=env.name, sink=sink)]
-    return make(env.source["id"], wrappers=wrappers, **options, **env.source["kwargs"] | {"render_mode": "rgb_array"})
+    kwargs = env.source["kwargs"] | {"render_mode": "rgb_array"}
+    return make(env.source["id"], wrappers=wrappers, same_thread=True, **options, **kwargs)
 
 
 class _Frames(gymnasium.Wrapper):

@@ -20,7 +20,7 @@ from jaxrl.envs.masks import METHOD, MaskInObservation
 from jaxrl.envs.nests import rebuild
 from jaxrl.envs.probing import find_mask
 from jaxrl.envs.workers import Workers, pack
-from jaxrl.envs.wrapping import build_wrapped, time_limit_of
+from jaxrl.envs.wrapping import build_wrapped, statistics_of, time_limit_of
 
 MAX_REPLAY = 100_000
 """The longest unfinished episode that a snapshot can restore."""
@@ -37,7 +37,8 @@ class ReplicatedEnv(GymEnv):
     ) -> None:
         try:
             self.name = probe.spec.id if probe.spec else type(probe.unwrapped).__name__
-            self.time_limit = time_limit_of(probe)
+            self.time_limit, self.statistics = time_limit_of(probe), statistics_of(probe)
+            self.draws = probe.render_mode is not None
             spaces = probe.observation_space, probe.action_space
             if mask := find_mask(probe, *spaces, action_mask, lambda: probe.has_wrapper_attr(METHOD)):
                 wrap = functools.partial(MaskInObservation, origin=mask.origin, size=mask.size)
@@ -65,7 +66,7 @@ class _Moment(NamedTuple):
 class _ReplicatedStepper(Stepper):
     def __init__(self, env: ReplicatedEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
-        layout, self.remote = _layout(env.spaces), bool(env.workers)
+        layout = _layout(env.spaces)
         self._copies = Workers(env.build, layout, n, env.workers) if env.workers else Copies(env.build, layout, n)
         # The reward and the agent's action, for each step since the oldest running episode began.
         self._log: collections.deque[Sequence[np.ndarray]] = collections.deque()

@@ -15,7 +15,7 @@ from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.info import finite_numbers
 from jaxrl.envs.masks import KEY, METHOD, flat_mask, lift, lift_space
 from jaxrl.envs.probing import find_mask
-from jaxrl.envs.wrapping import time_limit_of
+from jaxrl.envs.wrapping import statistics_of, time_limit_of
 
 _IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary()
 
@@ -31,8 +31,12 @@ class UserVectorEnv(GymEnv):
         mode = getattr(base, "autoreset_mode", None) or vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(mode)
         self.masks_steps = self.mode is AutoresetMode.NEXT_STEP
+        self.statistics, self.draws = statistics_of(vector), vector.render_mode is not None
         if isinstance(base, SyncVectorEnv):
-            self.time_limit = time_limit_of(base.envs[0])
+            self.time_limit, self.statistics = (
+                time_limit_of(base.envs[0]),
+                self.statistics or statistics_of(base.envs[0]),
+            )
         elif vector.spec:
             self.time_limit = vector.spec.kwargs.get("max_episode_steps", vector.spec.max_episode_steps)
 

@@ -1,4 +1,4 @@
-"""Applies Gymnasium wrappers, and reads and sets time limits. Workers import this, so it needs no JAX."""
+"""Applies Gymnasium wrappers, and reads what they declare. Workers import this, so it needs no JAX."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -33,8 +33,16 @@ def with_time_limit(env: gymnasium.Env, limit: int) -> gymnasium.Env:
     return env if existing else TimeLimit(env, limit)
 
 
+def statistics_of(env: Any) -> str | None:
+    """The name of a wrapper of `env`, single or vector, that normalizes by running statistics which still move."""
+    return next((type(x).__name__ for x in _wrappers(env) if getattr(x, "update_running_mean", False)), None)
+
+
 def _time_limits(env: gymnasium.Env) -> Iterator[TimeLimit]:
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, TimeLimit):
-            yield env
+    return (wrapper for wrapper in _wrappers(env) if isinstance(wrapper, TimeLimit))
+
+
+def _wrappers(env: Any) -> Iterator[Any]:
+    while isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+        yield env
         env = env.env

@@ -1,4 +1,4 @@
-"""Plays a batch of whole episodes in one compiled loop, in either kind of environment."""
+"""Plays a batch of whole episodes in either kind of environment."""
 
 import functools
 import logging
@@ -11,13 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.core import platform
 from jaxrl.core.agent import Agent, select_rows
 from jaxrl.core.errors import NonFiniteError
 from jaxrl.core.types import Tree
 from jaxrl.envs import batched, hosted
 from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
 from jaxrl.envs.info import finite_numbers
-from jaxrl.envs.link import Link
+from jaxrl.envs.link import Link, is_valid
+from jaxrl.envs.trial import verdict
 from jaxrl.training.policy import Policy, act, weights_of
 
 logger = logging.getLogger("jaxrl")
@@ -69,15 +71,12 @@ def play_hosted(
     policy: Policy, env: GymEnv, episodes: int, sample: bool, seed: int, cap: int, halt: Callable[[], Any]
 ) -> list[Episode]:
     """Up to `episodes` episodes. A copy that reaches the cap gives up the rest of its share."""
-    n = env.num_envs or min(episodes, _HOSTED_COPIES)
+    n, trial = env.num_envs or min(episodes, _HOSTED_COPIES), verdict(env)
 
     def play(stepper: Stepper, share: np.ndarray) -> _Scores:
         scores = _Scores(stepper, share, cap)
-        link = Link(stepper, policy.agent.spaces, n, on_step=scores.add, halt=lambda: scores.done or halt())
-        weights, state = weights_of(policy), (policy.initial_carry(n), jax.random.key(np.uint32(seed)))
-        program = _act.lower(policy.agent, sample, weights, hosted.Copies(link.obs, link.number), state).compile()
-        while not link.stopped:
-            state = link.run(program, weights, hosted.Copies(link.obs, link.number), state)
+        link = Link(stepper, on_step=scores.add, halt=lambda: scores.done or halt())
+        (_call_back if trial.any_thread and platform.on_cpu() else _step_from_python)(policy, link, sample, seed)
         if isinstance(link.error, NonFiniteError):
             scores.episodes += [Episode(np.nan, 0, False, {})] * int(scores.share.sum())
         elif link.error or not scores.done:
@@ -87,7 +86,13 @@ def play_hosted(
     with env.open(n, seed) as stepper:
         scores = play(stepper, episodes // n + (np.arange(n) < episodes % n))
         # Copies that are alike prove nothing by themselves, since the environment may have no randomness at all.
-        if scores.alike and n > 1 and env not in _COMPARED and not any(x.capped for x in scores.episodes):
+        if (
+            scores.alike
+            and n > 1
+            and trial.repeats
+            and env not in _COMPARED
+            and not any(x.capped for x in scores.episodes)
+        ):
             _COMPARED.add(env)
             if _differ([*scores.episodes, *play(stepper, np.ones(n, int)).episodes]):
                 logger.warning(
@@ -126,16 +131,34 @@ def _differ(episodes: list[Episode]) -> bool:
     return len({episode[:2] for episode in episodes}) > 1
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, state: tuple[Tree, Array]) -> Tree:
-    """Acts until the host halts, and returns the carry and the key to go on with."""
+def _step_from_python(policy: Policy, link: Link, sample: bool, seed: int) -> None:
+    weights, key = weights_of(policy), jax.random.key(np.uint32(seed))
+    carry, ended = policy.initial_carry(link.n), np.zeros(link.n, bool)
+    while True:
+        key, act_key = jax.random.split(key) if sample else (key, None)
+        action, carry = act(policy.agent, weights, link.obs, carry, act_key, ended)
+        action = jax.tree.map(np.asarray, action)
+        if (outcome := link.step(action, is_valid(action))) is None:
+            return
+        ended = outcome.terminated | outcome.truncated
 
-    def advance(current: tuple[hosted.Copies, Tree]) -> tuple[hosted.Copies, Tree]:
-        envs, (carry, key) = current
+
+def _call_back(policy: Policy, link: Link, sample: bool, seed: int) -> None:
+    host = hosted.Host(link, policy.agent.spaces)
+    arguments = weights_of(policy), host.copies, np.uint32(seed)
+    host.run(_act.lower(policy.agent, sample, *arguments).compile(), *arguments)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, seed: Array) -> Array:
+    """Acts until the host halts, and returns the number of steps."""
+
+    def advance(current: tuple[hosted.Copies, Tree, Array]) -> tuple[hosted.Copies, Tree, Array]:
+        envs, carry, key = current
         key, act_key = jax.random.split(key) if sample else (key, None)
         action, carry = act(agent, weights, envs.obs, carry, act_key)
         envs, reply = hosted.advance(agent.spaces, envs, action)
-        carry = agent.reset_carry(carry, reply.terminated | reply.truncated)
-        return envs, select_rows(envs.halted, current[1], (carry, key))
+        return envs, agent.reset_carry(carry, reply.terminated | reply.truncated), key
 
-    return jax.lax.while_loop(lambda current: ~current[0].halted, advance, (envs, state))[1]
+    start = envs, agent.initial_carry(len(jax.tree.leaves(envs.obs)[0])), jax.random.key(seed)
+    return jax.lax.while_loop(lambda current: ~current[0].halted, advance, start)[0].steps

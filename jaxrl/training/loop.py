@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxrl.core.errors import UsageError
@@ -93,7 +92,7 @@ def drive(
         try:
             told = advance()
         except BaseException as error:
-            if devices.is_lost(error) or isinstance(error, jax.errors.JaxRuntimeError):  # The state went with it.
+            if devices.is_lost(error) or not runner.intact:
                 raise
             failure = error
         agreed = devices.agree(rollouts, told, signals.received or 0, failure is not None, *saving.due())

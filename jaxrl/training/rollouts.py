@@ -104,9 +104,9 @@ def collect(agent: Agent, env: Env, loop: Loop) -> tuple[Loop, Transition]:
     return loop.replace(envs=envs, carry=carry), trajectory
 
 
-def choose_ahead(agent: Agent, loop: Loop, obs: Tree, key: Array) -> Loop:
+def choose_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array, key: Array) -> Loop:
     """Chooses the action of the next step, before the update that precedes that step."""
-    action, carry, extras = agent.act(*loop.weights, obs, loop.carry, key)
+    action, carry, extras = agent.act(*loop.weights, obs, agent.reset_carry(loop.carry, ended), key)
     return loop.replace(carry=carry, ahead=(action, extras)).spread()
 
 
@@ -114,9 +114,8 @@ def collect_ahead(agent: Agent, env: Any, loop: Loop) -> tuple[Loop, Transition]
     """Finishes the step that was chosen ahead, and starts the next, which workers take while the agent learns."""
     action, extras = loop.ahead
     envs, transition = hosted.step(env, loop.envs, action)
-    loop = loop.replace(carry=agent.reset_carry(loop.carry, transition.ended))
-    loop = choose_ahead(agent, loop, envs.obs, rollout_key(loop.key))
-    return loop.replace(envs=hosted.send(env.spaces, envs, loop.ahead[0])), transition.with_extras(**extras)[None]
+    loop = choose_ahead(agent, loop, envs.obs, transition.ended, rollout_key(loop.key))
+    return loop.replace(envs=hosted.send(envs, loop.ahead[0])), transition.with_extras(**extras)[None]
 
 
 def chunk(agent: Agent, env: Env, loop: Loop, monitor: Monitor, rollouts: Array) -> tuple[Loop, Monitor]:

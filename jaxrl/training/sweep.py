@@ -29,13 +29,14 @@ from jaxrl.storage.sweeps import SweepFolder
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices, choose
 from jaxrl.training.loop import drive
+from jaxrl.training.opening import open_runner
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record, is_scored
 from jaxrl.training.resuming import factory_as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, load, require_same_start
-from jaxrl.training.runners import Runner, open_runner
+from jaxrl.training.runners import Runner
 from jaxrl.training.runs import Runs, shown
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.train import require_fit

@@ -20,12 +20,12 @@ from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.evaluation import require_same_spaces
 from jaxrl.training.loop import Callback, drive
+from jaxrl.training.opening import open_runner
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.record import Record, is_scored
 from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
-from jaxrl.training.runners import open_runner
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import require_few_copies, require_room_to_update
 

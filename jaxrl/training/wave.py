@@ -73,6 +73,8 @@ class Family:
 class WaveRunner:
     """`size` runs of a family, all at the same step. Fewer are padded with repeats, so as not to compile again."""
 
+    intact = True
+
     def __init__(
         self,
         family: Family,
@@ -100,9 +102,10 @@ class WaveRunner:
                 self.loops = _insert(family, self.loops, checkpoint.restore(template, "loop"), run)
 
     def advance(self, count: int) -> list[Exception | None]:
+        self.intact = False
         self.loops, monitors = _chunk(self.family, self._floats, self.loops, self.monitors, np.int32(count), self._data)
         self.monitors, self._weights = jax.device_get(monitors), None
-        start, self.steps = self.steps, self.steps + count * self.rollout_steps
+        start, self.steps, self.intact = self.steps, self.steps + count * self.rollout_steps, True
         return [monitor.error(start, self.rollout_steps) for monitor in self._unstacked(self.monitors)]
 
     def report(self) -> list[dict]:

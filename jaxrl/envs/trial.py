@@ -1,0 +1,106 @@
+"""Tries a Gymnasium environment for a few steps, to find what no declaration says about it."""
+
+import contextlib
+import logging
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
+from jaxrl.core.types import Tree
+from jaxrl.envs.env import GymEnv, Stepper
+from jaxrl.envs.nests import named_leaves
+from jaxrl.networks.images import has_images
+
+logger = logging.getLogger("jaxrl")
+
+_STEPS = 3
+
+
+class Verdict(NamedTuple):
+    """What a trial found.
+
+    Attributes:
+        repeats: The same seed and actions gave the same results.
+        any_thread: XLA's threads may step it, so that it can be called from inside a program.
+    """
+
+    repeats: bool = True
+    any_thread: bool = False
+
+
+_VERDICTS: weakref.WeakKeyDictionary[GymEnv, Verdict] = weakref.WeakKeyDictionary()
+
+
+def verdict(env: GymEnv) -> Verdict:
+    """The result of the environment's one trial, which warns of what would silently spoil a run."""
+    if env not in _VERDICTS:
+        _VERDICTS[env] = Verdict()
+        with contextlib.suppress(Exception):  # It will be raised again where a run can be saved first.
+            _VERDICTS[env] = Verdict() if env.same_thread else _try(env)
+        if env.statistics:
+            logger.warning(
+                "%s is wrapped in %s, whose statistics are not saved. An evaluation or a loaded policy starts from "
+                "fresh ones, and so does not score as in training. Remove it: the agents normalize by default.",
+                env.name,
+                env.statistics,
+            )
+        elif not _VERDICTS[env].repeats:
+            logger.warning(
+                "%s gave different results for the same seed and actions. A seed will not decide its episodes, and its "
+                "copies may all play the same ones. Call super().reset(seed=seed), draw all randomness from "
+                "self.np_random, and keep no state from one episode to the next.",
+                env.name,
+            )
+    return _VERDICTS[env]
+
+
+def _try(env: GymEnv) -> Verdict:
+    def elsewhere() -> list[np.ndarray]:
+        with jax.transfer_guard_host_to_device("disallow_explicit"):  # JAX can deadlock inside one of its own threads.
+            return _play(stepper, env.spaces)
+
+    with env.open(env.num_envs or 1, 0) as stepper:
+        first = _play(stepper, env.spaces)
+        _warn_of_rounding(env, stepper.obs)
+        repeats = _same(first, _play(stepper, env.spaces))
+        # A graphics library may crash on the wrong thread instead of raising, so what draws is not put to the test.
+        if env.workers or env.draws or has_images(env.spaces):
+            return Verdict(repeats, any_thread=bool(env.workers))
+        with ThreadPoolExecutor(1) as other:
+            played = other.submit(elsewhere)
+        return Verdict(repeats, not played.exception() and (not repeats or _same(first, played.result())))
+
+
+def _play(stepper: Stepper, spaces: Spaces) -> list[np.ndarray]:
+    stepper.restore({})  # New episodes, with the same seeds each time.
+    return jax.tree.leaves([stepper.obs, *(stepper.step(_plain_action(spaces, stepper.obs)) for _ in range(_STEPS))])
+
+
+def _same(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
+    return all(np.array_equal(x, y, equal_nan=True) for x, y in zip(first, second, strict=True))
+
+
+def _warn_of_rounding(env: GymEnv, obs: Tree) -> None:
+    for (path, leaf), x in zip(named_leaves(env.spaces.obs, "obs"), jax.tree.leaves(obs), strict=True):
+        if isinstance(leaf, Range) and leaf.low.dtype != np.float32 and (largest := np.abs(x).max(initial=0)) >= 2**24:
+            logger.warning(
+                "In %s, %s reaches %.3g. Agents see it as float32, which cannot tell such numbers apart by less than "
+                "%.3g. If smaller differences matter, subtract an offset in the environment.",
+                *(env.name, path, largest, np.spacing(largest)),
+            )
+
+
+def _plain_action(spaces: Spaces, obs: Tree) -> Tree:
+    """The middle of each range, and the first legal option of each choice."""
+    n = len(jax.tree.leaves(obs)[0])
+    continuous, discrete = np.zeros((n, spaces.action_size), np.float32), np.zeros((n, len(spaces.choices)), np.int32)
+    if spaces.masked:
+        parts = np.split(obs[ACTION_MASK].reshape(n, -1) != 0, np.cumsum(spaces.choices)[:-1], 1)
+        discrete[:] = np.transpose([part.argmax(1) for part in parts])
+    if spaces.action_size and spaces.choices:
+        return {"continuous": continuous, "discrete": discrete}
+    return discrete[:, 0] if spaces.discrete else discrete if spaces.choices else continuous

@@ -1,0 +1,169 @@
+"""Runs in Gymnasium environments: called back from the compiled chunk, or stepped from Python where that cannot be."""
+
+import functools
+import logging
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.apply import named_key
+from jaxrl.core.errors import NonFiniteError
+from jaxrl.core.platform import Program
+from jaxrl.core.sharding import spread
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
+from jaxrl.envs.env import Outcome, Stepper
+from jaxrl.envs.hosted import Host
+from jaxrl.envs.info import Means
+from jaxrl.envs.link import Link, is_valid
+from jaxrl.storage import Checkpoint
+from jaxrl.training import rollouts, runners
+from jaxrl.training.monitor import Monitor
+from jaxrl.training.rollouts import Loop
+
+logger = logging.getLogger("jaxrl")
+
+
+class GymRunner(runners.CompiledRunner):
+    """What both ways share. A rollout that the link cuts short is dropped, and a resumed run takes it again."""
+
+    def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
+        """Takes this host's environments, and brings them to where the checkpoint left them if that can be done."""
+        agent, devices, self._infos = self.agent, self.devices, Means()
+        exact = checkpoint and stepper.restore(checkpoint.arrays("environment"))
+        self.link = Link(stepper, horizon=agent.horizon, on_step=self._note_infos, halt=self.halt, start=self.steps)
+        with devices.active():
+            if checkpoint and not exact:
+                logger.warning("%s cannot be restored exactly, so the run continues with new episodes.", self.env.name)
+                self.loop = _between_episodes(agent, self.loop)
+            if overlap and checkpoint and exact and checkpoint.arrays("ahead"):
+                shapes = _first_ahead.eval_shape(agent, self.loop, stepper.obs).ahead
+                self.loop = self._placed(self.loop.replace(ahead=checkpoint.restore(shapes, "ahead")))
+            elif overlap:
+                self.loop = _first_ahead(agent, self.loop, devices.join(stepper.obs, 0))
+
+    def advance(self, count: int) -> list[Exception | None]:
+        (fault,), error = super().advance(count), self.link.error
+        if isinstance(error, NonFiniteError):
+            return [fault or error]
+        if error and not fault:
+            raise error
+        return [fault]
+
+    def report(self) -> list[dict]:
+        infos, self._infos = self._infos, Means()
+        return [super().report()[0] | {f"info/{name}": x for name, x in infos.read().items()}]
+
+    def snapshot(self, run: int) -> Tree:
+        loop, episodes = self.devices.local(self.loop), self.link.stepper.snapshot()
+        # Only process 0 writes, and it has no other host's episodes. The count gives a restart fresh randomness.
+        episodes = episodes if self.devices.hosts == 1 else {"steps": episodes["steps"]}
+        return {"loop": loop.replace(ahead=None), "ahead": loop.ahead, "environment": episodes}
+
+    def _note_infos(self, _: Outcome) -> None:
+        for info in self.link.stepper.infos:
+            self._infos.add(info)
+
+
+class CallbackRunner(GymRunner):
+    """Runs the same chunks as a compiled environment does."""
+
+    def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
+        super().attach(stepper, checkpoint, overlap=overlap)
+        self._host = Host(self.link, self.env.spaces)
+        # Compiled here, because JAX's settings belong to a thread and the program runs on another.
+        self._program = runners._chunk.lower(self.agent, self.env, *self._arguments(np.int32(1))).compile()
+
+    def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
+        loop, monitor = self._host.run(self._program, *self._arguments(count))
+        return loop.replace(envs=None), monitor, int(loop.envs.steps) // self.agent.horizon
+
+    def _arguments(self, count: np.int32) -> tuple[Loop, Monitor, np.int32]:
+        return self.loop.replace(envs=self._host.copies), self.monitor, count
+
+
+class PythonRunner(GymRunner):
+    """Takes the chunk's turns itself, around its compiled acting and learning, on the calling thread."""
+
+    def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
+        loop, monitor, devices = self.loop, self.monitor, self.devices
+        for index in range(count):
+            chosen, steps = (self._collect if loop.ahead is None else self._collect_ahead)(loop)
+            if devices.agree(len(steps) < self.agent.horizon)[0]:
+                return loop, monitor, index
+            *fields, mask = jax.tree.map(lambda *xs: np.array(xs), *steps)
+            trajectory = Transition(*fields) if mask is None else Transition(*fields).with_extras(mask=mask)
+            with devices.active():
+                bare, trajectory = loop.replace(carry=(), ahead=None), devices.join(trajectory, 1)
+                loop, monitor = _learn(self.agent, bare, chosen, monitor, trajectory, np.int32(index))
+        return loop, monitor, int(count)
+
+    def _collect(self, loop: Loop) -> tuple[Tree, list[tuple]]:
+        """The carry with nothing ahead, and the steps that the link allowed."""
+        # Raw keys cross into a compiled call faster, but unwrapping one is a call of its own.
+        key = jax.random.key_data(loop.key) if self.agent.horizon > 1 else loop.key
+        carry, ended, weights = loop.carry, np.zeros(self.link.n, bool), loop.weights
+        steps: list[tuple] = []
+        for t in range(self.agent.horizon):
+            with self.devices.active():
+                seen = self.devices.join((self.link.stepper.obs, ended), 0)
+                carry, chosen = _act(self.agent, weights, seen, carry, key, np.int32(t))
+            if (ended := self._step(chosen, steps)) is None:  # type: ignore[assignment]
+                break
+        return (carry, None), steps
+
+    def _collect_ahead(self, loop: Loop) -> tuple[Tree, list[tuple]]:
+        steps: list[tuple] = []
+        if (ended := self._step(loop.ahead, steps)) is None:
+            return None, steps
+        with self.devices.active():
+            seen, needed = self.devices.join((self.link.stepper.obs, ended), 0), loop.train_state.replace(slots={})
+            carry, ahead = _next_ahead(self.agent, loop.replace(train_state=needed), *seen)
+        action = jax.tree.map(self.devices.own_rows, ahead[0])
+        self.link.send(action, is_valid(action))
+        return (carry, ahead), steps
+
+    def _step(self, chosen: Tree, steps: list[tuple]) -> np.ndarray | None:
+        """Adds a step and returns which episodes it ended, unless the link refuses it."""
+        obs, (action, extras) = self.link.stepper.obs, jax.tree.map(self.devices.own_rows, chosen)
+        if (outcome := self.link.step(action, is_valid(action))) is None:
+            return None
+        next_obs, reward, terminated, truncated, mask = outcome
+        steps.append((obs, action, reward, next_obs, terminated, truncated, extras, mask))
+        return terminated | truncated
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key: Array, t: Array) -> Tree:
+    obs, ended = seen
+    key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key) if key.ndim else key), t)
+    action, carry, extras = agent.act(*weights, obs, agent.reset_carry(carry, ended), key)
+    return spread((carry, (action, extras)))
+
+
+@functools.partial(Program, static_argnums=0, donate_argnums=1)
+def _learn(
+    agent: Agent, loop: Loop, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
+) -> tuple[Loop, Monitor]:
+    carry, ahead = chosen
+    carry = agent.reset_carry(carry, trajectory.ended[-1]) if ahead is None else carry
+    return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _next_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array) -> Tree:
+    loop = rollouts.choose_ahead(agent, loop, obs, ended, rollouts.rollout_key(loop.key))
+    return loop.carry, loop.ahead
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _first_ahead(agent: Agent, loop: Loop, obs: Tree) -> Loop:
+    return rollouts.choose_ahead(agent, loop, obs, jnp.zeros(agent.num_envs, bool), named_key(loop.key, "ahead"))
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _between_episodes(agent: Agent, loop: Loop) -> Loop:
+    return loop.replace(carry=agent.initial_carry(agent.num_envs), running=jnp.zeros_like(loop.running)).spread()
