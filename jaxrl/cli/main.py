@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 import jaxrl
@@ -40,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise unknown("command", command, _COMMANDS)
         importlib.import_module(f"jaxrl.cli.{command}").run(arguments)
     except (UsageError, NonFiniteError, OSError) as error:
+        if isinstance(error, OSError) and _is_an_environments(error):
+            raise
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
@@ -47,4 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         logger.removeHandler(handler)
         logger.propagate = True
+        try:
+            sys.stderr.flush()
+        except OSError:  # Python would try again as it exits, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     return 0
+
+
+def _is_an_environments(error: Exception) -> bool:
+    """Whether it came out of an environment's code, whose author needs the traceback."""
+    return any(
+        frame.f_globals.get("__package__") == "jaxrl.envs" for frame, _ in traceback.walk_tb(error.__traceback__)
+    )

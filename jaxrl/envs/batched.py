@@ -106,7 +106,7 @@ def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Cop
 def _is_tiny(env: CompiledEnv) -> bool:
     """Whether a first state is so small and so cheap that one for every step costs less than a loop over those due."""
     traced = jax.make_jaxpr(env.reset)(jax.ShapeDtypeStruct((), jax.eval_shape(jax.random.key, 0).dtype))
-    size = sum(x.size * x.dtype.itemsize for x in traced.out_avals)  # type: ignore[attr-defined]
+    size = sum(x.size * x.dtype.itemsize for x in traced.out_avals)
     return size <= _TINY_BYTES and not traced.effects and _work(traced.jaxpr) <= _TINY_WORK
 
 

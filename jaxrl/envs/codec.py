@@ -10,6 +10,7 @@ import numpy as np
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
+from jaxrl.envs.copies import as_bytes
 from jaxrl.envs.masks import joined, lift
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
 
@@ -17,13 +18,14 @@ from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
 def encode_obs(spaces: Spaces, obs: Tree, xp: Any = np) -> Tree:
     """An observation with any leading batch shape, in the agent's form: cast, and with choices counted from 0.
 
-    With `xp=np` the result shares no memory with `obs`, and a choice outside its space is an error.
+    With `xp=np` the result shares no memory with `obs`, and a choice or a byte outside its space is an error.
     """
     encoded: list[Any] = []
     batch = None
     for (path, leaf, dtype), value in zip(_obs_plan(spaces), leaves_like(spaces.obs, obs, "obs"), strict=True):
         try:
-            x = xp.array(value, dtype if isinstance(leaf, Range) else None)
+            checked = isinstance(leaf, Choice) or (xp is np and dtype == np.uint8)
+            x = xp.array(value, None if checked else dtype)
         except (TypeError, ValueError) as error:
             raise UsageError(f"{path} must be an array of shape {leaf.shape}; got {type(value).__name__}.") from error
         if batch is None:
@@ -31,7 +33,9 @@ def encode_obs(spaces: Spaces, obs: Tree, xp: Any = np) -> Tree:
         if x.shape != batch + leaf.shape:
             after = f" after the batch axes {batch}" if batch and encoded else ""
             raise UsageError(f"{path} has shape {x.shape}, but its space has shape {leaf.shape}{after}.")
-        encoded.append(x if isinstance(leaf, Range) else _count_from_zero(path, leaf, x, xp))
+        if isinstance(leaf, Choice):
+            x = _count_from_zero(path, leaf, x, xp)
+        encoded.append(as_bytes(x, path) if checked and isinstance(leaf, Range) else x)
     return rebuild(spaces.obs, iter(encoded))
 
 

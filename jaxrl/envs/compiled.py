@@ -7,9 +7,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.once import warn_once
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action
 from jaxrl.envs.env import CompiledEnv
@@ -97,6 +99,11 @@ def _check_obs(env: CompiledEnv, method: str, obs: Tree) -> None:
         if shape != leaf.shape:
             got = f"is a {type(value).__name__}" if shape is None else f"has shape {shape}"
             raise UsageError(f"{path} {got}, but its space has shape {leaf.shape}. The state comes first, then obs.")
+        if leaf.dtype == np.uint8 and jnp.issubdtype(dtype := jnp.asarray(value).dtype, jnp.floating):
+            warn_once(
+                f"{path} is {dtype}, but its space has bytes, so fractions and numbers outside 0 to 255 are lost. "
+                "Give the space a float dtype, or return uint8."
+            )
 
 
 def _check_state(env: CompiledEnv, first: Tree, second: Tree) -> None:

@@ -1,5 +1,6 @@
 """Steps a list of Gymnasium environments with little overhead. Workers import this, so it needs no JAX."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,10 @@ from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
 
 Origin = int | dict[str, Any] | None
 """What an episode began from: its seed, the state of the environment's generator before its reset, or neither."""
+
+
+_LIVE: weakref.WeakValueDictionary[int, gymnasium.Env] = weakref.WeakValueDictionary()
+"""Every environment in use, so that an evaluation cannot be handed one that is in the middle of training."""
 
 
 class Restart(NamedTuple):
@@ -36,14 +41,17 @@ class Copies:
     def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int) -> None:
         self._envs: list[gymnasium.Env] = []
         try:
-            self._envs.extend(build() for _ in range(n))
-            if len({id(env.unwrapped) for env in self._envs}) < n:
-                raise UsageError("The function given to make must build a new environment each time it is called.")
+            for _ in range(n):
+                if id((env := build()).unwrapped) in _LIVE:
+                    raise UsageError("The function given to make must build a new environment each time it is called.")
+                _LIVE[id(env.unwrapped)] = env.unwrapped
+                self._envs.append(env)
         except BaseException:
             self.close()
             raise
         self._layout, self._leaves = layout, named_leaves(layout, "obs")
         self._shape = layout.shape if isinstance(layout, np.ndarray) else ...
+        self._bytes = self._leaves[0][1].dtype == np.uint8
         self._action_nest = nest_of(self._envs[0].action_space)
         self._action_spaces = [space for _, space in named_leaves(self._action_nest, "action")]
 
@@ -96,13 +104,17 @@ class Copies:
 
     def close(self) -> None:
         while self._envs:
-            self._envs.pop().close()
+            env = self._envs.pop()
+            del _LIVE[id(env.unwrapped)]
+            env.close()
 
     def _reset_from(self, i: int, origin: int | dict[str, Any]) -> Any:
         env = self._envs[i]
         if isinstance(origin, int):
             env.action_space.seed(origin + 1)
-            return env.reset(seed=origin)[0]
+            if not (isinstance(first := env.reset(seed=origin), tuple) and len(first) == 2):
+                raise UsageError("The environment's reset must return (obs, info). The old Gym API returned only obs.")
+            return first[0]
         env.unwrapped.np_random.bit_generator.state = origin
         return env.reset()[0]
 
@@ -110,7 +122,7 @@ class Copies:
         return [np.zeros((len(self._envs), *leaf.shape), leaf.dtype) for _, leaf in self._leaves]
 
     def _write(self, batch: list[np.ndarray], i: int, obs: Any) -> None:
-        if getattr(obs, "shape", None) == self._shape:
+        if getattr(obs, "shape", None) == self._shape and not (self._bytes and obs.dtype != np.uint8):
             batch[0][i] = obs
             return
         for rows, (path, leaf), value in zip(batch, self._leaves, leaves_like(self._layout, obs, "obs"), strict=True):
@@ -118,13 +130,22 @@ class Copies:
             if x.dtype.kind in "OUS" or (x.shape != leaf.shape and not x.size == leaf.size == 1):
                 got = f"has shape {x.shape}" if x.dtype.kind not in "OUS" else f"is a {type(value).__name__}"
                 raise UsageError(f"The environment's {path} {got}, but its space has numbers of shape {leaf.shape}.")
-            rows[i] = x.reshape(leaf.shape)
+            rows[i] = (as_bytes(x, f"The environment's {path}") if leaf.dtype == np.uint8 else x).reshape(leaf.shape)
 
     def _rows(self, leaves: Sequence[np.ndarray]) -> Any:
         if self._action_nest is self._action_spaces[0]:
             return _members(self._action_nest, leaves[0])
         columns = map(_members, self._action_spaces, leaves)
         return [rebuild(self._action_nest, iter(row)) for row in zip(*columns, strict=True)]
+
+
+def as_bytes(x: np.ndarray, name: str) -> np.ndarray:
+    """`x` as `uint8`, unless that would change it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        cast = x.astype(np.uint8, copy=False)
+    if x.dtype != np.uint8 and (changed := cast != x).any():
+        raise UsageError(f"{name} holds {x[changed][0]}, but its space has whole numbers from 0 to 255.")
+    return cast
 
 
 def _members(space: gymnasium.Space, batch: np.ndarray) -> Any:

@@ -27,24 +27,56 @@ class GymnaxEnv(CompiledEnv):
         if time_limit:
             changes["max_steps_in_episode"] = time_limit
         self.env, self.params, self.name = env, params.replace(**changes), PREFIX + env.name
+        self._raw = _without_resets(env)
         convert = importlib.import_module("gymnax.environments.spaces").gymnax_space_to_gym_space
         self.observation_space = convert(env.observation_space(self.params))
         self.action_space = convert(env.action_space(self.params))
         self.time_limit = int(self.params.max_steps_in_episode)
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:
-        obs, state = self.env.reset_env(key, self.params)
+        obs, state = self._raw.reset(key, self.params)
         return state, obs
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
-        obs, state, reward, terminated, _ = self.env.step_env(key, state, action, self.params)
-        return state, obs, reward, terminated, self.env.is_truncated(state, self.params)
+        obs, state, reward, terminated, truncated, info = self._raw.step(key, state, action, self.params)
+        return state, obs, reward, terminated, truncated, {name: x for name, x in info.items() if name != "discount"}
+
+
+class _Raw:
+    """A gymnax environment whose `step` never resets."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def reset(self, key: Array, params: Any) -> tuple[Tree, Tree]:
+        return self._env.reset_env(key, params)
+
+    def step(self, key: Array, state: Tree, action: Tree, params: Any) -> tuple[Any, ...]:
+        obs, state, reward, terminated, info = self._env.step_env(key, state, action, params)
+        return obs, state, reward, terminated, self._env.is_truncated(state, params), {**info, "final_observation": obs}
+
+
+def _without_resets(env: Any) -> Any:
+    """Copies of the environment's wrappers, if it has any, around `_Raw`."""
+    if not _is_wrapper(env):
+        return _Raw(env)
+    wrapper = object.__new__(type(env))
+    vars(wrapper).update(vars(env), _env=_without_resets(env._env))
+    return wrapper
 
 
 def is_gymnax(env: Any) -> bool:
-    """Whether `env` is a gymnax environment. It does not import gymnax."""
+    """Whether `env` is a gymnax environment, wrapped or not. It does not import gymnax."""
     module = sys.modules.get("gymnax.environments.environment")
-    return module is not None and isinstance(env, module.Environment)
+    return _is_wrapper(env) or (module is not None and isinstance(env, module.Environment))
+
+
+def _is_wrapper(env: Any) -> bool:
+    module = sys.modules.get("gymnax.wrappers.purerl")
+    return module is not None and isinstance(env, module.GymnaxWrapper)
 
 
 def from_id(name: str, time_limit: int | None, kwargs: dict[str, Any]) -> GymnaxEnv:

@@ -1,7 +1,6 @@
 """The numbers in an episode's last `info`. Workers import this, so it needs no JAX."""
 
 import math
-import numbers
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -41,4 +40,4 @@ class Means:
 def _is_scalar(x: Any) -> bool:
     if isinstance(dtype := getattr(x, "dtype", None), np.dtype):
         return getattr(x, "shape", None) == () and dtype.kind in "biuf"
-    return isinstance(x, numbers.Real) and abs(x) <= sys.float_info.max
+    return isinstance(x, int | float) and abs(x) <= sys.float_info.max

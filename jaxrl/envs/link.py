@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.errors import NonFiniteError
+from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import Outcome, Stepper
 
@@ -51,7 +51,7 @@ class Link:
             outcome = self.stepper.step(action)
             self._on_step(outcome)
         except BaseException as error:
-            self.error = self.error or error
+            self.error = self.error or _explained(error)
             return None
         self._steps, self._left, self._next_obs = self._steps + self.n, self._left - 1, outcome.next_obs
         if not self._left:
@@ -76,6 +76,16 @@ class Link:
                 if (bad := ~np.isfinite(x).reshape(self.n, -1).all(1)).any():
                     return NonFiniteError(quantity, before + int(bad.argmax()) + 1)
         return NonFiniteError("the action", self._steps + 1)
+
+
+def _explained(error: BaseException) -> BaseException:
+    """Any wrapper may be the first to unpack a step's result, so the old API is known by Python's own complaint."""
+    if isinstance(error, ValueError) and "(expected 5, got 4)" in str(error):
+        return UsageError(
+            "The environment's step returned four values, as in the old Gym API. Return five: obs, reward, terminated, "
+            "truncated and info. Or wrap it in shimmy's GymV21CompatibilityV0."
+        )
+    return error
 
 
 def is_valid(action: Tree, xp: Any = np) -> Any:

@@ -8,20 +8,19 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import _action_plan, _count_from_zero
+from jaxrl.envs.copies import as_bytes
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
 
 
 def encode_observations(spaces: Spaces, obs: Tree, name: str) -> Tree:
-    """`[N, ...]` observations. Unlike a running environment's, they are not trusted to fit a space of bytes."""
+    """`[N, ...]` observations."""
     encoded = []
     for path, leaf, x in _columns(spaces.obs, obs, name):
         if isinstance(leaf, Choice):
             encoded.append(_count_from_zero(path, leaf, x, np))
             continue
         with np.errstate(over="ignore", invalid="ignore"):
-            encoded.append(x.astype(leaf.dtype, copy=False))
-        if leaf.dtype == np.uint8 and x.dtype != np.uint8 and (changed := encoded[-1] != x).any():
-            raise UsageError(f"{path} holds {x[changed][0]}, but its space has whole numbers from 0 to 255.")
+            encoded.append(as_bytes(x, path) if leaf.dtype == np.uint8 else x.astype(leaf.dtype, copy=False))
     return rebuild(spaces.obs, iter(encoded))
 
 

@@ -64,6 +64,8 @@ class _Moment(NamedTuple):
 
 
 class _ReplicatedStepper(Stepper):
+    _episodes: list[tuple[int, Origin]]
+
     def __init__(self, env: ReplicatedEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
         layout = _layout(env.spaces)
@@ -123,7 +125,7 @@ class _ReplicatedStepper(Stepper):
         self._copies.close()
 
     def _start(self, seeds: np.ndarray) -> None:
-        self._episodes: list[tuple[int, Origin]] = [(self._steps, seed) for seed in seeds.tolist()]
+        self._episodes = [(self._steps, seed) for seed in seeds.tolist()]
         self._log.clear()
         self.obs = self._observe(self._copies.start(seeds))
 

@@ -147,6 +147,7 @@ def _gather(workers: list[_Worker]) -> list[Any]:
 
 
 def _receive(index: int, worker: _Worker) -> Any:
+    reply: Any
     try:
         status, reply = worker.pipe.recv() if worker.process.poll() is None or worker.pipe.poll() else ("dead", None)
     except (EOFError, OSError):

@@ -1,6 +1,8 @@
 """The folder that holds one run: its settings, logs and checkpoints. `docs/format.md` has the layout."""
 
 import contextlib
+import errno
+import functools
 import importlib.util
 import itertools
 import logging
@@ -17,6 +19,7 @@ import numpy as np
 
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.limits import readable_bytes
+from jaxrl.core.once import warn_once
 from jaxrl.core.types import Tree
 from jaxrl.storage import checkpoint, files, logs, manifest
 from jaxrl.storage.checkpoint import Checkpoint, DamagedCheckpoint
@@ -101,10 +104,17 @@ class RunWriter(RunFolder):
         settings: JSON values, nested freely.
         keep: How many of the newest checkpoints stay.
         tensorboard: Whether to write TensorBoard events. By default it does if the extra is installed.
+        replace_unsaved: Whether other settings replace a run that has saved nothing, instead of being refused.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], settings: dict[str, Any], *, keep: int = 3, tensorboard: bool | None = None
+        self,
+        path: str | os.PathLike[str],
+        settings: dict[str, Any],
+        *,
+        keep: int = 3,
+        tensorboard: bool | None = None,
+        replace_unsaved: bool = False,
     ) -> None:
         if not isinstance(keep, int) or keep < 1:
             raise UsageError(f"keep is the number of checkpoints to keep, 1 or more; got {keep!r}.")
@@ -118,14 +128,17 @@ class RunWriter(RunFolder):
 
         # Absolute, so that an environment that changes the working directory does not move the run.
         folder, fresh = Path(path).expanduser().absolute(), manifest.new(settings)
-        _matching_run(folder, fresh["settings"])  # Before the lock, whose file would be a change to the folder.
-        self._lock = locked(folder)
+        matching = functools.partial(_matching_run, folder, fresh["settings"], replace_unsaved)
+        matching()  # Before the lock, whose file would be a change to the folder.
+        self._lock, self._open = locked(folder), True
         try:
-            recorded = _matching_run(folder, fresh["settings"])  # Again: another process may have come and gone.
+            recorded = matching()  # Again: another process may have come and gone.
             if recorded is None or recorded["settings"] != fresh["settings"]:
                 manifest.write(folder, (recorded or fresh) | {"settings": fresh["settings"]})
             super().__init__(folder)
             self._recover()
+            if recorded is None:
+                (folder / DIVERGED).unlink(missing_ok=True)  # That of a run which this one replaces.
         except BaseException:
             self.close()
             raise
@@ -182,6 +195,7 @@ class RunWriter(RunFolder):
     def close(self) -> None:
         """Releases the folder. Everything logged has already been written, and reading still works."""
         self._lock.release()
+        self._open = False
 
     def __enter__(self) -> Self:
         return self
@@ -190,7 +204,7 @@ class RunWriter(RunFolder):
         self.close()
 
     def _check_open(self) -> None:
-        if not self._lock.is_locked:
+        if not self._open:
             raise UsageError(f"This writer of {self.path} is closed. Open a new RunWriter.")
 
     def _recover(self) -> None:
@@ -242,7 +256,7 @@ class RunWriter(RunFolder):
         return True
 
 
-def _matching_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | None:
+def _matching_run(folder: Path, settings: dict[str, Any], replace_unsaved: bool) -> dict[str, Any] | None:
     """The manifest of the run to resume, None if the folder is free, or an error if it is neither."""
     advice = "Give a new or empty folder, or that of the run to resume."
     if not folder.exists():
@@ -255,10 +269,18 @@ def _matching_run(folder: Path, settings: dict[str, Any]) -> dict[str, Any] | No
     if manifest.NAME not in names:
         raise UsageError(f"{folder} holds something other than a run, such as {names[0]!r}. {advice}")
     recorded = manifest.read(folder)
+    if replace_unsaved and not has_saved(folder) and recorded["settings"] != settings:
+        return None
     manifest.check_settings(
         folder, recorded["settings"], settings, "Resume with the same settings, or give a new folder."
     )
     return recorded
+
+
+def has_saved(folder: Path) -> bool:
+    """Whether the folder holds a run that has saved a checkpoint or a best policy, damaged or not."""
+    saved = (folder / "best.safetensors").exists() or any(folder.glob("checkpoints/step-*"))
+    return saved and (folder / manifest.NAME).is_file()
 
 
 def is_ours_before(name: str, path: Path) -> bool:
@@ -268,7 +290,7 @@ def is_ours_before(name: str, path: Path) -> bool:
 
 def locked(folder: Path) -> filelock.BaseFileLock:
     """Creates the folder and takes its lock, or refuses if another writer has it."""
-    lock = filelock.FileLock(folder / _LOCK, thread_local=False)
+    lock = filelock.FileLock(folder / _LOCK, thread_local=False, fallback_to_soft=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
@@ -276,6 +298,10 @@ def locked(folder: Path) -> filelock.BaseFileLock:
         raise UsageError(f"Another run is writing to {folder}. Wait for it, stop it, or give a new folder.") from None
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise UsageError(f"Cannot write a run to {folder}: {error.strerror}. Give another folder.") from error
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        warn_once("The run's file system has no locks. Take care that no second process writes to the same folder.")
     return lock
 
 

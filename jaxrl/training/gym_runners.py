@@ -138,9 +138,9 @@ class PythonRunner(GymRunner):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key: Array, t: Array) -> Tree:
-    obs, ended = seen
+    (params, state, step), (obs, ended) = weights, seen
     key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key) if key.ndim else key), t)
-    action, carry, extras = agent.act(*weights, obs, agent.reset_carry(carry, ended), key)
+    action, carry, extras = agent.act(params, state, step, obs, agent.reset_carry(carry, ended), key)
     return spread((carry, (action, extras)))
 
 

@@ -33,10 +33,6 @@ class RunOptions(Keywords):
     )
     progress: bool = setting(default=True, help="Show progress on stderr.")
 
-    def recorded(self) -> dict[str, bool]:
-        """Those that change a run's results, which its folder therefore records."""
-        return {"overlap": True} if self.overlap else {}
-
 
 class TrainOptions(RunOptions):
     """Those of a single run."""

@@ -24,7 +24,8 @@ class _Lines:
     seconds_between = 5.0
 
     def show(self, done: float, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        with contextlib.suppress(OSError):  # Nobody reads the pipe any more, which is no reason to stop training.
+            print(text, file=sys.stderr, flush=True)
 
     def close(self) -> None:
         pass

@@ -13,6 +13,7 @@ from jaxrl.agents.origin import Recorded, origin_of, replaced_parts
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.storage import manifest
+from jaxrl.storage.folder import has_saved
 
 logger = logging.getLogger("jaxrl")
 
@@ -20,7 +21,7 @@ logger = logging.getLogger("jaxrl")
 def as_begun(agent: Agent, out: str | os.PathLike[str] | None) -> Agent:
     """The agent that the same call built when the run in `out` began. With no run there, it is `agent`."""
     path = Path(out or "").expanduser()
-    if out is None or not (path / manifest.NAME).is_file():
+    if out is None or not has_saved(path):
         return agent
     return _rebuilt(agent, path, manifest.read(path), said=set())
 

@@ -92,10 +92,11 @@ def rollout_key(key: Array) -> Array:
 def collect(agent: Agent, env: Env, loop: Loop) -> tuple[Loop, Transition]:
     """A `[horizon, num_envs]` trajectory."""
     kind: Any = batched if isinstance(env, CompiledEnv) else hosted
+    params, state, step = loop.weights
 
     def advance(current: tuple[Any, Tree], drawn: tuple[Array, Tree]) -> tuple[tuple[Any, Tree], Transition]:
         (envs, carry), (act_key, for_step) = current, drawn
-        action, carry, extras = agent.act(*loop.weights, envs.obs, carry, act_key)
+        action, carry, extras = agent.act(params, state, step, envs.obs, carry, act_key)
         envs, transition = kind.step(env, envs, action, for_step)
         return spread(((envs, agent.reset_carry(carry, transition.ended)), transition.with_extras(**extras)))
 
@@ -106,7 +107,8 @@ def collect(agent: Agent, env: Env, loop: Loop) -> tuple[Loop, Transition]:
 
 def choose_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array, key: Array) -> Loop:
     """Chooses the action of the next step, before the update that precedes that step."""
-    action, carry, extras = agent.act(*loop.weights, obs, agent.reset_carry(loop.carry, ended), key)
+    params, state, step = loop.weights
+    action, carry, extras = agent.act(params, state, step, obs, agent.reset_carry(loop.carry, ended), key)
     return loop.replace(carry=carry, ahead=(action, extras)).spread()
 
 
@@ -134,7 +136,8 @@ def chunk(agent: Agent, env: Env, loop: Loop, monitor: Monitor, rollouts: Array)
         def accept(loop: Loop, monitor: Monitor) -> tuple[Loop, Monitor]:
             return learn(agent, loop.replace(carry=collected.carry, ahead=collected.ahead), monitor, trajectory, index)
 
-        return index + 1, *_unless(collected.envs.halted, accept, loop.replace(envs=collected.envs), monitor)
+        loop, monitor = _unless(collected.envs.halted, accept, loop.replace(envs=collected.envs), monitor)
+        return index + 1, loop, monitor
 
     return jax.lax.while_loop(unfinished, turn, (jnp.int32(0), loop, monitor))[1:]
 

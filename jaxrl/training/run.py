@@ -18,6 +18,7 @@ from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.storage import Checkpoint, RunFolder, manifest
+from jaxrl.storage.folder import has_saved
 from jaxrl.training.policy import Policy
 from jaxrl.training.resuming import as_begun, defaults_of
 
@@ -81,7 +82,7 @@ def describe(agent: Agent, env: Env, seed: int, data: str | None = None) -> dict
 
 def require_same_start(path: str | os.PathLike[str], data: str | None) -> None:
     """Refuses data for a run that began with none. A folder would take it for a setting that a release added."""
-    if data and (Path(path).expanduser() / manifest.NAME).is_file():
+    if data and has_saved(Path(path).expanduser()):
         folder = RunFolder(path)
         if "data" not in folder.settings.get("keywords", {}):
             raise UsageError(f"The run in {folder.path} began without data. Leave data out, or use another folder.")

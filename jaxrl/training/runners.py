@@ -111,7 +111,8 @@ class CompiledRunner:
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
         """The new state, and how many rollouts it took in."""
         with self.devices.active():
-            return *_chunk(self.agent, self.env, self.loop, self.monitor, count), int(count)
+            loop, monitor = _chunk(self.agent, self.env, self.loop, self.monitor, count)
+        return loop, monitor, int(count)
 
     def _placed(self, loop: Loop) -> Loop:
         return jax.jit(Loop.spread)(loop) if self.devices.mesh else loop
@@ -129,7 +130,8 @@ class OfflineRunner(CompiledRunner):
 
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
         with self.devices.active():
-            return *_offline_chunk(self.agent, self._data, self.loop, self.monitor, count), int(count)
+            loop, monitor = _offline_chunk(self.agent, self._data, self.loop, self.monitor, count)
+        return loop, monitor, int(count)
 
 
 def evaluation_seed(seed: int) -> int:

@@ -27,7 +27,7 @@ class Saving:
         self._runs = list(enumerate(records))
         self._saved = dict.fromkeys(range(len(records)), runner.steps)
         self._spares: dict[int, tuple[int, Tree]] = {}
-        self._saved_at, self._spare_at = time.monotonic(), np.inf
+        self._saved_at, self._spare_at = time.monotonic(), float("inf")
 
     def rehearse(self) -> None:
         """Tries what can fail at the first save."""
@@ -87,7 +87,7 @@ class Saving:
         self._spares.pop(run, None)
 
 
-def _copy(x: jax.Array) -> Tree:
+def _copy(x: Tree) -> Tree:
     if jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(np.array(jax.random.key_data(x)), impl=jax.random.key_impl(x))
+        return jax.random.wrap_key_data(_copy(jax.random.key_data(x)), impl=jax.random.key_impl(x))
     return np.array(x)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 import logging
 import math
@@ -23,7 +22,7 @@ from jaxrl.core.limits import device_memory
 from jaxrl.core.transition import Transition
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.make import make
-from jaxrl.storage import Checkpoint, RunWriter
+from jaxrl.storage import Checkpoint
 from jaxrl.storage.data import fingerprint
 from jaxrl.storage.sweeps import SweepFolder
 from jaxrl.training.data import read, require_usable
@@ -39,7 +38,7 @@ from jaxrl.training.run import Run, describe, from_checkpoint, load, require_sam
 from jaxrl.training.runners import Runner
 from jaxrl.training.runs import Runs, shown
 from jaxrl.training.signals import HeldSignals
-from jaxrl.training.train import require_fit
+from jaxrl.training.train import open_writer, require_fit
 from jaxrl.training.wave import Family, WaveRunner
 
 logger = logging.getLogger("jaxrl")
@@ -134,6 +133,11 @@ def sweep(
         waiting = [member for member in members if not member.error and not member.run]
         if on_start and waiting:
             on_start()
+        if not isinstance(env, CompiledEnv) and devices != "all" and chosen != jax.local_devices()[:1]:
+            logger.warning(
+                "In a Gymnasium environment a sweep's runs take turns on the first device, so devices is not used. "
+                "To use more, start a process for each, with its own seeds and folder."
+            )
         progress = Progress(len(waiting), enabled=o.progress and one_device.host == 0)
         stack.callback(progress.close)
         for family, floats, wave, size in _waves(factory, env, values, waiting, o, chosen):
@@ -181,7 +185,7 @@ def _find_progress(member: _Member, env: Env, o: SweepOptions) -> None:
     if not member.path.exists():
         return
     require_same_start(member.path, member.data)
-    with RunWriter(member.path, describe(member.agent, env, member.seed, member.data) | o.recorded()) as folder:
+    with open_writer(member.path, describe(member.agent, env, member.seed, member.data), o) as folder:
         member.error = folder.divergence()
         if checkpoint := folder.latest():
             member.steps = checkpoint.info["step"]
@@ -249,11 +253,8 @@ def _train(
 ) -> None:
     agent = wave[0].agent
     with contextlib.ExitStack() as stack:
-        writer = functools.partial(RunWriter, keep=o.keep, tensorboard=o.tensorboard)
         writers = [
-            stack.enter_context(writer(m.path, describe(m.agent, env, m.seed, m.data) | o.recorded()))
-            if m.path
-            else None
+            stack.enter_context(open_writer(m.path, describe(m.agent, env, m.seed, m.data), o)) if m.path else None
             for m in wave
         ]
         checkpoints: list[Checkpoint | None] = [writer.latest() if writer else None for writer in writers]

@@ -83,15 +83,14 @@ def train(
         require_same_start(out, mark)
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
-        settings = describe(agent, env, o.seed, mark) | o.recorded()
+        settings = describe(agent, env, o.seed, mark)
         folder, checkpoint = (None, None) if out is None else _open(out, settings, o, placed, stack)
         if folder and checkpoint:
-            if checkpoint.info["step"] >= o.steps and (
-                not eval_env or is_scored(folder.evaluations(), checkpoint.info["step"])
-            ):
-                logger.info("The run in %s already has %s steps.", out, f"{checkpoint.info['step']:,}")
+            reached = checkpoint.info["step"]
+            if reached >= o.steps and (not eval_env or is_scored(folder.evaluations(), reached)):
+                logger.info("The run in %s already has %s steps.", out, f"{reached:,}")
                 return from_checkpoint(folder, checkpoint, agent)
-            logger.info("Resuming %s from step %s.", out, f"{checkpoint.info['step']:,}")
+            logger.info("Resuming %s from step %s.", out, f"{reached:,}")
         if on_start:
             on_start()
         if size := agent.footprint().get("replay"):
@@ -118,9 +117,8 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     require_same_spaces(agent, env)
     if env.num_envs not in (None, agent.num_envs // devices.hosts) and not isinstance(agent, OfflineAgent):
         raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
-    if o.overlap and not (
-        isinstance(env, GymEnv) and env.workers and agent.horizon == 1 and not isinstance(agent, OfflineAgent)
-    ):
+    has_workers = isinstance(env, GymEnv) and env.workers
+    if o.overlap and (not has_workers or agent.horizon > 1 or isinstance(agent, OfflineAgent)):
         raise UsageError(
             "overlap needs a Gymnasium environment with workers, and an agent that learns after every step, such as "
             "sac or dqn. Add workers=1 to make, or leave overlap out."
@@ -148,12 +146,18 @@ def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, sav
     return eval_env
 
 
+def open_writer(path: str | os.PathLike[str], settings: dict[str, Any], o: RunOptions) -> RunWriter:
+    """A run's folder. Of the options it records the one that changes results."""
+    settings = settings | ({"overlap": True} if o.overlap else {})
+    return RunWriter(path, settings, keep=o.keep, tensorboard=o.tensorboard, replace_unsaved=True)
+
+
 def _open(
     out: str | os.PathLike[str], settings: dict[str, Any], o: RunOptions, devices: Devices, stack: contextlib.ExitStack
 ) -> tuple[RunFolder, Checkpoint | None]:
     """The folder and its last checkpoint. Process 0 writes it, and any others read it."""
     if devices.host == 0:
-        folder: RunFolder = stack.enter_context(RunWriter(out, settings, keep=o.keep, tensorboard=o.tensorboard))
+        folder: RunFolder = stack.enter_context(open_writer(out, settings, o))
     devices.agree(0)
     if devices.host:
         if not os.path.exists(os.path.expanduser(out)):
