@@ -36,7 +36,7 @@ def on_policy(
     s: OnPolicySettings, n: Networks, actor: Actor, learner: Learner, *, memory: Memory = lambda learner: learner
 ) -> Agent:
     """An agent that gives `learner` each fresh rollout, or whatever `memory` makes of them."""
-    normalizer = Normalizer(n.spaces, reward_gamma=s.gamma, reward_clip=10.0)
+    normalizer = n.normalizer.replace(reward_gamma=s.gamma, reward_clip=s.reward_clip, on_policy=True)
     return _agent(s, n, actor, learner, memory, normalizer, s.horizon)
 
 
@@ -66,7 +66,7 @@ def off_policy(
         return Rewrite(annotated, windows) if extras else windows
 
     # Rewards of size 1, unclipped: the scale that the usual temperatures and learning rates expect.
-    normalizer = Normalizer(n.spaces, reward_gamma=0.0 if scale_rewards else None)
+    normalizer = n.normalizer.replace(reward_gamma=0.0 if scale_rewards else None)
     actor = Explore(actor, n.spaces, probability=lambda step: step < s.warmup)
     return _agent(s, n, actor, learner, memory, normalizer, horizon=1)
 

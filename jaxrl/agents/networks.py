@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -23,9 +24,11 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
 from jaxrl.networks import MLP, features, sampler
 from jaxrl.networks.heads import HaikuFunction
-from jaxrl.networks.images import has_images
+from jaxrl.networks.images import has_images, unpadded
 from jaxrl.networks.recurrent import CORES, initial_state
 from jaxrl.objectives.encode import Encode, encode
+
+logger = logging.getLogger("jaxrl")
 
 Head = Callable[[Spaces, MLP], HaikuFunction]
 
@@ -67,6 +70,7 @@ class Networks:
         **numbers: Scalar | Float,
     ) -> None:
         self.spaces, self.settings = spaces, settings
+        self.normalizer = Normalizer(spaces, robust=settings.obs_scaling == "robust")
         self.examples: list[tuple[Any, ...]] = [(x,) for x in numbers.values() if isinstance(x, Scalar)]
         vars(self).update(numbers)
         for role, head in {"policy": policy, "critic": critic}.items():
@@ -77,11 +81,13 @@ class Networks:
 
         self.torso: Network | None = None
         self._torso_carry: Callable[[int], Tree] | None = None
-        own = [getattr(settings, role, None) for role in ("policy", "critic", "value")]
-        defaults = policy and critic and all(x is None for x in own) and not critic_spaces
-        images = has_images(self._visible(spaces))
-        if getattr(settings, "recurrent", None) or (defaults and images):
+        own = {role: getattr(settings, role, None) for role in ("policy", "critic", "value")}
+        could_share = policy and critic and not critic_spaces and has_images(self._visible(spaces))
+        if getattr(settings, "recurrent", None) or (could_share and all(x is None for x in own.values())):
             spaces = self._add_torso()
+        elif could_share and (settings.policy is None or settings.critic is None):
+            role = next(role for role, x in own.items() if x is not None)
+            _warn_of_no_torso(type(settings), role, repr(own[role]))
         self.features = spaces
         if policy:
             self.policy = self._add("policy", policy(self._visible(spaces), settings.body()), spaces)
@@ -123,6 +129,8 @@ class Networks:
         network = own if isinstance(own, Network) else Network(role, default if own is None else own, members)
         if self.settings.precision != "float32":
             network = dataclasses.replace(network, precision=self.settings.precision)
+        if callable(network.fn) and not self.settings.pad_images and has_images(spaces):
+            network = dataclasses.replace(network, fn=unpadded()(network.fn))
         takes_action = len(inspect.signature(default).parameters) == 3  # obs, action or noise, is_training
         self.examples.append((network, self._example(spaces), *([spaces.zero_action(2)] if takes_action else [])))
         return network
@@ -153,7 +161,9 @@ class Networks:
             core: Callable[[], hk.RNNCore] = choice if callable(choice) else functools.partial(CORES[choice], size)
             self._torso_carry = functools.partial(initial_state, core)
             inputs.append(self._torso_carry(2))
-        self.torso = torso = Network("torso", recurrent if choice else feed_forward, precision=self.settings.precision)
+        layers: HaikuFunction = recurrent if choice else feed_forward
+        layers = layers if self.settings.pad_images else unpadded()(layers)
+        self.torso = torso = Network("torso", layers, precision=self.settings.precision)
         self.examples.append((torso, *inputs))
         output = jax.eval_shape(lambda: torso(torso.init(jax.random.key(0), *inputs), *inputs))
         output = output[0] if choice else output
@@ -182,3 +192,15 @@ class Networks:
                 raise unknown("observation key", key, obs)
         if set(obs) <= set(hidden) or (self.spaces.masked and ACTION_MASK in hidden):
             raise UsageError(f"critic_only={hidden} hides too much: the policy needs an input, and any action mask.")
+
+
+@functools.cache
+def _warn_of_no_torso(recipe: type, role: str, network: str) -> None:
+    """Once for each recipe and network, since a sweep builds its agent many times."""
+    logger.warning(
+        "With your own %s there is no shared torso: it gets the images themselves, and each default network learns "
+        "convolutions of its own. Call rl.networks.features(spaces, obs) in it to convolve them too. To keep the "
+        "torso, leave %s= out; to choose both networks, and end this warning, give policy= and critic=.",
+        role,
+        role,
+    )

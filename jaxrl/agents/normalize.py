@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,16 +13,28 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
 from jaxrl.core.struct import Struct
+from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, State, Tree
 from jaxrl.learners import Chain, Track, TrackReturns
-from jaxrl.networks.images import is_image
+from jaxrl.networks.images import is_image, pixel_axes
+from jaxrl.ops.moments import Moments, deviation
+
+REWARD_SIZE, RARE_REWARDS = "reward/size", "reward/rare"
 
 _GROUPS = ("observations", "images")
+_LINEAR = 5.0
+"""Deviations up to which an observation is only standardized."""
+_WILD = 30.0
+"""Deviations past which an observation moves the moments no further."""
+_RARE = 20.0
+"""A scaled reward this large comes in fewer than one step of 400."""
 
 
 class Normalizer(Struct):
-    """Standardizes each entry of a Box observation (an image as a whole) and clips it to 5 deviations.
+    """Standardizes each entry of a Box observation (each channel of an image), whatever its size.
+
+    Past 5 deviations it goes on as `5 + log(z - 4)`, which keeps inputs small and different ones different.
 
     Rewards are divided by the root mean square of their discounted sum. Unlike a standard deviation, that is
     not zero when the reward is constant. They are never centered, which would change the best policy.
@@ -29,12 +42,17 @@ class Normalizer(Struct):
     Attributes:
         reward_gamma: The discount of that sum. 0 scales by the rewards themselves, and None leaves them alone.
         reward_clip: A bound on scaled rewards.
+        on_policy: Whether batches are whole rollouts that are learned from once, in which to look for rare rewards.
+        robust: If not, observations are clipped to 5 deviations, an image's channels are pooled, 1e-8 is added to
+            each variance, and every value counts in full.
     """
 
     spaces: Spaces
     _: KW_ONLY
     reward_gamma: Float | None = None
-    reward_clip: Float = jnp.inf
+    reward_clip: Float | None = None
+    on_policy: bool = False
+    robust: bool = True
 
     def obs(self, state: State, obs: Tree) -> Tree:
         """The normalized observation. Before any statistics exist, it is only cast to floats."""
@@ -43,7 +61,7 @@ class Normalizer(Struct):
         def normalize(keys: tuple, x: Array) -> Array:
             path = _path(keys)
             if path in moments:
-                return moments[path].normalize(x, clip=5.0)
+                return _compressed(moments[path], x) if self.robust else moments[path].normalize(x, clip=_LINEAR)
             return x.astype(float) if path in self._groups else x
 
         return jax.tree.map_with_path(normalize, obs)
@@ -52,8 +70,8 @@ class Normalizer(Struct):
         """The normalized batch, for `Rewrite`."""
         state, reward = train_state.state, batch.reward
         if "returns" in state:
-            scale = jnp.sqrt(state["returns"].mean ** 2 + state["returns"].variance + 1e-16)
-            reward = jnp.clip(reward / scale, -self.reward_clip, self.reward_clip)
+            reward = _scaled(state["returns"], reward)
+            reward = reward if self.reward_clip is None else jnp.clip(reward, -self.reward_clip, self.reward_clip)
         return batch.replace(obs=self.obs(state, batch.obs), next_obs=self.obs(state, batch.next_obs), reward=reward)
 
     def tracking(self, learner: Learner) -> Learner:
@@ -62,9 +80,11 @@ class Normalizer(Struct):
         Those of the rewards come first, so that they cover the batch. Those of the observations come last, so
         that learning sees the inputs that acting saw.
         """
-        rewards = [] if self.reward_gamma is None else [TrackReturns(gamma=self.reward_gamma)]
+        gamma, limit = self.reward_gamma, _WILD if self.robust else None
+        rewards = [] if gamma is None else [TrackReturns(gamma=gamma), _ReportRewards(self.on_policy)]
+        pooled: dict[str, Any] = {"observations": False, "images": pixel_axes if self.robust else True}
         observations = [
-            Track(functools.partial(self._select, group), name=group, pooled=group == "images")
+            Track(functools.partial(self._select, group), name=group, pooled=pooled[group], limit=limit)
             for group in _GROUPS
             if group in self._groups.values()
         ]
@@ -89,6 +109,34 @@ class Normalized(Wrapper):
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         return self.actor.act(apply, step, self.normalizer.obs(apply.state, obs), carry, key, greedy=greedy)
+
+
+class _ReportRewards(Learner):
+    """Reports the scaled rewards' mean size, and the share of it that rare ones make up beside other rewards."""
+
+    rare: bool
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        return train_state
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        sizes = jnp.abs(_scaled(train_state.state["returns"], batch.reward))
+        size, rare = (masked_mean(x, batch.mask) for x in (sizes, jnp.where(sizes > _RARE, sizes, 0)))
+        others = jnp.any(batch.mask & (sizes > 0) & (sizes <= _RARE))
+        share = {RARE_REWARDS: jnp.where(others, rare / size, 0)} if self.rare else {}
+        return train_state, Aux({REWARD_SIZE: size, **share})
+
+
+def _compressed(moments: Moments, x: Array) -> Array:
+    z = (x - moments.mean) / deviation(moments)
+    near = jnp.clip(z, -_LINEAR, _LINEAR)
+    far = jnp.minimum(jnp.abs(z - near), 1e38)  # The quotient can overflow.
+    return near + jnp.sign(z) * jnp.log(1 + far)
+
+
+def _scaled(returns: Moments, reward: Array) -> Array:
+    scale = jnp.hypot(returns.mean, jnp.sqrt(returns.variance))
+    return reward / jnp.where(scale > 0, scale, 1)
 
 
 def _path(keys: tuple) -> str:

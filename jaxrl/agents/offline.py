@@ -9,7 +9,7 @@ import jax
 from jax import Array
 
 from jaxrl.agents.networks import Networks
-from jaxrl.agents.normalize import Normalized, Normalizer
+from jaxrl.agents.normalize import Normalized
 from jaxrl.agents.settings import Settings
 from jaxrl.core.agent import Actor, Agent
 from jaxrl.core.errors import UsageError
@@ -86,7 +86,7 @@ def offline(s: OfflineSettings, n: Networks, actor: Actor, learner: Learner, *, 
     actor = n.encoded(actor)
     if s.normalize:
         # No acting has seen other statistics, so they come first and cover the batch.
-        normalizer = Normalizer(n.spaces, reward_gamma=0.0)
+        normalizer = n.normalizer.replace(reward_gamma=0.0)
         actor = Normalized(actor, normalizer)
         learner = Chain(normalizer.tracking(Chain()), Rewrite(normalizer.batch, learner))
     windows = s.batch_size // horizon

@@ -21,6 +21,15 @@ class Settings(Keywords):
     activation: str = setting(default="relu", help="Their activation.", choices=ACTIVATIONS)
     precision: str = setting(default="float32", help="The type that the networks multiply in.", choices=PRECISIONS)
     normalize: bool = setting(default=True, help="Standardize observations and scale rewards by running moments.")
+    obs_scaling: str = setting(
+        default="robust",
+        unrecorded="clipped",
+        help="How normalize treats observations. Clipping to 5 deviations can make rare values equal.",
+        choices=("robust", "clipped"),
+    )
+    pad_images: bool = setting(
+        default=True, unrecorded=False, help="Pad the default convolutions so that they read every pixel."
+    )
     learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0)
     decay_steps: int = duration(default=0, help="Steps over which the learning rate falls to 0; 0 keeps it constant.")
     max_grad_norm: float | None = setting(default=None, help="Clip each gradient to this global norm.", low=1e-12)
@@ -57,6 +66,9 @@ class OnPolicySettings(Settings):
     lam: float = setting(default=0.95, help="GAE's lambda.", low=0, high=1)
     entropy: float = setting(default=0.0, help="The weight of the entropy bonus.", low=0)
     std: float = setting(default=0.6, help="A Gaussian policy's first deviation, in half-ranges.", low=1e-6)
+    reward_clip: float | None = setting(
+        default=None, unrecorded=10.0, help="A bound on scaled rewards, which can change the best action.", low=1e-12
+    )
 
     def body(self) -> MLP:
         return MLP(self.hidden, self.activation, gain=2**0.5)

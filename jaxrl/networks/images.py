@@ -1,6 +1,9 @@
 """Recognizes images and turns them into features."""
 
+import contextlib
+import contextvars
 import math
+from collections.abc import Iterator
 
 import haiku as hk
 import jax
@@ -14,6 +17,7 @@ from jaxrl.networks.mlp import linear
 from jaxrl.ops.extremes import smallest
 
 _SMALLEST_SIDE = 7
+_padding = contextvars.ContextVar("padding", default=True)
 
 
 def is_image(leaf: Range | Choice) -> bool:
@@ -29,6 +33,11 @@ def has_images(spaces: Spaces) -> bool:
     return any(map(is_image, jax.tree.leaves(spaces.obs)))
 
 
+def pixel_axes(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The axes of an image's height and width."""
+    return _height_axis(shape), _height_axis(shape) + 1
+
+
 def channels_last(x: Array) -> Array:
     """`[B, H, W, channels]`, from channels first or last, with or without an axis of stacked frames."""
     axis = 1 + _height_axis(x.shape[1:])
@@ -37,14 +46,30 @@ def channels_last(x: Array) -> Array:
 
 
 def convolve(x: Array) -> Array:
-    """Features of a batch of images: the network of Mnih et al. (2015) from 36 pixels a side, else a small one."""
+    """Features of a batch of images: the network of Mnih et al. (2015) from 36 pixels a side, else a small one.
+
+    Where a stride would stop short of the last rows or columns, zeros around the layer's input let it reach them.
+    """
     x = channels_last(x)
     side = min(x.shape[1:3])
     layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if side >= 36 else [(16, 4, 2)] if side >= 14 else [(16, 3, 1)]
     he = hk.initializers.VarianceScaling(2.0, distribution="uniform")
     for channels, size, stride in layers:
+        short = [(size - n) % stride for n in x.shape[1:3]]
+        if any(short) and _padding.get():
+            x = jnp.pad(x, [(0, 0), *((n // 2, n - n // 2) for n in short), (0, 0)])
         x = jax.nn.relu(hk.Conv2D(channels, size, stride, padding="VALID", w_init=he)(x))
     return jax.nn.relu(linear(x.reshape(len(x), -1), 512 if side >= 36 else 128, name="image_features"))
+
+
+@contextlib.contextmanager
+def unpadded() -> Iterator[None]:
+    """Inside, `convolve` does not pad. It is a context so that it reaches the default layers in a user's network."""
+    token = _padding.set(False)
+    try:
+        yield
+    finally:
+        _padding.reset(token)
 
 
 def merge_history(x: Array) -> Array:

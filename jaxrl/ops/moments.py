@@ -34,16 +34,17 @@ class Moments:
         return cls(jnp.zeros(()), jnp.zeros(shape), jnp.zeros(shape), (jnp.zeros(()), *jnp.zeros((2, *shape))))  # type: ignore[arg-type]
 
     def add(self, x: Array, mask: Array | None = None) -> "Moments":
-        """Takes in one value or a batch with any leading axes. `mask` covers the first of those axes."""
+        """Takes in one value or a batch with any leading axes. `mask` covers the first of those axes.
+
+        Where the moments have an axis of length 1, they pool the entries along it.
+        """
         x = jnp.asarray(x, float)
-        mask = jnp.asarray(True if mask is None else mask)
-        axes = tuple(range(x.ndim - self.mean.ndim))
-        mask = mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
-        size = jnp.sum(jnp.broadcast_to(mask, x.shape[: len(axes)] + (1,) * self.mean.ndim), dtype=float)
-        rough = jnp.sum(x, axes, where=mask) / jnp.maximum(size, 1)
-        error = jnp.sum(x - rough, axes, where=mask) / jnp.maximum(size, 1)  # What the long sum rounded away.
+        mask = _widened(mask, x)
+        size = jnp.sum(mask, dtype=float) * (x.size // max(self.mean.size * mask.size, 1))
+        rough = _sum(self, x, mask) / jnp.maximum(size, 1)
+        error = _sum(self, x - rough, mask) / jnp.maximum(size, 1)  # What the long sum rounded away.
         shift, share = rough - self.mean + error - self.residue[1], size / jnp.maximum(self.count + size, 1)
-        spread = jnp.sum((x - rough - error) ** 2, axes, where=mask) + shift**2 * (share * self.count)
+        spread = _sum(self, (x - rough - error) ** 2, mask) + shift**2 * (share * self.count)
         totals, increments = (self.count, self.mean, self.sum_sq_dev), (size, shift * share, spread)
         new, residue = zip(*map(_compensated_add, totals, self.residue, increments), strict=True)
         return Moments(new[0], new[1], new[2], residue)
@@ -68,6 +69,38 @@ class Moments:
 
     def _std(self, epsilon: Float) -> Array:
         return jnp.where(self.count < 2, 1.0, jnp.sqrt(self.variance + epsilon))
+
+
+def deviation(moments: Moments) -> Array:
+    """A positive scale with no fixed epsilon, so that values of any size come to about 1.
+
+    It is the standard deviation, but no finer than float32 can resolve. With no spread, it is the mean's size, or 1.
+    """
+    size, std = jnp.abs(moments.mean), jnp.sqrt(moments.variance)
+    return jnp.where(std > 0, jnp.maximum(std, 1e-6 * size), jnp.where(size > 0, size, 1))
+
+
+def winsorized(moments: Moments, x: Array, mask: Array | None, limit: Float) -> Array:
+    """`x`, pulled in to `limit` deviations from the mean.
+
+    While the moments have no spread, the bound is `limit` times the geometric mean of the batch's nonzero sizes.
+    """
+    x = jnp.asarray(x, float)
+    counted, known = _widened(mask, x) & (x != 0), moments.sum_sq_dev > 0
+    logs = _sum(moments, jnp.log(jnp.abs(x)), counted) / jnp.maximum(_sum(moments, jnp.ones_like(x), counted), 1)
+    center, reach = jnp.where(known, moments.mean, 0), limit * jnp.where(known, deviation(moments), jnp.exp(logs))
+    return jnp.clip(x, center - reach, center + reach)
+
+
+def _widened(mask: Array | None, x: Array) -> Array:
+    mask = jnp.asarray(True if mask is None else mask)
+    return mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
+
+
+def _sum(moments: Moments, x: Array, mask: Array) -> Array:
+    """Sums `x` down to the moments' shape."""
+    shape = (1,) * (x.ndim - moments.mean.ndim) + moments.mean.shape
+    return jnp.sum(x, [axis for axis, n in enumerate(shape) if n == 1], where=mask).reshape(moments.mean.shape)
 
 
 def _compensated_add(total: Array, residue: Array, increment: Array) -> tuple[Array, Array]:
