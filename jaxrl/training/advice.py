@@ -1,0 +1,114 @@
+"""Says aloud that a run cannot learn: from its settings before it starts, and from its reports as it goes."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl.agents.normalize import RARE_REWARDS, REWARD_SIZE
+from jaxrl.agents.origin import origin_of
+from jaxrl.core.agent import Agent
+from jaxrl.core.spaces import Range
+from jaxrl.learners import Replay
+
+logger = logging.getLogger("jaxrl")
+
+_AT_ZERO = {
+    "learning_rate": "the networks never change",
+    "policy_rate_scale": "the policy never changes",
+    "max_kl": "the policy never changes",
+    "tau": "the target networks never move",
+    "reward_scale": "no reward is seen",
+}
+_OF_THE_OPTIMIZER = ("learning_rate", "policy_rate_scale", "decay_steps")
+
+
+def advise(agents: Iterable[Agent], steps: int) -> None:
+    """Warns, once each, of whatever keeps any of the agents from learning in a run of this length."""
+    found = (text for x in agents for text in (*_settings(x, steps), *_sizes(x, steps), *_observations(x)))
+    for text in dict.fromkeys(found):
+        logger.warning("%s", text)
+
+
+def review(report: Mapping[str, Any], said: set[str]) -> None:
+    """Warns of rewards that an agent cannot weigh, unless the warning is in `said`, to which it is added."""
+    if report.get(RARE_REWARDS, 0) > 0 and RARE_REWARDS not in said:
+        said.add(RARE_REWARDS)
+        logger.warning(
+            "A few rare rewards are far larger than the rest. An on-policy agent bounds each update, as if it clipped "
+            "them, so it may prefer an action that is worse on average. Raise horizon or num_envs until every "
+            "minibatch holds some, or use an agent with replay, such as dqn or sac."
+        )
+    if 0 < report.get(REWARD_SIZE, 0) < 1e-6 and REWARD_SIZE not in said:
+        said.add(REWARD_SIZE)
+        logger.warning(
+            "Earlier rewards were over a million times the size of the latest, which normalize therefore scales to "
+            "almost 0. If they were a fault of the environment, mend it and start a new run."
+        )
+
+
+def _settings(agent: Agent, steps: int) -> Iterator[str]:
+    unused = _OF_THE_OPTIMIZER if agent.settings.get("optimizer") else ()
+    s = {name: x for name, x in agent.settings.items() if name not in unused}
+    for name, effect in _AT_ZERO.items():
+        if s.get(name) == 0 and not (name == "tau" and s.get("batch_norm")):
+            yield f"With {name}=0, {effect}. Give a value above 0."
+    if 0 < s.get("decay_steps", 0) <= steps - agent.rollout_steps:
+        yield (
+            f"The learning rate is 0 from decay_steps={s['decay_steps']:,} on, so nothing is learned between there and "
+            f"step {steps:,}. Start a new run with decay_steps={steps:,}, or with 0 for a constant rate."
+        )
+    if s.get("exploration") == 1:
+        yield "With exploration=1, every action in training is random. Give a share below 1."
+    origin = origin_of(agent)
+    for name in ("exploration_steps", "ramp_steps"):  # A short trial at the defaults is an ordinary run.
+        if origin and origin.given.get(name, 0) > 2 * steps:
+            yield f"The run ends at step {steps:,}, before half of {name}={s[name]:,}. Lower that, or raise steps."
+    for name in ("target_period", "policy_delay"):
+        updates = -(-steps // agent.rollout_steps) * s.get("updates", 1)
+        if origin and origin.given.get(name, 0) > updates:
+            yield f"The run has at most {updates:,} updates, so {name}={s[name]:,} never comes round. Lower it."
+
+
+def _sizes(agent: Agent, steps: int) -> Iterator[str]:
+    if agent.rollout_steps > steps:
+        yield (
+            f"One rollout of horizon times num_envs is {agent.rollout_steps:,} steps, more than the run's {steps:,}, "
+            "so there is only one update. Raise steps, or lower those two."
+        )
+    parts = jax.tree.leaves(agent.learner, is_leaf=lambda x: isinstance(x, Replay))
+    for replay in (x for x in parts if isinstance(x, Replay) and x.name == "replay"):
+        if replay.warmup >= steps:
+            yield (
+                f"Learning starts after warmup={replay.warmup:,} steps, but the run has only {steps:,}. "
+                "Raise steps, or lower warmup."
+            )
+        for name in ("batch_size", "warmup"):
+            if replay.capacity < getattr(replay, name):
+                effect = "every batch repeats transitions" if name == "batch_size" else "some are dropped unused"
+                yield (
+                    f"Replay holds capacity={replay.capacity:,} transitions, fewer than "
+                    f"{name}={getattr(replay, name):,}, so {effect}. Raise capacity."
+                )
+
+
+def _observations(agent: Agent) -> Iterator[str]:
+    """What the bounds of a Box tell of its values."""
+    sizes = []
+    for leaf in (x for x in jax.tree.leaves(agent.spaces.obs) if isinstance(x, Range)):
+        bounded = np.logical_and(*leaf.finite)
+        low, high = leaf.low[bounded].astype(float), leaf.high[bounded].astype(float)
+        size = np.maximum(np.abs(low), np.abs(high))
+        if leaf.low.dtype != np.float32 and np.any((low < high) & (high - low < 1e-5 * size)):
+            yield (
+                "An observation's range is so narrow for its size that float32, which agents compute in, makes nearby "
+                "values equal. Subtract its offset in the environment."
+            )
+        sizes += [1.0] if leaf.dtype == np.uint8 else list(np.unique(size[size > 0]))
+    if agent.settings.get("normalize") is False and sizes and max(sizes) > 250 * min(sizes):
+        yield (
+            f"With normalize off, some inputs reach {max(sizes):g} and others only {min(sizes):g}, so the first drown "
+            "the second. Turn it on, or scale them in the environment."
+        )
