@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import Env
+from jaxrl.training.advice import review
 from jaxrl.training.devices import Devices, HostLostError
 from jaxrl.training.options import RunOptions, Schedule
 from jaxrl.training.progress import Progress
@@ -59,6 +60,7 @@ def drive(
         for run in runs:
             score = _unreported_score(records[run]) if runner.offline else {}
             records[run].report(steps, reports[run] | score | {"steps_per_second": rate})
+            review(reports[run], progress.said)
         returns = [records[run].metrics[-1]["return"] for run in runs if "return" in records[run].metrics[-1]]
         progress.update(steps, float(np.mean(returns)) if returns else None)
         return callback is not None and any(_asks_to_stop(callback, records[run]) for run in runs)

@@ -71,6 +71,7 @@ class Progress:
     """Reports the return, the steps per second and the time left, for `runs` runs that advance in groups."""
 
     def __init__(self, runs: int, *, enabled: bool) -> None:
+        self.said: set[str] = set()  # The warnings given so far, which all of a sweep's runs share.
         self._runs, self._enabled, self._finished = runs, enabled, 0
         self._view: _Lines | _TerminalBar | _NotebookBar | None = None
         self._shown_at = -float("inf")

@@ -25,6 +25,7 @@ from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint
 from jaxrl.storage.data import fingerprint
 from jaxrl.storage.sweeps import SweepFolder
+from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices, choose
 from jaxrl.training.loop import drive
@@ -138,6 +139,7 @@ def sweep(
                 "In a Gymnasium environment a sweep's runs take turns on the first device, so devices is not used. "
                 "To use more, start a process for each, with its own seeds and folder."
             )
+        advise({member.agent: None for member in waiting}, o.steps)
         progress = Progress(len(waiting), enabled=o.progress and one_device.host == 0)
         stack.callback(progress.close)
         for family, floats, wave, size in _waves(factory, env, values, waiting, o, chosen):

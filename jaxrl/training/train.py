@@ -16,6 +16,7 @@ from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
 from jaxrl.storage.data import fingerprint
+from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.evaluation import require_same_spaces
@@ -95,6 +96,7 @@ def train(
             on_start()
         if size := agent.footprint().get("replay"):
             logger.info("Replay takes %s.", readable_bytes(size))
+        advise([agent], o.steps)
         runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed, data, signals, o.overlap))
         del checkpoint, data  # The checkpoint's open file would keep its disk space after it is pruned.
         record = Record(folder, runner.steps)
