@@ -62,14 +62,10 @@ def defaults(manifest: dict[str, Any], recipe: str) -> dict[str, Any]:
 
     The first release did not record them, so they are in `first_defaults.json`, which never changes.
     """
-    match manifest.get("defaults"):
+    match manifest["defaults"] if "defaults" in manifest else _first_defaults(recipe, env_name(manifest)):
         case {"recipe": dict(values), "preset": dict(preset)}:
-            pass
-        case _:
-            table = json.loads(resources.files(__package__).joinpath("first_defaults.json").read_bytes())
-            first = table.get(recipe, {"recipe": {}, "presets": {}})
-            values, preset = first["recipe"], first["presets"].get(env_name(manifest).removeprefix("jaxrl/"), {})
-    return {"recipe": _unrecorded(recipe) | values, "preset": preset}
+            return {"recipe": _unrecorded(recipe) | values, "preset": preset}
+    return {"recipe": {}, "preset": {}}  # No recipe built its agent.
 
 
 def env_name(manifest: dict[str, Any]) -> str:
@@ -99,6 +95,11 @@ def check_settings(
                 f"The run in {folder} has {within}{key}={old!r}, but now it is "
                 f"{repr(now) if key in given else 'not set'}. {advice}"
             )
+
+
+def _first_defaults(recipe: str, env: str) -> dict[str, Any] | None:
+    first = json.loads(resources.files(__package__).joinpath("first_defaults.json").read_bytes()).get(recipe)
+    return first and {"recipe": first["recipe"], "preset": first["presets"].get(env.removeprefix("jaxrl/"), {})}
 
 
 def _unrecorded(recipe: str) -> dict[str, Any]:
