@@ -1,5 +1,6 @@
 """What the recipes that maximize entropy share: n-step windows whose inner steps earn theirs."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,11 @@ from jaxrl.core.agent import Actor, Agent
 from jaxrl.core.apply import Apply
 from jaxrl.core.keywords import setting
 from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float
 from jaxrl.learners import Rewrite
+from jaxrl.networks.heads import categoricals
 
 
 class SoftSettings(OffPolicySettings):
@@ -37,13 +41,15 @@ def soft_off_policy(
     """`off_policy`, storing the policy's `entropy(apply, batch, key)`, `[B]`, with each step for `NStep` to sum.
 
     It is measured once, when the step is taken. So it belongs to the policy that earned the window's rewards, and
-    an update runs no network for it.
+    an update runs no network for it. Steps of the warm-up, and recorded ones, count as a uniform policy's.
     """
 
     def measured(train_state: TrainState, batch: Transition) -> dict[str, Array]:
         networks_key, key = jax.random.split(jax.random.fold_in(jax.random.key(0), train_state.step))
         apply = Apply(train_state.params, train_state.state, networks_key)
-        return {"entropy": entropy(apply, n.view(apply, batch).flatten(), key).reshape(batch.shape)}
+        own = entropy(apply, n.view(apply, batch).flatten(), key)
+        acted = jnp.where(train_state.step <= s.warmup, _uniform_entropy(n.spaces, batch.flatten()), own)
+        return {"entropy": acted.reshape(batch.shape)}
 
     def unpaid(_: TrainState, batch: Transition) -> Transition:
         return batch.with_extras(window_entropy=jnp.zeros(batch.shape))
@@ -53,3 +59,9 @@ def soft_off_policy(
     if not s.window_entropy:
         return off_policy(s, n, actor, Rewrite(unpaid, learner), **options)
     return off_policy(s, n, actor, learner, extras=measured, **options)
+
+
+def _uniform_entropy(spaces: Spaces, batch: Transition) -> Float:
+    if spaces.discrete:
+        return categoricals(spaces, jnp.zeros((*batch.shape, *spaces.choices)), batch.obs).entropy()
+    return spaces.action_size * math.log(2)

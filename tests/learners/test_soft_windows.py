@@ -88,3 +88,13 @@ def test_a_recipe_bootstraps_from_whole_windows(name, window_entropy, paid, capl
     close(metrics[f"{term}/target"], (paid + 0.9**3) * np.log(2))
     assert ("entropy" in agent.shapes[0].slots["n_step"].extras) == window_entropy
     assert not caplog.records
+
+
+def test_a_step_is_stored_with_the_entropy_of_the_policy_that_took_it():
+    def policy(obs):
+        return distrax.Categorical(np.log(np.array([[0.25, 0.75]], np.float32)) + 0 * rl.networks.MLP((2,))(obs))
+
+    agent = rl.agents.sac(Still(Discrete(2)), policy=policy, hidden=(2,), batch_size=2, capacity=8, warmup=1)
+    step, update = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), agent.shapes[1]), agent.update
+    state = update(update(agent.init(KEY), step, KEY)[0], step, KEY)[0]
+    close(state.slots["n_step"].extras["entropy"][:, 0], [np.log(2), np.log(4) - 0.75 * np.log(3)])
