@@ -87,7 +87,7 @@ class Networks:
             spaces = self._add_torso()
         elif could_share and (settings.policy is None or settings.critic is None):
             role = next(role for role, x in own.items() if x is not None)
-            _warn_of_no_torso(type(settings), role, repr(own[role]))
+            _warn_of_no_torso(type(settings).__name__, role, repr(own[role]))
         self.features = spaces
         if policy:
             self.policy = self._add("policy", policy(self._visible(spaces), settings.body()), spaces)
@@ -195,7 +195,7 @@ class Networks:
 
 
 @functools.cache
-def _warn_of_no_torso(recipe: type, role: str, network: str) -> None:
+def _warn_of_no_torso(recipe: str, role: str, network: str) -> None:
     """Once for each recipe and network, since a sweep builds its agent many times."""
     logger.warning(
         "With your own %s there is no shared torso: it gets the images themselves, and each default network learns "

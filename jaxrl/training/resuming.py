@@ -33,7 +33,8 @@ def factory_as_begun(factory: Callable[..., Agent], out: str | os.PathLike[str] 
     for file in sorted(path.rglob(manifest.NAME)) if out and (path / "sweep.json").is_file() else ():
         with contextlib.suppress(UsageError):  # It is reported if the grid holds it.
             run = manifest.read(file.parent)
-            first.setdefault(str(run["settings"].get("agent")), run)
+            if has_saved(file.parent):
+                first.setdefault(str(run["settings"].get("agent")), run)
 
     def build(**point: Any) -> Agent:
         agent = factory(**point)
@@ -45,8 +46,9 @@ def factory_as_begun(factory: Callable[..., Agent], out: str | os.PathLike[str] 
 
 def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
     """What a folder records so that `as_begun` can repeat the call."""
-    origin = origin_of(agent)
-    return origin and (origin.inherited or {"recipe": origin.defaults, "preset": preset(origin.name, env_name)})
+    if (origin := origin_of(agent)) is None:
+        return None
+    return origin.inherited or {"recipe": origin.defaults, "preset": preset(origin.name, env_name)}
 
 
 def _rebuilt(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:

@@ -87,7 +87,8 @@ class Later(A2C.settings):
 
 
 def start(out, agent, seed=0):
-    RunWriter(out, describe(agent, rl.make(POLE), seed)).close()
+    with RunWriter(out, describe(agent, rl.make(POLE), seed)) as writer:
+        writer.save(0, {}, {})
 
 
 def release(monkeypatch):
