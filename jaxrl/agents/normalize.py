@@ -120,10 +120,12 @@ class _ReportRewards(Learner):
         return train_state
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        sizes = jnp.abs(_scaled(train_state.state["returns"], batch.reward))
-        size, rare = (masked_mean(x, batch.mask) for x in (sizes, jnp.where(sizes > _RARE, sizes, 0)))
-        others = jnp.any(batch.mask & (sizes > 0) & (sizes <= _RARE))
-        share = {RARE_REWARDS: jnp.where(others, rare / size, 0)} if self.rare else {}
+        reward = jnp.where(batch.mask, _scaled(train_state.state["returns"], batch.reward), 0)
+        usual = jnp.where(jnp.abs(reward) > _RARE, 0, reward)
+        # A rare gain among costs is a task's goal, and nothing else pays: that is an ordinary sparse task.
+        contested = jnp.where(reward > 0, jnp.any(usual > 0), jnp.any(usual != 0))
+        size, rare = (masked_mean(jnp.abs(x), batch.mask) for x in (reward, contested * (reward - usual)))
+        share = {RARE_REWARDS: jnp.where(rare > 0, rare / size, 0)} if self.rare else {}
         return train_state, Aux({REWARD_SIZE: size, **share})
 
 

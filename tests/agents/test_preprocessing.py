@@ -79,8 +79,9 @@ def test_a_rare_large_reward_keeps_its_weight_and_is_reported():
     assert_allclose(metrics["reward/rare"], 2000 / 2999, rtol=1e-5)
     clips = [rl.agents.ppo("jaxrl/CartPole-v1", **given).learner for given in ({}, {"reward_clip": 10})]
     assert [chain.learners[2].rewrite.__self__.reward_clip for chain in clips] == [None, 10]
-    sparse = tracked(Box(0, 1, (1,)), np.zeros((1000, 1), np.float32), reward < 0, batches=1, on_policy=True)[1]
-    assert sparse["reward/rare"] == 0
+    for goal in (reward < 0, -reward):
+        sparse = tracked(Box(0, 1, (1,)), np.zeros((1000, 1), np.float32), goal, batches=1, on_policy=True)[1]
+        assert sparse["reward/rare"] == 0
 
 
 class Spike(Clock):
