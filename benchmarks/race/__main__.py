@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks import pages
 from benchmarks.race import measure, peers, report
-from benchmarks.race.workloads import FIRST_STEP, SOLVED, WORKLOADS
+from benchmarks.race.workloads import FIRST_STEP, OURS, SOLVED, WORKLOADS
 from jaxrl.bench.device import describe_system
 
 PUBLISHED = peers.ROOT / "benchmarks" / "results"
@@ -37,7 +37,7 @@ def arguments() -> argparse.Namespace:
 
 
 def plain_peers(case: str) -> list[str]:
-    return [peer for peer in WORKLOADS[case].peers if "+" not in peer]
+    return [peer for peer in WORKLOADS[case].peers if "+" not in peer and peer not in OURS]
 
 
 def results_in(folder: Path) -> report.Results:
@@ -89,9 +89,8 @@ def main() -> None:
         if part == "speed":
             result = measure.speed(case, ["jaxrl", *WORKLOADS[case].peers], rounds, args.scale)
         else:
-            result = (measure.solved if part == "solved" else measure.first_step)(
-                case, ["jaxrl", *plain_peers(case)], rounds
-            )
+            rivals = plain_peers(case) or WORKLOADS[case].peers
+            result = (measure.solved if part == "solved" else measure.first_step)(case, ["jaxrl", *rivals], rounds)
         saved = json.loads(path.read_text()) if path.exists() else {"hardware": hardware}
         saved.setdefault(part, {})[case] = result
         path.write_text(json.dumps(saved, indent=1) + "\n")

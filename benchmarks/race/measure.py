@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from benchmarks.race import peers
-from benchmarks.race.workloads import WORKLOADS
+from benchmarks.race.workloads import OURS, WORKLOADS
 from jaxrl.bench.device import cores
 from jaxrl.core.platform import CPU_OPTIONS
 
@@ -29,7 +29,8 @@ def speed(case: str, libraries: list[str], rounds: int, scale: float) -> Record:
             sides[library] = asks[library]() | {"runs": []}
         for seed, library in _turns(libraries, rounds):
             sides[library]["runs"].append(run := asks[library](seed))
-            _say(f"{case}, round {seed + 1}, {library}: {workload.learning_steps / run['seconds']:,.0f} steps/s")
+            rate = (workload.learning_steps - run["idle_steps"]) / run["seconds"]
+            _say(f"{case}, round {seed + 1}, {library}: {rate:,.0f} steps/s")
             if run["compiled"]:
                 sys.exit(f"{library} compiled on the clock in {case}, so its time would be too long.")
     return {
@@ -77,8 +78,8 @@ def _started(library: str, arguments: list[str], settings: dict[str, str]) -> It
     if flags:
         given = [f"--{name}={str(value).lower()}" for name, value in CPU_OPTIONS.items()]
         settings = settings | {"XLA_FLAGS": " ".join([*given, os.environ.get("XLA_FLAGS", "")])}
-    python = sys.executable if library == "jaxrl" else peers.python_of(library)
-    command = [python, "-m", f"benchmarks.race.run_{library}", *arguments]
+    python = sys.executable if library in OURS else peers.python_of(library)
+    command = [python, "-m", f"benchmarks.race.run_{'jaxrl' if library in OURS else library}", *arguments, library]
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=peers.ROOT, env=environment | settings, text=True, **pipes) as process:

@@ -11,6 +11,7 @@ Results = dict[str, dict[str, Any]]
 """By version of jax, then by part, then by case."""
 
 NAMES = {"jaxrl": "jaxrl", "rejax": "rejax", "sbx": "SBX", "sb3": "SB3"}
+NAMES |= {"twin": "the compiled twin", "python": "jaxrl from Python"}
 NAMES |= {f"{peer}+flags": f"{NAMES[peer]} with our flags" for peer in ("rejax", "sbx")}
 LABEL = {"textcoords": "offset points", "va": "center", "size": 9, "bbox": {"color": "white", "pad": 0}}
 
@@ -68,7 +69,7 @@ def _speed_rows(result: dict[str, Any]) -> list[list[str]]:
     def cells(library: str) -> list[str]:
         runs = result["libraries"][library]["runs"]
         returns = [run["mean_return"] for run in runs]
-        rate = statistics.median(result["steps"] / run["seconds"] for run in runs)
+        rate = statistics.median(_rate(result, run) for run in runs)
         return [f"{rate:,.0f}", "" if None in returns else f"{statistics.median(returns):,.0f}"]
 
     shares = [100 * run["limit_seconds"] / run["seconds"] for run in result["libraries"]["jaxrl"]["runs"]]
@@ -94,9 +95,13 @@ def _solved_rows(result: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _rate(result: dict[str, Any], run: dict[str, Any]) -> float:
+    return (result["steps"] - run.get("idle_steps", 0)) / run["seconds"]
+
+
 def _ratios(result: dict[str, Any], peer: str) -> list[float]:
     rounds = zip(result["libraries"]["jaxrl"]["runs"], result["libraries"][peer]["runs"], strict=True)
-    return [theirs["seconds"] / ours["seconds"] for ours, theirs in rounds]
+    return [_rate(result, ours) / _rate(result, theirs) for ours, theirs in rounds]
 
 
 def _spread(values: Sequence[float], digits: int, unit: str = "") -> str:

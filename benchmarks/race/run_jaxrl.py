@@ -1,6 +1,7 @@
 """jaxrl's side: the public `rl.train` or `rl.sweep`, with their metrics and their check for NaN."""
 
 import functools
+import sys
 
 import gymnasium
 import jax
@@ -30,8 +31,9 @@ class Ours(Runner):
 
 class Train(Ours):
     def __init__(self, workload: Workload) -> None:
-        self.workload, settings = workload, workload.settings
-        self.env = self.task = rl.make(f"jaxrl/{workload.env}" if workload.stepping == "compiled" else workload.env)
+        self.workload, settings, side = workload, workload.settings, sys.argv[4]
+        task = f"jaxrl/{workload.env}" if workload.stepping == "compiled" or side == "twin" else workload.env
+        self.env = self.task = rl.make(task, same_thread=side == "python")
         if workload.stepping == "vector":
             self.env = rl.make(gymnasium.make_vec(workload.env, settings["num_envs"], "vector_entry_point"))
         recipe = getattr(rl.agents, workload.algorithm)
@@ -49,6 +51,10 @@ class Train(Ours):
         options = {"log_every": every, "eval_every": every, "eval_episodes": EPISODES, "progress": False}
         run = rl.train(self.agent, self.env, steps=most, seed=seed, callback=solved, **options)
         return run.steps if run.evaluations[-1]["mean_return"] >= goal else None
+
+    def idle_steps(self) -> int:
+        resets = self.workload.stepping == "vector"
+        return resets * round(sum(row.get("episodes", 0) for row in self.runs[0].metrics))
 
     def mean_return(self) -> float:
         return np.mean([rl.evaluate(run.policy, self.task, episodes=EPISODES, seed=1).mean_return for run in self.runs])

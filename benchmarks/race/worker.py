@@ -1,4 +1,6 @@
-"""The process that one library runs in. Its arguments are a mode, a case and a number, and it answers in JSON lines.
+"""The process that one library runs in. Its arguments are a mode, a case, a number and the library's name.
+
+It answers in JSON lines.
 
 speed CASE SCALE   compiles once, then times one run for each seed on stdin
 first CASE 0       times everything from the end of the imports to the end of the first update
@@ -38,6 +40,10 @@ class Runner:
     def mean_return(self) -> float | None:
         """The greedy policy's score after the last `train`."""
         return None
+
+    def idle_steps(self) -> int:
+        """How many steps of the last `train` only reset an environment."""
+        return 0
 
     def describe(self) -> dict[str, str]:
         """What to record beside the versions."""
@@ -80,6 +86,5 @@ def serve(make_runner: Callable[[Workload], Runner], *packages: str) -> None:
         runner.train(int(seed))
         seconds = time.perf_counter() - start
         compiled = events.count("/jax/core/compile/backend_compile_duration")
-        reply(
-            seconds=seconds, compiled=compiled, limit_seconds=runner.limit_seconds(), mean_return=runner.mean_return()
-        )
+        timed = {"seconds": seconds, "compiled": compiled, "idle_steps": runner.idle_steps()}
+        reply(**timed, limit_seconds=runner.limit_seconds(), mean_return=runner.mean_return())

@@ -11,8 +11,8 @@ What no setting can match:
 - rejax computes no metrics. The others do.
 - A new SBX model compiles again, so its timed runs all start from seed 0's weights. Stable-Baselines3 builds its
   model on the clock, as jaxrl and rejax initialize theirs.
-- Gymnasium's native vector environment spends a step on each reset. In `ppo-vector` those count toward jaxrl's steps
-  and teach it nothing, which favors jaxrl by one step in each episode.
+- Gymnasium's native vector environment spends a step on each reset. In `ppo-vector` those are on jaxrl's clock, but
+  are not counted among its steps.
 - `rl.sweep` always ends with an evaluation, so in `ppo-16-seeds` one episode of each seed is on jaxrl's clock.
 """
 
@@ -58,10 +58,12 @@ class Workload:
 
     Attributes:
         stepping: How jaxrl steps the task: "compiled", "gymnasium", or Gymnasium's native "vector" environment.
-        peers: One that ends in `+flags` is given the XLA options that jaxrl compiles with on a CPU.
+        peers: One that ends in `+flags` is given the XLA options that jaxrl compiles with on a CPU. Two are
+            jaxrl itself: `twin` trains on the compiled twin of the task, and `python` steps it from Python.
         rollouts: How many are timed, chosen so that the fastest peer takes about 5 s on two CPU cores.
         capacity: The size of replay, if not just that of the run.
         precision: jaxrl's. The peers stay in float32.
+        sizes: Settings in place of the algorithm's.
     """
 
     algorithm: str
@@ -71,6 +73,7 @@ class Workload:
     capacity: int | None = None
     seeds: int = 1
     precision: str = "float32"
+    sizes: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def env(self) -> str:
@@ -78,7 +81,8 @@ class Workload:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return SETTINGS[self.algorithm] | ({"capacity": self.capacity or self.steps} if self.algorithm == "sac" else {})
+        replay = {"capacity": self.capacity or self.steps} if self.algorithm == "sac" else {}
+        return SETTINGS[self.algorithm] | replay | self.sizes
 
     @property
     def rollout_steps(self) -> int:
@@ -103,11 +107,13 @@ WORKLOADS = {
     "sac-compiled-100k": Workload("sac", "compiled", ("rejax",), 1000, capacity=100_000),
     "sac-bfloat16": Workload("sac", "compiled", ("rejax",), 1000, precision="bfloat16"),
     "sac-gymnasium": Workload("sac", "gymnasium", ("sbx", "sbx+flags", "sb3"), 1000),
+    "sac-small": Workload("sac", "gymnasium", ("twin", "python"), 5000, sizes={"hidden": (64, 64), "batch_size": 100}),
     "ppo-compiled": Workload("ppo", "compiled", ("rejax", "rejax+flags"), 300),
     "ppo-16-seeds": Workload("ppo", "compiled", ("rejax",), 32, seeds=16),
-    "ppo-gymnasium": Workload("ppo", "gymnasium", ("sbx", "sb3"), 32),
+    "ppo-gymnasium": Workload("ppo", "gymnasium", ("sbx", "sb3", "python"), 32),
     "ppo-vector": Workload("ppo", "vector", ("sbx",), 32),
     "svgd": Workload("svgd", "compiled", (), 1000),
 }
-FIRST_STEP = ("sac-compiled", "ppo-compiled")
+OURS = ("jaxrl", "twin", "python")
+FIRST_STEP = ("sac-compiled", "sac-small", "ppo-compiled")
 SOLVED = ("sac-compiled", "sac-gymnasium", "ppo-compiled", "ppo-gymnasium")

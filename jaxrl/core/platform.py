@@ -15,6 +15,14 @@ CPU_OPTIONS = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # Without it, weights are copied before they are updated.
 }
 
+ONE_THREAD_OPTIONS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",  # That library's kernels always go through the thread pool.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # Shared buffers leave little to run side by side.
+}
+"""For a program so small that waking a second thread takes longer than the work that it is given."""
+
 _PORTABLE = contextvars.ContextVar("portable", default=False)
 
 
@@ -35,10 +43,10 @@ def on_cpu() -> bool:
     return not _PORTABLE.get() and (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
 
 
-def compiler_options() -> dict[str, Any]:
-    """What suits this platform, less anything that the user has set in `XLA_FLAGS`."""
+def compiler_options(options: dict[str, Any] = CPU_OPTIONS) -> dict[str, Any]:
+    """Those of a CPU's options that the user has not set in `XLA_FLAGS`, and none on another platform."""
     given = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in CPU_OPTIONS.items() if on_cpu() and name not in given}
+    return {name: value for name, value in options.items() if on_cpu() and name not in given}
 
 
 def bfloat16_matmuls() -> AbstractContextManager:

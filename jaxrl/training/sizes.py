@@ -1,4 +1,4 @@
-"""Refuses a run that is too large in ways that the agent's footprint does not show."""
+"""The sizes that an agent's footprint does not show, and the refusal of those that are too large."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +12,7 @@ from jaxrl.core.limits import device_memory, require_memory, size_in_bytes
 from jaxrl.envs.env import CompiledEnv, Env
 
 MOST_COPIES = 2**16
+_SMALL_BYTES = 300_000
 _MARGIN = 64
 """A convolution's output is larger than its width tells."""
 
@@ -33,15 +34,24 @@ def require_room_to_update(agent: Agent, devices: int) -> None:
     row_bytes = sum(size_in_bytes(x) // x.shape[-2] for x in weights)
     if _MARGIN * rows * row_bytes < device_memory():
         return
-    update = jax.make_jaxpr(agent.update)(*agent.shapes, jax.random.key(0))
-    largest = max(_products(update), default=0) // devices
+    largest = _largest_product(agent) // devices
     require_memory({"one layer's inputs and outputs": largest}, "Lower batch_size, num_envs, horizon or hidden.")
+
+
+def is_small(agent: Agent) -> bool:
+    """Whether its update is faster on one thread, as PPO's at 64x64 with minibatches of 512 is."""
+    return agent.settings.get("precision", "float32") == "float32" and _largest_product(agent) <= _SMALL_BYTES
+
+
+def _largest_product(agent: Agent) -> int:
+    update = jax.make_jaxpr(agent.update)(*agent.shapes, jax.random.key(0))
+    return max(_products(update), default=0)
 
 
 def _products(jaxpr: Any) -> Iterator[int]:
     """The bytes that each matrix product or convolution reads and writes."""
     for equation in jaxpr.eqns:
-        if equation.primitive.name in ("dot_general", "conv_general_dilated"):
+        if equation.primitive.name in ("dot_general", "conv_general_dilated", "arranged_convolution"):
             yield size_in_bytes([x.aval for x in (*equation.invars, *equation.outvars)])
         for inner in jax.tree.leaves(list(equation.params.values())):
             if hasattr(inner, "eqns"):

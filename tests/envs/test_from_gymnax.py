@@ -16,7 +16,7 @@ def test_an_episode_matches_gymnax_to_its_true_final_observation(name, action, t
     state, _ = jax.jit(env.reset)(key)
     step, their_state, steps, ended = jax.jit(env.step), state, 0, False
     while not ended:
-        state, *ours = step(state, action, key)
+        state, *ours, _ = step(state, action, key)
         _, their_state, *expected, info = theirs.step(key, their_state, action, params)
         for a, b in zip(ours, [info["final_observation"], *expected], strict=True):
             np.testing.assert_allclose(a, b, atol=1e-5)
@@ -36,3 +36,17 @@ def test_unknown_names_get_the_nearest():
         make("gymnax/Breakout")
     with pytest.raises(UsageError, match="'gravity'"):
         make(gymnax.make("CartPole-v1")[0], gravty=1.0)
+
+
+def test_wrappers_apply_up_to_the_true_final_observation():
+    from gymnax.wrappers.purerl import FlattenObservationWrapper, LogWrapper
+
+    theirs, key = gymnax.make("Catch-bsuite")[0], jax.random.key(0)
+    plain, wrapped = make(theirs), make(LogWrapper(FlattenObservationWrapper(theirs)))
+    (state, _), (wrapped_state, _), ended, steps = plain.reset(key), wrapped.reset(key), False, 0
+    while not ended:
+        state, obs, reward, ended, *_ = plain.step(state, 1, key)
+        wrapped_state, flat, *_, info = wrapped.step(wrapped_state, 1, key)
+        np.testing.assert_array_equal(flat, obs.ravel())
+        steps += 1
+    assert (info["returned_episode_lengths"], info["returned_episode_returns"]) == (steps, reward)

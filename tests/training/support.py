@@ -98,3 +98,15 @@ class GymClock(gymnasium.Env):
         bad = self.bad if self.t == self.bad_at else None
         obs = np.full(1, np.inf if bad == "obs" else self.t, np.float32)
         return obs, np.nan if bad == "reward" else 1.0, self.t == self.length, False, {}
+
+
+class Idle(rl.Learner):
+    def update(self, train_state, batch, key):
+        return train_state, rl.Aux({})
+
+
+class Zero(rl.Actor):
+    spaces: object
+
+    def act(self, apply, step, obs, carry, key, *, greedy):
+        return self.spaces.zero_action(len(jax.tree.leaves(obs)[0])), carry, {}
