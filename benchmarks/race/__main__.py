@@ -45,16 +45,17 @@ def results_in(folder: Path) -> report.Results:
     return {file.stem.removeprefix("race-jax"): json.loads(file.read_text()) for file in files}
 
 
-def destination(args: argparse.Namespace, hardware: str) -> Path:
-    """A folder that holds no results from other hardware."""
+def destination(args: argparse.Namespace, work: list[tuple[str, str]], file: str, hardware: str) -> Path:
+    """A folder in which the work replaces no result from other hardware."""
 
     def is_ours(folder: Path) -> bool:
-        return all(saved["hardware"] == hardware for saved in results_in(folder).values())
+        saved = json.loads((folder / file).read_text()) if (folder / file).exists() else {}
+        return all(saved[part][case]["hardware"] == hardware for part, case in work if case in saved.get(part, {}))
 
-    if not args.out and args.rounds is None and args.scale == 1 and (not args.parts or is_ours(PUBLISHED)):
+    if not args.out and args.rounds is None and args.scale == 1 and is_ours(PUBLISHED):
         return PUBLISHED
     folder = args.out or peers.ROOT / "runs" / "race"
-    if args.parts and not is_ours(folder):
+    if not is_ours(folder):
         sys.exit(f"{folder} holds results from other hardware. Give --out another folder.")
     return folder
 
@@ -79,9 +80,10 @@ def main() -> None:
 
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # This process and the libraries' share the device.
     hardware = "{processor}, {cores} cores, {device}".format(**describe_system())
-    folder = destination(args, hardware)
+    file = f"race-jax{importlib.metadata.version('jax')}.json"
+    folder = destination(args, work, file, hardware)
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"race-jax{importlib.metadata.version('jax')}.json"
+    path = folder / file
     for part, case in work:
         if not ready.issuperset(plain_peers(case)):
             continue
@@ -91,8 +93,8 @@ def main() -> None:
         else:
             rivals = plain_peers(case) or WORKLOADS[case].peers
             result = (measure.solved if part == "solved" else measure.first_step)(case, ["jaxrl", *rivals], rounds)
-        saved = json.loads(path.read_text()) if path.exists() else {"hardware": hardware}
-        saved.setdefault(part, {})[case] = result
+        saved = json.loads(path.read_text()) if path.exists() else {}
+        saved.setdefault(part, {})[case] = {"hardware": hardware} | result
         path.write_text(json.dumps(saved, indent=1) + "\n")
 
     results = results_in(folder)

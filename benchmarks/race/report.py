@@ -1,5 +1,6 @@
 """Turns results files, one for each version of jax, into tables and a chart."""
 
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,9 +26,9 @@ def tables(results: Results) -> dict[str, str]:
     }
     made = {}
     for part, rows_of in {"speed": _speed_rows, "first-step": _first_step_rows, "solved": _solved_rows}.items():
-        rows = [[f"`{case}`", jax, *row] for case, jax, result in _cases(results, part) for row in rows_of(result)]
+        rows = [[f"`{case}`", _setting(jax, x), *row] for case, jax, x in _cases(results, part) for row in rows_of(x)]
         if rows:
-            made[part] = table(["case", "jax", *headings[part]], rows)
+            made[part] = table(["case", "jax and CPU", *headings[part]], rows)
     return made
 
 
@@ -63,6 +64,11 @@ def chart(results: Results, path: Path) -> None:
 def _cases(results: Results, part: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for case in dict.fromkeys(case for parts in results.values() for case in parts.get(part, {})):
         yield from ((case, jax, parts[part][case]) for jax, parts in results.items() if case in parts.get(part, {}))
+
+
+def _setting(jax: str, result: dict[str, Any]) -> str:
+    """The version, with the processor's family, such as Xeon."""
+    return ", ".join([jax, *re.sub(r"\(R\)|,.*", "", result.get("hardware", "")).split()[1:2]])
 
 
 def _speed_rows(result: dict[str, Any]) -> list[list[str]]:

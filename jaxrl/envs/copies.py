@@ -15,8 +15,8 @@ Origin = int | dict[str, Any] | None
 """What an episode began from: its seed, the state of the environment's generator before its reset, or neither."""
 
 
-_LIVE: weakref.WeakValueDictionary[int, gymnasium.Env] = weakref.WeakValueDictionary()
-"""Every environment in use, so that an evaluation cannot be handed one that is in the middle of training."""
+_LIVE: weakref.WeakValueDictionary[int, "Copies"] = weakref.WeakValueDictionary()
+"""The owner of each environment in use, so that an evaluation cannot be handed one that is in the middle of training."""
 
 
 class Restart(NamedTuple):
@@ -40,11 +40,13 @@ class Copies:
 
     def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int) -> None:
         self._envs: list[gymnasium.Env] = []
+        self._first: list[gymnasium.Env] = []
         try:
             for _ in range(n):
                 if id((env := build()).unwrapped) in _LIVE:
                     raise UsageError("The function given to make must build a new environment each time it is called.")
-                _LIVE[id(env.unwrapped)] = env.unwrapped
+                _LIVE[id(env.unwrapped)] = self
+                self._first.append(env.unwrapped)  # A wrapper may replace it, and its id must not be used again.
                 self._envs.append(env)
         except BaseException:
             self.close()
@@ -96,17 +98,17 @@ class Copies:
             obs, steps = self._reset_from(i, origin), slice(rewards.shape[1] - ages[i], None)
             for action, expected in zip(self._rows([x[i, steps] for x in actions]), rewards[i, steps], strict=True):
                 obs, reward, terminated, truncated, _ = env.step(action)
-                if terminated or truncated or np.float32(_number(reward)) != expected:
+                if terminated or truncated or not same(np.float32(_number(reward)), expected):
                     return faithful, *current
             self._write(current, i, obs)
             faithful[i] = True
         return faithful, *current
 
     def close(self) -> None:
+        for key in [key for key, owner in _LIVE.items() if owner is self]:
+            del _LIVE[key]
         while self._envs:
-            env = self._envs.pop()
-            del _LIVE[id(env.unwrapped)]
-            env.close()
+            self._envs.pop().close()
 
     def _reset_from(self, i: int, origin: int | dict[str, Any]) -> Any:
         env = self._envs[i]
@@ -137,6 +139,12 @@ class Copies:
             return _members(self._action_nest, leaves[0])
         columns = map(_members, self._action_spaces, leaves)
         return [rebuild(self._action_nest, iter(row)) for row in zip(*columns, strict=True)]
+
+
+def same(x: Any, y: Any) -> bool:
+    """Whether they are equal but for denormal numbers, which XLA's threads round to 0 and other threads do not."""
+    tiny = np.finfo(np.float32).tiny
+    return bool(np.all((x == y) | ((abs(x) < tiny) & (abs(y) < tiny))))
 
 
 def as_bytes(x: np.ndarray, name: str) -> np.ndarray:

@@ -19,16 +19,19 @@ import numpy as np
 from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
 
+from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import GymEnv
 from jaxrl.envs.link import Link, is_valid
 from jaxrl.envs.packing import Packing
+from jaxrl.envs.workers import WorkerError
 
 _HOSTS: weakref.WeakValueDictionary[int, "Host"] = weakref.WeakValueDictionary()
 _NUMBERS = itertools.count()
 _PATIENCE_SECONDS = 0.5
+_NOT_OF_THREADS = UsageError, NonFiniteError, WorkerError
 
 
 @jax.tree_util.register_dataclass
@@ -78,10 +81,12 @@ class Host:
     def run(self, program: Callable[..., Tree], *arguments: Tree) -> Tree:
         """Calls a compiled program in the background, since only a main thread that is free can handle signals."""
         running: Future[Tree] = Future()
+        wide = jax.enable_x64(jax.dtypes.canonicalize_dtype(float) == np.float64)  # It is a setting of this thread.
 
         def call() -> None:
             try:
-                running.set_result(jax.block_until_ready(program(*arguments)))
+                with wide:
+                    running.set_result(jax.block_until_ready(program(*arguments)))
             except BaseException as error:
                 running.set_exception(error)
 
@@ -92,6 +97,8 @@ class Host:
             self.link.error = error
             if not wait([running], _PATIENCE_SECONDS).done:
                 raise
+        if isinstance(raised := self.link.error, Exception) and not isinstance(raised, _NOT_OF_THREADS):
+            raised.add_note("If the environment works only on the thread that built it, give make same_thread=True.")
         return running.result()
 
     def step(self, action: Tree, valid: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Steps Gymnasium environments on behalf of a loop that must not be interrupted by an exception."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ class Link:
         horizon: The steps of a rollout.
         on_step: Is given each outcome.
         halt: Is asked before each step whether to refuse it.
-        start: The run's environment steps so far, for messages.
+        count: For messages, how many of the run's environment steps come before each step of the first copy.
 
     Attributes:
         obs: The observations after the last whole rollout, which is also where the stepper is marked.
@@ -33,11 +34,13 @@ class Link:
         horizon: int = 1,
         on_step: Callable[[Outcome], None],
         halt: Callable[[], Any],
-        start: int = 0,
+        count: Iterator[int] | None = None,
     ) -> None:
         self.stepper, self.obs, self.n = stepper, stepper.obs, len(jax.tree.leaves(stepper.obs)[0])
         self.error: BaseException | None = None
-        self._horizon, self._left, self._on_step, self._halt, self._steps = horizon, horizon, on_step, halt, start
+        self._horizon, self._left, self._on_step, self._halt = horizon, horizon, on_step, halt
+        self._count = count or itertools.count(0, self.n)
+        self._before, self._steps = 0, next(self._count)
         self._next_obs: Tree = None
         stepper.mark()
 
@@ -51,9 +54,10 @@ class Link:
             outcome = self.stepper.step(action)
             self._on_step(outcome)
         except BaseException as error:
-            self.error = self.error or _explained(error)
+            self.error = self.error or (_explained(error) if self._next_obs is None else error)
             return None
-        self._steps, self._left, self._next_obs = self._steps + self.n, self._left - 1, outcome.next_obs
+        self._before, self._steps = self._steps, next(self._count)
+        self._left, self._next_obs = self._left - 1, outcome.next_obs
         if not self._left:
             self.obs, self._left = self.stepper.obs, self._horizon
             self.stepper.mark()
@@ -67,7 +71,7 @@ class Link:
     def _blame(self, action: Tree) -> NonFiniteError:
         """The error for a bad action, or for the bad observation that caused it."""
         candidates = [
-            ("the next observation", self._next_obs, self._steps - self.n),
+            ("the next observation", self._next_obs, self._before),
             ("the observation", self.stepper.obs, self._steps),
             ("the action", action, self._steps),
         ]
@@ -79,13 +83,15 @@ class Link:
 
 
 def _explained(error: BaseException) -> BaseException:
-    """Any wrapper may be the first to unpack a step's result, so the old API is known by Python's own complaint."""
-    if isinstance(error, ValueError) and "(expected 5, got 4)" in str(error):
-        return UsageError(
-            "The environment's step returned four values, as in the old Gym API. Return five: obs, reward, terminated, "
-            "truncated and info. Or wrap it in shimmy's GymV21CompatibilityV0."
-        )
-    return error
+    """Any wrapper may be the first to unpack a first step's result, so the old API is known by Python's complaint."""
+    if not (isinstance(error, ValueError) and "(expected 5, got 4)" in str(error)):
+        return error
+    explained = UsageError(
+        "The environment's step returned four values, as in the old Gym API. Return five: obs, reward, terminated, "
+        "truncated and info. Or wrap it in shimmy's GymV21CompatibilityV0."
+    )
+    explained.__cause__ = error
+    return explained
 
 
 def is_valid(action: Tree, xp: Any = np) -> Any:

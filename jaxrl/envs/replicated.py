@@ -14,7 +14,7 @@ import numpy as np
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_leaves, encode_obs
-from jaxrl.envs.copies import Copies, Origin
+from jaxrl.envs.copies import Copies, Origin, same
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.masks import METHOD, MaskInObservation
 from jaxrl.envs.nests import rebuild
@@ -142,7 +142,7 @@ class _ReplicatedStepper(Stepper):
         self.obs = encode_obs(self._spaces, rebuild(self._spaces.obs, iter(leaves)))
         self._episodes = list(zip((self._steps - ages).tolist(), origins, strict=True))
         self._log = collections.deque(zip(rewards, *actions, strict=True))
-        return all(np.array_equal(x, snapshot[f"obs_{i}"]) for i, x in enumerate(jax.tree.leaves(self.obs)))
+        return all(same(x, snapshot[f"obs_{i}"]) for i, x in enumerate(jax.tree.leaves(self.obs)))
 
     def _observe(self, leaves: Sequence[np.ndarray], final: np.ndarray | bool = False) -> Tree:
         if self._plain:

@@ -61,22 +61,26 @@ def verdict(env: GymEnv) -> Verdict:
 def _try(env: GymEnv) -> Verdict:
     def elsewhere() -> list[np.ndarray]:
         with jax.transfer_guard_host_to_device("disallow_explicit"):  # JAX can deadlock inside one of its own threads.
-            return _play(stepper, env.spaces)
+            results = _play(stepper, env.spaces)
+            stepper.restore({})
+            return results
 
     with env.open(env.num_envs or 1, 0) as stepper:
+        stepper.restore({})  # New episodes, with the same seeds each time.
         first = _play(stepper, env.spaces)
         _warn_of_rounding(env, stepper.obs)
+        stepper.restore({})
         repeats = _same(first, _play(stepper, env.spaces))
         # A graphics library may crash on the wrong thread instead of raising, so what draws is not put to the test.
         if env.workers or env.draws or has_images(env.spaces):
             return Verdict(repeats, any_thread=bool(env.workers))
+        stepper.restore({})
         with ThreadPoolExecutor(1) as other:
             played = other.submit(elsewhere)
         return Verdict(repeats, not played.exception() and (not repeats or _same(first, played.result())))
 
 
 def _play(stepper: Stepper, spaces: Spaces) -> list[np.ndarray]:
-    stepper.restore({})  # New episodes, with the same seeds each time.
     return jax.tree.leaves([stepper.obs, *(stepper.step(_plain_action(spaces, stepper.obs)) for _ in range(_STEPS))])
 
 

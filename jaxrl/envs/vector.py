@@ -140,8 +140,8 @@ def _row(info: Any, i: int) -> dict[str, Any]:
         return info[i]
     row = {}
     for key, x in info.items():
-        if not str(key).startswith("_") and (f"_{key}" not in info or info[f"_{key}"][i]):
-            with contextlib.suppress(LookupError, TypeError):  # Anything without a row for each copy is nobody's.
+        with contextlib.suppress(LookupError, TypeError, ValueError):  # What has no row for each copy is nobody's.
+            if not str(key).startswith("_") and (f"_{key}" not in info or info[f"_{key}"][i]):
                 row[key] = _row(x, i) if isinstance(x, dict) else x[i]
     return row
 

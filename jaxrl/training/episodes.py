@@ -24,7 +24,7 @@ from jaxrl.training.policy import Policy, act, weights_of
 
 logger = logging.getLogger("jaxrl")
 
-_HOSTED_COPIES = 10
+HOSTED_COPIES = 10
 _COMPARED: weakref.WeakSet[GymEnv] = weakref.WeakSet()
 
 
@@ -71,7 +71,7 @@ def play_hosted(
     policy: Policy, env: GymEnv, episodes: int, sample: bool, seed: int, cap: int, halt: Callable[[], Any]
 ) -> list[Episode]:
     """Up to `episodes` episodes. A copy that reaches the cap gives up the rest of its share."""
-    n, trial = env.num_envs or min(episodes, _HOSTED_COPIES), verdict(env)
+    n, trial = env.num_envs or min(episodes, HOSTED_COPIES), verdict(env)
 
     def play(stepper: Stepper, share: np.ndarray) -> _Scores:
         scores = _Scores(stepper, share, cap)
@@ -94,7 +94,8 @@ def play_hosted(
             and not any(x.capped for x in scores.episodes)
         ):
             _COMPARED.add(env)
-            if _differ([*scores.episodes, *play(stepper, np.ones(n, int)).episodes]):
+            again = play(stepper, np.ones(n, int))
+            if again.alike and len({episode[:2] for episode in (*scores.episodes, *again.episodes)}) > 1:
                 logger.warning(
                     "Every copy of %s played the same episodes, whatever its seed, so they count as one copy. "
                     "Draw its randomness from self.np_random, after calling super().reset(seed=seed).",
@@ -125,10 +126,6 @@ class _Scores:
                 self.share[i] = self.share[i] - 1 if ended[i] else 0
             self._returns[i] = self._lengths[i] = 0
             self.done = not self.share.any()
-
-
-def _differ(episodes: list[Episode]) -> bool:
-    return len({episode[:2] for episode in episodes}) > 1
 
 
 def _step_from_python(policy: Policy, link: Link, sample: bool, seed: int) -> None:

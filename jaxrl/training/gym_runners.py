@@ -1,6 +1,7 @@
 """Runs in Gymnasium environments: called back from the compiled chunk, or stepped from Python where that cannot be."""
 
 import functools
+import itertools
 import logging
 
 import jax
@@ -10,7 +11,6 @@ from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import named_key
-from jaxrl.core.errors import NonFiniteError
 from jaxrl.core.platform import ONE_THREAD_OPTIONS, Program, compiler_options
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
@@ -35,7 +35,8 @@ class GymRunner(runners.CompiledRunner):
         """Takes this host's environments, and brings them to where the checkpoint left them if that can be done."""
         agent, devices, self._infos = self.agent, self.devices, Means()
         exact = checkpoint and stepper.restore(checkpoint.arrays("environment"))
-        self.link = Link(stepper, horizon=agent.horizon, on_step=self._note_infos, halt=self.halt, start=self.steps)
+        count = itertools.count(self.steps + devices.host * agent.num_envs // devices.hosts, agent.num_envs)
+        self.link = Link(stepper, horizon=agent.horizon, on_step=self._note_infos, halt=self.halt, count=count)
         with devices.active():
             if checkpoint and not exact:
                 logger.warning("%s cannot be restored exactly, so the run continues with new episodes.", self.env.name)
@@ -48,8 +49,6 @@ class GymRunner(runners.CompiledRunner):
 
     def advance(self, count: int) -> list[Exception | None]:
         (fault,), error = super().advance(count), self.link.error
-        if isinstance(error, NonFiniteError):
-            return [fault or error]
         if error and not fault:
             raise error
         return [fault]

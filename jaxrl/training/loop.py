@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.core.errors import UsageError
+from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.envs.env import Env
 from jaxrl.training.advice import review
 from jaxrl.training.devices import Devices, HostLostError
@@ -70,8 +70,12 @@ def drive(
         nonlocal rollouts
         began, start = time.monotonic(), runner.steps
         taken = min(rollouts, (schedule.next_stop(start) - start) // runner.rollout_steps)
-        for record, fault in zip(records, runner.advance(taken), strict=False):
-            record.spoil(fault)
+        try:
+            for record, fault in zip(records, runner.advance(taken), strict=False):
+                record.spoil(fault)
+        except NonFiniteError as error:  # An action that was held back, so nothing has been learned from it.
+            if records[0].is_clean(runner.steps, runner.weights(0)[0]):
+                records[0].error = error
         rollouts = max(1, min(4 * rollouts, int(taken * _CHUNK_SECONDS / (time.monotonic() - began + 1e-6)), 2**20))
         sound, told = [run for run, record in enumerate(records) if not record.error], False
         if sound and runner.steps > start:
@@ -97,28 +101,34 @@ def drive(
             if devices.is_lost(error) or not runner.intact:
                 raise
             failure = error
-        agreed = devices.agree(rollouts, told, signals.received or 0, failure is not None, *saving.due())
-        rollouts, stopped, signal, failed, save, spare = agreed
+        first = records[0]  # With several hosts it is the only one.
+        news = failure is not None, first.error is not None, first.spoiled, *saving.due()
+        rollouts, stopped, signal, *agreed = devices.agree(rollouts, told, signals.received or 0, *news)
+        failed, diverged, first.spoiled, save, spare = map(bool, agreed)
         signals.received = signals.received or signal or None
+        if diverged and not first.error:
+            first.error = NonFiniteError("another host's share of the run", runner.steps)
         stop = stopped or signal or failed or runner.steps == schedule.total or all(x.error for x in records)
-        if stop or save or schedule.due(runner.steps, schedule.checkpoint_every):
-            saving.save()
-        elif spare:
-            saving.spare()
-        saving.retire()
+        try:
+            if stop or save or schedule.due(runner.steps, schedule.checkpoint_every):
+                saving.save()
+            elif spare:
+                saving.spare()
+            saving.retire()
+        except OSError as error:
+            raise error from failure or error.__cause__
         if failed:
-            raise failure or HostLostError(
-                "Another host of this run failed, and the run was saved. Its error says why."
-            )
+            raise failure or HostLostError("Another host failed, and the run was saved. That host's error says why.")
         return not stop
 
     saving.rehearse()
     scoring.rehearse()
     if runner.steps and (runner.steps >= schedule.total or schedule.due(runner.steps, schedule.eval_every)):
         scoring.evaluate()  # If the run stopped before it could.
+        saving.retire()
     with progress.group(len(records), runner.steps, schedule.total):
         try:
-            while runner.steps < schedule.total and turn():
+            while runner.steps < schedule.total and not all(x.error for x in records) and turn():
                 pass
         except BaseException:
             with contextlib.suppress(OSError):  # The first error says more.

@@ -12,6 +12,7 @@ from jaxrl.agents import preset
 from jaxrl.agents.origin import Recorded, origin_of, replaced_parts
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
+from jaxrl.networks.images import has_images, unpadded
 from jaxrl.storage import manifest
 from jaxrl.storage.folder import has_saved
 
@@ -41,7 +42,7 @@ def factory_as_begun(factory: Callable[..., Agent], out: str | os.PathLike[str] 
         run = first.get(getattr(agent, "name", ""))
         return _rebuilt(agent, path, run, said) if run else agent
 
-    return build
+    return build if first else factory  # Compiled programs are remembered by the factory's identity.
 
 
 def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
@@ -52,6 +53,18 @@ def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
 
 
 def _rebuilt(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
+    agent = _with_its_defaults(agent, path, run, said)
+    return agent if "defaults" in run or not has_images(agent.spaces) else _unpadded(agent)
+
+
+def _unpadded(agent: Agent) -> Agent:
+    """The first release's default layers did not pad images, and a user's own agent has no keyword to say so."""
+    twin = dataclasses.replace(agent)
+    vars(twin).update({name: unpadded()(getattr(twin, name)) for name in ("act", "update", "_init_with_example")})
+    return twin
+
+
+def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
     origin = origin_of(agent)
     if origin is None or run["settings"].get("agent") != agent.name:
         return agent

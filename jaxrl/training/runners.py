@@ -46,7 +46,8 @@ class Runner(Protocol):
     def advance(self, count: int) -> Sequence[Exception | None]:
         """Runs `count` rollouts and their updates, or fewer if it is halted, and returns what has spoiled each run.
 
-        What an environment raises is raised here, and leaves the run as it was after its last whole rollout.
+        What an environment raises is raised here, as is a `NonFiniteError` for an action that it was spared. Either
+        leaves the run as it was after its last whole rollout.
         """
 
     def report(self) -> Sequence[dict]:

@@ -77,7 +77,7 @@ class Saving:
         return [(run, record) for run, record in moved if record.is_clean(steps, weights(run)[0])]
 
     def _save(self, run: int, record: Record) -> None:
-        if self._enabled:
+        if self._enabled and self._saved[run] < self._runner.steps:
             self._write(run, record, self._runner.steps, self._runner.snapshot(run))
 
     def _write(self, run: int, record: Record, steps: int, snapshot: Tree) -> None:

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Sequence
 
-from jaxrl.envs.env import Env
-from jaxrl.training.episodes import Halted
+from jaxrl.envs.env import Env, GymEnv
+from jaxrl.training.episodes import HOSTED_COPIES, Halted
 from jaxrl.training.evaluation import DEFAULT_CAP, warn_of_cap
 from jaxrl.training.options import RunOptions
 from jaxrl.training.record import Record, is_scored
@@ -25,7 +25,8 @@ class Scoring:
         try:
             if self._env:
                 with contextlib.suppress(Halted):
-                    self._runner.evaluate(self._env, self._episodes, 1)
+                    most = HOSTED_COPIES if isinstance(self._env, GymEnv) else self._episodes  # One batch.
+                    self._runner.evaluate(self._env, min(self._episodes, most), 1)
         except Exception as error:
             error.add_note(
                 "This came from trying an evaluation before training. Evaluating builds more copies of the environment "

@@ -9,6 +9,8 @@ from typing import Any, Self
 from jaxrl.training.progress import in_notebook
 
 _HELD = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_WITH_OTHERS = set(_HELD[2:])
+"""SIGHUP, which a terminal that closes sends twice, and systemd together with SIGTERM."""
 
 
 class HeldSignals:
@@ -46,7 +48,9 @@ class HeldSignals:
             self.received = number
             with contextlib.suppress(OSError):  # Not through logging, whose stream may be in the middle of a write.
                 os.write(2, b"\nStopping after this step. A second signal ends the run without waiting for it.\n")
-        elif signal.Signals(number).name != "SIGHUP":  # A terminal that closes sends two.
+        elif self.received in _WITH_OTHERS:
+            self.received = number
+        elif number not in _WITH_OTHERS:
             self.received, self._forced = number, True
             self._release()
             raise KeyboardInterrupt

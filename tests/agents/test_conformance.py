@@ -222,8 +222,8 @@ def test_it_refuses_a_space_by_naming_an_agent_that_takes_it(name):
 @pytest.mark.parametrize("name", ["ppo", "dqn"])
 def test_a_time_limit_is_bootstrapped_through_every_adapter(name, mode):
     env = OneState if mode is None else SyncVectorEnv([OneState] * 2, autoreset_mode=mode)
-    run = rl.train(one_state_agent(name), env, steps=1200 if name == "ppo" else 400, **QUIET)
-    assert idle_value(run) == pytest.approx(10, abs=0.3)
+    run = rl.train(one_state_agent(name), env, steps=1200 if name == "ppo" else 800, **QUIET)
+    assert idle_value(run) == pytest.approx(10, abs=0.3 if name == "ppo" else 0.05)
 
 
 @functools.cache

@@ -40,7 +40,7 @@ def test_two_files_are_compared(capsys):
     [
         ("--only SoftGP", "Unknown case 'SoftGP'. Did you mean 'SoftPG'?"),
         ("--members 4,0", "members must be at least 1"),
-        ("--batch-sizes big", "batch_sizes must be a finite number"),
+        ("--batch-sizes big", "batch_sizes must be a whole number"),
         ("--only sac --members 4", "apply to objectives"),
         ("--out missing/a.json", "there is no folder missing"),
         ("--out .", "no regular file"),

@@ -316,7 +316,8 @@ def test_a_users_environment_trains_with_a_bar_and_is_scored_in_a_new_process(tm
 
     with launch("eval", "runs/a2c-mine-Noisy-v0-seed0", "--episodes", 3, "--json", cwd=tmp_path) as process:
         output, errors = process.communicate(timeout=120)
-    assert json.loads(output) == {"mean_return": 5, "returns": [5] * 3, "lengths": [5] * 3, "capped": 0, "step": 64}
+    episodes = {"returns": [5] * 3, "lengths": [5] * 3, "capped": 0, "info": {}}
+    assert json.loads(output) == {"mean_return": 5, **episodes, "step": 64}
     assert "hello" in errors
 
 

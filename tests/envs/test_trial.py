@@ -61,6 +61,16 @@ def test_an_ordinary_environment_gets_none(env, caplog):
     assert caplog.text == ""
 
 
+def test_a_rare_reward_that_follows_the_seed_gets_none(caplog):
+    class Lottery(GymClock):
+        def step(self, action):
+            return np.zeros(1, np.float32), float(self.np_random.random() < 0.1), True, False, {}
+
+    policy = train(Lottery).policy
+    assert 0 in [rl.evaluate(policy, Lottery, episodes=10, seed=seed).mean_return for seed in range(8)]
+    assert caplog.text == ""
+
+
 def test_an_evaluation_is_never_given_the_instance_that_trains():
     instance = GymClock(8)
     with pytest.raises(rl.UsageError, match="a new environment each time"):

@@ -160,3 +160,34 @@ def test_a_lost_host_ends_the_other_and_a_restart_finishes_the_run(tmp_path):
     assert [process.returncode for process in processes[2:]] == [0, 0], errors
     assert f"from step {reached:,}" in errors[0]
     assert rl.load(tmp_path).steps == reached + 320
+
+
+FAULTY_HOST = """
+import sys, jax, jaxrl as rl
+address, process, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+jax.config.update("jax_enable_compilation_cache", False)
+jax.distributed.initialize(address, 2, process, coordinator_bind_address=address, cluster_detection_method="deactivate")
+from tests.training.support import GymClock
+from tests.training.test_saving import Breaking
+agent = rl.agents.a2c(GymClock, hidden=(4,), activation="relu", normalize=False, num_envs=2, horizon=2)
+for name, bad in [("raises", Breaking), ("nan", lambda: GymClock(bad="obs", bad_at=5))]:
+    try:
+        rl.train(agent, bad if process else GymClock, steps=40, out=f"{out}/{name}", eval_every=0, progress=False)
+    except Exception as error:
+        print(type(error).__name__, error)
+"""
+
+
+@pytest.mark.slow
+@needs_loopback
+def test_a_fault_in_one_hosts_environment_saves_and_stops_both(tmp_path):
+    command = [sys.executable, "-c", FAULTY_HOST, free_address()]
+    processes = [subprocess.Popen([*command, i, tmp_path], cwd=ROOT, stdout=subprocess.PIPE, text=True) for i in "01"]
+    try:
+        sound, faulty = (process.communicate(timeout=120)[0] for process in processes)
+    finally:
+        for process in processes:
+            process.kill()
+    assert "HostLostError Another host failed" in sound and "in another host's share of the run at step 8" in sound
+    assert "OSError the sensor is unplugged" in faulty and "the next observation at step 10;" in faulty
+    assert [rl.load(tmp_path / name).steps for name in ("raises", "nan")] == [8, 8]

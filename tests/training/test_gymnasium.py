@@ -14,7 +14,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.envs.trial import verdict
-from jaxrl.training import gym_runners
+from jaxrl.training import gym_runners, saving
 from tests.envs.support import Counter, Faulty, Strict, random_space
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, GymClock, Idle, Zero, assert_close, assert_identical
 
@@ -102,11 +102,13 @@ class Fragile(rl.Actor):
 
 
 @BOTH_WAYS
-def test_a_nan_action_reaches_no_environment(same_thread):
+def test_a_nan_action_reaches_no_environment_and_the_rollouts_before_it_are_saved(same_thread, tmp_path, monkeypatch):
+    monkeypatch.setattr(saving, "_SPARE_BYTES", 0)
     env = rl.make(GymClock, same_thread=same_thread)  # It asserts that each action is in its space.
     agent = rl.Agent(spaces=env.spaces, networks=[], actor=Fragile(), learner=Idle(), num_envs=2, horizon=4)
     with pytest.raises(rl.NonFiniteError, match="the action at step 11;"):
-        rl.train(agent, env, steps=40, **QUIET)
+        rl.train(agent, env, steps=40, out=tmp_path, **QUIET)
+    assert rl.load(tmp_path, agent).steps == 8
     with pytest.raises(rl.UsageError, match="NaN or infinite return or action"):
         rl.evaluate(rl.Policy(agent, {}, {}, jnp.zeros(())), env)
 
@@ -146,20 +148,53 @@ class Database(Counter):
         self.connection.close()
 
 
+class Reconnecting(Counter):
+    def reset(self, **options):
+        self.thread = threading.get_ident()
+        return super().reset(**options)
+
+    def step(self, action):
+        assert self.thread == threading.get_ident()
+        return super().step(action)
+
+
 @pytest.mark.parametrize(
     ("env", "any_thread"),
     [
         (Counter, True),
         (lambda: gymnasium.make_vec("CartPole-v1", 2), True),
         (Database, False),
+        (lambda: Reconnecting(9), False),
         (lambda: gymnasium.make("jaxrl/CartPole-v1"), False),
         (lambda: gymnasium.make("CartPole-v1", render_mode="rgb_array"), False),
         (lambda: Strict(gymnasium.spaces.Box(0, 255, (8, 8, 3), np.uint8), gymnasium.spaces.Discrete(2)), False),
     ],
-    ids=["plain", "vector", "thread-bound", "JAX", "drawing", "pixels"],
+    ids=["plain", "vector", "thread-bound", "bound by reset", "JAX", "drawing", "pixels"],
 )
 def test_only_what_any_thread_may_step_is_called_back(env, any_thread):
     assert verdict(rl.make(env)).any_thread == any_thread
+
+
+class Swapping(gymnasium.Wrapper):
+    """Builds its task anew for each episode, and pays a number too small for a normal float32."""
+
+    def reset(self, **options):
+        self.env = GymClock(9)
+        return self.env.reset(seed=0)
+
+    def step(self, action):
+        obs, _, *rest = self.env.step(action)
+        return obs, 1e-40, *rest
+
+
+def test_a_swapped_environment_with_denormal_rewards_resumes_exactly_under_x64(tmp_path, caplog):
+    with jax.enable_x64(True):
+        env = rl.make(GymClock, wrappers=[Swapping])
+        agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=Spy())
+        for steps in (4, 6):
+            run = rl.train(agent, env, steps=steps, out=tmp_path, **QUIET)
+    assert run.state.slots["batch"].next_obs.item() == 6
+    assert caplog.text == ""
 
 
 class Clocked(rl.Actor):

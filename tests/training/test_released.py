@@ -14,10 +14,12 @@ from jaxrl.agents.recipe import ANY
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.main import main
 from jaxrl.core.keywords import setting
+from jaxrl.networks.images import unpadded
 from jaxrl.storage import RunFolder, RunWriter
 from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import describe
 from tests.training.released.cases import ARCHIVE, CALLS, COMMANDS, ON, OPTIONS, POLE, STEPS, behavior, call
+from tests.training.support import Idle
 
 QUICK = {"dqn", "mid_episode", "pixels_43"}
 A2C = rl.agents.a2c
@@ -168,3 +170,21 @@ def test_a_copy_is_no_change_but_a_borrowed_name_and_a_missing_activation_are(tm
     for folder, part in [("borrowed", "agent"), ("activation", "activation")]:
         with pytest.raises(rl.UsageError, match=f"your own {part}"):
             rl.load(tmp_path / folder, agent)
+
+
+def test_a_hand_built_pixel_agent_keeps_the_unpadded_layers_of_its_released_run(tmp_path):
+    env, frames = rl.make("jaxrl/Catch-v0", size=15), np.random.default_rng(0).integers(256, size=(64, 15, 15, 1))
+
+    def by_hand():
+        critic = rl.Network("critic", rl.networks.action_values(env.spaces, rl.networks.MLP((4,))))
+        actor, learner = rl.actors.Greedy(critic, choose=lambda q: q.argmax(-1)), Idle()
+        return rl.Agent(spaces=env.spaces, networks=[(critic, env.spaces.zero_obs(1))], actor=actor, learner=learner)
+
+    options = {"out": tmp_path, "eval_every": 0, "progress": False}
+    with unpadded():
+        expected = rl.train(by_hand(), env, steps=2, **options).policy(frames)
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    del manifest["defaults"]
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    np.testing.assert_array_equal(rl.load(tmp_path, by_hand()).policy(frames), expected)
+    np.testing.assert_array_equal(rl.train(by_hand(), env, steps=4, **options).policy(frames), expected)

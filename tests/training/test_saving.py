@@ -60,9 +60,10 @@ def test_a_failed_evaluation_leaves_the_metrics_and_the_state_and_is_taken_on_re
 
 def test_an_evaluation_that_finds_nan_leaves_the_metrics_and_the_state(tmp_path):
     eval_env = Clock(time_limit=9, bad="reward", bad_at=4)
-    with pytest.raises(rl.NonFiniteError, match="evaluation at step 10;"):
-        rl.train(AGENT, ENV, steps=20, log_every=5, eval_every=10, eval_env=eval_env, out=tmp_path, **QUIET)
-    assert saved(tmp_path).steps == saved(tmp_path).metrics[-1]["step"] == 10
+    for _ in range(2):
+        with pytest.raises(rl.NonFiniteError, match="evaluation at step 10;"):
+            rl.train(AGENT, ENV, steps=20, log_every=5, eval_every=10, eval_env=eval_env, out=tmp_path, **QUIET)
+        assert saved(tmp_path).steps == saved(tmp_path).metrics[-1]["step"] == 10
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit, KeyboardInterrupt])
