@@ -16,7 +16,7 @@ Origin = int | dict[str, Any] | None
 
 
 _LIVE: weakref.WeakValueDictionary[int, "Copies"] = weakref.WeakValueDictionary()
-"""The owner of each environment in use, so that an evaluation cannot be handed one that is in the middle of training."""
+"""The owner of each environment in use, so that an evaluation cannot be handed one that is training."""
 
 
 class Restart(NamedTuple):

@@ -132,6 +132,9 @@ class Stepper:
     def send(self, action: Tree) -> None:
         """Lets workers begin the next step. `step` must then be given the same action."""
 
+    def abort(self) -> None:
+        """From another thread: makes a step that hangs fail, where that can be done."""
+
     def mark(self) -> None:
         """Makes snapshots hold this moment, whatever steps follow and even if one fails."""
 

@@ -30,7 +30,7 @@ from jaxrl.envs.workers import WorkerError
 
 _HOSTS: weakref.WeakValueDictionary[int, "Host"] = weakref.WeakValueDictionary()
 _NUMBERS = itertools.count()
-_PATIENCE_SECONDS = 0.5
+_PATIENCE_SECONDS = 1.0
 _NOT_OF_THREADS = UsageError, NonFiniteError, WorkerError
 
 
@@ -93,8 +93,9 @@ class Host:
         threading.Thread(target=call, daemon=True).start()
         try:
             wait([running])
-        except BaseException as error:  # A signal's. If a step hangs, the program is given up.
+        except BaseException as error:  # A signal's. If a step goes on hanging, the program is given up.
             self.link.error = error
+            self.link.stepper.abort()
             if not wait([running], _PATIENCE_SECONDS).done:
                 raise
         if isinstance(raised := self.link.error, Exception) and not isinstance(raised, _NOT_OF_THREADS):

@@ -103,6 +103,10 @@ class _ReplicatedStepper(Stepper):
             self._forget()
         return Outcome(next_obs, reward, terminated, truncated)
 
+    def abort(self) -> None:
+        if isinstance(self._copies, Workers):
+            self._copies.kill()
+
     def mark(self) -> None:
         self._marked = _Moment(self._steps, self.obs, self._episodes)
 

@@ -71,6 +71,11 @@ class Workers:
     def replay(self, *arrays: Any) -> tuple[Any, ...]:
         return self._call("replay", arrays)
 
+    def kill(self) -> None:
+        """Ends the workers at once, and with them another thread's wait for their replies."""
+        for worker in self._workers:
+            worker.process.kill()
+
     def _call(self, method: str, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
         self._post(lambda rows: (method, [x[rows] for x in arrays]))
         return tuple(map(_joined, zip(*self._replies(), strict=True)))

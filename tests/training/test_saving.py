@@ -161,8 +161,9 @@ class Hanging(Counter):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_second_signal_saves_and_ends_a_run_whose_environment_hangs(number, way, tmp_path):
     flags = f"--steps 100 --num-envs 1 --horizon 4 --hidden 4 --eval-every 0 --no-progress {way} --out {tmp_path}"
-    restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with launch("train", "a2c", f"{__name__}:Hanging", *flags.split(), cwd=ROOT, preexec_fn=restore) as process:
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A child would inherit its being ignored.
+    with launch("train", "a2c", f"{__name__}:Hanging", *flags.split(), cwd=ROOT) as process:
+        signal.signal(signal.SIGINT, previous)
         try:
             assert process.stdout.readline() == "hanging\n"
             process.send_signal(number)
@@ -171,7 +172,7 @@ def test_a_second_signal_saves_and_ends_a_run_whose_environment_hangs(number, wa
             assert process.wait(30) == (130 if number == signal.SIGINT else -number)
         finally:
             process.kill()
-    assert rl.load(tmp_path).steps in ([48] if way == "--same-thread" else range(4, 49))
+    assert rl.load(tmp_path).steps in (range(4, 49) if way == "--no-same-thread" else [48])
 
 
 @pytest.mark.slow
