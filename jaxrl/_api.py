@@ -7,12 +7,12 @@ import jaxrl.bench as bench
 import jaxrl.memory as memory
 import jaxrl.networks as networks
 import jaxrl.ops as ops
-from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Actor, Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
+from jaxrl.core.offline import OfflineAgent
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.distributions import (

@@ -93,6 +93,16 @@ class Agent:
         return select_rows(ended, self.initial_carry(len(ended)), carry)
 
     @property
+    def offline(self) -> bool:
+        """Whether `train` gives its learner batches of `data`, and uses the environment only to evaluate it."""
+        return False
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The names of the extras that `data` must have: those that its actor records."""
+        return tuple(self.shapes[1].extras)
+
+    @property
     def rollout_steps(self) -> int:
         """Environment steps per update."""
         return self.horizon * self.num_envs

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import require_memory, size_in_bytes
@@ -19,7 +18,7 @@ logger = logging.getLogger("jaxrl")
 
 def read(data: Any, agent: Agent) -> Transition:
     """`train`'s keyword as transitions. An agent that has no use for them is refused before any file is read."""
-    if not isinstance(agent, OfflineAgent):
+    if not agent.offline:
         _replay(agent)
     transitions = read_data(data, agent.spaces)
     episodes = np.sum(transitions.terminated | transitions.truncated)
@@ -30,16 +29,16 @@ def read(data: Any, agent: Agent) -> Transition:
 def require_usable(data: Transition | None, agent: Agent) -> None:
     """Refuses an offline agent without data, and data that does not fit in the agent's replay or in memory."""
     if data is None:
-        if isinstance(agent, OfflineAgent):
+        if agent.offline:
             raise UsageError(f"{agent.name} learns from recorded experience. Give it data=, or --data in a command.")
         return
     require_memory(agent.footprint() | {"the data": size_in_bytes(data)}, "Use fewer episodes.")
-    if isinstance(agent, OfflineAgent):
+    if agent.offline:
         if missing := [name for name in agent.extras if name not in data.extras]:
             raise UsageError(f"The agent needs the extras {missing}. Add them to the data with data.with_extras.")
         return
     replay = _replay(agent)
-    if (given := sorted(data.extras)) != (recorded := sorted(agent.shapes[1].extras)):
+    if (given := sorted(data.extras)) != (recorded := sorted(agent.extras)):
         raise UsageError(f"Replay holds the extras that the agent records, {recorded}, but the data has {given}.")
     pieces = int(np.sum(data.terminated | data.truncated)) + agent.num_envs
     if (rows := len(data.reward) + replay.share_frames * replay.span * pieces) > replay.capacity:

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 
-from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core import platform
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
@@ -31,7 +30,7 @@ def open_runner(
     overlap: bool,
 ) -> Iterator[CompiledRunner]:
     """The runner for this kind of agent and environment, at the start or at a checkpoint."""
-    if isinstance(agent, OfflineAgent):
+    if agent.offline:
         assert data is not None
         offline = OfflineRunner(agent, env, seed, checkpoint, devices, data, halt)
         offline.attach(data)

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 
-from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import device_memory, require_memory, size_in_bytes
@@ -19,7 +18,7 @@ _MARGIN = 64
 
 def require_few_copies(agent: Agent, env: Env) -> None:
     """Each copy of a Gymnasium environment is a Python object, which is built and stepped on its own."""
-    builds_copies = not isinstance(env, CompiledEnv) and env.num_envs is None and not isinstance(agent, OfflineAgent)
+    builds_copies = not isinstance(env, CompiledEnv) and env.num_envs is None and not agent.offline
     if builds_copies and agent.num_envs > MOST_COPIES:
         raise UsageError(
             f"num_envs must be at most {MOST_COPIES:,} for {env.name}, whose copies are built one by one; got "

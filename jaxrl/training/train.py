@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 
-from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent, require_room
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import readable_bytes
@@ -117,10 +116,10 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     if not isinstance(agent, Agent):
         raise UsageError(f"Expected an Agent, such as rl.agents.ppo(env); got {agent!r}.")
     require_same_spaces(agent, env)
-    if env.num_envs not in (None, agent.num_envs // devices.hosts) and not isinstance(agent, OfflineAgent):
+    if env.num_envs not in (None, agent.num_envs // devices.hosts) and not agent.offline:
         raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
     has_workers = isinstance(env, GymEnv) and env.workers
-    if o.overlap and (not has_workers or agent.horizon > 1 or isinstance(agent, OfflineAgent)):
+    if o.overlap and (not has_workers or agent.horizon > 1 or agent.offline):
         raise UsageError(
             "overlap needs a Gymnasium environment with workers, and an agent that learns after every step, such as "
             "sac or dqn. Add workers=1 to make, or leave overlap out."
@@ -139,7 +138,7 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
 def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, saved: bool) -> Env | None:
     if o.eval_every == 0 or not (saved or o.eval_every or eval_env is not None):
         return None
-    if eval_env is None and env.num_envs is not None and not isinstance(agent, OfflineAgent):
+    if eval_env is None and env.num_envs is not None and not agent.offline:
         if o.eval_every:
             raise UsageError(f"Evaluating in {env.name} would reset the episodes being trained on. Give eval_env=.")
         return None

@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxrl.agents.offline import OfflineAgent
 from jaxrl.core.agent import Agent
 from jaxrl.core.platform import Program
 from jaxrl.core.transition import Transition
@@ -87,7 +86,7 @@ class WaveRunner:
     ) -> None:
         self.family, self.rollout_steps, self._count = family, agent.rollout_steps, len(seeds)
         data = jax.device_put(data, NamedSharding(family.mesh, PartitionSpec()))
-        self.offline = isinstance(agent, OfflineAgent)
+        self.offline = agent.offline
         self._data = data if self.offline else None
         order = np.minimum(np.arange(size), self._count - 1)
         self._floats = {name: np.array([floats[run][name] for run in order], np.float32) for name in floats[0]}
@@ -134,7 +133,7 @@ class WaveRunner:
 def _start(family: Family, floats: Tree, seeds: Array, data: Transition | None) -> Tree:
     def start(agent: Agent, seed: Array, data: Transition | None) -> Tree:
         loop = rollouts.start(agent, family.env, seed)
-        monitor = rollouts.empty_monitor(agent, None if isinstance(agent, OfflineAgent) else family.env)
+        monitor = rollouts.empty_monitor(agent, None if agent.offline else family.env)
         return loop if data is None else data_steps.absorb(agent, loop, data), monitor
 
     return family.each(start, floats, seeds, data)
