@@ -15,6 +15,7 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.offline import OfflineAgent
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
+from jaxrl.datasets.data import read_data
 from jaxrl.distributions import (
     Quantiles,
     SquashedNormal,
@@ -84,7 +85,6 @@ from jaxrl.objectives import (
     minimum,
     q_values,
 )
-from jaxrl.storage.data import read_data
 from jaxrl.training import Evaluation, Policy, Run, Runs, evaluate, load, sweep, train
 
 __all__ = [

@@ -14,6 +14,7 @@ LAYERS = [  # Within a layer, a folder may import those after it.
     ("bench",),
     ("training",),
     ("analysis",),
+    ("exports", "datasets"),
     ("storage",),
     ("agents",),
     ("envs",),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.flags import Parser
-from jaxrl.storage.export import checked_path
+from jaxrl.exports.export import checked_path
 from jaxrl.training import load
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxrl.envs.env import Env
 from jaxrl.envs.rendering import drawing, frame_rate
-from jaxrl.storage.video import writing_video
+from jaxrl.exports.video import writing_video
 from jaxrl.training.evaluation import EvaluationOptions, play
 from jaxrl.training.policy import Policy
 

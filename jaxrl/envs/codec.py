@@ -10,8 +10,8 @@ import numpy as np
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
-from jaxrl.envs.copies import as_bytes
-from jaxrl.envs.masks import joined, lift
+from jaxrl.envs.gym.copies import as_bytes
+from jaxrl.envs.gym.masks import joined, lift
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
 
 

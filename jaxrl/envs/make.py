@@ -9,13 +9,14 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from jaxrl.core.errors import UsageError
-from jaxrl.envs import from_gymnax, ids
-from jaxrl.envs.compiled import MEMBERS, Adopted, check, require_count
+from jaxrl.envs import ids
+from jaxrl.envs.adapters import from_gymnax
+from jaxrl.envs.compiled.checks import MEMBERS, Adopted, check, require_count
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
+from jaxrl.envs.gym.replicated import ReplicatedEnv
+from jaxrl.envs.gym.vector import UserVectorEnv
+from jaxrl.envs.gym.wrapping import build_wrapped, with_time_limit
 from jaxrl.envs.registry import TASKS, register
-from jaxrl.envs.replicated import ReplicatedEnv
-from jaxrl.envs.vector import UserVectorEnv
-from jaxrl.envs.wrapping import build_wrapped, with_time_limit
 
 _DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None}
 

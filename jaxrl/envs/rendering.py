@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.envs.env import Env
+from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.make import make
 from jaxrl.envs.registry import TASKS
-from jaxrl.envs.replicated import ReplicatedEnv
 
 Sink = Callable[[np.ndarray], None]
 

@@ -1,4 +1,4 @@
-"""Run folders, checkpoints, logs, exported policies and data sets."""
+"""Run folders, with their checkpoints and logs."""
 
 from jaxrl.storage.checkpoint import FORMAT_VERSION, Checkpoint, DamagedCheckpoint, save
 from jaxrl.storage.folder import RunFolder, RunWriter

@@ -9,9 +9,9 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import require_memory, size_in_bytes
 from jaxrl.core.transition import Transition
+from jaxrl.datasets.data import read_data
 from jaxrl.learners import Replay
 from jaxrl.learners.prefill import filled_replay
-from jaxrl.storage.data import read_data
 
 logger = logging.getLogger("jaxrl")
 

@@ -15,11 +15,12 @@ from jaxrl.core import platform
 from jaxrl.core.agent import Agent, select_rows
 from jaxrl.core.errors import NonFiniteError
 from jaxrl.core.types import Tree
-from jaxrl.envs import batched, hosted
+from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
+from jaxrl.envs.gym import hosted
+from jaxrl.envs.gym.link import Link, is_valid
+from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.info import finite_numbers
-from jaxrl.envs.link import Link, is_valid
-from jaxrl.envs.trial import verdict
 from jaxrl.training.policy import Policy, act, weights_of
 
 logger = logging.getLogger("jaxrl")

@@ -16,9 +16,9 @@ from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import Outcome, Stepper
-from jaxrl.envs.hosted import Host
+from jaxrl.envs.gym.hosted import Host
+from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.info import Means
-from jaxrl.envs.link import Link, is_valid
 from jaxrl.storage import Checkpoint
 from jaxrl.training import rollouts, runners
 from jaxrl.training.monitor import Monitor

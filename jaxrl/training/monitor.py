@@ -14,7 +14,7 @@ from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.summaries import summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Tree
-from jaxrl.envs.batched import INFO
+from jaxrl.envs.compiled.batched import INFO
 from jaxrl.learners.repeat import Tally
 from jaxrl.ops.moments import StreamingMean, running_returns
 

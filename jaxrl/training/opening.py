@@ -11,7 +11,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.transition import Transition
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
-from jaxrl.envs.trial import verdict
+from jaxrl.envs.gym.trial import verdict
 from jaxrl.storage import Checkpoint
 from jaxrl.training.devices import Devices
 from jaxrl.training.gym_runners import CallbackRunner, PythonRunner

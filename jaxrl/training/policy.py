@@ -14,7 +14,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Params, State, Tree
 from jaxrl.envs.codec import decode_action, encode_obs, with_mask
-from jaxrl.storage.export import export
+from jaxrl.exports.export import export
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

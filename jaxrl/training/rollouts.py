@@ -14,8 +14,9 @@ from jaxrl.core.learner import TrainState
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.envs import batched, hosted
+from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.envs.gym import hosted
 from jaxrl.memory import Ring
 from jaxrl.training.monitor import Monitor
 

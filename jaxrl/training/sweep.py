@@ -20,10 +20,10 @@ from jaxrl.core.keywords import count
 from jaxrl.core.learner import TrainState
 from jaxrl.core.limits import device_memory
 from jaxrl.core.transition import Transition
+from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint
-from jaxrl.storage.data import fingerprint
 from jaxrl.storage.sweeps import SweepFolder
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable

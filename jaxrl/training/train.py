@@ -11,10 +11,10 @@ import jax
 from jaxrl.core.agent import Agent, require_room
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import readable_bytes
+from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
-from jaxrl.storage.data import fingerprint
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices

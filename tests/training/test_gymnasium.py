@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.envs.trial import verdict
+from jaxrl.envs.gym.trial import verdict
 from jaxrl.training import gym_runners, saving
 from tests.envs.support import Counter, Faulty, Strict, random_space
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, GymClock, Idle, Zero, assert_close, assert_identical

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from jax import Array
 
 from jaxrl.core.keywords import Rule
-from jaxrl.envs.compiled import require_count
+from jaxrl.envs.compiled.checks import require_count
 from jaxrl.envs.env import CompiledEnv
 
 _SIZE = Rule("Pixels on a side.", high=4096, kind=int)

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 from jaxrl.core.errors import UsageError
-from jaxrl.envs import replicated
+from jaxrl.envs.gym import replicated
 from jaxrl.envs.make import make
 from tests.envs.support import Counter, Masked, Strict, random_space, rollout
 

@@ -7,7 +7,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 import jaxrl as rl
-from jaxrl.envs import batched
+from jaxrl.envs.compiled import batched
 
 
 class Field(rl.CompiledEnv):

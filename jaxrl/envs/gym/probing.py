@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from jaxrl.core.errors import UsageError
-from jaxrl.envs.masks import KEY, METHOD, Origin
+from jaxrl.envs.gym.masks import KEY, METHOD, Origin
 from jaxrl.envs.spaces import describe
 
 

@@ -7,7 +7,7 @@ from gymnasium.spaces import Dict, Tuple
 
 import jaxrl as rl
 from jaxrl.envs.spaces import describe
-from tests.storage.test_data import COUNT, SPACES, TORQUE, told, without
+from tests.datasets.test_data import COUNT, SPACES, TORQUE, told, without
 
 NO, LAST, FIRST = [0] * 6, [0, 0, 1, 0, 0, 1], [1, 0, 0, 1, 0, 0]
 OBS, NEXT = [0, 1, 2, 10, 11, 12], [1, 2, 3, 11, 12, 13]

@@ -24,9 +24,9 @@ from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import GymEnv
-from jaxrl.envs.link import Link, is_valid
-from jaxrl.envs.packing import Packing
-from jaxrl.envs.workers import WorkerError
+from jaxrl.envs.gym.link import Link, is_valid
+from jaxrl.envs.gym.packing import Packing
+from jaxrl.envs.gym.workers import WorkerError
 
 _HOSTS: weakref.WeakValueDictionary[int, "Host"] = weakref.WeakValueDictionary()
 _NUMBERS = itertools.count()

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from jaxrl.core.errors import UsageError
+from jaxrl.envs.gym.workers import WorkerError
 from jaxrl.envs.make import make
-from jaxrl.envs.workers import WorkerError
 from tests.envs.support import Counter, Faulty, Masked, rollout
 
 

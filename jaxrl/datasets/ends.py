@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl.core.errors import UsageError
+from jaxrl.datasets.columns import Column, Columns, spelling
 from jaxrl.envs.recorded import numbers
-from jaxrl.storage.columns import Column, Columns, spelling
 
 
 class Ends(NamedTuple):

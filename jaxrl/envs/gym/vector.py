@@ -12,10 +12,10 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
+from jaxrl.envs.gym.masks import KEY, METHOD, flat_mask, lift, lift_space
+from jaxrl.envs.gym.probing import find_mask
+from jaxrl.envs.gym.wrapping import statistics_of, time_limit_of
 from jaxrl.envs.info import finite_numbers
-from jaxrl.envs.masks import KEY, METHOD, flat_mask, lift, lift_space
-from jaxrl.envs.probing import find_mask
-from jaxrl.envs.wrapping import statistics_of, time_limit_of
 
 _IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary()
 

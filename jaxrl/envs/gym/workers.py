@@ -26,13 +26,13 @@ import gymnasium
 import numpy as np
 
 from jaxrl.core.errors import UsageError
-from jaxrl.envs.copies import Copies
+from jaxrl.envs.gym.copies import Copies
 from jaxrl.envs.ids import load
 
 GRACE = 2.0
 """The seconds that a worker has to close its environments."""
 
-_MAIN = "import sys; sys.path[:] = sys.argv[2:]; from jaxrl.envs.workers import serve; serve(int(sys.argv[1]))"
+_MAIN = "import sys; sys.path[:] = sys.argv[2:]; from jaxrl.envs.gym.workers import serve; serve(int(sys.argv[1]))"
 
 
 class WorkerError(RuntimeError):

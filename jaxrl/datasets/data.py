@@ -12,10 +12,10 @@ import numpy as np
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
 from jaxrl.core.transition import Transition
+from jaxrl.datasets import data_files
+from jaxrl.datasets.ends import flags
+from jaxrl.datasets.tables import Findings, from_table, require_finite, same
 from jaxrl.envs.make import make
-from jaxrl.storage import data_files
-from jaxrl.storage.ends import flags
-from jaxrl.storage.tables import Findings, from_table, require_finite, same
 
 logger = logging.getLogger("jaxrl")
 

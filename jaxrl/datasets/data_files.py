@@ -15,9 +15,9 @@ import numpy as np
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.limits import host_memory, require_memory
 from jaxrl.core.spaces import ACTION_MASK, Spaces
-from jaxrl.envs.masks import joined, lift
+from jaxrl.datasets.columns import wanted
+from jaxrl.envs.gym.masks import joined, lift
 from jaxrl.envs.spaces import describe, difference
-from jaxrl.storage.columns import wanted
 
 _KINDS = "Give a Minari id or folder, or a .npz or .hdf5 file of arrays."
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, AssertionError, MemoryError, zipfile.BadZipFile, zlib.error)

@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose
 
 import jaxrl as rl
 from jaxrl.envs.spaces import describe
-from jaxrl.storage import to_onnx
-from jaxrl.storage.export import export
+from jaxrl.exports import to_onnx
+from jaxrl.exports.export import export
 
 VECTOR, THREE = Box(-9, 9, (3,)), Discrete(3)
 UNEVEN = Box(np.float32([-2, 10]), np.float32([2, 50]))

@@ -12,9 +12,9 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.datasets.columns import Column, Columns, find_columns, spelling
+from jaxrl.datasets.ends import find_ends
 from jaxrl.envs.recorded import arrays, encode_actions, encode_observations, numbers
-from jaxrl.storage.columns import Column, Columns, find_columns, spelling
-from jaxrl.storage.ends import find_ends
 
 
 @dataclasses.dataclass

@@ -14,13 +14,13 @@ import numpy as np
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_leaves, encode_obs
-from jaxrl.envs.copies import Copies, Origin, same
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
-from jaxrl.envs.masks import METHOD, MaskInObservation
+from jaxrl.envs.gym.copies import Copies, Origin, same
+from jaxrl.envs.gym.masks import METHOD, MaskInObservation
+from jaxrl.envs.gym.probing import find_mask
+from jaxrl.envs.gym.workers import Workers, pack
+from jaxrl.envs.gym.wrapping import build_wrapped, statistics_of, time_limit_of
 from jaxrl.envs.nests import rebuild
-from jaxrl.envs.probing import find_mask
-from jaxrl.envs.workers import Workers, pack
-from jaxrl.envs.wrapping import build_wrapped, statistics_of, time_limit_of
 
 MAX_REPLAY = 100_000
 """The longest unfinished episode that a snapshot can restore."""

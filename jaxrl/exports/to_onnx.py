@@ -15,7 +15,7 @@ from jax.extend.core import ClosedJaxpr
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
-from jaxrl.storage.program import Acting
+from jaxrl.exports.program import Acting
 
 OPSET = 21
 _ROWS = 16

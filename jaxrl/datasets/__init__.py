@@ -1,0 +1,1 @@
+"""Recorded experience from files, arrays and Minari, read as transitions."""

@@ -1,0 +1,1 @@
+"""Other suites of environments as ours, one a file."""

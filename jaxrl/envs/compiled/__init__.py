@@ -1,0 +1,1 @@
+"""The compiled side: environments that are pure functions, checked and stepped inside the program."""
