@@ -16,7 +16,6 @@ from jax import Array
 import jaxrl as rl
 from benchmarks.pages import DOCS, rewrite, table
 from benchmarks.system import system
-from jaxrl.agents.networks import Networks
 from jaxrl.core import platform
 
 RESULTS = Path(__file__).parent / "results" / "pixels.json"
@@ -74,7 +73,7 @@ def measure(side: int, batch_size: int, calls: int) -> dict:
     """Median milliseconds. The gradients are timed between the chunks of one run."""
     env, losses = Flicker(side), []
 
-    def loss(n: Networks) -> rl.Objective:
+    def loss(n: rl.wiring.Networks) -> rl.Objective:
         losses.append(rl.QLearning(n.critic, n.target, gamma=n.settings.gamma, double=n.settings.double))
         return losses[-1]
 

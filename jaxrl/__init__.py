@@ -17,6 +17,8 @@ _registry.register()
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("agents", "analysis", "bench"):  # The recipes import this module, as a user's do.
+        return importlib.import_module(f"jaxrl.{name}")
     if not name.startswith("_") or name == "__all__":
         api = importlib.import_module("jaxrl._api")
         if name in (*api.__all__, "__all__"):

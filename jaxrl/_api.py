@@ -1,18 +1,20 @@
 """Every public name. `jaxrl` loads this module when one is first asked for."""
 
-import jaxrl.agents as agents
-import jaxrl.agents.actors as actors
-import jaxrl.analysis as analysis
-import jaxrl.bench as bench
+from typing import TYPE_CHECKING
+
+import jaxrl.actors as actors
 import jaxrl.memory as memory
 import jaxrl.networks as networks
 import jaxrl.ops as ops
+import jaxrl.wiring as wiring
 from jaxrl.core.agent import Actor, Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
+from jaxrl.core.keywords import setting
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.offline import OfflineAgent
+from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import read_data
@@ -85,7 +87,13 @@ from jaxrl.objectives import (
     minimum,
     q_values,
 )
+from jaxrl.recipes.recipe import recipe
 from jaxrl.training import Evaluation, Policy, Run, Runs, evaluate, load, sweep, train
+
+if TYPE_CHECKING:
+    import jaxrl.agents as agents
+    import jaxrl.analysis as analysis
+    import jaxrl.bench as bench
 
 __all__ = [
     "AWR",
@@ -132,6 +140,7 @@ __all__ = [
     "QLearning",
     "QuantileTD",
     "Quantiles",
+    "Range",
     "Recent",
     "Relabel",
     "Replay",
@@ -142,6 +151,7 @@ __all__ = [
     "SoftPG",
     "SoftTD",
     "SoftValueTD",
+    "Spaces",
     "SquashedNormal",
     "Surrogate",
     "Temperature",
@@ -177,6 +187,9 @@ __all__ = [
     "ops",
     "q_values",
     "read_data",
+    "recipe",
+    "setting",
     "sweep",
     "train",
+    "wiring",
 ]

@@ -17,6 +17,7 @@ import pytest
 import jaxrl as rl
 from jaxrl.cli import train
 from jaxrl.cli.flags import flag, take
+from jaxrl.recipes.lookup import find
 from tests.cli.support import parser_of
 from tests.public_api import public_names
 
@@ -88,7 +89,11 @@ def test_no_block_escapes_the_tests(page):
     assert not list(filter(is_python, blocks(page, "text"))), "Mark Python as python, so that it is run."
 
 
-def test_the_commands_parse():
+def test_the_commands_parse(tmp_path, monkeypatch):
+    (tmp_path / "my_agents.py").write_text(blocks(ROOT / "docs/extending.md")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    mine = {"my_agents:cautious": find("my_agents:cautious")}
+    del sys.modules["my_agents"]
     lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
     unbracketed = [re.sub(r"\[(--.*?)\]", r"\1", part) for line in lines for part in line.split("&&")]
     commands = [shlex.split(text, comments=True) for text in unbracketed]
@@ -96,16 +101,19 @@ def test_the_commands_parse():
     assert len(ours) > 15
     of_agents = {name for recipe in rl.agents.RECIPES.values() for name in recipe.settings.rules()}
     for command, *arguments in ours:
-        values = parser_of(command).read(arguments)
+        parser = parser_of(command)
+        for name in mine.keys() & set(arguments):
+            parser.add_keywords(name, mine[name].settings)
+        values = parser.read(arguments)
         if "names" in values:  # The parser knows every agent's flags, and only the recipe knows its own.
-            take(rl.agents.RECIPES[values["names"][0]].settings, values)
+            take((rl.agents.RECIPES | mine)[values["names"][0]].settings, values)
             assert not values.keys() & of_agents, arguments
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_flags_in_prose_exist(page):
     for command, rest in re.findall(r"`jaxrl ([a-z]+) ([^`]*--[^`]*)`", page.read_text("utf-8")):
-        assert {flag(x) for x in re.findall(r"--([\w-]+)", rest)} <= parser_of(command)._option_string_actions.keys()
+        assert {flag(x) for x in re.findall(r"--([\w-]+)", rest)} <= parser_of(command).flags.keys()
 
 
 def test_the_config_files_are_accepted(tmp_path):

@@ -9,7 +9,7 @@ from jax import Array
 
 import jaxrl as rl
 from benchmarks.abilities.experiments import Experiment
-from jaxrl.agents.actors import Explore
+from jaxrl.actors import Explore
 from jaxrl.ops import cosine
 from jaxrl.training import rollouts
 

@@ -1,36 +1,56 @@
-"""Advantage actor-critic."""
+"""Advantage actor-critic, synchronous and asynchronous."""
 
-from jaxrl.agents.actors import Sample
-from jaxrl.agents.assemble import on_policy, optimizer
-from jaxrl.agents.networks import Networks
-from jaxrl.agents.recipe import ANY, recipe
-from jaxrl.agents.settings import JointSettings
-from jaxrl.core.agent import Agent
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import Spaces
-from jaxrl.learners import Advantages, Minimize
-from jaxrl.networks import state_value
-from jaxrl.objectives import Entropy, PolicyGradient, ValueLoss
+import dataclasses
+import functools
+import math
+
+import jaxrl as rl
+from jaxrl import setting, wiring
+
+A2C = {"learning_rate": 1e-3, "horizon": 16, "lam": 1.0, "entropy": 0.01, "value_weight": 1.0}
 
 
-class A2CSettings(JointSettings):
-    learning_rate: float = 1e-3
-    horizon: int = 16
-    lam: float = 1.0
-    entropy: float = 0.01
-    value_weight: float = 1.0
-
-
-def actor_critic_loss(n: Networks, s: JointSettings) -> Objective:
+def actor_critic_loss(n: wiring.Networks, s: wiring.Joint) -> rl.Objective:
     """`-log pi * advantage - entropy * H + value_weight * (R - V)^2`, each term reported apart."""
-    policy_loss = n.policy_loss(PolicyGradient(n.policy) - s.entropy * Entropy(n.policy))
-    return n.encode(policy_loss + s.value_weight * n.critic_loss(ValueLoss(n.critic)))
+    policy_loss = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy))
+    return policy_loss + s.value_weight * n.critic_loss(rl.ValueLoss(n.critic))
 
 
-@recipe(A2CSettings, ANY)
-def a2c(spaces: Spaces, s: A2CSettings) -> Agent:
+@rl.recipe(defaults=A2C)
+def a2c(spaces: rl.Spaces, s: wiring.Joint) -> rl.Agent:
     """A2C, the synchronous form of Mnih et al. (2016): one gradient step on each short rollout."""
-    n = Networks(spaces, s, policy=s.policy_head, critic=state_value)
-    step = Minimize(actor_critic_loss(n, s), optimizer(s))
-    learner = Advantages(n.critic, step, gamma=s.gamma, lam=s.lam, standardize=False, view=n.view)
-    return on_policy(s, n, Sample(n.policy), learner)
+    n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value)
+    step = rl.Minimize(actor_critic_loss(n, s), wiring.optimizer(s))
+    learner = rl.Advantages(n.critic, step, gamma=s.gamma, lam=s.lam, standardize=False)
+    agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
+    return wiring.on_policy(agent, s, n.torso)
+
+
+# Stale gradients overshoot at the rate of A2C. Each of the four workers has its batch.
+@rl.recipe(defaults=A2C | {"learning_rate": 5e-4, "num_envs": 32})
+def a3c(
+    spaces: rl.Spaces,
+    s: wiring.Joint,
+    *,
+    num_workers: int | None = setting(
+        None, "Workers that share the environments; by default 4, or 2 or 1 if 4 cannot.", low=1, high=1024
+    ),
+    lag: int = setting(0, "Further rollouts for which a worker keeps its params.", low=0, high=1024),
+    rule: str = setting(
+        "arrival", "What the server does with stale gradients.", choices=("arrival", "average", "compensate")
+    ),
+    vtrace: bool = setting(False, "Fetch before each gradient, and correct for the params that acted."),
+) -> rl.Agent:
+    """A3C (Mnih et al. 2016): workers act and take gradients on stale params, and a server applies them in turn."""
+    workers = num_workers or math.gcd(s.num_envs, 4)
+    if s.num_envs % workers:
+        raise rl.UsageError(f"num_envs={s.num_envs} is no multiple of num_workers={workers}. Change one of them.")
+    n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value)
+    estimator = functools.partial(rl.VTrace, policy=n.policy) if vtrace else rl.Advantages
+    worker = estimator(n.critic, rl.Gradient(actor_critic_loss(n, s)), gamma=s.gamma, lam=s.lam, standardize=False)
+    # The history reaches back to the oldest copy that a worker can hold.
+    server = rl.ParameterServer(wiring.optimizer(s), rule=rule, history=max(20, workers * (lag + 1)))
+    learner = rl.Workers(worker, server, num_workers=workers, lag=lag, refetch=vtrace)
+    actor = rl.actors.Sample(n.policy, record=("log_prob",) if vtrace else ())
+    agent = wiring.on_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)
+    return dataclasses.replace(agent, actor=rl.actors.Stale(agent.actor, num_envs=s.num_envs))

@@ -2,47 +2,37 @@
 
 import functools
 
-from jaxrl.agents.actors import Sample
-from jaxrl.agents.assemble import on_policy, optimizer
-from jaxrl.agents.networks import Networks
-from jaxrl.agents.recipe import ANY, recipe
-from jaxrl.agents.settings import EpochSettings
-from jaxrl.core.agent import Agent
-from jaxrl.core.keywords import count, setting
-from jaxrl.core.learner import Learner
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import Spaces
-from jaxrl.learners import Advantages, Chain, Epochs, Minimize, Recent
-from jaxrl.networks import state_value, stochastic_policy
-from jaxrl.objectives import AWR, BoundPenalty, Entropy, ValueLoss, WeightDecay
+import jaxrl as rl
+from jaxrl import setting, wiring
 
 
-class AWRSettings(EpochSettings):
-    learning_rate: float = 1e-3
-    epochs: int = 2
-    minibatches: int = 32
-    std: float = 0.2
-    rollouts: int = count(default=4, help="How many of the latest rollouts are replayed.")
-    temperature: float = setting(default=1.0, help="Divides the standardized advantage.", low=1e-8)
-    max_weight: float = setting(default=20.0, help="The cap on a sample's weight.", low=1e-8)
-    weight_decay: float = setting(default=0.0, help="The weight of half the squared weights.", low=0)
-
-
-@recipe(AWRSettings, ANY)
-def awr(spaces: Spaces, s: AWRSettings) -> Agent:
+@rl.recipe(defaults={"learning_rate": 1e-3, "std": 0.2})
+def awr(
+    spaces: rl.Spaces,
+    s: wiring.OnPolicy,
+    *,
+    epochs: int = setting(2, "Passes over each rollout.", low=1, high=2**20),
+    minibatches: int = setting(32, "Gradient steps per pass.", low=1, high=2**20),
+    rollouts: int = setting(4, "How many of the latest rollouts are replayed.", low=1, high=2**20),
+    temperature: float = setting(1.0, "Divides the standardized advantage.", low=1e-8),
+    max_weight: float = setting(20.0, "The cap on a sample's weight.", low=1e-8),
+    weight_decay: float = setting(0.0, "The weight of half the squared weights.", low=0),
+) -> rl.Agent:
     """AWR (Peng et al. 2019): fit the critic to recent paths, then the policy to their better actions."""
-    n = Networks(spaces, s, policy=functools.partial(stochastic_policy, std=s.std, learn_std=False), critic=state_value)
+    policy = functools.partial(rl.networks.stochastic_policy, std=s.std, learn_std=False)
+    n = wiring.networks(spaces, s, policy=policy, critic=rl.networks.state_value)
 
-    def fit(loss: Objective) -> Learner:
-        epochs = Epochs(Minimize(loss, optimizer(s)), epochs=s.epochs, minibatches=s.minibatches)
-        return Advantages(n.critic, epochs, gamma=s.gamma, lam=s.lam, view=n.view)
+    def fit(loss: rl.Objective) -> rl.Learner:
+        passes = rl.Epochs(rl.Minimize(loss, wiring.optimizer(s)), epochs=epochs, minibatches=minibatches)
+        return rl.Advantages(n.critic, passes, gamma=s.gamma, lam=s.lam)
 
-    regression = AWR(n.policy, temperature=s.temperature, max_weight=s.max_weight) - s.entropy * Entropy(n.policy)
+    regression = rl.AWR(n.policy, temperature=temperature, max_weight=max_weight) - s.entropy * rl.Entropy(n.policy)
     if spaces.bounded:
-        regression += 10 * BoundPenalty(n.policy)
-    learner = Chain(
-        fit(n.encode(n.critic_loss(ValueLoss(n.critic) + s.weight_decay * WeightDecay(n.critic)))),
-        fit(n.encode(n.policy_loss(regression + s.weight_decay * WeightDecay(n.policy)), train=False)),
+        regression += 10 * rl.BoundPenalty(n.policy)
+    both = rl.Chain(
+        fit(n.critic_loss(rl.ValueLoss(n.critic) + weight_decay * rl.WeightDecay(n.critic))),
+        fit(n.encode(n.policy_loss(regression + weight_decay * rl.WeightDecay(n.policy)), train=False)),
     )
-    memory = functools.partial(Recent, steps=(s.rollouts - 1) * s.horizon)
-    return on_policy(s, n, Sample(n.policy), learner, memory=memory)
+    learner = rl.Recent(both, steps=(rollouts - 1) * s.horizon)
+    agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
+    return wiring.on_policy(agent, s, n.torso)

@@ -1,26 +1,13 @@
 """Behavior cloning."""
 
-from typing import ClassVar
-
-from jaxrl.agents.actors import Sample
-from jaxrl.agents.assemble import optimizer
-from jaxrl.agents.networks import Networks
-from jaxrl.agents.offline import OfflineSettings, offline
-from jaxrl.agents.recipe import ANY, recipe
-from jaxrl.core.agent import Agent
-from jaxrl.core.spaces import Spaces
-from jaxrl.learners import Minimize
-from jaxrl.networks import stochastic_policy
-from jaxrl.objectives import BehaviorCloning
+import jaxrl as rl
+from jaxrl import wiring
 
 
-class BCSettings(OfflineSettings):
-    learning_rate: float = 1e-3
-    gamma: ClassVar[float] = 0.0  # type: ignore[misc]
-
-
-@recipe(BCSettings, ANY)
-def bc(spaces: Spaces, s: BCSettings) -> Agent:
+@rl.recipe(defaults={"learning_rate": 1e-3})
+def bc(spaces: rl.Spaces, s: wiring.Offline) -> rl.Agent:
     """Behavior cloning, offline: the policy under which the data's actions are likeliest."""
-    n = Networks(spaces, s, policy=stochastic_policy)
-    return offline(s, n, Sample(n.policy), Minimize(n.policy_loss(BehaviorCloning(n.policy)), optimizer(s)))
+    n = wiring.networks(spaces, s, policy=rl.networks.stochastic_policy)
+    learner = rl.Minimize(n.policy_loss(rl.BehaviorCloning(n.policy)), wiring.optimizer(s))
+    agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
+    return wiring.offline(agent, s, n.torso)

@@ -1,63 +1,47 @@
 """The deterministic policy gradient: DDPG, and TD3 as a configuration of it."""
 
 import functools
+from typing import Any
 
-from jaxrl.agents.actors import Greedy, Noisy
-from jaxrl.agents.assemble import off_policy, optimizer
-from jaxrl.agents.networks import Networks
-from jaxrl.agents.recipe import BOUNDED, recipe
-from jaxrl.agents.settings import NoiseSettings
-from jaxrl.core.agent import Agent
-from jaxrl.core.keywords import count, setting
-from jaxrl.core.spaces import Spaces
-from jaxrl.learners import Chain, Every, Minimize, Polyak
-from jaxrl.networks import action_values, deterministic_policy
-from jaxrl.objectives import DPG, DeterministicTD, WeightDecay
+import jaxrl as rl
+from jaxrl import setting, wiring
 
 
-class DDPGSettings(NoiseSettings):
-    hidden: tuple[int, ...] = (400, 300)
-    learning_rate: float = 1e-3
-    batch_size: int = 64
-    tau: float = 1e-3
-    policy_rate_scale: float = setting(default=0.1, help="The policy's learning rate over the critic's.", low=0)
-    critics: int = count(default=1, help="Members of the critic ensemble.", high=1024)
-    late_action: bool = setting(default=True, help="The action joins the critic at its second layer, if it has one.")
-    policy_delay: int = count(default=1, help="Critic updates per update of the policy and the targets.")
-    smoothing: float = setting(default=0.0, help="The deviation of the noise on the target's action.", low=0)
-    weight_decay: float = setting(default=0.0, help="The weight of half the critic's squared weights.", low=0)
-
-
-class TD3Settings(DDPGSettings):
-    hidden: tuple[int, ...] = (256, 256)
-    learning_rate: float = 3e-4
-    batch_size: int = 256
-    tau: float = 0.005
-    noise: float = 0.1
-    noise_decay: float = 1.0
-    policy_rate_scale: float = 1.0
-    critics: int = 2
-    late_action: bool = False
-    policy_delay: int = 2
-    smoothing: float = 0.2
-
-
-@recipe(DDPGSettings, BOUNDED)
-def ddpg(spaces: Spaces, s: DDPGSettings) -> Agent:
+@rl.recipe(takes="bounded", defaults={"hidden": (400, 300), "learning_rate": 1e-3, "batch_size": 64, "tau": 1e-3})
+def ddpg(
+    spaces: rl.Spaces,
+    s: wiring.OffPolicy,
+    *,
+    noise: float = setting(0.2, "The deviation of each step's new noise, in half-ranges.", low=0),
+    noise_decay: float = setting(0.15, "The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1),
+    policy_rate_scale: float = setting(0.1, "The policy's learning rate over the critic's.", low=0),
+    critics: int = setting(1, "Members of the critic ensemble.", low=1, high=1024),
+    late_action: bool = setting(True, "The action joins the critic at its second layer, if it has one."),
+    policy_delay: int = setting(1, "Critic updates per update of the policy and the targets.", low=1, high=2**20),
+    smoothing: float = setting(0.0, "The deviation of the noise on the target's action.", low=0),
+    weight_decay: float = setting(0.0, "The weight of half the critic's squared weights.", low=0),
+) -> rl.Agent:
     """DDPG (Lillicrap et al. 2016), with Ornstein-Uhlenbeck noise."""
-    critic = functools.partial(action_values, late_action=s.late_action and len(s.hidden) > 1)
-    n = Networks(spaces, s, policy=deterministic_policy, critic=critic, members=s.critics)
-    td = DeterministicTD(n.target_policy, n.critic, n.target, gamma=s.gamma, smoothing=s.smoothing)
-    policy_loss = n.encode(n.policy_loss(DPG(n.policy, n.critic)), train=False)
-    delayed = Chain(
-        Polyak(n.critic, n.target, tau=s.tau),
-        Minimize(policy_loss, optimizer(s, rate_scale=s.policy_rate_scale)),
-        Polyak(n.policy, n.target_policy, tau=s.tau),
+    critic = functools.partial(rl.networks.action_values, late_action=late_action and len(s.hidden) > 1)
+    n = wiring.networks(spaces, s, policy=rl.networks.deterministic_policy, critic=critic, members=critics)
+    td = rl.DeterministicTD(n.target_policy, n.critic, n.target, gamma=s.gamma, smoothing=smoothing)
+    critic_loss = n.critic_loss(td + weight_decay * rl.WeightDecay(n.critic))
+    policy_loss = n.encode(n.policy_loss(rl.DPG(n.policy, n.critic)), train=False)
+    delayed = rl.Chain(
+        rl.Polyak(n.critic, n.target, tau=s.tau),
+        rl.Minimize(policy_loss, wiring.optimizer(s, rate_scale=policy_rate_scale)),
+        rl.Polyak(n.policy, n.target_policy, tau=s.tau),
     )
-    critic_loss = n.encode(n.critic_loss(td + s.weight_decay * WeightDecay(n.critic)))
-    learner = Chain(Minimize(critic_loss, optimizer(s)), Every(delayed, period=s.policy_delay))
-    actor = Noisy(Greedy(n.policy), action_size=spaces.action_size, std=s.noise, decay=s.noise_decay)
-    return off_policy(s, n, actor, learner)
+    learner = rl.Chain(rl.Minimize(critic_loss, wiring.optimizer(s)), rl.Every(delayed, period=policy_delay))
+    actor = rl.actors.Noisy(rl.actors.Greedy(n.policy), action_size=spaces.action_size, std=noise, decay=noise_decay)
+    return wiring.off_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)
 
 
-td3 = ddpg.variant("td3", TD3Settings, BOUNDED, "TD3 (Fujimoto et al. 2018): twin critics, smoothing and delay.")
+SIZES = {"hidden": (256, 256), "late_action": False, "batch_size": 256}
+RATES = {"learning_rate": 3e-4, "policy_rate_scale": 1.0, "tau": 0.005, "noise": 0.1, "noise_decay": 1.0}
+
+
+@rl.recipe(extends=ddpg, defaults=SIZES | RATES | {"critics": 2, "smoothing": 0.2, "policy_delay": 2})
+def td3(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+    """TD3 (Fujimoto et al. 2018): twin critics, smoothing and delay."""
+    return ddpg(spaces, **settings)

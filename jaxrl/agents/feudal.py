@@ -1,71 +1,78 @@
 """FeUdal networks: a manager sets directions in a latent space, and a worker is paid to follow them."""
 
 import functools
-from collections.abc import Callable
 
-from jaxrl.agents.actors import Sample
-from jaxrl.agents.assemble import on_policy, optimizer
-from jaxrl.agents.goals import Managed, with_displacement, with_intrinsic_reward, with_pooled_goals
-from jaxrl.agents.networks import Networks
-from jaxrl.agents.recipe import DISCRETE, recipe
-from jaxrl.agents.settings import OnPolicySettings
-from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
-from jaxrl.core.keywords import count, setting
-from jaxrl.core.learner import Learner
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Float
-from jaxrl.learners import Advantages, Chain, Minimize, Rewrite
-from jaxrl.networks.feudal import GOAL, MANAGER, WORKER, FeudalCore, level_value, worker_policy
-from jaxrl.objectives import Entropy, ManagerLoss, PolicyGradient, Relabel, ValueLoss
+import jax.numpy as jnp
+
+import jaxrl as rl
+from jaxrl import setting, wiring
+
+STATE, GOAL, MANAGER, WORKER = "feudal/state", "feudal/goal", "feudal/manager", "feudal/worker"  # FeudalCore's output.
 
 
-class FeudalSettings(OnPolicySettings):
-    hidden: tuple[int, ...] = (256,)
-    learning_rate: float = 1e-3
-    horizon: int = 40
-    entropy: float = 0.01
-    value_weight: float = setting(default=0.5, help="The weight of each level's value loss.", low=0)
-    recurrent_size: int = count(default=256, help="The units of each level's LSTM, and of a goal.", high=2**14)
-    embedding: int = count(default=16, help="The size that the worker projects goals to.", high=2**14)
-    goal_steps: int = count(default=10, help="Steps for which a goal is pooled, rewarded and judged.", high=2**10)
-    radius: int = count(default=10, help="The dilation of the manager's LSTM.", high=2**10)
-    intrinsic_weight: float = setting(default=0.1, help="The weight of the worker's reward for following goals.", low=0)
-    manager_gamma: float = setting(default=0.999, help="The manager's discount; gamma is the worker's.", low=0, high=1)
-    random_goals: float = setting(default=0.05, help="The share of goals that are random.", low=0, high=1)
-
-    @property
-    def recurrent(self) -> Callable[[], FeudalCore]:
-        """The core that `Networks` puts after perception."""
-        return functools.partial(FeudalCore, self.recurrent_size, self.radius)
+def with_pooled_goals(batch: rl.Transition) -> rl.Transition:
+    """An encoded batch as the worker saw it. The recorded goals are used, since some were random."""
+    return batch.replace(obs=batch.obs | {GOAL: rl.ops.pool_goals(batch.extra("goals"))})
 
 
-@recipe(FeudalSettings, DISCRETE)
-def feudal(spaces: Spaces, s: FeudalSettings) -> Agent:
+def with_displacement(batch: rl.Transition) -> rl.Transition:
+    """An encoded `[T, B]` trajectory with `s_{t+c} - s_t` as the extra `displacement`.
+
+    It masks random goals, and steps whose episode or rollout ends before `s_{t+c}`.
+    """
+    length, window = batch.shape[0], batch.extra("goals").shape[2]
+    last = jnp.arange(length) + window - 1  # The step that arrives in s_{t+c}.
+    breaks = batch.ended | ~batch.mask
+    episode = jnp.cumsum(breaks, 0) - breaks
+    reached = (last < length)[:, None] & (episode[last] == episode) & batch.mask[last]
+    mask = batch.mask & reached & ~batch.extra("random_goal")
+    return batch.with_extras(displacement=batch.next_obs[STATE][last] - batch.obs[STATE], mask=mask)
+
+
+@rl.recipe(takes="discrete", defaults={"hidden": (256,), "learning_rate": 1e-3, "horizon": 40, "entropy": 0.01})
+def feudal(
+    spaces: rl.Spaces,
+    s: wiring.OnPolicy,
+    *,
+    value_weight: float = setting(0.5, "The weight of each level's value loss.", low=0),
+    recurrent_size: int = setting(256, "The units of each level's LSTM, and of a goal.", low=1, high=2**14),
+    embedding: int = setting(16, "The size that the worker projects goals to.", low=1, high=2**14),
+    goal_steps: int = setting(10, "Steps for which a goal is pooled, rewarded and judged.", low=1, high=2**10),
+    radius: int = setting(10, "The dilation of the manager's LSTM.", low=1, high=2**10),
+    intrinsic_weight: float = setting(0.1, "The weight of the worker's reward for following goals.", low=0),
+    manager_gamma: float = setting(0.999, "The manager's discount; gamma is the worker's.", low=0, high=1),
+    random_goals: float = setting(0.05, "The share of goals that are random.", low=0, high=1),
+) -> rl.Agent:
     """FeUdal networks (Vezhnevets et al. 2017). `policy` and `critic` are the worker's."""
-    if s.goal_steps > s.horizon:
-        raise UsageError(f"A goal is judged within one rollout: give horizon at least goal_steps={s.goal_steps}.")
-    n = Networks(
-        spaces, s, policy=lambda x, _: worker_policy(x, s.embedding), critic=lambda x, _: level_value(x, WORKER)
+    if goal_steps > s.horizon:
+        raise rl.UsageError(f"A goal is judged within one rollout: give horizon at least goal_steps={goal_steps}.")
+    n = wiring.networks(
+        spaces,
+        s,
+        core=functools.partial(rl.networks.FeudalCore, recurrent_size, radius),
+        policy=lambda features, _: rl.networks.worker_policy(features, embedding),
+        critic=lambda features, _: rl.networks.level_value(features, WORKER),
     )
-    manager = Network("manager", lambda features: features[GOAL])
-    manager_critic = Network("manager_critic", level_value(n.features, MANAGER), precision=s.precision)
-    n.examples += [(network, n.features.zero_obs(2)) for network in (manager, manager_critic)]
+    manager = rl.Network("manager", lambda features: features[GOAL])
+    manager_critic = rl.Network("manager_critic", rl.networks.level_value(n.features, MANAGER), precision=s.precision)
+    networks = [*n.examples, *((network, n.features.zero_obs(2)) for network in (manager, manager_critic))]
 
-    def level(loss: Objective, critic: Network, gamma: Float) -> Learner:
-        step = Minimize(n.encode(loss), optimizer(s))
-        return Advantages(critic, step, gamma=gamma, lam=s.lam, standardize=False, view=n.view)
+    def with_intrinsic_reward(train_state: rl.TrainState, batch: rl.Transition) -> rl.Transition:
+        arrival = n.encoded(train_state, batch).next_obs[STATE]
+        bonus = rl.ops.intrinsic_reward(arrival, batch.extra("states"), batch.extra("goals"))
+        return batch.replace(reward=batch.reward + intrinsic_weight * bonus)
 
-    following = Relabel(with_pooled_goals, n.policy_loss(PolicyGradient(n.policy) - s.entropy * Entropy(n.policy)))
-    worker_loss = following + s.value_weight * n.critic_loss(ValueLoss(n.critic))
-    steering = Relabel(with_displacement, ManagerLoss(manager))
-    manager_loss = steering + s.value_weight * ValueLoss(manager_critic, name="manager_value_loss")
-    worker_reward = functools.partial(with_intrinsic_reward, n.view, s.intrinsic_weight)
-    learner = Chain(
-        Rewrite(worker_reward, level(worker_loss, n.critic, s.gamma)),
-        level(manager_loss, manager_critic, s.manager_gamma),
+    def level(loss: rl.Objective, critic: rl.Network, gamma: float) -> rl.Learner:
+        return rl.Advantages(critic, rl.Minimize(loss, wiring.optimizer(s)), gamma=gamma, lam=s.lam, standardize=False)
+
+    following = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy))
+    worker_loss = rl.Relabel(with_pooled_goals, following) + value_weight * n.critic_loss(rl.ValueLoss(n.critic))
+    steering = rl.Relabel(with_displacement, rl.ManagerLoss(manager))
+    manager_loss = steering + value_weight * rl.ValueLoss(manager_critic, name="manager_value_loss")
+    learner = rl.Chain(
+        rl.Rewrite(with_intrinsic_reward, level(worker_loss, n.critic, s.gamma)),
+        level(manager_loss, manager_critic, manager_gamma),
     )
-    actor = Managed(Sample(n.policy), window=s.goal_steps, width=s.recurrent_size, exploration=s.random_goals)
-    return on_policy(s, n, actor, learner)
+    worker = rl.actors.Sample(n.policy)
+    actor = rl.actors.Managed(worker, window=goal_steps, width=recurrent_size, exploration=random_goals)
+    return wiring.on_policy(rl.Agent(spaces=n.features, networks=networks, actor=actor, learner=learner), s, n.torso)

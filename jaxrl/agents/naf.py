@@ -1,30 +1,23 @@
 """Normalized advantage functions."""
 
-import operator
-
-from jaxrl.agents.actors import Greedy, Noisy
-from jaxrl.agents.assemble import off_policy, optimizer
-from jaxrl.agents.networks import Networks
-from jaxrl.agents.recipe import BOUNDED, recipe
-from jaxrl.agents.settings import NoiseSettings
-from jaxrl.core.agent import Agent
-from jaxrl.core.spaces import Spaces
-from jaxrl.learners import Chain, Minimize, Polyak
-from jaxrl.networks import quadratic_critic
-from jaxrl.objectives import NAF
+import jaxrl as rl
+from jaxrl import setting, wiring
 
 
-class NAFSettings(NoiseSettings):
-    learning_rate: float = 1e-3
-
-
-@recipe(NAFSettings, BOUNDED)
-def naf(spaces: Spaces, s: NAFSettings) -> Agent:
+@rl.recipe(takes="bounded", defaults={"learning_rate": 1e-3})
+def naf(
+    spaces: rl.Spaces,
+    s: wiring.OffPolicy,
+    *,
+    noise: float = setting(0.2, "The deviation of each step's new noise, in half-ranges.", low=0),
+    noise_decay: float = setting(0.15, "The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1),
+) -> rl.Agent:
     """NAF (Gu et al. 2016): Q-learning with a critic that is quadratic in the action, so its peak is known."""
-    n = Networks(spaces, s, critic=quadratic_critic)
-    learner = Chain(
-        Minimize(n.critic_loss(NAF(n.critic, n.target, gamma=s.gamma)), optimizer(s)),
-        Polyak(n.critic, n.target, tau=s.tau),
+    n = wiring.networks(spaces, s, critic=rl.networks.quadratic_critic)
+    learner = rl.Chain(
+        rl.Minimize(n.critic_loss(rl.NAF(n.critic, n.target, gamma=s.gamma)), wiring.optimizer(s)),
+        rl.Polyak(n.critic, n.target, tau=s.tau),
     )
-    peak = Greedy(n.critic, choose=operator.attrgetter("mean"))
-    return off_policy(s, n, Noisy(peak, action_size=spaces.action_size, std=s.noise, decay=s.noise_decay), learner)
+    peak = rl.actors.Greedy(n.critic, choose=lambda q: q.mean)
+    actor = rl.actors.Noisy(peak, action_size=spaces.action_size, std=noise, decay=noise_decay)
+    return wiring.off_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)

@@ -1,55 +1,48 @@
 """Methods that are `sac` with other defaults."""
 
-from jaxrl.agents.recipe import BOUNDED, BOUNDED_OR_DISCRETE
-from jaxrl.agents.sac import SACSettings, sac
+from typing import Any
+
+import jaxrl as rl
+from jaxrl.agents import sac
+
+PUBLISHED = {
+    "hidden": (256, 256),
+    "learning_rate": 3e-4,
+    "batch_size": 256,
+    "updates": 1,
+    "tau": 0.005,
+    "n_step": 1,
+    "layer_norm": False,
+    "alpha": 1.0,
+}
+"""SAC as its paper ran it, which is where the papers below start from."""
+
+MANY_UPDATES = PUBLISHED | {"reduce": "mean", "updates": 20, "policy_delay": 20}
 
 
-class PublishedSettings(SACSettings):
-    """SAC as its paper ran it, which is where the papers below start from."""
-
-    hidden: tuple[int, ...] = (256, 256)
-    learning_rate: float = 3e-4
-    batch_size: int = 256
-    updates: int = 1
-    tau: float = 0.005
-    n_step: int = 1
-    layer_norm: bool = False
-    alpha: float = 1.0
+@rl.recipe(extends=sac, defaults=MANY_UPDATES | {"critics": 10, "subset": 2})
+def redq(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+    """REDQ (Chen et al. 2021): many updates, and random pairs of ten critics."""
+    return sac(spaces, **settings)
 
 
-class REDQSettings(PublishedSettings):
-    critics: int = 10
-    subset: int | None = 2
-    reduce: str = "mean"
-    updates: int = 20
-    policy_delay: int = 20
+@rl.recipe(extends=sac, defaults=MANY_UPDATES | {"dropout": 0.01, "layer_norm": True})
+def droq(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+    """DroQ (Hiraoka et al. 2022): many updates, with dropout and LayerNorm."""
+    return sac(spaces, **settings)
 
 
-class DroQSettings(REDQSettings):
-    critics: int = 2
-    subset: int | None = None
-    dropout: float = 0.01
-    layer_norm: bool = True
+@rl.recipe(extends=sac, takes="bounded", defaults=PUBLISHED | {"critics": 5, "quantiles": 25, "reduce": "mean"})
+def tqc(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+    """TQC (Kuznetsov et al. 2020): quantile critics, truncated at the top."""
+    return sac(spaces, **settings)
 
 
-class TQCSettings(PublishedSettings):
-    critics: int = 5
-    quantiles: int = 25
-    reduce: str = "mean"
-
-
-class CrossQSettings(PublishedSettings):
-    batch_norm: bool = True
-    learning_rate: float = 1e-3
-    momentum: float = 0.5
-    policy_delay: int = 3
-
-
-redq = sac.variant(
-    "redq", REDQSettings, BOUNDED_OR_DISCRETE, "REDQ (Chen et al. 2021): many updates, and random pairs of ten critics."
+@rl.recipe(
+    extends=sac,
+    takes="bounded",
+    defaults=PUBLISHED | {"batch_norm": True, "learning_rate": 1e-3, "momentum": 0.5, "policy_delay": 3},
 )
-droq = sac.variant(
-    "droq", DroQSettings, BOUNDED_OR_DISCRETE, "DroQ (Hiraoka et al. 2022): many updates, with dropout and LayerNorm."
-)
-tqc = sac.variant("tqc", TQCSettings, BOUNDED, "TQC (Kuznetsov et al. 2020): quantile critics, truncated at the top.")
-crossq = sac.variant("crossq", CrossQSettings, BOUNDED, "CrossQ (Bhatt et al. 2024): BatchNorm, and no target network.")
+def crossq(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+    """CrossQ (Bhatt et al. 2024): BatchNorm, and no target network."""
+    return sac(spaces, **settings)

@@ -3,51 +3,44 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.agents.actors import Particles
-from jaxrl.agents.assemble import optimizer
-from jaxrl.agents.networks import Networks
-from jaxrl.agents.recipe import BOUNDED, recipe
-from jaxrl.agents.soft import SoftSettings, soft_off_policy
-from jaxrl.core.agent import Agent
-from jaxrl.core.keywords import count, duration, setting
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import Spaces
-from jaxrl.learners import Chain, Minimize, Polyak
-from jaxrl.networks import action_values, sampler
-from jaxrl.objectives import SVGD, SoftValueTD
+import jaxrl as rl
+from jaxrl import setting, wiring
 
 
-class SQLSettings(SoftSettings):
-    hidden: tuple[int, ...] = (128, 128)
-    batch_size: int = 128
-    alpha: float = setting(default=1.0, help="The temperature, in units of scaled reward.", low=1e-12)
-    reward_scale: float = setting(default=1.0, help="Multiplies rewards, which normalize leaves alone here.", low=0)
-    critics: int = count(default=1, help="Members of the critic ensemble.", high=1024)
-    particles: int = count(default=16, help="SVGD's particles per observation.", low=4, high=1024)
-    samples: int = count(default=16, help="Uniform actions that estimate the soft value.", high=4096)
-    ramp_steps: int = duration(default=5000, help="The step at which the sampler's target reaches exp(Q / alpha).")
-    space: str = setting(default="pre_squash", help="Where SVGD moves particles.", choices=("pre_squash", "published"))
-
-
-@recipe(SQLSettings, BOUNDED)
-def sql(spaces: Spaces, s: SQLSettings) -> Agent:
+@rl.recipe(takes="bounded", defaults={"hidden": (128, 128), "batch_size": 128})
+def sql(
+    spaces: rl.Spaces,
+    s: wiring.Soft,
+    *,
+    alpha: float = setting(1.0, "The temperature, in units of scaled reward.", low=1e-12),
+    reward_scale: float = setting(1.0, "Multiplies rewards, which normalize leaves alone here.", low=0),
+    critics: int = setting(1, "Members of the critic ensemble.", low=1, high=1024),
+    particles: int = setting(16, "SVGD's particles per observation.", low=4, high=1024),
+    samples: int = setting(16, "Uniform actions that estimate the soft value.", low=1, high=4096),
+    ramp_steps: int = setting(
+        5000, "The step at which the sampler's target reaches exp(Q / alpha).", low=0, high=2**32 - 1
+    ),
+    space: str = setting("pre_squash", "Where SVGD moves particles.", choices=("pre_squash", "published")),
+) -> rl.Agent:
     """Soft Q-learning with an amortized SVGD sampler (Haarnoja et al. 2017).
 
     The sampler's target is uniform for the first fifth of `ramp_steps` and then cools linearly to the true one.
     Without that, it settles on the first modes it meets.
     """
-    n = Networks(spaces, s, policy=sampler, critic=action_values, members=s.critics, alpha=s.alpha)
+    sampler, q = rl.networks.sampler, rl.networks.action_values
+    n = wiring.networks(spaces, s, policy=sampler, critic=q, members=critics, alpha=alpha)
 
-    def sampler_loss(step: Array) -> Objective:
-        ramp = jnp.clip(1.25 * step / s.ramp_steps - 0.25, 0, 1) if s.ramp_steps else 1.0
-        svgd = SVGD(n.policy, n.critic, alpha=s.alpha, particles=s.particles, space=s.space, ramp=ramp)
+    def sampler_loss(step: Array) -> rl.Objective:
+        ramp = jnp.clip(1.25 * step / ramp_steps - 0.25, 0, 1) if ramp_steps else 1.0
+        svgd = rl.SVGD(n.policy, n.critic, alpha=alpha, particles=particles, space=space, ramp=ramp)
         return n.encode(n.policy_loss(svgd), train=False)
 
-    td = SoftValueTD(n.critic, n.target, alpha=s.alpha, gamma=s.gamma, samples=s.samples, reward_scale=s.reward_scale)
-    learner = Chain(
-        Minimize(n.encode(n.critic_loss(td)), optimizer(s)),
-        Minimize(sampler_loss, optimizer(s)),
-        Polyak(n.critic, n.target, tau=s.tau),
+    td = rl.SoftValueTD(n.critic, n.target, alpha=alpha, gamma=s.gamma, samples=samples, reward_scale=reward_scale)
+    learner = rl.Chain(
+        rl.Minimize(n.critic_loss(td), wiring.optimizer(s)),
+        rl.Minimize(sampler_loss, wiring.optimizer(s)),
+        rl.Polyak(n.critic, n.target, tau=s.tau),
     )
-    actor = Particles(n.policy, n.critic, action_size=spaces.action_size)
-    return soft_off_policy(s, n, actor, learner, td.entropy, scale_rewards=False)
+    actor = rl.actors.Particles(n.policy, n.critic, action_size=spaces.action_size)
+    agent = rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner)
+    return wiring.off_policy(agent, s, n.torso, entropy=td.entropy, scale_rewards=False)

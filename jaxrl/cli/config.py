@@ -1,11 +1,12 @@
 """Reads settings from a TOML file, however an editor saved it."""
 
 import codecs
+import contextlib
 import logging
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,11 @@ _BACKSLASHES = r"A backslash in double quotes starts an escape, so put a path in
 _PATH = re.compile(r"[A-Za-z]:.*|.*\.[A-Za-z]\w{0,4}", re.DOTALL)
 
 
-def read_config(path: str) -> dict[str, Any]:
+def read_config(path: str, known: Collection[str] = ()) -> dict[str, Any]:
     """The file's settings, named as keywords. Their floats stay text, to be read as a flag's are."""
     text = _text(path)
     try:
-        values = by_keyword(tomllib.loads(text, parse_float=str).items(), f"The config {path}")
+        values = by_keyword(tomllib.loads(text, parse_float=str).items(), f"The config {path}", known)
         # No rule tells the type of an environment's argument, so those are taken as TOML reads them.
         values |= {keyword(key): x for key, x in tomllib.loads(text).items() if keyword(key) == "env_arg"}
     except UsageError:
@@ -46,11 +47,18 @@ def read_config(path: str) -> dict[str, Any]:
     return values
 
 
-def by_keyword(pairs: Iterable[tuple[str, Any]], source: str) -> dict[str, Any]:
+def agent_in(path: str) -> str:
+    """The file's `agent`, whose keywords the rest is read by. It is empty if `read_config` will find none."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return str(tomllib.loads(_text(path)).get("agent", ""))
+    return ""
+
+
+def by_keyword(pairs: Iterable[tuple[str, Any]], source: str, known: Collection[str] = ()) -> dict[str, Any]:
     """The values under the keywords that their keys spell, each of which may come once."""
     values: dict[str, Any] = {}
     for key, value in pairs:
-        if (name := keyword(key)) in values:
+        if (name := keyword(key, known)) in values:
             raise UsageError(f"{source} sets {name} twice. Keep one.")
         values[name] = value
     return values

@@ -1,8 +1,9 @@
 """Flags from a `Keywords` class, and values from the text that people type."""
 
 import argparse
+import itertools
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
 from jaxrl.cli.numbers import items, real_number, whole_number
@@ -18,14 +19,26 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, command: str, description: str) -> None:
         super().__init__(
-            prog=f"jaxrl {command}", description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS
+            prog=f"jaxrl {command}",
+            description=description,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+            add_help=False,
         )
+        self.flags: dict[str, argparse.Action] = {}
+        self.add_argument("-h", "--help", action="help", help="show this help message and exit")
+
+    def add_argument(self, *names: Any, group: Any = None, **options: Any) -> argparse.Action:
+        """As argparse's, in a `group` if one is given. It lists the argument in `flags`."""
+        action = (group or super()).add_argument(*names, **options)
+        self.flags |= dict.fromkeys(action.option_strings, action)
+        return action
 
     def add_keywords(self, title: str, keywords: type[Keywords]) -> None:
         """Adds a flag for each keyword that has none yet. Their values stay text."""
         group, defaults = self.add_argument_group(title), vars(keywords())
         for name, rule in keywords.rules().items():
-            if rule.part or flag(name) in self._option_string_actions:
+            if rule.part or flag(name) in self.flags:
                 continue
             options: dict[str, Any] = {"metavar": "|".join(rule.choices) or "X"}
             if rule.kind is bool:
@@ -33,7 +46,7 @@ class Parser(argparse.ArgumentParser):
             elif typing.get_origin(rule.kind) is tuple:
                 options["metavar"] = "A,B"
             default = "" if defaults[name] in (None, ()) else f" Default: {as_text(defaults[name])}."
-            group.add_argument(flag(name), help=(rule.help + default).replace("%", "%%"), **options)
+            self.add_argument(flag(name), group=group, help=(rule.help + default).replace("%", "%%"), **options)
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
         """The given values by name. `--num_envs`, `--normalize false`, `--hidden 8 8` and `--x -1e3` work too."""
@@ -41,16 +54,16 @@ class Parser(argparse.ArgumentParser):
         for argument in arguments:
             name, equals, value = argument.partition("=")
             if name.startswith("--") and len(name) > 2:
-                if (name := flag(keyword(name[2:]))) not in self._option_string_actions:
-                    raise unknown("flag", name, self._option_string_actions)
+                if (name := self.spelled(name)) not in self.flags:
+                    raise unknown("flag", name, self.flags)
                 words.append(name)
                 if not equals:
                     continue
                 argument = value
-            action = self._action(words[-1]) if words else None
+            action = self.flags.get(words[-1]) if words else None
             if isinstance(action, argparse.BooleanOptionalAction) and argument.lower() in _TRUTH:
                 words[-1] = action.option_strings[_TRUTH[argument.lower()] == words[-1].startswith("--no-")]
-            elif argument.isdigit() and words[1:] and getattr(self._action(words[-2]), "metavar", None) == "A,B":
+            elif argument.isdigit() and words[1:] and getattr(self.flags.get(words[-2]), "metavar", None) == "A,B":
                 words[-1] += f", {argument}"
             elif action and action.nargs is None and argument.startswith("-"):
                 words[-1] += f"={argument}"
@@ -58,8 +71,18 @@ class Parser(argparse.ArgumentParser):
                 words.append(argument)
         return vars(self.parse_intermixed_args(words))
 
-    def _action(self, word: str) -> argparse.Action | None:
-        return self._option_string_actions.get(word)
+    def spelled(self, typed: str) -> str:
+        """The flag that a typed one stands for."""
+        return flag(keyword(typed[2:], [name[2:] for name in self.flags]))
+
+    def words(self, arguments: Sequence[str]) -> list[str]:
+        """The arguments that are no flag, and no value of a flag that it knows."""
+        found = []
+        for before, word in itertools.pairwise(["", *arguments]):
+            action = self.flags.get(self.spelled(before)) if before.startswith("--") else None
+            if not word.startswith("-") and (action is None or action.nargs == 0):
+                found.append(word)
+        return found
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
@@ -70,10 +93,10 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def keyword(key: str) -> str:
-    """`num-envs` as `num_envs`, and `lr` as `learning_rate`."""
+def keyword(key: str, known: Collection[str] = ()) -> str:
+    """`num-envs` as `num_envs`, and `lr` as `learning_rate` unless it is `known` itself."""
     name = key.strip().replace("-", "_")
-    return _ALIASES.get(name, name)
+    return name if name in known else _ALIASES.get(name, name)
 
 
 def as_text(value: Any) -> str:

@@ -2,9 +2,7 @@
 
 import inspect
 import re
-import tomllib
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 import gymnasium
@@ -14,6 +12,7 @@ from gymnasium.spaces import Box
 from jaxrl.agents import RECIPES
 from jaxrl.cli.flags import Parser, as_text, flag
 from jaxrl.envs.registry import TASKS
+from jaxrl.recipes.lookup import offered
 
 Rows = list[tuple[str, ...]]
 
@@ -29,7 +28,8 @@ def run(arguments: Sequence[str]) -> None:
 
 def _agents() -> Rows:
     rows = [(name, recipe.takes.description, _first_sentence(recipe.summary)) for name, recipe in RECIPES.items()]
-    return [("AGENT", "TAKES", "ALGORITHM"), *rows]
+    installed = [(name, "", f"Installed, as {path}.") for name, path in offered().items()]
+    return [("AGENT", "TAKES", "ALGORITHM"), *rows, *installed]
 
 
 def _environments() -> Rows:
@@ -43,11 +43,10 @@ def _environments() -> Rows:
 
 
 def _presets() -> Rows:
-    presets = tomllib.loads(resources.files("jaxrl.agents").joinpath("presets.toml").read_text("utf-8"))
     rows = [
         (agent, task, " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in keywords.items()))
-        for agent, tasks in presets.items()
-        for task, keywords in tasks.items()
+        for agent, recipe in RECIPES.items()
+        for task, keywords in recipe.presets.items()
     ]
     return [("PRESET FOR", "ON", "SETTINGS"), *sorted(rows)]
 

@@ -4,12 +4,11 @@ import logging
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxrl.agents import Recipe
 from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.config import by_keyword
 from jaxrl.cli.devices import DeviceOptions, provide_cpu_devices
@@ -18,6 +17,7 @@ from jaxrl.cli.numbers import items
 from jaxrl.cli.train import CommandOptions, apply_preset, default_folder, new_parser, read_arguments, resolve
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import count
+from jaxrl.recipes.recipe import Recipe
 from jaxrl.training import sweep
 from jaxrl.training.sweep import SweepOptions
 
@@ -43,8 +43,8 @@ def run(arguments: Sequence[str]) -> None:
     provide_cpu_devices(options.get("devices") or os.cpu_count() or 1)
     options["devices"] = options.get("devices") or "all"
     use_compilation_cache()
-    texts = _axes(axes)
     recipe, env, keywords = resolve(values, Options)
+    texts = _axes(axes, recipe.settings.rules())
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, overridden={*keywords, *texts})
     keywords = {name: x for name, x in keywords.items() if name not in texts}
@@ -59,14 +59,14 @@ def run(arguments: Sequence[str]) -> None:
     logger.info("The runs are in %s. For intervals: jaxrl compare %s", out, shlex.quote(str(out)))
 
 
-def _axes(given: Any) -> dict[str, Any]:
+def _axes(given: Any, known: Collection[str]) -> dict[str, Any]:
     """From `KEY=A,B` flags or a config's table."""
     if isinstance(given, dict):
-        return by_keyword(given.items(), "[grid]")
+        return by_keyword(given.items(), "[grid]", known)
     pairs = [str(axis).partition("=") for axis in (given if isinstance(given, list) else [given])]
     if not all(equals and values for _, equals, values in pairs):
         raise UsageError(f"--grid takes KEY=A,B, such as learning-rate=1e-4,1e-3; got {given}.")
-    axes = {keyword(name): values for name, _, values in pairs}
+    axes = {keyword(name, known): values for name, _, values in pairs}
     if len(axes) < len(pairs):
         raise UsageError(f"--grid names a key twice in {given}. List all its values in one flag: KEY=A,B.")
     return axes

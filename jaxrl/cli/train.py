@@ -9,15 +9,17 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxrl.agents import RECIPES, Recipe, preset
+from jaxrl.agents import RECIPES
 from jaxrl.cli.cache import use_compilation_cache
-from jaxrl.cli.config import read_config
+from jaxrl.cli.config import agent_in, read_config
 from jaxrl.cli.devices import DeviceOptions, HostOptions, join_hosts
 from jaxrl.cli.environment import EnvOptions, add_env_flags, env_arguments, make_env
 from jaxrl.cli.flags import Parser, as_text, flag, parsed, take
 from jaxrl.core.errors import UsageError, nearest, unknown
 from jaxrl.core.keywords import Keywords, setting
 from jaxrl.envs.env import Env
+from jaxrl.recipes.lookup import find, offered
+from jaxrl.recipes.recipe import Recipe
 from jaxrl.training import train
 from jaxrl.training.devices import HostLostError
 from jaxrl.training.options import TrainOptions
@@ -66,7 +68,10 @@ def new_parser(command: str, description: str) -> Parser:
     """For a command that takes an agent and an environment."""
     parser = Parser(command, f"{description} To see an agent's own flags: jaxrl {command} AGENT --help")
     parser.usage = f"jaxrl {command} AGENT ENV [flags]"
-    parser.add_argument("names", nargs="*", metavar="AGENT ENV", help=f"One of {', '.join(RECIPES)}; and an id.")
+    names = ", ".join([*RECIPES, *offered()])
+    parser.add_argument(
+        "names", nargs="*", metavar="AGENT ENV", help=f"One of {names}, or your own as module:name; and an id."
+    )
     parser.add_argument("--config", metavar="FILE", help="A TOML file with any of these settings. Flags override it.")
     return parser
 
@@ -76,18 +81,35 @@ def read_arguments(parser: Parser, arguments: Sequence[str], options: type[Keywo
     parser.add_keywords("folder, data and presets", CommandOptions)
     add_env_flags(parser)
     parser.add_keywords("run", options)
+    own = _users_recipe(parser, arguments)
+    if own:
+        parser.add_keywords(f"{own.__name__}, which takes {own.takes.description}", own.settings)
     # Flags may come before the agent's name, so every agent's are known. Help shows only the named one's.
     shown = [name for name in RECIPES if name in arguments] if {"-h", "--help"} & set(arguments) else list(RECIPES)
     for name in shown:
         parser.add_keywords(f"{name}, which takes {RECIPES[name].takes.description}", RECIPES[name].settings)
 
     flags = parser.read(arguments)
-    values = read_config(flags.pop("config")) if "config" in flags else {}
+    values = read_config(flags.pop("config"), own.settings.rules() if own else ()) if "config" in flags else {}
     names = flags.pop("names", [])
     if len(names) > 2:
         raise UsageError(f"Expected an agent and an environment; got {len(names)} words: {' '.join(names)}.")
     env_arg = env_arguments(values.get("env_arg", {})) | env_arguments(flags.get("env_arg", []))
     return values | flags | dict(zip(("agent", "env"), names, strict=False)) | {"env_arg": env_arg}
+
+
+def _users_recipe(parser: Parser, arguments: Sequence[str]) -> Recipe | None:
+    """The recipe that is named, unless it is one of ours. It is found first, since its flags are needed to parse."""
+    names = [x for x in parser.words(arguments) if ":" in x or x in RECIPES or x in offered()]
+    configs = re.findall(r"(?:^|\0)--config[=\0]([^\0]+)", "\0".join(arguments))
+    name = names[0] if names else agent_in(configs[-1]) if configs else ""
+    if name in RECIPES or not (re.fullmatch(r"[\w./]+:[\w.]+", name) or name in offered()):
+        return None
+    recipe = find(name)
+    for key, rule in recipe.settings.rules().items():
+        if not rule.part and (flag(key) in parser.flags or key in ("agent", "env", "names")):
+            raise UsageError(f"{parser.prog} has its own {flag(key)}. Rename the keyword {key} of {name}.")
+    return recipe
 
 
 def resolve(values: dict[str, Any], options: type[Keywords]) -> tuple[Recipe, Env, dict[str, Any]]:
@@ -97,9 +119,7 @@ def resolve(values: dict[str, Any], options: type[Keywords]) -> tuple[Recipe, En
         for name in values.keys() - {*own, *(name for r in RECIPES.values() for name in r.settings.rules())}:
             raise unknown("setting", name, own)
         raise UsageError("Name an agent and an environment, such as: sac Pendulum-v1")
-    if (name := str(values.pop("agent"))) not in RECIPES:
-        raise UsageError(f"{unknown('agent', name, RECIPES)} The agents are {', '.join(RECIPES)}.")
-    recipe, env = RECIPES[name], make_env(values.pop("env"), values)
+    recipe, env = find(name := str(values.pop("agent"))), make_env(values.pop("env"), values)
     for keyword in values.keys() - recipe.settings.rules():
         choices = own + [name for name, rule in recipe.settings.rules().items() if not rule.part]
         raise UsageError(f"{name} has no setting {keyword!r}. Did you mean {nearest(keyword, choices)!r}?")
@@ -108,7 +128,7 @@ def resolve(values: dict[str, Any], options: type[Keywords]) -> tuple[Recipe, En
 
 def apply_preset(recipe: Recipe, env: Env, *, overridden: Collection[str]) -> tuple[Recipe, Callable[[], None]]:
     """The tuned recipe, and a function that says so. That waits for `on_start`, so that an error is the only line."""
-    tuned = {name: x for name, x in preset(recipe.__name__, env.name).items() if name not in overridden}
+    tuned = {name: x for name, x in recipe.preset(env.name).items() if name not in overridden}
 
     def announce() -> None:
         if shown := " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in tuned.items()):

@@ -71,15 +71,24 @@ class Rule:
 
 
 def setting(
-    *,
     default: Any,
-    help: str,
+    help: str = "",
+    *,
     low: float = -math.inf,
     high: float = math.inf,
     choices: Iterable[str] = (),
     unrecorded: Any = None,
 ) -> Any:
-    """Declares a keyword that is also a flag."""
+    """Gives a recipe's keyword a help text and a range: `caution: float = rl.setting(0.5, "How wary.", low=0)`.
+
+    Args:
+        default: Its value when it is not given.
+        help: What `help(recipe)` and `--help` say of it.
+        low: The least value that it takes.
+        high: The greatest.
+        choices: The texts that it takes.
+        unrecorded: For a keyword that is added later, the value with which older runs load and resume.
+    """
     rule = Rule(help, low, high, tuple(choices), unrecorded=unrecorded)
     return dataclasses.field(default=default, metadata={"rule": rule})
 

@@ -1,6 +1,7 @@
 """The pair of functions that turns a batch into new params: optax's `init` and `update`, one level up."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -70,6 +71,17 @@ class Learner(Struct):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         """Learns from one batch."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, train_state, batch, key).")
+
+    def only_storing(self) -> "Learner | None":
+        """The part that remembers experience without learning from it, to which `train`'s `data` is given."""
+        return None
+
+    def reading_through(self, view: "View") -> "Learner | None":
+        """For a learner that keeps batches: a copy that keeps them as they come, and applies `view` as it reads."""
+        return None
+
+
+View = Callable[[TrainState, Transition], Transition]
 
 
 def read_slot(train_state: TrainState, name: str) -> Tree:

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, Self
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -125,6 +126,21 @@ class Spaces:
         """Whether observations say which actions are legal."""
         return bool(self.choices) and isinstance(self.obs, dict) and ACTION_MASK in self.obs
 
+    @property
+    def spaces(self) -> Self:
+        """Itself. With the two properties below, this lets it stand in for an environment in a recipe."""
+        return self
+
+    @property
+    def observation_space(self) -> gymnasium.Space:
+        """`obs` as a Gymnasium space."""
+        return _as_space(self.obs)
+
+    @property
+    def action_space(self) -> gymnasium.Space:
+        """`action` as a Gymnasium space."""
+        return _as_space(self.action)
+
     def zero_obs(self, n: int) -> Tree:
         """A batch of `n` observations in the agent's form, for their shapes."""
         return jax.tree.map(lambda leaf: jnp.zeros((n, *leaf.shape), leaf.dtype), self.obs)
@@ -139,3 +155,15 @@ class Spaces:
 
     def _action_leaves(self, kind: type) -> list[Any]:
         return [leaf for leaf in jax.tree.leaves(self.action) if isinstance(leaf, kind)]
+
+
+def _as_space(nest: Tree) -> gymnasium.Space:
+    if isinstance(nest, Range):
+        return gymnasium.spaces.Box(nest.low, nest.high, dtype=nest.low.dtype.type)
+    if isinstance(nest, Choice) and nest.shape:
+        return gymnasium.spaces.MultiDiscrete(nest.n, start=nest.start)
+    if isinstance(nest, Choice):
+        return gymnasium.spaces.Discrete(int(nest.n), start=int(nest.start))
+    if isinstance(nest, dict):
+        return gymnasium.spaces.Dict({key: _as_space(x) for key, x in nest.items()})
+    return gymnasium.spaces.Tuple(map(_as_space, nest))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.learner import Learner, TrainState, read_slot
+from jaxrl.core.learner import Learner, TrainState, View, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
@@ -52,6 +52,14 @@ class Chain(Learner):
             report |= aux
         return train_state, report
 
+    def only_storing(self) -> Learner | None:
+        storing = [x for learner in self.learners if (x := learner.only_storing())]
+        return Chain(*storing) if storing else None
+
+    def reading_through(self, view: View) -> Learner | None:
+        keeps = any(learner.reading_through(view) for learner in self.learners)
+        return Chain(*(viewing(learner, view) for learner in self.learners)) if keeps else None
+
 
 class Every(Learner):
     """Runs a learner on every `period`-th call, as TD3 does its policy and DQN its target copy."""
@@ -94,3 +102,19 @@ class Rewrite(Learner):
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         return self.learner.update(train_state, self.rewrite(train_state, batch), key)
+
+    def only_storing(self) -> Learner | None:
+        return around(self, self.learner.only_storing())
+
+    def reading_through(self, view: View) -> Learner | None:
+        return around(self, self.learner.reading_through(view))
+
+
+def viewing(learner: Learner, view: View) -> Learner:
+    """`learner`, learning from `view(train_state, batch)`. What it keeps for later stays raw."""
+    return learner.reading_through(view) or Rewrite(view, learner)
+
+
+def around(wrapper: Learner, learner: Learner | None) -> Learner | None:
+    """`wrapper` with another learner inside, or None if there is none."""
+    return wrapper.replace(learner=learner) if learner else None

@@ -52,3 +52,6 @@ class Curious(Learner):
         train_state, rewarded = train_state.with_slot(self.name, moments), batch.replace(reward=batch.reward + bonus)
         train_state, aux = self.learner.update(train_state, rewarded, key)
         return train_state, aux | Aux({f"{self.name}/bonus": masked_mean(bonus, batch.mask)})
+
+    def only_storing(self) -> Learner | None:
+        return self.learner.only_storing()  # The model has seen nothing yet, so a bonus would be noise.

@@ -1,5 +1,6 @@
 """Experience replay, uniform or prioritized."""
 
+import dataclasses
 import functools
 import logging
 from dataclasses import KW_ONLY
@@ -9,12 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.learner import Learner, TrainState, read_slot
+from jaxrl.core.learner import Learner, TrainState, View, read_slot
 from jaxrl.core.sharding import device_count
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
 from jaxrl.learners.checks import LEARNER, require_trajectory
+from jaxrl.learners.compose import Chain, viewing
 from jaxrl.learners.repeat import repeat
 from jaxrl.memory import FrameRing, Ring, SumTree
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
@@ -85,6 +87,13 @@ class Replay(Learner):
         (train_state, slot), metrics = repeat(turn, carry, jnp.where(ready, self.updates, 0))
         return train_state.with_slot(self.name, slot | {"ring": ring}), Aux(metrics)
 
+    def only_storing(self) -> Learner | None:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Replay)}
+        return _Store(**fields | {"learner": Chain()}) if self.name == "replay" else None
+
+    def reading_through(self, view: View) -> Learner:
+        return self.replace(learner=viewing(self.learner, view))
+
     def _empty(self, batch: Transition) -> Ring | FrameRing:
         if not self.share_frames:
             return Ring.empty(batch.flatten(), self.capacity)
@@ -117,6 +126,14 @@ class Replay(Learner):
         priority = (jnp.abs(errors[0]) + 1e-6) ** self.priority_exponent
         highest = jnp.maximum(slot["highest"], jnp.max(priority))
         return slot | {"priorities": slot["priorities"].set(positions, priority), "highest": highest}
+
+
+class _Store(Replay):
+    """Only stores, and counts nothing toward the warm-up."""
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        slot = train_state.slots[self.name]
+        return train_state.with_slot(self.name, self._stored(slot, batch) | {"seen": slot["seen"]}), Aux()
 
 
 @functools.cache  # An update is traced several times.

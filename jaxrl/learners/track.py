@@ -53,6 +53,9 @@ class Track(Learner):
         moments = jax.tree.map(add, self.quantity(batch), train_state.state[self.name])
         return train_state.replace(state=train_state.state | {self.name: moments}), _report(self.name, moments)
 
+    def only_storing(self) -> Learner:
+        return self
+
     def _kept(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if callable(self.pooled):
             return tuple(1 if axis in self.pooled(shape) else n for axis, n in enumerate(shape))
@@ -81,6 +84,9 @@ class TrackReturns(Learner):
         returns, carried = running_returns(batch.reward, batch.ended, read_slot(train_state, self.name), self.gamma)
         state = train_state.state | {self.name: train_state.state[self.name].add(returns, batch.mask)}
         return train_state.replace(state=state).with_slot(self.name, carried), _report(self.name, state[self.name])
+
+    def only_storing(self) -> Learner:
+        return self
 
 
 def _report(name: str, tracked: Tree) -> Aux:

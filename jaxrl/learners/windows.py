@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import select_rows
-from jaxrl.core.learner import Learner, TrainState, read_slot
+from jaxrl.core.learner import Learner, TrainState, View, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
 from jaxrl.learners.checks import LEARNER, require_trajectory
+from jaxrl.learners.compose import around, viewing
 from jaxrl.objectives.checks import COUNT, FRACTION, Rule, check_fields
 
 
@@ -32,6 +33,9 @@ class _Window(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         path = _joined(read_slot(train_state, self.name), batch.with_extras(mask=batch.mask))
         return self.learner.update(train_state.with_slot(self.name, path[batch.shape[0] :]), self._view(path), key)
+
+    def reading_through(self, view: View) -> Learner:
+        return self.replace(learner=viewing(self.learner, view))
 
     @property
     def _memory(self) -> int:
@@ -69,6 +73,9 @@ class NStep(_Window):
 
     def __post_init__(self) -> None:
         check_fields(self, learner=LEARNER, steps=COUNT, gamma=FRACTION)
+
+    def only_storing(self) -> Learner | None:
+        return around(self, self.learner.only_storing())
 
     @property
     def _memory(self) -> int:

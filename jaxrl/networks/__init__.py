@@ -2,7 +2,7 @@
 
 from jaxrl.core.convolution import fast_convolutions
 from jaxrl.networks.curiosity import forward_model, icm_encoder, inverse_model
-from jaxrl.networks.feudal import FeudalCore, worker_logits
+from jaxrl.networks.feudal import FeudalCore, level_value, worker_logits, worker_policy
 from jaxrl.networks.heads import (
     action_values,
     deterministic_policy,
@@ -33,6 +33,7 @@ __all__ = [
     "initializer",
     "inverse_model",
     "legal_values",
+    "level_value",
     "merge_history",
     "quadratic_critic",
     "reverse_policy",
@@ -41,4 +42,5 @@ __all__ = [
     "state_value",
     "stochastic_policy",
     "worker_logits",
+    "worker_policy",
 ]

@@ -21,8 +21,8 @@ STATE, GOAL, MANAGER, WORKER = FEATURES = "feudal/state", "feudal/goal", "feudal
 class FeudalCore(hk.RNNCore):
     """Both levels' recurrence over shared perception. Its output is a dict of four `[B, width]` arrays.
 
-    `STATE` is the manager's latent state, `MANAGER` its dilated LSTM's output, and `GOAL` that at unit length.
-    `WORKER` is the output of the worker's LSTM.
+    `feudal/state` is the manager's latent state, `feudal/manager` its dilated LSTM's output, and `feudal/goal` that
+    at unit length. `feudal/worker` is the output of the worker's LSTM.
     """
 
     def __init__(self, width: int = 256, radius: int = 10, name: str | None = None) -> None:
@@ -45,7 +45,7 @@ def worker_logits(options: Array, goal: Array) -> Array:
 
 
 def worker_policy(spaces: Spaces, embedding: int = 16) -> HaikuFunction:
-    """`features -> distribution`, where `features[GOAL]` holds the pooled goals."""
+    """`features -> distribution`, where `features["feudal/goal"]` holds the pooled goals."""
 
     def policy(obs: Tree) -> Any:
         goal = hk.Linear(embedding, with_bias=False, name="goal")(obs[GOAL])
@@ -56,6 +56,6 @@ def worker_policy(spaces: Spaces, embedding: int = 16) -> HaikuFunction:
 
 
 def level_value(spaces: Spaces, level: str) -> HaikuFunction:
-    """`features -> [B]`: linear in the output of one level, `MANAGER` or `WORKER`, and in what bypasses the core."""
+    """`features -> [B]`: linear in one `level`, "feudal/manager" or "feudal/worker", and in what bypasses the core."""
     obs = {key: leaf for key, leaf in spaces.obs.items() if key == level or key not in FEATURES}
     return state_value(dataclasses.replace(spaces, obs=obs), MLP(()))

@@ -15,7 +15,7 @@ from jaxrl.distributions.categorical import expectation
 from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, squared_td_loss
 from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, NON_NEGATIVE, TRANSFORM, Critics, Rule, check_fields
 from jaxrl.objectives.critics import ValueTransform, as_networks, option_values, q_values, taken_values, untransformed
-from jaxrl.objectives.policies import policy_distribution
+from jaxrl.objectives.policies import joint_entropy, policy_distribution
 from jaxrl.objectives.reductions import Reduce, minimum
 
 
@@ -68,6 +68,10 @@ class SoftTD(Objective):
             next_value = self._combine(q_values(apply.frozen, self.target, batch.next_obs, action), subset_key) + bonus
         target = soft_bootstrap(batch, self.gamma, alpha, next_value)
         return squared_td_loss(q, self.value_transform[0](target) if self.value_transform else target, scale=0.5)
+
+    def entropy(self, apply: Apply, batch: Transition, key: Array) -> Array:
+        """The policy's entropy at `batch.obs`, `[B]`, estimated from one action where it has no closed form."""
+        return joint_entropy(policy_distribution(apply.frozen, self.policy, batch.obs), key)
 
     def _combine(self, q: Array, key: Array) -> Array:
         if self.subset is not None:

@@ -37,11 +37,14 @@ class RunFolder:
     Attributes:
         path: The folder.
         settings: What the run was started with.
+        recipe: The `name` and `call` of the user's recipe that made it, if one did.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
-        self.settings: dict[str, Any] = manifest.read(self.path)["settings"]
+        recorded = manifest.read(self.path)
+        self.settings: dict[str, Any] = recorded["settings"]
+        self.recipe = manifest.recipe(recorded)
         self._checkpoints, self._best = self.path / "checkpoints", self.path / "best.safetensors"
         self._metrics, self._evaluations = self.path / "metrics.jsonl", self.path / "evaluations.jsonl"
 

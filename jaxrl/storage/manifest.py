@@ -1,14 +1,16 @@
 """`run.json`: what marks a folder as a run, and the settings that a resumed run must share with it."""
 
+import functools
 import importlib.metadata
 import json
 import platform
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from jaxrl.agents import RECIPES
 from jaxrl.core.errors import UsageError
+from jaxrl.recipes.lookup import built_in
 from jaxrl.storage import files
 from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
 from jaxrl.storage.text import to_json
@@ -22,12 +24,17 @@ _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "gymnasiu
 def new(settings: dict[str, Any]) -> dict[str, Any]:
     """The manifest of a run that starts now, as it will read back: tuples are lists.
 
-    The settings' `defaults` are kept apart. Like the versions, they say how the run began, and need not be repeated.
+    Its `defaults` and `recipe` are kept apart. Like the versions, they say how it began, and need not be repeated.
     """
-    versions = {"python": platform.python_version()} | {package: _version(package) for package in _PACKAGES}
     settings = json.loads(to_json(settings, "the settings"))
-    began = {"defaults": settings.pop("defaults", None), "versions": versions}
+    began = {name: settings.pop(name, None) for name in ("recipe", "defaults")} | {"versions": versions()}
     return {"format": _FORMAT, "format_version": FORMAT_VERSION, "settings": settings, **began}
+
+
+@functools.cache
+def versions() -> dict[str, str | None]:
+    """Those of Python and of the libraries that shape a run."""
+    return {"python": platform.python_version()} | {package: _version(package) for package in _PACKAGES}
 
 
 def read(folder: Path) -> dict[str, Any]:
@@ -49,7 +56,9 @@ def read(folder: Path) -> dict[str, Any]:
         case {"format": str(kind), "format_version": int(version)} if kind == _FORMAT:
             check_version(path, version)
             match manifest.get("settings"):
-                case {"agent": str(name), "keywords": dict(keywords), "spaces": _} if keywords:
+                case {"agent": str(name), "keywords": dict(keywords), "spaces": _} if (
+                    keywords and "recipe" not in keywords
+                ):
                     keywords |= _unrecorded(name) | keywords
                     return manifest
                 case dict():
@@ -57,15 +66,23 @@ def read(folder: Path) -> dict[str, Any]:
     raise UsageError(f"{folder} is not a run folder: its {NAME} is damaged or is not jaxrl's. Give another folder.")
 
 
-def defaults(manifest: dict[str, Any], recipe: str) -> dict[str, Any]:
+def defaults(manifest: dict[str, Any], recipe: str, unrecorded: Mapping[str, Any]) -> dict[str, Any]:
     """The `recipe`'s defaults and the task's `preset` when the run began.
 
     The first release did not record them, so they are in `first_defaults.json`, which never changes.
     """
     match manifest["defaults"] if "defaults" in manifest else _first_defaults(recipe, env_name(manifest)):
         case {"recipe": dict(values), "preset": dict(preset)}:
-            return {"recipe": _unrecorded(recipe) | values, "preset": preset}
+            return {"recipe": {**unrecorded, **values}, "preset": preset}
     return {"recipe": {}, "preset": {}}  # No recipe built its agent.
+
+
+def recipe(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The `name` of the user's recipe that made the run, as `module:name`, and its `call`; otherwise `{}`."""
+    match manifest.get("recipe"):
+        case {"name": str(name), "call": dict(call)}:
+            return {"name": name, "call": call}
+    return {}
 
 
 def env_name(manifest: dict[str, Any]) -> str:
@@ -103,7 +120,7 @@ def _first_defaults(recipe: str, env: str) -> dict[str, Any] | None:
 
 
 def _unrecorded(recipe: str) -> dict[str, Any]:
-    rules = RECIPES[recipe].settings.rules() if recipe in RECIPES else {}
+    rules = built_in()[recipe].settings.rules() if recipe in built_in() else {}
     return json.loads(json.dumps({name: x.unrecorded for name, x in rules.items() if x.unrecorded is not None}))
 
 

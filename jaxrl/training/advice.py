@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.agents.normalize import RARE_REWARDS, REWARD_SIZE
-from jaxrl.agents.origin import origin_of
 from jaxrl.core.agent import Agent
 from jaxrl.core.spaces import Range
 from jaxrl.learners import Replay
+from jaxrl.recipes.origin import origin_of
+from jaxrl.wiring.normalize import RARE_REWARDS, REWARD_SIZE
 
 logger = logging.getLogger("jaxrl")
 

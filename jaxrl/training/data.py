@@ -50,6 +50,6 @@ def _replay(agent: Agent) -> Replay:
         raise UsageError(
             f"{agent.name} has no replay to put the data in. Use an off-policy agent such as sac or dqn, or an "
             "offline one: bc, iql, offline_awr or td3_bc. In an agent of your own, Replay must keep its default name, "
-            "and lie inside nothing but Chain, Rewrite, NStep and Curious."
+            "and lie inside nothing but Chain, Rewrite, NStep, Curious and learners that define only_storing."
         )
     return replay

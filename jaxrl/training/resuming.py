@@ -8,11 +8,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxrl.agents import preset
-from jaxrl.agents.origin import Recorded, origin_of, replaced_parts
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.networks.images import has_images, unpadded
+from jaxrl.recipes.origin import origin_of, replaced_parts, with_origin
 from jaxrl.storage import manifest
 from jaxrl.storage.folder import has_saved
 
@@ -49,7 +48,7 @@ def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
     """What a folder records so that `as_begun` can repeat the call."""
     if (origin := origin_of(agent)) is None:
         return None
-    return origin.inherited or {"recipe": origin.defaults, "preset": preset(origin.name, env_name)}
+    return origin.inherited or {"recipe": origin.defaults, "preset": origin.preset(env_name)}
 
 
 def _rebuilt(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
@@ -68,12 +67,12 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
     origin = origin_of(agent)
     if origin is None or run["settings"].get("agent") != agent.name:
         return agent
-    then, given = manifest.defaults(run, origin.name), dict(origin.given)
-    tuned = preset(origin.name, manifest.env_name(run))
+    then, given = manifest.defaults(run, origin.name, origin.unrecorded), dict(origin.given)
+    tuned = origin.preset(manifest.env_name(run))
     # Python asks for a preset by passing the whole of it.
-    passed = not origin.presets and tuned and all(_same(given.get(name), x) for name, x in tuned.items())
+    passed = not origin.uses_preset and tuned and all(_same(given.get(name), x) for name, x in tuned.items())
     given = {name: x for name, x in given.items() if not (passed and name in tuned)}
-    implied = then["recipe"] | (then["preset"] if origin.presets or passed else {})
+    implied = then["recipe"] | (then["preset"] if origin.uses_preset or passed else {})
     implied = {name: x for name, x in implied.items() if name in origin.defaults and name not in given}
     kept = {name: x for name, x in implied.items() if not _same(agent.settings[name], x)}
     if not kept:
@@ -86,9 +85,9 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
     if (text := _shown(kept)) not in said:
         said.add(text)
         logger.info("The defaults have changed since the run in %s began. It keeps %s.", path, text)
-    rebuilt = origin.again(**implied, **given)
-    inherited = dataclasses.replace(origin, built=rebuilt, inherited=then)
-    return dataclasses.replace(rebuilt, name=agent.name, settings=Recorded(rebuilt.settings, inherited))
+    rebuilt = origin.again(**{**origin.given, **kept})
+    call = getattr(origin_of(rebuilt), "call", {})
+    return with_origin(dataclasses.replace(rebuilt, name=agent.name), origin, built=rebuilt, call=call, inherited=then)
 
 
 def _same(value: Any, recorded: Any) -> bool:

@@ -4,27 +4,23 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxrl.agents import RECIPES
-from jaxrl.agents.origin import origin_of, replaced_parts
-from jaxrl.agents.recipe import CUSTOM
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import TrainState
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
-from jaxrl.envs.spaces import from_json, to_json
-from jaxrl.storage import Checkpoint, RunFolder, manifest
+from jaxrl.envs.spaces import to_json
+from jaxrl.storage import Checkpoint, RunFolder
 from jaxrl.storage.folder import has_saved
+from jaxrl.training import rebuilding
 from jaxrl.training.policy import Policy
-from jaxrl.training.resuming import as_begun, defaults_of
+from jaxrl.training.resuming import defaults_of
 
 TRAIN_STATE = "loop/train_state"
-
-_NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -74,9 +70,10 @@ def describe(agent: Agent, env: Env, seed: int, data: str | None = None) -> dict
         "agent": agent.name,
         "env": source,
         "seed": seed,
-        "keywords": _keywords(agent) | ({"data": data} if data else {}),
+        "keywords": rebuilding.keywords_of(agent) | ({"data": data} if data else {}),
         "spaces": to_json(agent.spaces),
         "defaults": defaults_of(agent, env.name),
+        "recipe": rebuilding.recipe_of(agent),
     }
 
 
@@ -99,24 +96,19 @@ def recorded_env(path: str | os.PathLike[str]) -> Env:
 def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool = False) -> Run:
     """Opens a run folder at its last intact checkpoint. It builds no environment and runs no code from the folder.
 
+    If the run was made by a recipe of the user's, it imports the module that the folder names.
+
     Args:
         path: The folder that `train` was given as `out`.
-        agent: The same agent, built again. It is needed only if the run had the user's own networks or parts.
+        agent: The same agent, built again. It is needed only if it was built by hand, or given networks or parts.
         best: Take the policy that scored best during training. Its `state` has no optimizer or buffer.
     """
     folder = RunFolder(path)
-    if agent is not None:
-        agent = as_begun(agent, folder.path)
-        recorded = {"agent": folder.settings["agent"], "keywords": _recipe_keywords(folder)}
-        own = _own_parts(recorded["keywords"])
-        given = {"agent": agent.name, "keywords": dict(agent.settings) | dict.fromkeys(own, CUSTOM)}
-        manifest.check_settings(folder.path, recorded, json.loads(json.dumps(given)), "Build the agent as it was.")
-        if lacking := _lacking(folder, agent) - _NOT_FOR_ACTING:
-            raise _needs_agent(folder, lacking)
+    agent = agent and rebuilding.accepted(folder, agent)
     checkpoint = folder.best() if best else folder.latest()
     if checkpoint is None:
         raise UsageError(f"The run in {folder.path} has no checkpoint yet.")
-    return from_checkpoint(folder, checkpoint, agent or _rebuilt(folder), whole=not best)
+    return from_checkpoint(folder, checkpoint, agent or rebuilding.rebuilt(folder), whole=not best)
 
 
 def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, whole: bool = True) -> Run:
@@ -127,45 +119,11 @@ def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, 
     ]
 
     def state() -> TrainState:
-        if whole and (lacking := _lacking(folder, agent)):
-            raise _needs_agent(folder, lacking)
+        if whole and (lacking := rebuilding.lacking(folder, agent)):
+            raise rebuilding.needs_agent(folder, lacking)
         slots = checkpoint.restore(shapes.slots, f"{TRAIN_STATE}/slots") if whole else {}
         return TrainState(weights[0], weights[1], slots, weights[2])
 
     return Run(
         Policy(agent, *weights), checkpoint.info["step"], folder.metrics(), folder.evaluations(), folder.path, state
-    )
-
-
-def _rebuilt(folder: RunFolder) -> Agent:
-    """The recorded recipe. The user's own optimizer and losses do not matter for acting, so they are left out."""
-    name, keywords = folder.settings["agent"], _recipe_keywords(folder)
-    if needed := _own_parts(folder.settings["keywords"]) - _NOT_FOR_ACTING if name in RECIPES else {"agent"}:
-        raise _needs_agent(folder, needed)
-    return RECIPES[name](from_json(folder.settings["spaces"]), **{k: v for k, v in keywords.items() if v != CUSTOM})
-
-
-def _keywords(agent: Agent) -> dict[str, Any]:
-    origin = origin_of(agent)
-    borrows_name = agent.name in RECIPES and not (origin and origin.name == agent.name)
-    replaced = ["agent"] if borrows_name else replaced_parts(agent)
-    return dict(agent.settings) | ({"replaced": replaced} if replaced else {})
-
-
-def _recipe_keywords(folder: RunFolder) -> dict[str, Any]:
-    return {name: value for name, value in folder.settings["keywords"].items() if name not in ("data", "replaced")}
-
-
-def _own_parts(keywords: Mapping[str, Any]) -> set[str]:
-    return {name for name, value in keywords.items() if value == CUSTOM} | set(keywords.get("replaced", ()))
-
-
-def _lacking(folder: RunFolder, agent: Agent) -> set[str]:
-    return _own_parts(folder.settings["keywords"]) - _own_parts(_keywords(agent))
-
-
-def _needs_agent(folder: RunFolder, parts: set[str]) -> UsageError:
-    return UsageError(
-        f"The run in {folder.path} used your own {' and '.join(sorted(parts))}, which a folder cannot hold. "
-        f"Build the same agent and call rl.load({str(folder.path)!r}, agent)."
     )

@@ -187,7 +187,7 @@ def _find_progress(member: _Member, env: Env, o: SweepOptions) -> None:
     if not member.path.exists():
         return
     require_same_start(member.path, member.data)
-    with open_writer(member.path, describe(member.agent, env, member.seed, member.data), o) as folder:
+    with open_writer(member.path, member.agent, describe(member.agent, env, member.seed, member.data), o) as folder:
         member.error = folder.divergence()
         if checkpoint := folder.latest():
             member.steps = checkpoint.info["step"]
@@ -256,7 +256,9 @@ def _train(
     agent = wave[0].agent
     with contextlib.ExitStack() as stack:
         writers = [
-            stack.enter_context(open_writer(m.path, describe(m.agent, env, m.seed, m.data), o)) if m.path else None
+            stack.enter_context(open_writer(m.path, m.agent, describe(m.agent, env, m.seed, m.data), o))
+            if m.path
+            else None
             for m in wave
         ]
         checkpoints: list[Checkpoint | None] = [writer.latest() if writer else None for writer in writers]

@@ -15,6 +15,7 @@ from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
+from jaxrl.training import identity
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
@@ -23,6 +24,7 @@ from jaxrl.training.loop import Callback, drive
 from jaxrl.training.opening import open_runner
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
+from jaxrl.training.rebuilding import require_whole
 from jaxrl.training.record import Record, is_scored
 from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
@@ -84,7 +86,7 @@ def train(
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
         settings = describe(agent, env, o.seed, mark)
-        folder, checkpoint = (None, None) if out is None else _open(out, settings, o, placed, stack)
+        folder, checkpoint = (None, None) if out is None else _open(out, agent, settings, o, placed, stack)
         if folder and checkpoint:
             reached = checkpoint.info["step"]
             if reached >= o.steps and (not eval_env or is_scored(folder.evaluations(), reached)):
@@ -115,6 +117,7 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     """Refuses what cannot work, before anything is written or allocated."""
     if not isinstance(agent, Agent):
         raise UsageError(f"Expected an Agent, such as rl.agents.ppo(env); got {agent!r}.")
+    require_whole(agent)
     require_same_spaces(agent, env)
     if env.num_envs not in (None, agent.num_envs // devices.hosts) and not agent.offline:
         raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
@@ -147,18 +150,27 @@ def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, sav
     return eval_env
 
 
-def open_writer(path: str | os.PathLike[str], settings: dict[str, Any], o: RunOptions) -> RunWriter:
+def open_writer(path: str | os.PathLike[str], agent: Agent, settings: dict[str, Any], o: RunOptions) -> RunWriter:
     """A run's folder. Of the options it records the one that changes results."""
     settings = settings | ({"overlap": True} if o.overlap else {})
-    return RunWriter(path, settings, keep=o.keep, tensorboard=o.tensorboard, replace_unsaved=True)
+    with contextlib.ExitStack() as stack:
+        writer = RunWriter(path, settings, keep=o.keep, tensorboard=o.tensorboard, replace_unsaved=True)
+        identity.record(agent, stack.enter_context(writer).path)
+        stack.pop_all()
+    return writer
 
 
 def _open(
-    out: str | os.PathLike[str], settings: dict[str, Any], o: RunOptions, devices: Devices, stack: contextlib.ExitStack
+    out: str | os.PathLike[str],
+    agent: Agent,
+    settings: dict[str, Any],
+    o: RunOptions,
+    devices: Devices,
+    stack: contextlib.ExitStack,
 ) -> tuple[RunFolder, Checkpoint | None]:
     """The folder and its last checkpoint. Process 0 writes it, and any others read it."""
     if devices.host == 0:
-        folder: RunFolder = stack.enter_context(open_writer(out, settings, o))
+        folder: RunFolder = stack.enter_context(open_writer(out, agent, settings, o))
     devices.agree(0)
     if devices.host:
         if not os.path.exists(os.path.expanduser(out)):

@@ -15,7 +15,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import jaxrl as rl
 from jaxrl.agents import RECIPES
-from jaxrl.agents.normalize import Normalizer
+from jaxrl.wiring.normalize import Normalizer
 from tests.agents.probes import ACTIONS, CONTEXTS, IDLE, SCALE, OneState, Probe, recorded, regret
 from tests.envs.support import Counter
 

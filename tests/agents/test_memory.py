@@ -5,7 +5,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import jaxrl as rl
-from jaxrl.agents.goals import with_displacement
+from jaxrl.agents.feudal import with_displacement
 from jaxrl.networks.feudal import STATE
 from tests.agents.abilities import Noise, assert_resumes_and_loads_exactly, experience
 from tests.objectives.tables import batch_of, close, floats

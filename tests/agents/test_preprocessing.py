@@ -9,8 +9,8 @@ from gymnasium.spaces import Box, Discrete
 from numpy.testing import assert_allclose
 
 import jaxrl as rl
-from jaxrl.agents.normalize import Normalizer
 from jaxrl.envs.spaces import describe
+from jaxrl.wiring.normalize import Normalizer
 from tests.agents.abilities import Noise
 from tests.training.support import QUIET, Clock
 

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxrl as rl
 from jaxrl.agents import RECIPES
-from jaxrl.agents.normalize import Normalizer
 from jaxrl.core import limits
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.spaces import describe
+from jaxrl.wiring.normalize import Normalizer
 from tests.agents.probes import BOX
 from tests.envs.support import KINDS, random_space
 

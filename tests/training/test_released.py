@@ -10,10 +10,8 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.agents.recipe import ANY
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.main import main
-from jaxrl.core.keywords import setting
 from jaxrl.networks.images import unpadded
 from jaxrl.storage import RunFolder, RunWriter
 from jaxrl.training.resuming import as_begun
@@ -83,9 +81,9 @@ def test_a_keyword_that_a_released_call_gave_is_still_needed(released):
         rl.train(agent, "jaxrl/Pendulum-v1", steps=24, out=released / "a2c", **OPTIONS)
 
 
-class Later(A2C.settings):
-    gamma: float = 0.5
-    polish: bool = setting(default=True, unrecorded=False, help="A new keyword.")
+@rl.recipe(extends=A2C, defaults={"gamma": 0.5})
+def a2c(env, *, polish: bool = rl.setting(True, "A new keyword.", unrecorded=False), **settings):
+    return A2C(env, **settings)
 
 
 def start(out, agent, seed=0):
@@ -95,7 +93,7 @@ def start(out, agent, seed=0):
 
 def release(monkeypatch):
     """Puts a later `a2c` in the place of today's."""
-    monkeypatch.setitem(rl.agents.RECIPES, "a2c", A2C.variant("a2c", Later, ANY, ""))
+    monkeypatch.setitem(rl.agents.RECIPES, "a2c", a2c)
     return rl.agents.RECIPES["a2c"]
 
 
@@ -126,7 +124,7 @@ def test_runs_that_differ_only_in_a_newer_keyword_are_not_pooled(tmp_path, monke
 
 def test_a_run_keeps_its_preset_and_one_begun_without_gets_none(tmp_path, monkeypatch):
     def presets(**tuned):
-        monkeypatch.setattr("jaxrl.training.resuming.preset", lambda agent, env: tuned)
+        monkeypatch.setattr(A2C, "presets", {POLE.removeprefix("jaxrl/"): tuned})
         return A2C.with_preset(tuned)
 
     start(tmp_path / "tuned", presets(lam=0.1, entropy=0.2)(POLE))

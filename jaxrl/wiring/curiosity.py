@@ -1,36 +1,53 @@
 """Makes any agent curious."""
 
 import dataclasses
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl.agents.settings import Settings
 from jaxrl.core.agent import Agent
 from jaxrl.core.learner import TrainState
 from jaxrl.core.network import Network
 from jaxrl.core.transition import Transition
-from jaxrl.core.types import State, Tree
+from jaxrl.core.types import Float, State, Tree
 from jaxrl.learners import Chain, Curious, Minimize, Replay, Rewrite
 from jaxrl.networks.curiosity import forward_model, icm_encoder, inverse_model
 from jaxrl.networks.images import has_images
 from jaxrl.objectives import ICM
+from jaxrl.wiring.normalize import normalizer_of
 
 _BATCH_SIZE, _MEMORY = 64, 8192
 
 
-def curious(agent: Agent, s: Settings, normalized: Callable[[State, Tree], Tree]) -> Agent:
+def curious(
+    agent: Agent,
+    *,
+    weight: Float = 2e-3,
+    width: int = 256,
+    optimizer: optax.GradientTransformation | None = None,
+    precision: str = "float32",
+) -> Agent:
     """`agent`, paid a bonus on each fresh step, before reward scaling, n-step sums and replay can see it.
 
-    The model learns from a short replay of its own, so it gets whole batches of single steps from any agent.
+    The model learns from a short replay of its own, so it gets whole batches of single steps from any agent. Add it
+    last: if the agent is normalized by then, the model reads normalized observations.
+
+    Args:
+        agent: Any agent that acts in an environment.
+        weight: The mean bonus per step, in the task's reward units.
+        width: Of the model's hidden layers.
+        optimizer: The model's; by default Adam at 1e-3.
+        precision: As for `Network`.
     """
-    spaces, width = agent.spaces, s.curiosity_size
-    encoder = Network("icm_encoder", icm_encoder(spaces, width), precision=s.precision)
-    inverse = Network("icm_inverse", inverse_model(spaces, width), precision=s.precision)
-    forward = Network("icm_forward", forward_model(spaces, width), precision=s.precision)
+    spaces, normalizer = agent.spaces, normalizer_of(agent)
+    encoder = Network("icm_encoder", icm_encoder(spaces, width), precision=precision)
+    inverse = Network("icm_inverse", inverse_model(spaces, width), precision=precision)
+    forward = Network("icm_forward", forward_model(spaces, width), precision=precision)
     icm = ICM(encoder, inverse, forward, detach=True)
+
+    def normalized(state: State, obs: Tree) -> Tree:
+        return normalizer.obs(state, obs) if normalizer else obs
 
     def bare(_: TrainState, batch: Transition) -> Transition:
         return batch.replace(extras={"mask": batch.mask})
@@ -42,7 +59,7 @@ def curious(agent: Agent, s: Settings, normalized: Callable[[State, Tree], Tree]
         return batch.replace(obs=obs, action=jax.tree.map(clip, batch.action), next_obs=next_obs)
 
     fit = Replay(
-        Rewrite(view, Minimize(icm, s.optimizer or optax.adam(s.curiosity_rate))),
+        Rewrite(view, Minimize(icm, optimizer or optax.adam(1e-3))),
         capacity=max(_MEMORY, 2 * agent.rollout_steps),
         batch_size=_BATCH_SIZE,
         updates=max(agent.rollout_steps // _BATCH_SIZE, 1),
@@ -54,5 +71,5 @@ def curious(agent: Agent, s: Settings, normalized: Callable[[State, Tree], Tree]
     return dataclasses.replace(
         agent,
         networks=[*agent.networks, (encoder, obs), (inverse, code, code), (forward, code, spaces.zero_action(2))],
-        learner=Chain(Curious(icm, agent.learner, weight=s.curiosity_weight, view=view), Rewrite(bare, fit)),
+        learner=Chain(Curious(icm, agent.learner, weight=weight, view=view), Rewrite(bare, fit)),
     )

@@ -1,5 +1,6 @@
 """Observation and reward normalization, for acting and for learning alike."""
 
+import dataclasses
 import functools
 from dataclasses import KW_ONLY
 from typing import Any
@@ -8,15 +9,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.agents.actors import Act, Wrapper
+from jaxrl.actors import Act, Wrapper
+from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
-from jaxrl.core.struct import Struct
+from jaxrl.core.struct import Struct, parts
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, State, Tree
-from jaxrl.learners import Chain, Track, TrackReturns
+from jaxrl.learners import Chain, NStep, Recent, Replay, Track, TrackReturns
+from jaxrl.learners.compose import viewing
 from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.ops.moments import Moments, deviation
 
@@ -29,6 +33,52 @@ _WILD = 30.0
 """Deviations past which an observation moves the moments no further."""
 _RARE = 20.0
 """A scaled reward this large comes in fewer than one step of 400."""
+
+
+def normalized(
+    agent: Agent, *, reward_gamma: Float | None = 0.0, reward_clip: Float | None = None, robust: bool = True
+) -> Agent:
+    """`agent`, acting and learning on standardized observations and scaled rewards.
+
+    Its replay holds raw experience, which is normalized by the current statistics when it is read. So add replay
+    and a torso first. A `Rewrite` that comes before the replay is given raw batches.
+
+    Args:
+        agent: Any agent that is not normalized yet.
+        reward_gamma: Rewards are divided by the root mean square of their sum under this discount. With 0 that is
+            their own, which suits agents with replay; on-policy, give the agent's. None leaves them alone.
+        reward_clip: A bound on scaled rewards.
+        robust: If not, observations are treated as by `obs_scaling="clipped"`.
+    """
+    if normalizer_of(agent):
+        raise UsageError("This agent is normalized already. Give its recipe normalize=False, or leave it as it is.")
+    memories = [type(x) for x in parts(agent.learner) if isinstance(x, Replay | NStep | Recent)]
+    fresh = not agent.offline and not any(issubclass(x, Replay) for x in memories)
+    normalizer = Normalizer(
+        agent.spaces, reward_gamma=reward_gamma, reward_clip=reward_clip, on_policy=fresh, robust=robust
+    )
+    if memories and not agent.learner.reading_through(normalizer.batch):
+        raise UsageError(
+            f"The agent's {memories[0].__name__} would keep batches that old statistics normalized. Put it inside "
+            "nothing but Chain, Rewrite, NStep and learners that define reading_through."
+        )
+    learner = viewing(agent.learner, normalizer.batch)
+    return dataclasses.replace(
+        agent,
+        networks=[(network, *_as_floats(inputs[:1]), *inputs[1:]) for network, *inputs in agent.networks],
+        actor=Normalized(agent.actor, normalizer),
+        # Offline, no acting has seen other statistics, so they all come first and cover the batch.
+        learner=Chain(normalizer.tracking(Chain()), learner) if agent.offline else normalizer.tracking(learner),
+    )
+
+
+def normalizer_of(agent: Agent) -> "Normalizer | None":
+    """What `normalized` gave the agent, if it has been through that."""
+    return next((x for x in parts(agent.actor) if isinstance(x, Normalizer)), None)
+
+
+def _as_floats(obs: Tree) -> Tree:
+    return jax.tree.map(lambda x: x.astype(float) if jnp.result_type(x) in (jnp.uint8, jnp.float32) else x, obs)
 
 
 class Normalizer(Struct):

@@ -1,4 +1,4 @@
-"""Ways to choose an action, for agents that are built by hand. This module is `jaxrl.actors`."""
+"""Ways to choose an action."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
@@ -9,19 +9,22 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import Actor, select_rows
-from jaxrl.core.apply import Apply
+from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Float, State, Tree
+from jaxrl.core.types import Float, Params, State, Tree
 from jaxrl.distributions.foreign import can_be_stored
 from jaxrl.distributions.greedy import greedy_action
+from jaxrl.learners.workers import WORKERS, worker_keys
+from jaxrl.networks.feudal import GOAL, STATE
 from jaxrl.networks.heads import categoricals
 from jaxrl.objectives import minimum, q_values
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Rule, check_fields
 from jaxrl.objectives.policies import batch_size, joint_entropy, policy_distribution
+from jaxrl.ops.goals import pool_goals, unit
 
-__all__ = ["Encoded", "Explore", "Greedy", "Noisy", "Particles", "Sample", "Timed", "Wrapper"]
+__all__ = ["Encoded", "Explore", "Greedy", "Managed", "Noisy", "Particles", "Sample", "Stale", "Timed", "Wrapper"]
 
 Act = tuple[Tree, Tree, dict[str, Tree]]
 
@@ -198,3 +201,58 @@ class Timed(Wrapper):
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         action, inner, extras = self.actor.act(apply, step, obs, carry["actor"], key, greedy=greedy)
         return action, {"time": carry["time"] + 1, "actor": inner}, extras | {"time": carry["time"]}
+
+
+class Stale(Wrapper):
+    """Explores in each block of environments with its worker's params, as the `Workers` learner left them.
+
+    Greedy actions, a trained policy and a batch of other than `num_envs` rows all use the global params.
+    """
+
+    _: KW_ONLY
+    num_envs: int
+
+    def policy_state(self, state: State) -> State:
+        return {name: x for name, x in super().policy_state(state).items() if name != WORKERS}
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        if greedy or WORKERS not in apply.state or batch_size(obs) != self.num_envs:
+            return self.actor.act(apply, step, obs, carry, key, greedy=greedy)
+
+        def work(params: Params, obs: Tree, carry: Tree, key: Array) -> Act:
+            own = Apply(params, apply.state, named_key(key, "networks"))
+            return self.actor.act(own, step, obs, carry, key, greedy=False)
+
+        n = len(jax.tree.leaves(apply.state[WORKERS])[0])
+        obs, carry = jax.tree.map(lambda x: x.reshape(n, self.num_envs // n, *x.shape[1:]), (obs, carry))
+        acted = jax.vmap(work)(apply.state[WORKERS], obs, carry, worker_keys(key, n))
+        return jax.tree.map(lambda x: x.reshape(self.num_envs, *x.shape[2:]), acted)
+
+
+class Managed(Wrapper):
+    """Shows a worker the sum of the last `window` goals in place of the newest one.
+
+    It carries those `goals` and the `states` they were set in, oldest first, and records both, with `random_goal`.
+
+    Attributes:
+        exploration: The probability that a Gaussian direction replaces the manager's goal.
+    """
+
+    _: KW_ONLY
+    window: int
+    width: int
+    exploration: Float
+
+    def initial_carry(self, n: int) -> Tree:
+        past = {name: jnp.zeros((n, self.window, self.width)) for name in ("states", "goals")}
+        return past | {"actor": self.actor.initial_carry(n)}
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        coin_key, goal_key, key = jax.random.split(key, 3)
+        random = jax.random.uniform(coin_key, obs[GOAL].shape[:1]) < (0.0 if greedy else self.exploration)
+        goal = select_rows(random, unit(jax.random.normal(goal_key, obs[GOAL].shape)), obs[GOAL])
+        newest = {"states": obs[STATE], "goals": goal}
+        past = {name: jnp.concatenate([carry[name][:, 1:], x[:, None]], 1) for name, x in newest.items()}
+        obs = obs | {GOAL: pool_goals(past["goals"])}
+        action, inner, extras = self.actor.act(apply, step, obs, carry["actor"], key, greedy=greedy)
+        return action, past | {"actor": inner}, extras | past | {"random_goal": random}

@@ -1,8 +1,10 @@
-"""The keywords that recipes share: one name for one thing."""
+"""The groups of keywords that recipes share: one name for one thing."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import haiku as hk
 import optax
 
 from jaxrl.core.keywords import Keywords, count, duration, part, setting
@@ -14,8 +16,8 @@ from jaxrl.networks.mlp import ACTIVATIONS, MLP
 from jaxrl.networks.recurrent import CORES
 
 
-class Settings(Keywords):
-    """What every recipe takes."""
+class Common(Keywords):
+    """The keywords that `networks` and `optimizer` read. Every other group has them too."""
 
     hidden: tuple[int, ...] = setting(default=(256, 256), help="Widths of the hidden layers.", low=1, high=2**16)
     activation: str = setting(default="relu", help="Their activation.", choices=ACTIVATIONS)
@@ -33,13 +35,7 @@ class Settings(Keywords):
     learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0)
     decay_steps: int = duration(default=0, help="Steps over which the learning rate falls to 0; 0 keeps it constant.")
     max_grad_norm: float | None = setting(default=None, help="Clip each gradient to this global norm.", low=1e-12)
-    gamma: float = setting(default=0.99, help="The discount.", low=0, high=1)
-    num_envs: int = count(default=1, help="Environments stepped together.")
     critic_only: tuple[str, ...] = setting(default=(), help="Keys of a Dict observation that the policy never sees.")
-    curiosity: bool = setting(default=False, help="Add a bonus for surprising transitions to the reward (ICM).")
-    curiosity_weight: float = setting(default=2e-3, help="The mean bonus per step, in the task's reward units.", low=0)
-    curiosity_rate: float = setting(default=1e-3, help="Adam's step size for the curiosity model.", low=0)
-    curiosity_size: int = count(default=256, help="The width of that model's hidden layers.", high=2**16)
     policy: Any = part(help="Your own policy: a Network or a Haiku function.")
     critic: Any = part(help="Your own critic: a Network or a Haiku function.")
     optimizer: optax.GradientTransformation | None = part(help="Your own optax optimizer, used for every loss.")
@@ -54,9 +50,24 @@ class Settings(Keywords):
         """The default critic's hidden layers."""
         return self.body()
 
+    def core(self) -> Callable[[], hk.RNNCore] | None:
+        """Builds the recurrent core that policy and critic share, if they have one."""
+        return None
 
-class OnPolicySettings(Settings):
-    """What recipes that learn from fresh rollouts take."""
+
+class Online(Common):
+    """What the agents that learn from an environment share."""
+
+    gamma: float = setting(default=0.99, help="The discount.", low=0, high=1)
+    num_envs: int = count(default=1, help="Environments stepped together.")
+    curiosity: bool = setting(default=False, help="Add a bonus for surprising transitions to the reward (ICM).")
+    curiosity_weight: float = setting(default=2e-3, help="The mean bonus per step, in the task's reward units.", low=0)
+    curiosity_rate: float = setting(default=1e-3, help="Adam's step size for the curiosity model.", low=0)
+    curiosity_size: int = count(default=256, help="The width of that model's hidden layers.", high=2**16)
+
+
+class OnPolicy(Online):
+    """The keywords of an agent that learns from fresh rollouts, which `on_policy` reads."""
 
     hidden: tuple[int, ...] = (64, 64)
     activation: str = "tanh"
@@ -78,8 +89,8 @@ class OnPolicySettings(Settings):
         return stochastic_policy(spaces, body, std=self.std)
 
 
-class JointSettings(OnPolicySettings):
-    """What recipes that train policy and critic with one loss take. The two can then share a recurrent core."""
+class Joint(OnPolicy):
+    """`OnPolicy`, for an agent that trains policy and critic with one loss. They can then share a recurrent core."""
 
     value_weight: float = setting(default=0.5, help="The weight of the critic's loss.", low=0)
     recurrent: str | None = setting(
@@ -87,16 +98,14 @@ class JointSettings(OnPolicySettings):
     )
     recurrent_size: int = count(default=64, help="The core's units.", high=2**14)
 
-
-class EpochSettings(OnPolicySettings):
-    """What on-policy recipes that pass over a rollout several times take."""
-
-    epochs: int = count(default=10, help="Passes over each rollout.")
-    minibatches: int = count(default=8, help="Gradient steps per pass.")
+    def core(self) -> Callable[[], hk.RNNCore] | None:
+        if isinstance(self.recurrent, str):
+            return functools.partial(CORES[self.recurrent], self.recurrent_size)
+        return self.recurrent
 
 
-class OffPolicySettings(Settings):
-    """What recipes that learn from replay take."""
+class OffPolicy(Online):
+    """The keywords of an agent that learns from replay, which `off_policy` reads."""
 
     batch_size: int = count(default=256, help="Transitions per gradient step.")
     capacity: int = count(default=1_000_000, help="Transitions that replay holds.", high=2**29)
@@ -111,10 +120,27 @@ class OffPolicySettings(Settings):
         return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)
 
 
-class NoiseSettings(OffPolicySettings):
-    """What recipes that explore by adding noise to a deterministic action take."""
+class Soft(OffPolicy):
+    """`OffPolicy`, for an agent whose values include the policy's entropy."""
 
-    noise: float = setting(default=0.2, help="The deviation of each step's new noise, in half-ranges.", low=0)
-    noise_decay: float = setting(
-        default=0.15, help="The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1
+    window_entropy: bool = setting(
+        default=True, unrecorded=False, help="Pay the entropy of every step of an n_step window, not only the last."
     )
+
+
+class Offline(Common):
+    """The keywords of an agent that learns from a data set, which `offline` reads."""
+
+    batch_size: int = count(default=256, help="Transitions per gradient step.")
+
+
+class OfflineQ(Offline):
+    """`Offline`, for an agent with an ensemble of action-value critics."""
+
+    gamma: float = setting(default=0.99, help="The discount.", low=0, high=1)
+    critics: int = count(default=2, help="Members of the critic ensemble.", high=1024)
+    tau: float = setting(default=0.005, help="How far target networks move per update.", low=0, high=1)
+    layer_norm: bool = setting(default=False, help="Put LayerNorm in the critic.")
+
+    def critic_body(self) -> MLP:
+        return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)

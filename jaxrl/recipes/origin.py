@@ -6,30 +6,43 @@ from typing import Any
 
 from jaxrl.core.agent import Agent
 
+CUSTOM, DEFAULT = "<custom>", "<default>"
+"""What an agent's settings record for a Python object: one that the call gave, and the recipe's own."""
+
 _PARTS = ("spaces", "networks", "actor", "learner", "num_envs", "horizon")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Origin:
     """The call that built an agent.
 
     Attributes:
         name: The recipe's.
-        defaults: The recipe's defaults, for the keywords that a folder can record.
+        path: The recipe's `module:name`.
+        defaults: The recipe's defaults, for the keywords that a call can set and a folder can record.
+        unrecorded: The values that keywords had in runs that are older than they are.
         given: The keywords of the call.
-        presets: Whether the task's preset was to fill in others, as on the command line.
+        call: Those and the preset's, as a folder records them.
+        preset: The recipe's preset for an environment's id.
+        uses_preset: Whether the preset was to fill in keywords, as on the command line.
         built: The agent as the recipe returned it.
         again: Calls the recipe with the same spaces and any keywords.
         inherited: The defaults and preset that it took from a run folder, if it did.
+        lacks: For an agent that `load` rebuilt, the user's own parts that it was rebuilt without.
     """
 
     name: str
+    path: str
     defaults: Mapping[str, Any]
+    unrecorded: Mapping[str, Any]
     given: Mapping[str, Any]
-    presets: bool
+    call: Mapping[str, Any]
+    preset: Callable[[str], dict[str, Any]]
+    uses_preset: bool
     built: Agent
     again: Callable[..., Agent]
     inherited: dict[str, Any] | None = None
+    lacks: frozenset[str] = frozenset()
 
 
 class Recorded(dict[str, Any]):
@@ -49,3 +62,10 @@ def replaced_parts(agent: Agent) -> list[str]:
     """The fields that were replaced after the recipe built it."""
     origin = origin_of(agent)
     return [name for name in _PARTS if origin and getattr(agent, name) is not getattr(origin.built, name)]
+
+
+def with_origin(agent: Agent, origin: Origin | None = None, **changes: Any) -> Agent:
+    """A recipe's agent, with another origin or with changes to its own."""
+    origin = origin or origin_of(agent)
+    assert origin
+    return dataclasses.replace(agent, settings=Recorded(agent.settings, dataclasses.replace(origin, **changes)))

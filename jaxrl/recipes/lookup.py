@@ -1,0 +1,42 @@
+"""Finds a recipe by name: one of ours, one that an installed package offers, or `module:name`."""
+
+import importlib
+import importlib.metadata
+
+from jaxrl.core.errors import UsageError, unknown
+from jaxrl.envs import ids
+from jaxrl.recipes.origin import Origin
+from jaxrl.recipes.recipe import Recipe
+
+OURS = "jaxrl.agents"
+
+
+def built_in() -> dict[str, Recipe]:
+    """Our recipes. They are written against the public names, so they are imported only when asked for."""
+    return importlib.import_module(OURS).RECIPES
+
+
+def is_built_in(origin: Origin) -> bool:
+    """Whether one of our recipes built the agent, and not a namesake."""
+    return origin.name in built_in() and built_in()[origin.name].path == origin.path
+
+
+def offered() -> dict[str, str]:
+    """The `module:name` of each entry point in the group `jaxrl.recipes`, unless it has the name of one of ours."""
+    points = importlib.metadata.entry_points(group="jaxrl.recipes")
+    return {x.name: f"{x.module}:{x.attr}" for x in sorted(points, key=lambda x: x.name) if x.name not in built_in()}
+
+
+def find(name: str) -> Recipe:
+    """The recipe. A module is imported, but nothing in it is called."""
+    if name in built_in():
+        return built_in()[name]
+    if ":" not in name and name not in offered():
+        names = [*built_in(), *offered()]
+        raise UsageError(f"{unknown('agent', name, names)} The agents are {', '.join(names)}; yours is module:name.")
+    module, _, member = (name if ":" in name else offered()[name]).rpartition(":")
+    if module.endswith(".py"):
+        raise UsageError(f"Name a recipe's module as an import does, without .py: {module[:-3]}:{member}.")
+    if not isinstance(found := ids.load(f"{module}:{member}"), Recipe):
+        raise UsageError(f"{module}:{member} is not a recipe. Put @rl.recipe above its function.")
+    return found

@@ -1,0 +1,198 @@
+"""Turns a function that builds an agent into a recipe, whose keywords are checked, offered as flags and recorded."""
+
+import copy
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Self, overload
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError, unknown
+from jaxrl.core.once import warn_once
+from jaxrl.core.spaces import Spaces
+from jaxrl.envs.env import Env
+from jaxrl.envs.make import make
+from jaxrl.recipes.actions import ACTIONS, require_actions
+from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
+from jaxrl.recipes.signature import Signature
+from jaxrl.wiring import Offline
+
+Presets = Mapping[str, Mapping[str, Any]]
+
+
+class Recipe:
+    """`recipe(env, **keywords) -> Agent`. The keywords are the fields of `recipe.settings`.
+
+    Attributes:
+        path: `module:name`, by which a run folder finds it again.
+        presets: The keywords that are tuned for each task.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Agent],
+        extends: "Recipe | None",
+        takes: str | None,
+        defaults: Mapping[str, Any],
+        presets: Presets,
+    ) -> None:
+        if not inspect.isfunction(function) or not isinstance(extends, Recipe | None):
+            raise UsageError("rl.recipe decorates a function, and extends a recipe: @rl.recipe(extends=rl.agents.sac).")
+        if takes is not None and takes not in ACTIONS:
+            raise unknown("kind of actions", takes, ACTIONS)
+        self._function, self._defaults = function, defaults
+        self._signature = Signature(function, extends.settings if extends else None, defaults)
+        self._preset: Mapping[str, Any] | None = None
+        self.__name__, self.path = function.__name__, f"{function.__module__}:{function.__qualname__}"
+        self.settings, self.summary = self._signature.settings, self._signature.summary
+        self.takes = extends.takes if extends and not takes else ACTIONS[takes or "any"]
+        self.presets = self._with_inherited(presets, extends.presets if extends else {})
+
+        keywords = "".join(f"\n    {name}: {rule.help}" for name, rule in self.settings.rules().items())
+        self.__doc__ = f"{self.summary}\n\nIt takes {self.takes.description}.\n\nArgs:{keywords}"
+        env = inspect.Parameter("env", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        self.__signature__ = inspect.Signature([env, *inspect.signature(self.settings).parameters.values()])
+
+    def __call__(self, env: Any, **keywords: Any) -> Agent:
+        """Builds the agent for an environment, anything that `make` takes, or just its `Spaces`."""
+        given = self.settings.checked(keywords)
+        env = env if isinstance(env, Spaces) else make(env)
+        require_actions(self.__name__, self.takes, env, offline=self.offline)
+        if isinstance(env, Env) and env.num_envs is not None and "num_envs" in self.settings.rules():
+            given.setdefault("num_envs", env.num_envs)
+        agent, call = self._build(env.spaces, {**self.settings.checked(self._preset or {}), **given}, given)
+        settings, rules = self._recorded(agent, call), self.settings.rules()
+        declared = vars(self.settings())
+        origin = Origin(
+            name=self.__name__,
+            path=self.path,
+            defaults={key: (declared if key in call else settings)[key] for key in self._open(agent, call)},
+            unrecorded={key: rule.unrecorded for key, rule in rules.items() if rule.unrecorded is not None},
+            given=given,
+            call={key: self._plain(key, x, CUSTOM) for key, x in call.items()},
+            preset=self.preset,
+            uses_preset=self._preset is not None,
+            built=agent,
+            again=functools.partial(self, env.spaces),
+        )
+        return dataclasses.replace(agent, name=self.__name__, settings=Recorded(settings, origin))
+
+    def preset(self, env_id: str) -> dict[str, Any]:
+        """The keywords that are tuned for a task, or `{}`. A compiled twin shares its original's."""
+        return copy.deepcopy(dict(self.presets.get(env_id.removeprefix("jaxrl/"), {})))
+
+    def with_preset(self, keywords: Mapping[str, Any]) -> Self:
+        """The same recipe, taking a preset's values for the keywords that a call leaves out."""
+        tuned = copy.copy(self)
+        tuned._preset = keywords
+        return tuned
+
+    @property
+    def offline(self) -> bool:
+        """Whether its agents learn from a data set and not from an environment."""
+        return issubclass(self.settings, Offline)
+
+    def __repr__(self) -> str:
+        return f"<recipe {self.__name__}>"
+
+    def _with_inherited(self, presets: Presets, inherited: Presets) -> Presets:
+        """A keyword that this recipe declares anew is left out of the presets that it inherits."""
+        anew = {*self._defaults, *self._signature.own}
+        merged = {task: {key: x for key, x in tuned.items() if key not in anew} for task, tuned in inherited.items()}
+        for task, tuned in presets.items():
+            if any(self._plain(key, x, CUSTOM) == CUSTOM for key, x in self.settings.checked(tuned).items()):
+                raise UsageError(f"A preset holds only values that a flag can, unlike {self.__name__}'s for {task}.")
+            merged.setdefault(task.removeprefix("jaxrl/"), {}).update(tuned)
+        return merged
+
+    def _build(self, spaces: Spaces, call: dict[str, Any], given: Mapping[str, Any]) -> tuple[Agent, dict[str, Any]]:
+        """The function's agent, and `call` without the preset's values for keywords that the function sets itself."""
+        s, signature = self.settings(**call), self._signature
+        names = [*signature.own, *([*self._defaults, *call] if signature.passes_on else [])]
+        try:
+            agent = self._function(spaces, *([s] if signature.group else []), **{x: getattr(s, x) for x in names})
+        except TypeError as error:
+            twice = re.search(r"multiple values for keyword argument '(\w+)'", str(error))
+            if not twice or (key := twice[1]) not in call:
+                raise
+            if key in given:
+                raise UsageError(f"{self.__name__} sets {key} itself, so it cannot be given one.") from error
+            warn_once(f"{self.__name__} sets {key} itself, so the preset's value is not used.")
+            return self._build(spaces, {name: x for name, x in call.items() if name != key}, given)
+        if not isinstance(agent, Agent):
+            raise UsageError(f"The recipe {self.__name__} must return an Agent; got {agent!r:.60}.")
+        return agent, call
+
+    def _recorded(self, agent: Agent, call: Mapping[str, Any]) -> dict[str, Any]:
+        """Each keyword's value. For those that were passed on to another recipe, it is the one which that got."""
+        values = vars(self.settings(**call))
+        asked = {key: self._plain(key, x, CUSTOM if key in call else DEFAULT) for key, x in values.items()}
+        settings = asked | {key: x for key, x in agent.settings.items() if key not in self._signature.own}
+        for key in call:
+            if (settings[key] != asked[key]) is True:  # A traced value gives an array.
+                got = f"{key}={asked[key]!r}, but built its agent with {settings[key]!r}"
+                warn_once(f"{self.__name__} was given {got}. Does it pass its **settings on?")
+        return settings
+
+    def _open(self, agent: Agent, call: Mapping[str, Any]) -> list[str]:
+        """The plain keywords that a call can set: not those that the function fixes for a recipe that it calls."""
+        names = [key for key, rule in self.settings.rules().items() if not rule.part]
+        if inner := origin_of(agent):
+            passed = {*self._signature.own, *self._defaults, *call}
+            fixed = (inner.given.keys() | agent.settings.keys() - inner.defaults.keys()) - passed
+            return [key for key in names if key not in fixed]
+        return names
+
+    def _plain(self, key: str, value: Any, marker: str) -> Any:
+        """What a folder records of a value."""
+        return marker if callable(value) or (self.settings.rules()[key].part and value is not None) else value
+
+
+@overload
+def recipe(function: Callable[..., Agent], /) -> Recipe: ...
+@overload
+def recipe(
+    *,
+    extends: Recipe | None = None,
+    takes: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    presets: Presets | None = None,
+) -> Callable[[Callable[..., Agent]], Recipe]: ...
+def recipe(
+    function: Callable[..., Agent] | None = None,
+    /,
+    *,
+    extends: Recipe | None = None,
+    takes: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    presets: Presets | None = None,
+) -> Any:
+    """Makes a recipe of a function `env, **keywords -> Agent`: its keywords become flags and recorded settings.
+
+    Their types and defaults come from the signature, and their help from the docstring's `Args:` or from `setting`.
+    One that is no number, text, switch or tuple of those is a Python object, and has no flag. A second parameter
+    that is annotated with a group from `rl.wiring` adds that group's keywords, and is given the values of all.
+
+    The function gets the environment's `Spaces` as `env`, so that loading a run builds no environment.
+
+    >>> import jaxrl as rl
+    >>> @rl.recipe(extends=rl.agents.ppo)
+    ... def wide(env, *, width: int = 512, **settings):
+    ...     return rl.agents.ppo(env, hidden=(width, width), **settings)
+    >>> wide("jaxrl/CartPole-v1", width=32, gamma=0.9).settings["hidden"]
+    (32, 32)
+
+    Args:
+        function: What a bare `@rl.recipe` decorates.
+        extends: A recipe whose keywords and presets it takes too. Those that are set reach its `**settings`.
+        takes: Its actions: "any", "bounded", "discrete" or "bounded or discrete". By default, those of `extends`.
+        defaults: Other defaults for the keywords that come from `extends` or a group.
+        presets: For each environment's id, the keywords that the command line applies to it.
+    """
+
+    def decorate(function: Callable[..., Agent]) -> Recipe:
+        return Recipe(function, extends, takes, defaults or {}, presets or {})
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,124 @@
+"""How a run folder records the recipe of its agent, and builds that agent again."""
+
+import json
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.envs.spaces import from_json
+from jaxrl.recipes.lookup import OURS, built_in, find, is_built_in
+from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts, with_origin
+from jaxrl.recipes.outline import ACTING
+from jaxrl.storage import RunFolder, manifest
+from jaxrl.training import identity
+from jaxrl.training.resuming import as_begun
+
+_NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
+_NOT_THE_RECIPES = ("data", "recipe", "replaced")
+
+logger = logging.getLogger("jaxrl")
+
+
+def keywords_of(agent: Agent) -> dict[str, Any]:
+    """Its settings, and what else sets it apart from an agent of the same name and settings."""
+    origin, extra = origin_of(agent), dict[str, Any]()
+    if agent.name in built_in() and not (origin and origin.name == agent.name):
+        extra["replaced"] = ["agent"]
+    elif replaced := replaced_parts(agent):
+        extra["replaced"] = replaced
+    if origin and origin.name == agent.name and agent.name in built_in() and not is_built_in(origin):
+        extra["recipe"] = origin.path
+    return dict(agent.settings) | extra
+
+
+def recipe_of(agent: Agent) -> dict[str, Any] | None:
+    """Where its recipe is, and for one of the user's, the keywords to call it with."""
+    origin = origin_of(agent)
+    if origin is None or origin.name != agent.name:
+        return None
+    return {"name": f"{OURS}:{origin.name}"} if is_built_in(origin) else {"name": origin.path, "call": origin.call}
+
+
+def rebuilt(folder: RunFolder) -> Agent:
+    """The recorded recipe's agent. The user's own optimizer and losses do not matter for acting, so it lacks them."""
+    name, own = folder.settings["agent"], _own_parts(folder)
+    if needed := own - _NOT_FOR_ACTING if name in built_in() or "call" in folder.recipe else {"agent"}:
+        raise needs_agent(folder, needed)
+    spaces = from_json(folder.settings["spaces"])
+    keywords = {key: x for key, x in folder.recipe.get("call", _recipe_keywords(folder)).items() if x != CUSTOM}
+    if "call" not in folder.recipe:
+        return with_origin(built_in()[name](spaces, **keywords), lacks=frozenset(own))
+    path = folder.recipe["name"]
+    try:
+        recipe = find(path)
+    except UsageError as error:
+        raise UsageError(
+            f"The run in {folder.path} was made by the recipe {path}, which cannot be found. {error} If it has moved, "
+            f"correct its name in {manifest.NAME}. Or build the agent and call rl.load({str(folder.path)!r}, agent)."
+        ) from error
+    agent, advice = as_begun(recipe(spaces, **keywords), folder.path), f"Put {path} back as it was."
+    _require_keywords(folder, agent, advice)
+    if change := identity.changed(agent, folder.path, ACTING):
+        raise UsageError(
+            f"The recipe {path} has changed since the run in {folder.path} was trained: {change}. {advice} To load the "
+            f"weights into the new agent, delete {folder.path / identity.NAME}."
+        )
+    differs = not own and identity.changed(agent, folder.path)
+    return with_origin(agent, lacks=frozenset({"learner"} if differs else own))
+
+
+def accepted(folder: RunFolder, agent: Agent) -> Agent:
+    """An agent that the user built again, with the defaults of the run, or an error if it is another."""
+    agent = as_begun(agent, folder.path)
+    _require_keywords(folder, agent, "Build the agent as it was.")
+    if needed := lacking(folder, agent) - _NOT_FOR_ACTING:
+        raise needs_agent(folder, needed)
+    if change := identity.changed(agent, folder.path, ACTING):
+        logger.warning("This agent does not act as that of the run in %s did: %s.", folder.path, change)
+    return agent
+
+
+def lacking(folder: RunFolder, agent: Agent) -> set[str]:
+    """The user's own parts that the run had and the agent has not."""
+    origin = origin_of(agent)
+    return _own_parts(folder) - _custom(keywords_of(agent)) | (origin.lacks if origin else set())
+
+
+def needs_agent(folder: RunFolder, parts: set[str]) -> UsageError:
+    """The error for a run that cannot be used without them."""
+    return UsageError(
+        f"The run in {folder.path} used your own {' and '.join(sorted(parts))}, which a folder cannot hold. "
+        f"Build the same agent and call rl.load({str(folder.path)!r}, agent)."
+    )
+
+
+def require_whole(agent: Agent) -> None:
+    """Refuses to train an agent that was rebuilt only to act."""
+    if (origin := origin_of(agent)) and (parts := origin.lacks) and "learner" not in replaced_parts(agent):
+        raise UsageError(
+            f"This agent was loaded without your own {' and '.join(sorted(parts))}, so it would not learn as its run "
+            "did. Build the agent as it was, and train that."
+        )
+
+
+def _require_keywords(folder: RunFolder, agent: Agent, advice: str) -> None:
+    recorded = {"agent": folder.settings["agent"], "keywords": _recipe_keywords(folder)}
+    own = dict.fromkeys(_custom(recorded["keywords"]) & _own_parts(folder), CUSTOM)
+    given = {"agent": agent.name, "keywords": dict(agent.settings) | own}
+    manifest.check_settings(folder.path, recorded, json.loads(json.dumps(given)), advice)
+
+
+def _recipe_keywords(folder: RunFolder) -> dict[str, Any]:
+    return {name: value for name, value in folder.settings["keywords"].items() if name not in _NOT_THE_RECIPES}
+
+
+def _own_parts(folder: RunFolder) -> set[str]:
+    """Those that were given to the recipe or put in afterward. The recipe makes any others again."""
+    keywords = folder.settings["keywords"]
+    return _custom(folder.recipe.get("call", keywords)) | set(keywords.get("replaced", ()))
+
+
+def _custom(keywords: Mapping[str, Any]) -> set[str]:
+    return {name for name, value in keywords.items() if value == CUSTOM} | set(keywords.get("replaced", ()))

@@ -1,0 +1,37 @@
+"""What surrounds an algorithm: shared keywords, default networks, and functions from an `Agent` to an `Agent`."""
+
+from jaxrl.core.once import warn_once
+from jaxrl.wiring.assemble import off_policy, offline, on_policy
+from jaxrl.wiring.curiosity import curious
+from jaxrl.wiring.groups import Common, Joint, Offline, OfflineQ, OffPolicy, OnPolicy, Soft
+from jaxrl.wiring.named_networks import Networks, networks
+from jaxrl.wiring.normalize import normalized
+from jaxrl.wiring.optimizers import optimizer
+from jaxrl.wiring.replay import with_replay, with_warmup
+from jaxrl.wiring.torsos import Torso, torso, with_torso
+from jaxrl.wiring.variants import SoftVariants
+
+__all__ = [
+    "Common",
+    "Joint",
+    "Networks",
+    "OffPolicy",
+    "Offline",
+    "OfflineQ",
+    "OnPolicy",
+    "Soft",
+    "SoftVariants",
+    "Torso",
+    "curious",
+    "networks",
+    "normalized",
+    "off_policy",
+    "offline",
+    "on_policy",
+    "optimizer",
+    "torso",
+    "warn_once",
+    "with_replay",
+    "with_torso",
+    "with_warmup",
+]

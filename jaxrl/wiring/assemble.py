@@ -1,0 +1,90 @@
+"""Adds to a bare agent whatever a group of keywords asks for."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import TrainState
+from jaxrl.core.offline import OfflineAgent
+from jaxrl.core.transition import Transition
+from jaxrl.learners import Rewrite
+from jaxrl.objectives.encode import encode
+from jaxrl.wiring.curiosity import curious
+from jaxrl.wiring.groups import Offline, OffPolicy, Online, OnPolicy, Soft
+from jaxrl.wiring.normalize import normalized
+from jaxrl.wiring.replay import Entropy, with_entropies, with_replay, with_warmup
+from jaxrl.wiring.torsos import Torso, with_torso
+
+
+def on_policy(agent: Agent, s: OnPolicy, torso: Torso | None = None) -> Agent:
+    """A bare agent that learns from fresh rollouts, with its sizes, torso, normalization and curiosity."""
+    agent = dataclasses.replace(agent, num_envs=s.num_envs, horizon=s.horizon)
+    if torso:
+        agent = with_torso(agent, torso)
+    if s.normalize:
+        agent = normalized(agent, reward_gamma=s.gamma, reward_clip=s.reward_clip, robust=s.obs_scaling == "robust")
+    return _curious(agent, s)
+
+
+def off_policy(
+    agent: Agent,
+    s: OffPolicy,
+    torso: Torso | None = None,
+    *,
+    entropy: Entropy | None = None,
+    scale_rewards: bool = True,
+) -> Agent:
+    """A bare agent that learns from batches, with a warm-up, its torso, replay, normalization and curiosity.
+
+    Args:
+        agent: Its learner is given `[batch_size]` transitions.
+        s: The recipe's keywords.
+        torso: What the agent's networks read, if not the observations.
+        entropy: For soft values, `SoftTD.entropy` or its like, so that the inner steps of a window earn theirs.
+        scale_rewards: Whether normalization brings rewards to size 1, as the usual temperatures expect.
+    """
+
+    def measured(apply: Apply, batch: Transition, key: Array) -> Array:
+        assert entropy
+        return entropy(apply, encode(apply, batch, torso) if torso else batch, key)
+
+    def unpaid(_: TrainState, batch: Transition) -> Transition:
+        return batch.with_extras(window_entropy=jnp.zeros(batch.shape))
+
+    agent = with_warmup(dataclasses.replace(agent, num_envs=s.num_envs, horizon=1), s.warmup)
+    if torso:
+        agent = with_torso(agent, torso)
+    if s.n_step > 1 and isinstance(s, Soft) and not s.window_entropy:
+        agent, entropy = dataclasses.replace(agent, learner=Rewrite(unpaid, agent.learner)), None
+    sizes = {"capacity": s.capacity, "batch_size": s.batch_size, "warmup": s.warmup, "updates": s.updates}
+    agent = with_replay(agent, prioritized=s.prioritized, n_step=s.n_step, gamma=s.gamma, **sizes)
+    if s.n_step > 1 and entropy:
+        agent = with_entropies(agent, measured, warmup=s.warmup)
+    if s.normalize:
+        agent = normalized(agent, reward_gamma=0.0 if scale_rewards else None, robust=s.obs_scaling == "robust")
+    return _curious(agent, s)
+
+
+def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
+    """A bare agent as an `OfflineAgent`, with its torso and normalization. Its `horizon` is a window's length."""
+    if s.batch_size % agent.horizon:
+        raise UsageError(
+            f"batch_size={s.batch_size} does not split into windows of horizon={agent.horizon}. Change one."
+        )
+    fields = {field.name: getattr(agent, field.name) for field in dataclasses.fields(agent)}
+    agent = OfflineAgent(**fields | {"num_envs": s.batch_size // agent.horizon})
+    if torso:
+        agent = with_torso(agent, torso)
+    return normalized(agent, robust=s.obs_scaling == "robust") if s.normalize else agent
+
+
+def _curious(agent: Agent, s: Online) -> Agent:
+    if not s.curiosity:
+        return agent
+    optimizer = s.optimizer or optax.adam(s.curiosity_rate)
+    return curious(agent, weight=s.curiosity_weight, width=s.curiosity_size, optimizer=optimizer, precision=s.precision)

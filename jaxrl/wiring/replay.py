@@ -1,0 +1,88 @@
+"""Replay, and the uniform actions that first fill it."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.actors import Explore
+from jaxrl.core.agent import Agent
+from jaxrl.core.apply import Apply
+from jaxrl.core.learner import Learner, TrainState, View
+from jaxrl.core.spaces import Spaces
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float
+from jaxrl.learners import NStep, Replay, Rewrite
+from jaxrl.learners.compose import viewing
+from jaxrl.networks.heads import categoricals
+from jaxrl.networks.images import has_images
+
+Entropy = Callable[[Apply, Transition, Array], Array]
+
+
+def with_warmup(agent: Agent, steps: int) -> Agent:
+    """`agent`, taking uniformly random legal actions for its first `steps` steps."""
+    return dataclasses.replace(agent, actor=Explore(agent.actor, agent.spaces, probability=lambda step: step < steps))
+
+
+def with_replay(
+    agent: Agent,
+    *,
+    capacity: int = 1_000_000,
+    batch_size: int = 256,
+    warmup: int = 0,
+    updates: int = 1,
+    prioritized: bool = False,
+    n_step: int = 1,
+    gamma: Float = 0.99,
+) -> Agent:
+    """`agent`, learning from batches of a `Replay`, whose keywords these are. It stores each image once.
+
+    With `n_step` above 1, transitions are windows of that many steps, whose rewards `gamma` discounts.
+    """
+    replay = Replay(
+        agent.learner,
+        capacity=capacity,
+        batch_size=batch_size,
+        warmup=warmup,
+        updates=updates,
+        prioritized=prioritized,
+        share_frames=has_images(agent.spaces),
+        span=n_step,
+    )
+    return dataclasses.replace(agent, learner=NStep(replay, steps=n_step, gamma=gamma) if n_step > 1 else replay)
+
+
+def with_entropies(agent: Agent, entropy: Entropy, *, warmup: int) -> Agent:
+    """`agent`, storing the policy's `entropy(apply, batch, key)` with each step for `NStep` to sum.
+
+    It is measured once, when the step is taken. So it belongs to the policy that earned the window's rewards, and
+    an update runs no network for it. Steps of the warm-up, and recorded ones, count as a uniform policy's.
+    """
+
+    def measured(train_state: TrainState, batch: Transition) -> Transition:
+        networks_key, key = jax.random.split(jax.random.fold_in(jax.random.key(0), train_state.step))
+        own = entropy(Apply(train_state.params, train_state.state, networks_key), batch.flatten(), key)
+        acted = jnp.where(train_state.step <= warmup, _uniform_entropy(agent.spaces, batch.flatten()), own)
+        return batch.with_extras(entropy=acted.reshape(batch.shape))
+
+    return dataclasses.replace(agent, learner=_AddExtras(measured, agent.learner))
+
+
+class _AddExtras(Rewrite):
+    """A `Rewrite` that only adds extras, which it computes from the batch as the networks read it."""
+
+    def reading_through(self, view: View) -> Learner:
+        def rewrite(train_state: TrainState, batch: Transition) -> Transition:
+            return batch.replace(extras=self.rewrite(train_state, view(train_state, batch)).extras)
+
+        return _AddExtras(rewrite, viewing(self.learner, view))
+
+
+def _uniform_entropy(spaces: Spaces, batch: Transition) -> Float:
+    if spaces.discrete:
+        return categoricals(spaces, jnp.zeros((*batch.shape, *spaces.choices)), batch.obs).entropy()
+    return spaces.action_size * math.log(2)

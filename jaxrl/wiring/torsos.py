@@ -1,0 +1,148 @@
+"""A network that comes before policy and critic: shared convolutions, a recurrent core, or both."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import haiku as hk
+import jax
+import numpy as np
+
+from jaxrl.actors import Encoded
+from jaxrl.core.agent import Agent
+from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import Learner
+from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
+from jaxrl.core.struct import parts
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
+from jaxrl.learners import Advantages, Chain, Epochs, Minimize
+from jaxrl.networks import MLP, features
+from jaxrl.networks.heads import HaikuFunction
+from jaxrl.networks.images import unpadded
+from jaxrl.networks.recurrent import initial_state
+from jaxrl.objectives.encode import Encode, encode
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Torso(Network):
+    """A `Network` from observations to features, as `torso` builds it.
+
+    Attributes:
+        spaces: The environment's.
+        initial_carry: `n -> carry`, if it is recurrent. Its function is then `obs, carry -> features, carry`.
+    """
+
+    spaces: Spaces
+    initial_carry: Callable[[int], Tree] | None = None
+
+    @property
+    def example(self) -> tuple[Any, ...]:
+        """Its entry in an agent's `networks`."""
+        return self, self.spaces.zero_obs(2), *([self.initial_carry(2)] if self.initial_carry else [])
+
+    @functools.cached_property
+    def features(self) -> Spaces:
+        """The spaces to build policy and critic for, whose observations are its output."""
+        inputs = self.example[1:]
+        output = jax.eval_shape(lambda: self(self.init(jax.random.key(0), *inputs), *inputs))
+        output = output[0] if self.initial_carry else output
+        obs = jax.tree.map(lambda x: Range(np.full(x.shape[1:], -np.inf), np.full(x.shape[1:], np.inf)), output)
+        if isinstance(obs, dict) and isinstance(self.spaces.obs, dict):
+            obs |= {key: leaf for key, leaf in self.spaces.obs.items() if key in obs}  # Those that bypass it.
+        return dataclasses.replace(self.spaces, obs=obs)
+
+
+def torso(
+    spaces: Spaces,
+    core: Callable[[], hk.RNNCore] | None = None,
+    *,
+    body: MLP | None = None,
+    bypass: Sequence[str] = (),
+    precision: str = "float32",
+    pad_images: bool = True,
+) -> Torso:
+    """The default torso: `rl.networks.features`, and then `body` and a recurrent `core` if there is one.
+
+    Args:
+        spaces: The environment's.
+        core: Builds the core, as `lambda: hk.LSTM(64)` does.
+        body: The layers before the core; by default one of 64 units.
+        bypass: Keys of a Dict observation that go past it unchanged. An action mask is also passed on.
+        precision: As for `Network`.
+        pad_images: Whether its convolutions read every pixel.
+    """
+    read, passed = without(spaces, bypass), [*bypass, *([ACTION_MASK] if spaces.masked else [])]
+
+    def beside(encoded: Any, obs: Tree) -> Tree:
+        named = encoded if isinstance(encoded, dict) else {"torso/features": encoded}
+        return {key: obs[key] for key in passed} | named if passed else encoded
+
+    def feed_forward(obs: Tree) -> Tree:
+        return beside(features(read, obs), obs)
+
+    def recurrent(obs: Tree, carry: Tree) -> tuple[Tree, Tree]:
+        assert core
+        output, carry = core()((body or MLP((64,)))(features(read, obs)), carry)
+        return beside(output, obs), carry
+
+    layers: HaikuFunction = recurrent if core else feed_forward
+    carry = functools.partial(initial_state, core) if core else None
+    layers = layers if pad_images else unpadded()(layers)
+    return Torso("torso", layers, precision=precision, spaces=spaces, initial_carry=carry)
+
+
+def with_torso(agent: Agent, torso: Torso) -> Agent:
+    """An agent that was built for `torso.features`, acting and learning through the torso.
+
+    Every objective in its learner is put in an `Encode`, and so trains the torso, unless it is in one already:
+    write `Encode(torso, loss, train=False)` for a loss that should not. `Advantages` reads the features too, and
+    with a recurrent torso `Epochs` keeps sequences whole, in at most `num_envs` minibatches. A `Rewrite`, and a
+    learner of your own, are still given the observations.
+    """
+    if jax.tree.map(np.shape, agent.spaces.zero_obs(1)) != jax.tree.map(np.shape, torso.features.zero_obs(1)):
+        raise UsageError("with_torso takes an agent whose spaces and networks were built for torso.features.")
+    return dataclasses.replace(
+        agent,
+        spaces=torso.spaces,
+        networks=[torso.example, *agent.networks],
+        actor=Encoded(agent.actor, torso, torso_carry=torso.initial_carry),
+        learner=_through(torso, agent.learner, agent.num_envs),
+    )
+
+
+def without(spaces: Spaces, keys: Sequence[str]) -> Spaces:
+    """`spaces`, less these keys of its Dict observation."""
+    if not keys:
+        return spaces
+    return dataclasses.replace(spaces, obs={key: leaf for key, leaf in spaces.obs.items() if key not in keys})
+
+
+def _through(torso: Torso, part: Any, num_envs: int) -> Any:
+    """Any field of a learner, with the objectives and the critics in it reading the torso's features."""
+    if isinstance(part, Objective):
+        is_encoded = any(isinstance(x, Encode) and x.torso is torso for x in parts(part))
+        return part if is_encoded else Encode(torso, part)
+    if type(part) is tuple:
+        return tuple(_through(torso, x, num_envs) for x in part)
+    if isinstance(part, Chain):
+        return Chain(*_through(torso, part.learners, num_envs))
+    if not isinstance(part, Learner):
+        return part
+
+    def view(apply: Apply, batch: Transition) -> Transition:
+        encoded = encode(apply, batch, torso)
+        return part.view(apply, encoded) if part.view else encoded  # type: ignore[attr-defined]
+
+    fields = {x.name: _through(torso, getattr(part, x.name), num_envs) for x in dataclasses.fields(part) if x.init}
+    if isinstance(part, Minimize) and not isinstance(schedule := part.objective, Objective):
+        fields["objective"] = lambda step: _through(torso, schedule(step), num_envs)
+    if isinstance(part, Advantages):
+        fields["view"] = view
+    if isinstance(part, Epochs) and torso.initial_carry and not part.sequences:
+        fields |= {"sequences": True, "minibatches": min(part.minibatches, num_envs)}
+    return part.replace(**fields)
