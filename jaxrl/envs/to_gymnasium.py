@@ -10,6 +10,7 @@ from gymnasium.envs.registration import load_env_creator
 from jax import Array
 
 from jaxrl.core.types import Tree
+from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.registry import TASKS, original_of
 
@@ -69,13 +70,13 @@ def _task(name: str, kwargs: tuple[tuple[str, Any], ...]) -> CompiledEnv:
     return build(**dict(kwargs))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@WeakJit
 def _reset(task: CompiledEnv, seed: Array) -> tuple[Any, ...]:
     key, subkey = jax.random.split(jax.random.key(seed))
     return key, *task.reset(subkey)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@WeakJit
 def _step(task: CompiledEnv, key: Array, state: Tree, action: Array) -> tuple[Any, ...]:
     key, subkey = jax.random.split(key)
     return key, *task.step(state, action, subkey)

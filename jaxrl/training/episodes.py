@@ -15,6 +15,7 @@ from jaxrl.core import platform
 from jaxrl.core.agent import Agent, select_rows
 from jaxrl.core.errors import NonFiniteError
 from jaxrl.core.types import Tree
+from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
 from jaxrl.envs.gym import hosted
@@ -147,7 +148,7 @@ def _call_back(policy: Policy, link: Link, sample: bool, seed: int) -> None:
     host.run(_act.lower(policy.agent, sample, *arguments).compile(), *arguments)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(WeakJit, static=2)
 def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, seed: Array) -> Array:
     """Acts until the host halts, and returns the number of steps."""
 

@@ -11,6 +11,7 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Keywords, count, setting
+from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.info import Means
 from jaxrl.envs.make import make
@@ -23,7 +24,7 @@ logger = logging.getLogger("jaxrl")
 DEFAULT_CAP = 10_000
 _COMPILED_COPIES = 1024
 
-_play_compiled = jax.jit(play_compiled, static_argnums=(0, 1, 2, 3))
+_play_compiled = WeakJit(play_compiled, static=4)
 
 
 class EvaluationOptions(Keywords):

@@ -11,10 +11,11 @@ from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import named_key
-from jaxrl.core.platform import ONE_THREAD_OPTIONS, Program, compiler_options
+from jaxrl.core.platform import ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import Outcome, Stepper
 from jaxrl.envs.gym.hosted import Host
 from jaxrl.envs.gym.link import Link, is_valid
@@ -137,7 +138,7 @@ class PythonRunner(GymRunner):
         return terminated | truncated
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@WeakJit
 def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key: Array, t: Array) -> Tree:
     (params, state, step), (obs, ended) = weights, seen
     key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key) if key.ndim else key), t)
@@ -145,7 +146,7 @@ def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key
     return spread((carry, (action, extras)))
 
 
-@functools.partial(Program, static_argnums=0, donate_argnums=1)
+@functools.partial(WeakJit, donate=1, tuned=True)
 def _learn(
     agent: Agent, loop: Loop, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[Loop, Monitor]:
@@ -154,17 +155,17 @@ def _learn(
     return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@WeakJit
 def _next_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array) -> Tree:
     loop = rollouts.choose_ahead(agent, loop, obs, ended, rollouts.rollout_key(loop.key))
     return loop.carry, loop.ahead
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+@functools.partial(WeakJit, donate=1)
 def _first_ahead(agent: Agent, loop: Loop, obs: Tree) -> Loop:
     return rollouts.choose_ahead(agent, loop, obs, jnp.zeros(agent.num_envs, bool), named_key(loop.key, "ahead"))
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+@functools.partial(WeakJit, donate=1)
 def _between_episodes(agent: Agent, loop: Loop) -> Loop:
     return loop.replace(carry=agent.initial_carry(agent.num_envs), running=jnp.zeros_like(loop.running)).spread()

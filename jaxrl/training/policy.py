@@ -1,7 +1,6 @@
 """A trained agent, in the environment's own units."""
 
 import dataclasses
-import functools
 import os
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Params, State, Tree
+from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.codec import decode_action, encode_obs, with_mask
 from jaxrl.exports.export import export
 
@@ -97,7 +97,7 @@ def weights_of(policy: Policy) -> tuple[Params, State, Array]:
     return policy.params, policy.agent.actor.policy_state(policy.state), policy.train_step
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@WeakJit
 def act(agent: Agent, weights: Tree, obs: Tree, carry: Tree, key: Array | None, ended: Array | None = None) -> Tree:
     """The action and carry for a batch in the agent's form: greedy without a key, and afresh without a carry."""
     if carry is None:

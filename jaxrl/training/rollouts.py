@@ -70,9 +70,9 @@ def start(agent: Agent, env: Env, seed: Array) -> Loop:
 
 
 def empty_monitor(agent: Agent, env: Env | None = None) -> Monitor:
-    """A monitor for the agent's metrics, and for the `info` of a compiled environment."""
+    """A monitor for the agent's metrics, and for the `info` of a compiled environment that it trains in."""
     _, metrics = jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))
-    info = batched.info_names(env) if isinstance(env, CompiledEnv) else ()
+    info = batched.info_names(env) if isinstance(env, CompiledEnv) and not agent.offline else ()
     return Monitor.empty(jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics), info)
 
 

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.platform import Program
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import Env
 from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts
@@ -20,12 +20,12 @@ from jaxrl.training.monitor import Monitor
 from jaxrl.training.policy import Policy
 from jaxrl.training.rollouts import Loop
 
-# Agents and environments hash by identity, so a second run with the same pair compiles nothing.
-_start = jax.jit(rollouts.start, static_argnums=(0, 1))
-_empty_monitor = jax.jit(rollouts.empty_monitor, static_argnums=(0, 1))
-_chunk = Program(rollouts.chunk, static_argnums=(0, 1), donate_argnums=2)
-_absorb = jax.jit(data_steps.absorb, static_argnums=0, donate_argnums=1)
-_offline_chunk = Program(data_steps.chunk, static_argnums=0, donate_argnums=2)
+# A second run with the same agent and environment compiles nothing.
+_start = WeakJit(rollouts.start, static=2)
+_empty_monitor = WeakJit(rollouts.empty_monitor, static=2)
+_chunk = WeakJit(rollouts.chunk, static=2, donate=2, tuned=True)
+_absorb = WeakJit(data_steps.absorb, donate=1)
+_offline_chunk = WeakJit(data_steps.chunk, donate=2, tuned=True)
 
 
 class Runner(Protocol):
@@ -80,7 +80,7 @@ class CompiledRunner:
     ) -> None:
         self.agent, self.env, self.seed, self.devices, self.halt = agent, env, seed, devices, halt
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
-        self.monitor = self._empty = jax.device_get(_empty_monitor(agent, None if self.offline else env))
+        self.monitor = self._empty = jax.device_get(_empty_monitor(agent, env))
         restored = checkpoint and checkpoint.restore(_start.eval_shape(agent, env, np.uint32(seed)), "loop")
         with devices.active():
             if restored:
@@ -116,7 +116,7 @@ class CompiledRunner:
         return loop, monitor, int(count)
 
     def _placed(self, loop: Loop) -> Loop:
-        return jax.jit(Loop.spread)(loop) if self.devices.mesh else loop
+        return _spread(self.agent, loop) if self.devices.mesh else loop
 
 
 class OfflineRunner(CompiledRunner):
@@ -127,7 +127,7 @@ class OfflineRunner(CompiledRunner):
     def attach(self, data: Transition) -> None:
         """Gives each device a copy."""
         with self.devices.active():
-            self._data = _replicated(data)
+            self._data = _replicated(self.agent, data)
 
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
         with self.devices.active():
@@ -140,6 +140,11 @@ def evaluation_seed(seed: int) -> int:
     return seed ^ 2**31
 
 
-@jax.jit
-def _replicated(tree: Tree) -> Tree:
+@WeakJit
+def _spread(owner: Agent, loop: Loop) -> Loop:
+    return loop.spread()
+
+
+@WeakJit
+def _replicated(owner: Agent, tree: Tree) -> Tree:
     return spread(tree, None)

@@ -12,9 +12,9 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.platform import Program
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts
@@ -69,6 +69,12 @@ class Family:
         return spread((floats, own), shared)
 
 
+@functools.lru_cache(maxsize=4)
+def _kept(family: Family) -> Family:
+    """No one agent owns a family's programs. Those of the latest few stay, so that another sweep can use them."""
+    return family
+
+
 class WaveRunner:
     """`size` runs of a family, all at the same step. Fewer are padded with repeats, so as not to compile again."""
 
@@ -84,7 +90,8 @@ class WaveRunner:
         agent: Agent,
         data: Transition | None,
     ) -> None:
-        self.family, self.rollout_steps, self._count = family, agent.rollout_steps, len(seeds)
+        self.family = family = _kept(family)
+        self.rollout_steps, self._count = agent.rollout_steps, len(seeds)
         data = jax.device_put(data, NamedSharding(family.mesh, PartitionSpec()))
         self.offline = agent.offline
         self._data = data if self.offline else None
@@ -122,24 +129,24 @@ class WaveRunner:
         return jax.tree.map(jnp.array, self._weights[run])
 
     def snapshot(self, run: int) -> Tree:
-        return {"loop": _extract(self.loops, run)}
+        return {"loop": _extract(self.family, self.loops, run)}
 
     def _unstacked(self, tree: Tree) -> list[Tree]:
         leaves, structure = jax.tree.flatten(tree)
         return [jax.tree.unflatten(structure, [x[run] for x in leaves]) for run in range(self._count)]
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@WeakJit
 def _start(family: Family, floats: Tree, seeds: Array, data: Transition | None) -> Tree:
     def start(agent: Agent, seed: Array, data: Transition | None) -> Tree:
         loop = rollouts.start(agent, family.env, seed)
-        monitor = rollouts.empty_monitor(agent, None if agent.offline else family.env)
+        monitor = rollouts.empty_monitor(agent, family.env)
         return loop if data is None else data_steps.absorb(agent, loop, data), monitor
 
     return family.each(start, floats, seeds, data)
 
 
-@functools.partial(Program, static_argnums=0, donate_argnums=2)
+@functools.partial(WeakJit, donate=2, tuned=True)
 def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Array, data: Transition | None) -> Tree:
     def chunk(agent: Agent, own: Tree, shared: Tree) -> Tree:
         count, data = shared
@@ -150,7 +157,7 @@ def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Arr
     return family.each(chunk, floats, (loops, monitors), (count, data))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(WeakJit, static=2)
 def _evaluate(family: Family, episodes: int, floats: Tree, weights_and_seeds: Tree, cap: int) -> Tree:
     def play(agent: Agent, own: Tree, cap: int) -> Tree:
         return play_compiled(agent, family.env, episodes, False, own[0], own[1], cap)
@@ -158,12 +165,12 @@ def _evaluate(family: Family, episodes: int, floats: Tree, weights_and_seeds: Tr
     return family.each(play, floats, weights_and_seeds, cap)
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+@functools.partial(WeakJit, donate=1)
 def _insert(family: Family, loops: Tree, loop: Tree, run: Array) -> Tree:
     loops = jax.tree.map(lambda stack, x: stack.at[run].set(x), loops, loop)
     return jax.lax.with_sharding_constraint(loops, NamedSharding(family.mesh, PartitionSpec(_AXIS)))
 
 
-@jax.jit
-def _extract(loops: Tree, run: Array) -> Tree:
+@WeakJit
+def _extract(owner: Family, loops: Tree, run: Array) -> Tree:
     return jax.tree.map(lambda x: x[run], loops)
