@@ -5,7 +5,7 @@ import functools
 import operator
 import re
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -39,8 +39,11 @@ class Objective(Struct):
             snake case.
         average: Whether the loss is the mean over real samples or their sum. On a sum of objectives, or on one that
             wraps another, False holds for every term inside.
+        fits_values: A class sets it to say that it is a critic's loss. Policies follow critics, so when several
+            losses go bad in one update, `NonFiniteError` names such a term.
     """
 
+    fits_values: ClassVar[bool] = False
     name: str = dataclasses.field(default="", kw_only=True, repr=False)
     average: bool = dataclasses.field(default=True, kw_only=True, repr=False)
 

@@ -32,6 +32,8 @@ class CrossTD(Objective):
         reduce: `[critics, ...] -> [...]`.
     """
 
+    fits_values = True
+
     policy: Network
     critic: Critics
     _: KW_ONLY

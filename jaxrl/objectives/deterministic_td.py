@@ -35,6 +35,8 @@ class DeterministicTD(Objective):
         reduce: `[critics, ...] -> [...]`.
     """
 
+    fits_values = True
+
     target_policy: Network
     critic: Critics
     target: Critics

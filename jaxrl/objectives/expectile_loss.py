@@ -27,6 +27,8 @@ class ExpectileLoss(Objective):
         reduce: `[critics, ...] -> [...]`.
     """
 
+    fits_values = True
+
     value: Critics
     target: Critics
     _: KW_ONLY

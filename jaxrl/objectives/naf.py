@@ -28,6 +28,8 @@ class NAF(Objective):
         gamma: The discount.
     """
 
+    fits_values = True
+
     critic: Network
     target: Network
     _: KW_ONLY

@@ -31,6 +31,8 @@ class QLearning(Objective):
         reduce: `[critics, ...] -> [...]`, for an ensemble.
     """
 
+    fits_values = True
+
     critic: Critics
     target: Critics
     _: KW_ONLY

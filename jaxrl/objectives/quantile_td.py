@@ -35,6 +35,8 @@ class QuantileTD(Objective):
         drop: How many quantiles are dropped for each target critic.
     """
 
+    fits_values = True
+
     policy: Network
     critic: Critics
     target: Critics

@@ -36,6 +36,8 @@ class SoftTD(Objective):
         value_transform: `(transform, inverse)`, to make the critics predict `transform(Q)`.
     """
 
+    fits_values = True
+
     policy: Network
     critic: Critics
     target: Critics

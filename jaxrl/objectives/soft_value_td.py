@@ -36,6 +36,8 @@ class SoftValueTD(Objective):
         reduce: `[critics, ...] -> [...]`.
     """
 
+    fits_values = True
+
     critic: Critics
     target: Critics
     _: KW_ONLY

@@ -23,6 +23,8 @@ class ValueLoss(Objective):
         epsilon: How far from `V_old` the value is rewarded for moving.
     """
 
+    fits_values = True
+
     critic: Critics
     _: KW_ONLY
     epsilon: Float | None = None

@@ -27,6 +27,8 @@ class ValueTD(Objective):
         gamma: The discount.
     """
 
+    fits_values = True
+
     critic: Critics
     value: Critics
     _: KW_ONLY

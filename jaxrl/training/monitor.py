@@ -1,7 +1,7 @@
 """Watches training from inside the compiled program: episode statistics, metrics, and the first bad number."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,11 +10,15 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.errors import NonFiniteError, UsageError
+from jaxrl.core.learner import Learner
+from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import ACTION_MASK, Spaces
+from jaxrl.core.struct import parts
 from jaxrl.core.summaries import summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Tree
 from jaxrl.envs.compiled.batched import INFO
+from jaxrl.learners.minimize import Minimize
 from jaxrl.learners.repeat import Tally
 from jaxrl.ops.moments import StreamingMean, running_returns
 
@@ -41,12 +45,14 @@ class Monitor:
     metrics: Tally
     fault: Fault
     info_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    value_terms: frozenset[str] = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def empty(cls, metrics: Metrics, info_names: tuple[str, ...] = ()) -> Self:
-        """For an agent whose metrics have these shapes, and an environment that reports these numbers in `info`."""
+    def empty(cls, learner: Learner, metrics: Metrics, info_names: tuple[str, ...] = ()) -> Self:
+        """For a learner whose metrics have these shapes, and an environment that reports these numbers in `info`."""
         tally = Tally.empty({name: summarize(x) for name, x in metrics.items()})
-        return cls(StreamingMean.empty((2 + len(info_names),)), tally, Fault(*jnp.full(3, -1, jnp.int32)), info_names)
+        episodes, fault = StreamingMean.empty((2 + len(info_names),)), Fault(*jnp.full(3, -1, jnp.int32))
+        return cls(episodes, tally, fault, info_names, frozenset(_value_terms(learner)))
 
     def record(
         self, spaces: Spaces, running: Array, trajectory: Transition, metrics: Metrics, rollout: Array
@@ -67,7 +73,7 @@ class Monitor:
         found = Fault(check, rollout, jnp.minimum(step + 1, real.size))
         is_first = (self.fault.check < 0) & (jnp.any(bad_steps) | jnp.any(bad_metrics))
         fault = jax.tree.map(lambda new, old: jnp.where(is_first, new, old).astype(old.dtype), found, self.fault)
-        return Monitor(episodes, tally, fault, self.info_names), running
+        return dataclasses.replace(self, episodes=episodes, metrics=tally, fault=fault), running
 
     def error(self, start: int, rollout_steps: int) -> Exception | None:
         """On the host: the error for a fault in the chunk that began after `start` steps."""
@@ -97,10 +103,19 @@ class Monitor:
         """A critic's loss goes bad before its gradient does, and before the policy that follows it."""
 
         def rank(index: int) -> tuple[bool, bool]:
-            name = self.metrics.names[index]
-            return not name.endswith("/loss"), not any(word in name for word in ("td", "value", "q_"))
+            term, _, quantity = self.metrics.names[index].rpartition("/")
+            return quantity != "loss", term not in self.value_terms
 
         return sorted(range(len(self.metrics.names)), key=rank)
+
+
+def _value_terms(whole: Learner | Objective) -> Iterator[str]:
+    """The names of the objectives in it that declare `fits_values`."""
+    for part in parts(whole):
+        if isinstance(part, Objective) and part.fits_values:
+            yield part.name
+        elif isinstance(part, Minimize) and not isinstance(part.objective, Objective):
+            yield from _value_terms(part.objective(jnp.zeros(())))
 
 
 def _means(names: Sequence[str], means: StreamingMean) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def empty_monitor(agent: Agent, env: Env | None = None) -> Monitor:
     """A monitor for the agent's metrics, and for the `info` of a compiled environment that it trains in."""
     _, metrics = jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))
     info = batched.info_names(env) if isinstance(env, CompiledEnv) and not agent.offline else ()
-    return Monitor.empty(jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics), info)
+    return Monitor.empty(agent.learner, jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics), info)
 
 
 def learn(agent: Agent, loop: Loop, monitor: Monitor, trajectory: Transition, index: Array) -> tuple[Loop, Monitor]:

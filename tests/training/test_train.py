@@ -109,6 +109,20 @@ def by_hand(env):
     return rl.Agent(spaces=env.spaces, networks=[(x,)], actor=Still(), learner=learner)
 
 
+class Fitted(Quadratic):
+    fits_values = True
+
+
+@pytest.mark.parametrize("scheduled", [False, True])
+def test_of_losses_that_go_bad_together_the_one_that_declares_a_critic_is_named(scheduled):
+    env, x = Clock(), rl.Scalar("x", 1.0, positive=False)
+    loss = Quadratic(x, name="a_std_value") + Fitted(x, name="z")
+    learner = rl.Minimize((lambda step: loss) if scheduled else loss, optax.sgd(0.0))
+    agent = rl.Agent(spaces=env.spaces, networks=[(x,)], actor=Still(), learner=learner)
+    with pytest.raises(rl.NonFiniteError, match="z/loss at step 7;"):
+        rl.train(agent, env, steps=20, **QUIET)
+
+
 def test_metrics_are_means_or_histograms_and_a_nan_loss_is_named(tmp_path):
     env = Clock()
     with pytest.raises(rl.NonFiniteError, match="quadratic/loss at step 7;"):
