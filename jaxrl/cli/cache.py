@@ -4,21 +4,18 @@ import contextlib
 import hashlib
 import os
 import platform
-import re
 import sys
-import warnings
 from pathlib import Path
-from typing import Any
 
 import jax
-from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+from jaxrl.cli.cache_repair import complete_entries, recover_quietly
 
 _DEFAULTS = {
     "jax_compilation_cache_max_size": 256 * 2**20,
     "jax_persistent_cache_min_compile_time_secs": 0.0,  # JAX's one second would leave most of a run's programs out.
     "jax_persistent_cache_enable_xla_caches": "none",  # The GPU's autotuning files would not count toward the size.
 }
-_FAILURE = re.compile(r"Error (reading|writing) persistent compilation cache entry for '([^']*)': (\w+)")
 # What /proc/cpuinfo calls a processor's model and instruction sets, on x86, Arm, POWER, s390x and RISC-V.
 _CPU_FIELDS = {"model name", "flags", "cpu implementer", "cpu part", "features", "cpu", "isa"}
 
@@ -34,11 +31,12 @@ def use_compilation_cache() -> None:
     try:
         folder = user_folder() / processor()
         _prepare(folder)
+        complete_entries(folder)
     except (OSError, RuntimeError):  # The second is for a user without a home.
         return
     for name, value in (defaults | {"jax_compilation_cache_dir": str(folder)}).items():
         jax.config.update(name, value)
-    _recover_quietly(folder)
+    recover_quietly(folder)
 
 
 def user_folder() -> Path:
@@ -70,28 +68,3 @@ def _prepare(folder: Path) -> None:
     # Whoever can write an entry can run code as the user who reads it.
     if sys.platform != "win32" and (folder.stat().st_uid != os.getuid() or folder.stat().st_mode & 0o022):
         raise PermissionError(folder)
-    # A process killed between an entry and its time of use leaves a folder to which jax 0.10 can add nothing.
-    names = set(os.listdir(folder))
-    for name in {name.removesuffix("-cache") + "-atime" for name in names if name.endswith("-cache")} - names:
-        (folder / name).touch()
-
-
-def _recover_quietly(folder: Path) -> None:
-    """JAX warns of each entry that it cannot read or write and carries on, but it never replaces a damaged one."""
-    show = warnings.showwarning
-
-    def handle(message: Warning | str, *details: Any, **named: Any) -> None:
-        if not (failure := _FAILURE.match(str(message))):
-            return show(message, *details, **named)
-        action, program, error = failure.groups()
-        if error == "Timeout":  # A stopped process holds the lock, and each program would wait for it again.
-            jax.config.update("jax_enable_compilation_cache", False)
-            reset_cache()
-        elif action == "reading":  # The warning gives the program's name but not its key, so its namesakes go too.
-            with contextlib.suppress(OSError):
-                for path in sorted(folder.iterdir(), reverse=True):  # An entry goes before its time of use.
-                    if path.name.startswith(f"{program}-"):
-                        path.unlink(missing_ok=True)
-
-    warnings.filterwarnings("always", _FAILURE.pattern)
-    warnings.showwarning = handle

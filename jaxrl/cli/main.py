@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 
 import jaxrl
@@ -39,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in _COMMANDS:
             raise unknown("command", command, _COMMANDS)
-        importlib.import_module(f"jaxrl.cli.{command}").run(arguments)
+        module = importlib.import_module(f"jaxrl.cli.{command}")
+        with warnings.catch_warnings():  # The compilation cache takes over JAX's warnings about it.
+            module.run(arguments)
     except (UsageError, NonFiniteError, OSError) as error:
         if isinstance(error, OSError) and _is_an_environments(error):
             raise

@@ -17,13 +17,12 @@ from typing import Any
 import haiku as hk
 import jax
 import jax.numpy as jnp
-from haiku._src.base import param_getter_stack
-from haiku._src.module import interceptor_stack
 from jax import Array, lax
 from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
 from jaxrl.core import platform
+from jaxrl.core.unpublished import haiku_hooks
 
 _plain = lax.conv_general_dilated_p
 _arranged = Primitive("arranged_convolution")
@@ -47,7 +46,7 @@ def fast_haiku_layers() -> AbstractContextManager:
 
 def _intercept(call: Callable[..., Any], args: tuple, kwargs: dict[str, Any], context: hk.MethodContext) -> Any:
     # The user's own getters and interceptors may keep state, as spectral normalization does, so they cannot be traced.
-    pure = not param_getter_stack and all(other is _intercept for other in interceptor_stack)
+    pure = (hooks := haiku_hooks()) is not None and all(hook is _intercept for hook in hooks)
     if pure and context.orig_class in _LAYERS and context.method_name == "__call__" and not hk.running_init():
         call = _replaced(call)
     return call(*args, **kwargs)

@@ -97,8 +97,7 @@ class Network:
         return self.fn if isinstance(self.fn, hk.TransformedWithState) else hk.transform_with_state(self.fn)
 
     def _mode(self, is_training: bool) -> dict[str, bool]:
-        apply = self._transformed.apply
-        declared = inspect.signature(getattr(apply, "_original_fn", apply)).parameters
+        declared = inspect.signature(self._transformed.apply).parameters
         return {"is_training": is_training} if "is_training" in declared else {}
 
     def __repr__(self) -> str:

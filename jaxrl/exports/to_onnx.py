@@ -11,10 +11,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.core.unpublished import removed_jax_names
 from jaxrl.exports.program import Acting
 
 OPSET = 21
@@ -26,7 +26,7 @@ def to_onnx(program: Acting) -> bytes:
     inputs = _names(("obs", "carry"), program.inputs)
     outputs = _names(("action", "next_carry"), program.outputs if len(program.inputs) == 2 else (program.outputs,))
     shapes, structure = jax.tree.flatten(program.inputs)
-    with _removed_names(), _contained():
+    with removed_jax_names(), _contained():
         model = importlib.import_module("jax2onnx").to_onnx(
             lambda *arrays: jax.tree.leaves(program.function(*jax.tree.unflatten(structure, arrays))),
             shapes,
@@ -41,26 +41,6 @@ def to_onnx(program: Acting) -> bytes:
     content = model.SerializeToString()
     _check(content, program, inputs, outputs)
     return content
-
-
-class _NodeTypes:
-    def __contains__(self, kind: type) -> bool:
-        return jax.tree_util.is_tree_node(kind)
-
-
-@contextlib.contextmanager
-def _removed_names() -> Iterator[None]:
-    """Lends jax 0.12.2 two private names that it has dropped, each in the form of its public equivalent.
-
-    jax2onnx 0.17.1 reads the first. It also imports `flax.nnx`, which in flax 0.12.12 needs the second.
-    """
-    names = {("core", "ClosedJaxpr"): ClosedJaxpr, ("tree_util", "_registry"): _NodeTypes()}
-    with contextlib.ExitStack() as undo:
-        for (path, name), value in names.items():
-            if not hasattr(module := importlib.import_module(f"jax._src.{path}"), name):
-                setattr(module, name, value)
-                undo.callback(delattr, module, name)
-        yield
 
 
 @contextlib.contextmanager

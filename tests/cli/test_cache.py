@@ -3,10 +3,13 @@
 import os
 import subprocess
 import sys
+import warnings
 
 import pytest
 
+from jaxrl.cli import cache_repair
 from jaxrl.cli.cache import processor
+from jaxrl.cli.main import main
 from tests.training.support import ROOT
 
 SCRIPT = """
@@ -45,6 +48,28 @@ def test_a_second_process_reads_the_cache_and_a_damaged_entry_is_replaced(tmp_pa
         path.write_bytes(b"damaged")
     assert hits(tmp_path) == 0
     assert hits(tmp_path) == len(entries(tmp_path)) > 0
+
+
+def test_jax_names_its_files_and_words_its_warning_as_the_repairs_expect(tmp_path):
+    script = "import jax; jax.jit(abs)(1.0)"
+    own = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_COMPILATION_CACHE_MAX_SIZE": "1000000"}
+    own["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    python(tmp_path, "-c", script, **own)
+    files = sorted(tmp_path.glob("jit_abs-*"))
+    assert [path.name[-6:] for path in files] == ["-atime", "-cache"], "Update cli/cache_repair.py to JAX's file names."
+    files[0].unlink()
+    cache_repair.complete_entries(tmp_path)
+    assert files[0].exists()
+    files[1].write_bytes(b"damaged")
+    failures = [x[:2] for x in cache_repair._FAILURE.findall(python(tmp_path, "-c", script, **own).stderr)]
+    assert ("reading", "jit_abs") in failures, "Update cli/cache_repair.py to the text of JAX's warning."
+
+
+def test_a_command_leaves_warnings_as_it_found_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxrl.cli.export.run", lambda arguments: cache_repair.recover_quietly(tmp_path))
+    before = warnings.showwarning, list(warnings.filters)
+    assert main(["export"]) == 0
+    assert (warnings.showwarning, warnings.filters) == before
 
 
 def test_the_cache_is_bounded(tmp_path):

@@ -28,6 +28,15 @@ def test_a_network_with_state_needs_init_with_state():
         jax.eval_shape(Network("net", lambda: hk.get_state("count", (), init=np.zeros)).init, KEY)
 
 
+@pytest.mark.parametrize(
+    "transform", [lambda f: f, hk.transform_with_state, lambda f: hk.with_empty_state(hk.transform(f))]
+)
+def test_is_training_reaches_a_function_that_declares_it_through_haikus_transforms(transform):
+    network = Network("net", transform(lambda state, is_training=None: is_training))
+    modes = [network.forward({"net": {}}, {}, KEY, (0,), is_training=mode)[0] for mode in (True, False)]
+    assert modes == [True, False], "Haiku's apply no longer has its function's signature, which Network._mode reads."
+
+
 def test_scalar():
     positive, signed = Scalar("a", 0.2), Scalar("b", -3, positive=False)
     params = positive.init() | signed.init()

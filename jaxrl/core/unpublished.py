@@ -1,0 +1,39 @@
+"""All that jaxrl takes from the private modules of JAX and Haiku. Each use has a way out, should a name move."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import haiku  # noqa: F401  It loads the modules that are looked up below.
+import jax
+from jax.extend.core import ClosedJaxpr
+
+
+def haiku_hooks() -> list[Callable[..., Any]] | None:
+    """The parameter getters and method interceptors that are in force, or None if this Haiku keeps them elsewhere."""
+    try:
+        base, module = sys.modules["haiku._src.base"], sys.modules["haiku._src.module"]
+        return [*base.param_getter_stack, *module.interceptor_stack]
+    except (KeyError, AttributeError):
+        return None
+
+
+class _NodeTypes:
+    def __contains__(self, kind: type) -> bool:
+        return jax.tree_util.is_tree_node(kind)
+
+
+@contextlib.contextmanager
+def removed_jax_names() -> Iterator[None]:
+    """Lends jax 0.12.2 two private names that it has dropped, each in the form of its public equivalent.
+
+    jax2onnx 0.17.1 reads the first. It also imports `flax.nnx`, which in flax 0.12.12 needs the second.
+    """
+    names = {("jax._src.core", "ClosedJaxpr"): ClosedJaxpr, ("jax._src.tree_util", "_registry"): _NodeTypes()}
+    with contextlib.ExitStack() as undo:
+        for (path, name), value in names.items():
+            if (module := sys.modules.get(path)) and not hasattr(module, name):
+                setattr(module, name, value)
+                undo.callback(delattr, module, name)
+        yield
