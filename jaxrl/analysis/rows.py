@@ -42,11 +42,6 @@ def series(rows: Sequence[Row], metric: str) -> tuple[np.ndarray, np.ndarray]:
     return np.array(steps, float), np.array([points[step] for step in steps], float)
 
 
-def printable(text: str) -> str:
-    """Spells out any control character in a name, which a terminal would obey and an SVG file cannot hold."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
-
-
 def _number(value: Any) -> float | None:
     if value is None:
         return math.nan

@@ -4,9 +4,10 @@ import dataclasses
 import os
 from typing import Any
 
+from jaxrl.bench.figures import duration
 from jaxrl.bench.result import Result, Row, load
-from jaxrl.bench.tables import aligned, duration, printable
 from jaxrl.core.errors import UsageError
+from jaxrl.core.tables import aligned, printable
 
 NOISE = 1.15
 """Runs on shared cores differ by up to this ratio, however narrow the spread within each."""

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxrl.bench.tables import aligned, duration, printable, three_figures
+from jaxrl.bench.figures import duration, three_figures
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Keywords, count, setting
 from jaxrl.core.limits import readable_bytes
+from jaxrl.core.tables import aligned, printable
 from jaxrl.storage.files import replacing
 
 _FORMAT, _VERSION = "jaxrl bench", 1

@@ -7,9 +7,9 @@ from typing import Any
 
 from jaxrl.analysis.comparison import compare
 from jaxrl.analysis.folders import by_environment, find_runs
-from jaxrl.analysis.rows import printable
 from jaxrl.cli.flags import Parser
 from jaxrl.core.errors import UsageError
+from jaxrl.core.tables import aligned, printable
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -36,9 +36,9 @@ def _lines(env: str, result: Mapping[str, list]) -> Iterator[str]:
     for group in result["groups"]:
         steps = " to ".join(f"{step:,}" for step in sorted({*group["steps"][:1], *group["steps"][-1:]}))
         table.append((f"  {group['label']}", *_interval(group["iqm"]), str(group["seeds"]), steps or "-"))
-    yield from _aligned(table)
+    yield from aligned(table)
     if pairs := [(f"  {pair['of']} over {pair['over']}", *_interval(pair)) for pair in result["improvements"]]:
-        yield from ("", *_aligned([("Probability of improvement", "P", "95% interval"), *pairs]))
+        yield from ("", *aligned([("Probability of improvement", "P", "95% interval"), *pairs]))
     if result["notes"]:
         yield from ("", *result["notes"])
 
@@ -52,9 +52,3 @@ def _interval(interval: Mapping[str, Any] | None) -> tuple[str, str]:
 
 def _number(x: float) -> str:
     return f"{x:.2g}" if 0 < abs(x) < 0.1 else f"{x:.2f}"
-
-
-def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for label, *cells in table:
-        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

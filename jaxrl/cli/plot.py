@@ -6,9 +6,9 @@ from pathlib import Path
 
 from jaxrl.analysis.folders import by_environment, diverged, find_runs
 from jaxrl.analysis.plots import matplotlib, plot_curves
-from jaxrl.analysis.rows import printable
 from jaxrl.cli.flags import Parser
 from jaxrl.core.errors import UsageError
+from jaxrl.core.tables import printable
 from jaxrl.storage import files
 
 logger = logging.getLogger("jaxrl")
