@@ -3,71 +3,13 @@
 import dataclasses
 import functools
 import math
-import numbers
-import sys
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, dataclass_transform
 
-import jax
-import numpy as np
-
-from jaxrl.core.errors import UsageError, unknown
+from jaxrl.core.errors import unknown
 from jaxrl.core.learner import MAX_STEP
-
-_MOST_ITEMS = 1024
-_HUGE: Any = sys.float_info.max  # An int may be larger, and then `math.isfinite` raises.
-
-
-@dataclasses.dataclass(frozen=True)
-class Rule:
-    """What a keyword means and which values it takes. A `part` is a Python object, so it has no flag.
-
-    `unrecorded` is the value that a run had if its folder is older than the keyword. None stands for the default.
-    """
-
-    help: str
-    low: float = -math.inf
-    high: float = math.inf
-    choices: tuple[str, ...] = ()
-    part: bool = False
-    kind: Any = None
-    optional: bool = False
-    unrecorded: Any = None
-
-    def checked(self, name: str, value: Any) -> Any:
-        """`value` as the declared type. Traced floats pass unchecked."""
-        if isinstance(value, jax.core.Tracer) and not self.part and self.kind is not float:
-            raise TypeError(f"{name} decides the program's shape, so it cannot be traced.")
-        if self.part or (value is None and self.optional) or isinstance(value, jax.core.Tracer):
-            return value
-        if self.choices and callable(value):  # The thing itself, in place of its name.
-            return value
-        if typing.get_origin(self.kind) is tuple:
-            items = value if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) else [value]
-            if len(items) > _MOST_ITEMS:
-                raise UsageError(f"{name} takes at most {_MOST_ITEMS:,} values; got {len(items):,}.")
-            rule = dataclasses.replace(self, kind=typing.get_args(self.kind)[0])
-            return tuple(rule.checked(name, item) for item in items)
-        value = value.item() if isinstance(value, np.generic | np.ndarray | jax.Array) and not value.shape else value
-        if self.kind in (int, float):
-            return self._number(name, value)
-        if not isinstance(value, self.kind):
-            raise UsageError(f"{name} must be {'true or false' if self.kind is bool else 'text'}; got {value!r}.")
-        if self.choices and value not in self.choices:
-            raise unknown(name, value, self.choices)
-        return value
-
-    def _number(self, name: str, value: Any) -> int | float:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not -_HUGE <= value <= _HUGE:
-            raise UsageError(f"{name} must be a finite number; got {value!r:.60}.")
-        number = float(value)
-        if self.kind is int and number != round(number):
-            raise UsageError(f"{name} must be a whole number; got {value}. The nearest is {round(number)}.")
-        if not self.low <= number <= self.high:
-            side, bound = ("at least", self.low) if number < self.low else ("at most", self.high)
-            raise UsageError(f"{name} must be {side} {bound}; got {value}.")
-        return self.kind(value)
+from jaxrl.core.rules import Rule
 
 
 def setting(
@@ -89,7 +31,7 @@ def setting(
         choices: The texts that it takes.
         unrecorded: For a keyword that is added later, the value with which older runs load and resume.
     """
-    rule = Rule(help, low, high, tuple(choices), unrecorded=unrecorded)
+    rule = Rule(help=help, low=low, high=high, choices=tuple(choices), unrecorded=unrecorded)
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 
@@ -105,7 +47,7 @@ def duration(*, default: int, help: str) -> Any:
 
 def part(*, default: None = None, help: str) -> Any:
     """Declares a keyword that replaces one of the recipe's parts with the user's own."""
-    return dataclasses.field(default=default, metadata={"rule": Rule(help, part=True)})
+    return dataclasses.field(default=default, metadata={"rule": Rule(help=help, part=True)})
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(setting, count, duration, part))

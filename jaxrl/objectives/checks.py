@@ -1,9 +1,8 @@
 """Checks of an objective's fields when it is built, and of shapes when it is traced."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,37 +11,25 @@ from jax import Array
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 
 Critics: TypeAlias = Network | Sequence[Network]
 
-
-class Rule(NamedTuple):
-    """What a field must be, in words and as a test."""
-
-    expected: str
-    holds: Callable[[Any], bool]
-
-
-def _number(expected: str, holds: Callable[[Any], bool]) -> Rule:
-    # Arrays may be traced, a Scalar is learned, and None turns an option off: none of them has a range to check.
-    return Rule(expected, lambda x: holds(x) if isinstance(x, Real) else not isinstance(x, str))
-
-
-POSITIVE = _number("a number above 0", lambda x: x > 0)
-NON_NEGATIVE = _number("a number of at least 0", lambda x: x >= 0)
-FRACTION = _number("a number from 0 to 1", lambda x: 0 <= x <= 1)
-COUNT = Rule("an integer of at least 1", lambda x: isinstance(x, int) and x >= 1)
-OBJECTIVE = Rule("an Objective", lambda x: isinstance(x, Objective))
+POSITIVE = Rule("a number above 0", lambda x: x > 0, kind=float)
+NON_NEGATIVE = Rule("a number of at least 0", kind=float, low=0)
+FRACTION = Rule("a number from 0 to 1", kind=float, low=0, high=1)
+COUNT = Rule("an integer of at least 1", kind=int, low=1)
+OBJECTIVE = Rule("an Objective", kind=Objective)
 FUNCTION = Rule("a function", callable)
 TRANSFORM = Rule(
     "None or a pair of functions, (transform, inverse)",
     lambda x: x is None or (isinstance(x, Sequence) and len(x) == 2 and all(map(callable, x))),
 )
 
-_NETWORK = Rule("a Network", lambda x: isinstance(x, Network))
+_NETWORK = Rule("a Network", kind=Network)
 _CRITICS = Rule(
     "a Network or a non-empty sequence of them",
     lambda x: _NETWORK.holds(x) or (isinstance(x, list | tuple) and bool(x) and all(map(_NETWORK.holds, x))),

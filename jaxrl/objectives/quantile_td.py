@@ -10,10 +10,11 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, td_errors
-from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, Critics, Rule, check_fields
+from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, Critics, check_fields
 from jaxrl.objectives.critics import quantile_values
 from jaxrl.objectives.policies import policy_distribution
 from jaxrl.ops.td import quantile_loss
@@ -46,7 +47,7 @@ class QuantileTD(Objective):
     drop: int = 2
 
     def __post_init__(self) -> None:
-        whole = Rule("an integer of at least 0", lambda x: isinstance(x, int) and x >= 0)
+        whole = Rule("an integer of at least 0", kind=int, low=0)
         check_fields(self, alpha=NON_NEGATIVE, gamma=FRACTION, drop=whole)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:

@@ -9,11 +9,12 @@ from jax import Array
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.categorical import expectation
 from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, squared_td_loss
-from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, NON_NEGATIVE, TRANSFORM, Critics, Rule, check_fields
+from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, TRANSFORM, Critics, check_fields
 from jaxrl.objectives.critics import ValueTransform, as_networks, option_values, q_values, taken_values, untransformed
 from jaxrl.objectives.policies import joint_entropy, policy_distribution
 from jaxrl.objectives.reductions import Reduce, minimum
@@ -34,6 +35,17 @@ class SoftTD(Objective):
         reduce: `[critics, ...] -> [...]`.
         subset: Reduces over this many target members, drawn anew in each call (REDQ, Chen et al. 2021).
         value_transform: `(transform, inverse)`, to make the critics predict `transform(Q)`.
+
+    Examples:
+        >>> policy = rl.Network("policy", lambda obs: rl.SquashedNormal(hk.Linear(1)(obs), 0.5))
+        >>> critic = rl.Network("critic", lambda obs, a: hk.Linear(1)(jnp.hstack([obs, a]))[:, 0], members=2)
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.zeros((2, 1)), jnp.array([1.0, 2.0]), obs, terminated=~no, truncated=no)
+        >>> params = policy.init(key, obs) | critic.init(key, obs, batch.action)
+        >>> objective = rl.SoftTD(policy, critic, critic.renamed("target"))
+        >>> loss, aux = jax.jit(objective)(params | {"target": params["critic"]}, batch, key)
+        >>> print(aux.per_sample["soft_td/target"])  # Both episodes terminate, so nothing is bootstrapped.
+        [1. 2.]
     """
 
     fits_values = True
@@ -51,9 +63,7 @@ class SoftTD(Objective):
     def __post_init__(self) -> None:
         check_fields(self, alpha=NON_NEGATIVE, gamma=FRACTION, reduce=FUNCTION, value_transform=TRANSFORM)
         size = sum(network.members or 1 for network in as_networks(self.target))
-        within = Rule(
-            f"None or 1 to {size}, the number of target critics", lambda k: k is None or (COUNT.holds(k) and k <= size)
-        )
+        within = Rule(f"None or 1 to {size}, the number of target critics", kind=int, low=1, high=size, optional=True)
         check_fields(self, subset=within)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:

@@ -11,9 +11,10 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, Rule, check_actions, check_fields
+from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, check_actions, check_fields
 from jaxrl.objectives.critics import particle_values, repeat
 from jaxrl.objectives.reductions import Reduce, minimum
 from jaxrl.ops.kernels import Kernel
@@ -55,7 +56,7 @@ class SVGD(Objective):
     ramp: Float = 1.0
 
     def __post_init__(self) -> None:
-        spaces = Rule(" or ".join(map(repr, _SPACES)), _SPACES.__contains__)
+        spaces = Rule(" or ".join(map(repr, _SPACES)), choices=_SPACES)
         check_fields(
             self, alpha=POSITIVE, particles=COUNT, ratio=FRACTION, kernel=FUNCTION, reduce=FUNCTION, space=spaces
         )

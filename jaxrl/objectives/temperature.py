@@ -11,11 +11,12 @@ from jax import Array
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.components import heads, side_by_side
-from jaxrl.objectives.checks import FRACTION, Rule, check_fields
+from jaxrl.objectives.checks import FRACTION, check_fields
 from jaxrl.objectives.policies import joint_entropy, policy_distribution
 
 
@@ -39,7 +40,7 @@ class Temperature(Objective):
     fraction: Float = 0.5
 
     def __post_init__(self) -> None:
-        check_fields(self, alpha=Rule("an rl.Scalar to learn", lambda x: isinstance(x, Network)), fraction=FRACTION)
+        check_fields(self, alpha=Rule("an rl.Scalar to learn", kind=Network), fraction=FRACTION)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         pi = policy_distribution(apply.frozen, self.policy, batch.obs)

@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from jax import Array
 
-from jaxrl.core.keywords import Rule
+from jaxrl.core.rules import Rule
 from jaxrl.envs.compiled.checks import require_count
 from jaxrl.envs.env import CompiledEnv
 
-_SIZE = Rule("Pixels on a side.", high=4096, kind=int)
+_SIZE = Rule(help="Pixels on a side.", high=4096, kind=int)
 
 
 class Catch(CompiledEnv):

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 from jax import Array
 
-from jaxrl.core.keywords import Rule
+from jaxrl.core.rules import Rule
 from jaxrl.envs.env import CompiledEnv
 
 MAX_SPEED, MAX_TORQUE, DT = 8.0, 2.0, 0.05
@@ -24,7 +24,7 @@ class Pendulum(CompiledEnv):
     time_limit = 200
 
     def __init__(self, g: float = 10.0) -> None:
-        self.g = Rule("Gravity.", kind=float).checked("g", g)
+        self.g = Rule(help="Gravity.", kind=float).checked("g", g)
 
     def reset(self, key: Array) -> tuple[Array, Array]:
         state = jax.random.uniform(key, (2,), jnp.float32, -1, 1) * np.array([np.pi, 1], np.float32)
