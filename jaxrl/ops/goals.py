@@ -1,8 +1,11 @@
 """Goals as directions in a latent space (Vezhnevets et al. 2017). The last axis is that space."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jaxrl.core.shapes import expecting
 
 
 def unit(x: Array) -> Array:
@@ -28,4 +31,6 @@ def intrinsic_reward(state: Array, states: Array, goals: Array) -> Array:
         states: The `c` states before it, `[..., c, n]`.
         goals: The goals set in those states. They are zero for steps before the episode's start.
     """
+    with expecting("intrinsic_reward takes state of shape [..., n], and states and goals of shape [..., c, n]"):
+        chex.assert_shape([states, goals], (*state.shape[:-1], None, *state.shape[-1:]))
     return jax.lax.stop_gradient(jnp.mean(cosine(state[..., None, :] - states, goals), -1))

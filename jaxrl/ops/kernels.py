@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Self, TypeAlias
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.shapes import expecting
 from jaxrl.core.struct import Struct
 from jaxrl.core.types import Float
 
@@ -33,6 +35,8 @@ class RBF(Struct):
         """The kernel for particles `[Kx, D]` and `[Ky, D]`: `h = max(median |x - y|^2 / log Kx, 1e-3)`, a constant."""
         if self.bandwidth is not None:
             return self
+        with expecting("RBF.adapt takes one set of particles, fixed of shape [Kx, D] and updated of shape [Ky, D]"):
+            chex.assert_shape([fixed, updated], (None, *fixed.shape[-1:]))
         if len(fixed) < 2:
             raise UsageError(f"The median bandwidth needs at least 2 fixed particles; got {len(fixed)}.")
         distances = jax.lax.stop_gradient(_squared_distance(fixed[:, None], updated[None]))

@@ -1,10 +1,11 @@
 """The direction in which Stein variational gradient descent moves particles."""
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.core.shapes import expecting
 from jaxrl.ops.kernels import RBF, Kernel
 
 MEDIAN_RBF = RBF()
@@ -28,6 +29,7 @@ def stein_direction(fixed: Array, updated: Array, score: Array, kernel: Kernel =
         similarity, repulsion = jax.vmap(jax.vmap(jax.value_and_grad(k), (0, None)), (None, 0))(fixed, updated)
         return (similarity @ score + jnp.sum(repulsion, axis=1)) / len(fixed)
 
-    if jnp.shape(score) != jnp.shape(fixed):
-        raise UsageError(f"score has shape {jnp.shape(score)}; expected that of fixed, {jnp.shape(fixed)}.")
+    with expecting("stein_direction takes fixed and score of shape [..., Kx, D], and updated of shape [..., Ky, D]"):
+        chex.assert_equal_shape([fixed, score])
+        chex.assert_shape([fixed, updated], (..., None, *fixed.shape[-1:]))
     return jnp.vectorize(direction, signature="(x,d),(y,d),(x,d)->(y,d)")(fixed, updated, score)

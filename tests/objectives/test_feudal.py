@@ -37,6 +37,11 @@ def test_worked_intrinsic_rewards():
     close(jax.jit(intrinsic_reward)(states, windows(states), windows(goals)), [0, 0.5, 0.8535534])
 
 
+def test_one_earlier_state_for_each_sample_is_not_taken_for_a_window():
+    with pytest.raises(UsageError, match=r"states and goals of shape \[..., c, n\].*\(3, 2\)"):
+        intrinsic_reward(*np.zeros((3, 3, 2)))
+
+
 def test_pooling_sums_goals_and_passes_no_gradient_to_the_manager():
     pooled, slope = jax.jvp(pool_goals, [floats([[1, 0], [1, 2]])], [floats(np.ones((2, 2)))])
     close(pooled, [2, 2])

@@ -1,5 +1,6 @@
 import functools
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -15,26 +16,27 @@ STEPS = (REWARD, VALUE, NEXT_VALUE, TERMINATED, TRUNCATED)
 gae, vtrace, discounted_returns = map(jax.jit, (ops.gae, ops.vtrace, ops.discounted_returns))
 
 
-def test_gae_bootstraps_after_truncation_but_not_after_termination():
-    advantage = gae(*STEPS, gamma=0.9, lam=0.8)
-    close(advantage, [2.588, 2.4, 1.456, 0.8])
-    close(advantage + VALUE, [3.088, 2.8, 1.756, 1])
+class TestWorkedNumbers(chex.TestCase):
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_gae_bootstraps_after_truncation_but_not_after_termination(self):
+        advantage = self.variant(ops.gae)(*STEPS, gamma=0.9, lam=0.8)
+        close(advantage, [2.588, 2.4, 1.456, 0.8])
+        close(advantage + VALUE, [3.088, 2.8, 1.756, 1])
 
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_a_step_with_both_flags_ignores_its_next_value(self):
+        steps = (REWARD, VALUE, floats([0.4, np.nan, 0.2, 9]), TERMINATED | TRUNCATED, TRUNCATED)
+        close(self.variant(ops.gae)(*steps, gamma=0.9, lam=0.8), [1.292, 0.6, 1.456, 0.8])
 
-def test_a_step_with_both_flags_ignores_its_next_value():
-    next_value = floats([0.4, np.nan, 0.2, 9])
-    close(
-        gae(REWARD, VALUE, next_value, TERMINATED | TRUNCATED, TRUNCATED, gamma=0.9, lam=0.8), [1.292, 0.6, 1.456, 0.8]
-    )
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_discounted_returns(self):
+        close(self.variant(ops.discounted_returns)(REWARD, *STEPS[2:], gamma=0.9), [3.52, 2.8, 1.9, 1])
 
-
-def test_discounted_returns():
-    close(discounted_returns(REWARD, NEXT_VALUE, TERMINATED, TRUNCATED, gamma=0.9), [3.52, 2.8, 1.9, 1])
-
-
-def test_vtrace_clips_ratios_and_is_gae_on_policy():
-    close(vtrace(*STEPS, floats([2, 0.5, 0.8, 1.5]), gamma=0.9), [[2.44, 1.6, 1.58, 1], [1.94, 1.2, 1.28, 0.8]])
-    close(vtrace(*STEPS, floats([1, 1, 1, 1]), gamma=0.9, lam=0.8)[0], [3.088, 2.8, 1.756, 1])
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_vtrace_clips_ratios_and_is_gae_on_policy(self):
+        vtrace = self.variant(ops.vtrace)
+        close(vtrace(*STEPS, floats([2, 0.5, 0.8, 1.5]), gamma=0.9), [[2.44, 1.6, 1.58, 1], [1.94, 1.2, 1.28, 0.8]])
+        close(vtrace(*STEPS, floats([1, 1, 1, 1]), gamma=0.9, lam=0.8)[0], [3.088, 2.8, 1.756, 1])
 
 
 def test_agreement_with_rlax():

@@ -47,3 +47,17 @@ def test_stein_direction_with_a_fixed_bandwidth_over_a_batch():
 def test_the_median_needs_two_fixed_particles():
     with pytest.raises(UsageError, match="at least 2 fixed"):
         ops.stein_direction(*np.zeros((3, 1, 2), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "message"),
+    [
+        (ops.stein_direction, [(4, 2), (3, 2), (4, 1)], r"fixed and score of shape.*\(4, 2\), \(4, 1\)"),
+        (ops.stein_direction, [(4, 2), (3, 1), (4, 2)], r"updated of shape.*\(3, 1\)"),
+        (ops.stein_direction, [(4,), (4,), (4,)], r"\[..., Kx, D\].*\(4,\)"),
+        (ops.RBF().adapt, [(5, 4, 2), (5, 4, 2)], r"one set of particles.*\(5, 4, 2\)"),
+    ],
+)
+def test_particles_of_the_wrong_shape_are_refused(function, shapes, message):
+    with pytest.raises(UsageError, match=message):
+        function(*map(np.zeros, shapes))

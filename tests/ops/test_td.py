@@ -1,3 +1,4 @@
+import chex
 import jax
 import numpy as np
 import pytest
@@ -10,10 +11,17 @@ from tests.objectives.tables import close, floats
 Q, NEXT_Q, REWARD, TERMINATED = floats([[1, 2]] * 2), floats([[3, 4]] * 2), floats([1, 0]), np.array([False, True])
 
 
-def test_td_error_broadcasts_rewards_over_trailing_axes_and_holds_its_target():
-    close(jax.jit(ops.td_error)(Q, NEXT_Q, REWARD, TERMINATED, gamma=0.9), [[2.7, 2.6], [-1, -2]])
-    grads = jax.jit(jax.grad(lambda *q: ops.td_error(*q, REWARD, TERMINATED, gamma=0.9).sum(), (0, 1)))(Q, NEXT_Q)
-    close(grads, [-np.ones((2, 2)), np.zeros((2, 2))])
+class TestWorkedNumbers(chex.TestCase):
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_td_error_broadcasts_rewards_over_trailing_axes_and_holds_its_target(self):
+        td_error = self.variant(ops.td_error)
+        close(td_error(Q, NEXT_Q, REWARD, TERMINATED, gamma=0.9), [[2.7, 2.6], [-1, -2]])
+        grads = jax.grad(lambda *q: td_error(*q, REWARD, TERMINATED, gamma=0.9).sum(), (0, 1))(Q, NEXT_Q)
+        close(grads, [-np.ones((2, 2)), np.zeros((2, 2))])
+
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_without_a_threshold_the_quantile_loss_is_the_pinball_loss(self):
+        close(self.variant(ops.quantile_loss)(floats([0, 4]), floats([1]), huber=0), (0.25 * 1 + 0.25 * 3) / 2)
 
 
 @pytest.mark.parametrize(("q", "reward"), [(Q[:, 0], REWARD), (Q, REWARD[:, None])])
@@ -40,10 +48,6 @@ def test_quadratic_q_exponentiates_only_the_diagonal():
     close(lower @ lower.T, [[1, -1], [-1, 5]])
     with pytest.raises(UsageError, match=r"entries \(3,\)"):
         ops.QuadraticQ(q.value, q.mean, q.mean)(q.mean)
-
-
-def test_without_a_threshold_the_quantile_loss_is_the_pinball_loss():
-    close(ops.quantile_loss(floats([0, 4]), floats([1]), huber=0), (0.25 * 1 + 0.25 * 3) / 2)
 
 
 def test_limits_that_mean_nothing_are_refused():

@@ -1,0 +1,15 @@
+"""chex's assertions, raised as errors that are the user's to fix."""
+
+import contextlib
+from collections.abc import Iterator
+
+from jaxrl.core.errors import UsageError
+
+
+@contextlib.contextmanager
+def expecting(shapes: str) -> Iterator[None]:
+    """Turns a failed assertion into an error that says which shapes are expected, then what chex found."""
+    try:
+        yield
+    except AssertionError as error:
+        raise UsageError(f"{shapes}. {str(error).partition(' failed: ')[2] or error}") from None
