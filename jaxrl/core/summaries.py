@@ -47,9 +47,9 @@ def _join(first: Metrics, second: Metrics) -> Metrics:
     return joined
 
 
-def masked_mean(x: Array, mask: Array, axis: int | None = None) -> Array:
+def masked_mean(x: Array, mask: Array) -> Array:
     """The mean of `x` where `mask` holds, or 0 if it holds nowhere."""
-    return jnp.sum(jnp.where(mask, x, 0), axis) / jnp.maximum(jnp.sum(mask, axis), 1)
+    return jnp.sum(jnp.where(mask, x, 0)) / jnp.maximum(jnp.sum(mask), 1)
 
 
 def summarize(x: Array, mask: Array | None = None) -> Array:
