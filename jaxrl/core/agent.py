@@ -57,6 +57,24 @@ class Agent:
         horizon: How many steps each takes between updates.
         name: The recipe that built it.
         settings: The recipe's keywords, which a run folder records.
+
+    Examples:
+        >>> env = rl.make("jaxrl/CartPole-v1")
+        >>> policy = rl.Network("policy", lambda obs: distrax.Categorical(hk.Linear(2)(obs)))
+        >>> step = rl.Minimize(rl.PolicyGradient(policy), optax.adam(0.1))
+        >>> key, obs = jax.random.key(0), env.spaces.zero_obs(4)
+        >>> agent = rl.Agent(
+        ...     spaces=env.spaces,
+        ...     networks=[(policy, obs)],
+        ...     actor=rl.actors.Sample(policy),
+        ...     learner=rl.Advantages(None, step, lam=1.0),
+        ...     num_envs=4,
+        ...     horizon=50,
+        ... )
+        >>> now = agent.init(key)
+        >>> action, carry, extras = agent.act(now.params, now.state, now.step, obs, agent.initial_carry(4), key)
+        >>> action.shape, agent.rollout_steps
+        ((4,), 200)
     """
 
     spaces: Spaces

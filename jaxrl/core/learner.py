@@ -62,7 +62,21 @@ class TrainState:
 
 
 class Learner(Struct):
-    """Subclass it, declare the fields and define `update`; and `init`, if it keeps a slot or wraps a learner."""
+    """Subclass it, declare the fields and define `update`; and `init`, if it keeps a slot or wraps a learner.
+
+    Examples:
+        >>> class Shrink(rl.Learner):
+        ...     factor: float = 0.5
+        ...
+        ...     def update(self, train_state, batch, key):
+        ...         params = jax.tree.map(lambda x: self.factor * x, train_state.params)
+        ...         return train_state.replace(params=params), rl.Aux()
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), jnp.zeros(2), obs, no, no)
+        >>> train_state, _ = rl.Chain(Shrink(), Shrink()).update(rl.TrainState({"w": jnp.ones(2)}), batch, key)
+        >>> print(train_state.params["w"])
+        [0.25 0.25]
+    """
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         """Adds what the learner keeps between updates. Only the shapes of `batch` matter."""

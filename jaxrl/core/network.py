@@ -30,6 +30,15 @@ class Network:
             given `is_training` only if it declares that argument.
         members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
         precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
+
+    Examples:
+        >>> critic = rl.Network("critic", lambda obs: hk.Linear(1)(obs)[:, 0], members=2)
+        >>> obs = jnp.ones((5, 3))
+        >>> params = critic.init(jax.random.key(0), obs)
+        >>> jax.tree.map(jnp.shape, params)
+        {'critic': {'linear': {'b': (2, 1), 'w': (2, 3, 1)}}}
+        >>> critic(params, obs).shape
+        (2, 5)
     """
 
     name: str
@@ -108,6 +117,11 @@ class Scalar(Network):
     """A learned number, such as a temperature. `scalar(params)` is its current value.
 
     A positive one is stored as its logarithm, so no update can change its sign.
+
+    Examples:
+        >>> alpha = rl.Scalar("alpha", 0.2)
+        >>> print(f"{alpha(alpha.init()):.2f}")
+        0.20
     """
 
     def __init__(self, name: str, value: Float, *, positive: bool = True) -> None:

@@ -24,15 +24,7 @@ from jaxrl.core.types import Float, Metrics, Params, State
 class Objective(Struct):
     """`objective(params, batch, key, state=None) -> (loss, aux)`.
 
-    To write one, subclass it, declare the fields and define `per_sample`:
-
-        class Pessimism(rl.Objective):
-            critic: rl.Network
-            margin: float = 1.0
-
-            def per_sample(self, apply, batch, key):
-                q = apply(self.critic, batch.obs, batch.action)
-                return jax.nn.relu(q - self.margin), {"q": q}
+    To write one, subclass it, declare the fields and define `per_sample`. Objectives add, subtract and scale.
 
     Attributes:
         name: Prefixes the term's metrics and selects its random stream. It defaults to the class's name in
@@ -41,6 +33,21 @@ class Objective(Struct):
             wraps another, False holds for every term inside.
         fits_values: A class sets it to say that it is a critic's loss. Policies follow critics, so when several
             losses go bad in one update, `NonFiniteError` names such a term.
+
+    Examples:
+        >>> class Pessimism(rl.Objective):
+        ...     critic: rl.Network
+        ...     margin: float = 1.0
+        ...
+        ...     def per_sample(self, apply, batch, key):
+        ...         q = apply(self.critic, batch.obs, batch.action)
+        ...         return jax.nn.relu(q - self.margin), {"q": q}
+        >>> critic = rl.Network("critic", lambda obs, action: hk.Linear(1, w_init=jnp.ones)(obs)[:, 0])
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), jnp.zeros(2), obs, no, no)
+        >>> loss, aux = (0.5 * Pessimism(critic))(critic.init(key, obs, batch.action), batch, key)
+        >>> print(loss, aux.metrics["pessimism/q"])
+        1.0 3.0
     """
 
     fits_values: ClassVar[bool] = False

@@ -38,6 +38,14 @@ class Transition:
         extras: More arrays with the same batch shape, such as `log_prob`, `advantage`, `weight` and `mask`.
         differentiable: Whether gradients pass from a loss into the extras, as a meta-gradient needs in order to
             reach the `gamma` behind an advantage. Otherwise they are constants. It is static.
+
+    Examples:
+        >>> obs, reward, no = jnp.zeros((2, 3)), jnp.ones(2), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), reward, obs, jnp.array([False, True]), truncated=no)
+        >>> print(batch.discount(0.9))
+        [0.9 0. ]
+        >>> batch.with_extras(advantage=reward)[:1]
+        Transition(shape=(1,), extras=['advantage'])
     """
 
     obs: Tree

@@ -31,6 +31,13 @@ def read_data(data: Any, env: Any) -> Transition:
             other libraries' names for them; `next_obs` and `truncated` are optional, and unused keys are reported.
             Or a Transition, `[N]` or `[T, B]`, which is in the agent's forms already.
         env: Anything that `make` takes, for its spaces.
+
+    Examples:
+        >>> obs, torque, no = jnp.zeros((3, 3)), jnp.array([[-2.0], [0.0], [1.0]]), jnp.zeros(3, bool)
+        >>> arrays = dict(obs=obs, action=torque, reward=jnp.ones(3), next_obs=obs, terminated=no)
+        >>> data = rl.read_data(arrays, "jaxrl/Pendulum-v1")  # Its torques are from -2 to 2.
+        >>> data.action[:, 0].tolist(), data.truncated.tolist()
+        ([-1.0, 0.0, 0.5], [False, False, True])
     """
     spaces = env if isinstance(env, Spaces) else make(env).spaces
     source = data_files.open_path(data) if isinstance(data, str | os.PathLike) else data

@@ -45,6 +45,13 @@ def make(
         same_thread: Step a Gymnasium environment only on the thread that calls `train` or `evaluate`, and take no
             trial steps to find out whether it needs that.
         **kwargs: Arguments for the environment's constructor.
+
+    Examples:
+        >>> rl.make("jaxrl/Pendulum-v1", g=1.6)
+        <compiled environment jaxrl/Pendulum-v1>
+        >>> env = rl.make("CartPole-v1", max_episode_steps=100)
+        >>> env, env.spaces.time_limit
+        (<Gymnasium environment CartPole-v1>, 100)
     """
     wrappers = [wrappers] if isinstance(wrappers, str) or callable(wrappers) else list(wrappers)
     if max_episode_steps is not None:

@@ -19,6 +19,14 @@ class BehaviorCloning(Objective):
 
     Attributes:
         policy: `obs -> distribution` or `obs -> action`.
+
+    Examples:
+        >>> policy = rl.Network("policy", lambda obs: hk.Linear(1, w_init=jnp.zeros)(obs))
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.array([[1.0], [0.0]]), jnp.zeros(2), obs, no, no)
+        >>> loss, aux = rl.BehaviorCloning(policy)(policy.init(key, obs), batch, key)
+        >>> print(loss)  # The policy's action is 0.
+        0.5
     """
 
     policy: Network

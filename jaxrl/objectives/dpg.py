@@ -28,6 +28,16 @@ class DPG(Objective):
         reduce: `[critics, ...] -> [...]`.
         relative: Divides the loss by the batch's mean `|Q|`, held constant, so that its weight against another term
             does not depend on the rewards' scale (Fujimoto and Gu 2021, eq. 5).
+
+    Examples:
+        >>> policy = rl.Network("policy", lambda obs: hk.Linear(1, w_init=jnp.zeros)(obs))
+        >>> critic = rl.Network("critic", lambda obs, action: -((action[:, 0] - 0.5) ** 2))
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.zeros((2, 1)), jnp.zeros(2), obs, no, no)
+        >>> params = policy.init(key, obs) | critic.init(key, obs, batch.action)
+        >>> grads, aux = jax.grad(rl.DPG(policy, critic), has_aux=True)(params, batch, key)
+        >>> print(grads["policy"]["linear"]["b"])  # A step against it moves the action from 0 toward 0.5.
+        [-1.]
     """
 
     policy: Network

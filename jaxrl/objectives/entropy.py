@@ -23,6 +23,14 @@ class Entropy(Objective):
     Attributes:
         policy: `obs -> distribution`.
         per_component: Averages over the action's components instead of summing them.
+
+    Examples:
+        >>> policy = rl.Network("policy", lambda obs: distrax.Categorical(hk.Linear(2, w_init=jnp.zeros)(obs)))
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), jnp.zeros(2), obs, no, no)
+        >>> entropy, aux = rl.Entropy(policy)(policy.init(key, obs), batch, key)
+        >>> print(f"{entropy:.3f}")  # log 2
+        0.693
     """
 
     policy: Network

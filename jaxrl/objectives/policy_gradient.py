@@ -16,6 +16,15 @@ class PolicyGradient(Objective):
 
     Attributes:
         policy: `obs -> distribution`.
+
+    Examples:
+        >>> policy = rl.Network("policy", lambda obs: distrax.Categorical(hk.Linear(2, w_init=jnp.zeros)(obs)))
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> extras = {"advantage": jnp.array([3.0, -1.0])}
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), jnp.zeros(2), obs, no, no, extras)
+        >>> loss, aux = rl.PolicyGradient(policy)(policy.init(key, obs), batch, key)
+        >>> print(f"{loss:.3f}")  # Each action has the probability 1/2, so this is log 2 times the mean advantage.
+        0.693
     """
 
     policy: Network

@@ -23,6 +23,15 @@ class PPOClip(Objective):
     Attributes:
         policy: `obs -> distribution`.
         epsilon: How far from 1 the ratio is rewarded for moving.
+
+    Examples:
+        >>> policy = rl.Network("policy", lambda obs: distrax.Categorical(hk.Linear(2, w_init=jnp.zeros)(obs)))
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> extras = {"log_prob": jnp.log(jnp.array([0.25, 0.5])), "advantage": jnp.ones(2)}
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), jnp.zeros(2), obs, no, no, extras)
+        >>> loss, aux = rl.PPOClip(policy)(policy.init(key, obs), batch, key)
+        >>> print(f"{loss:.2f}")  # The ratios are 2 and 1, and the first is clipped to 1.2.
+        -1.10
     """
 
     policy: Network

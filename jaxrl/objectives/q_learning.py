@@ -29,6 +29,16 @@ class QLearning(Objective):
         double: `a*` maximizes the critic (van Hasselt et al. 2016), not the target.
         huber: The error past which the loss is linear. None is the squared error.
         reduce: `[critics, ...] -> [...]`, for an ensemble.
+
+    Examples:
+        >>> critic = rl.Network("critic", lambda obs: hk.Linear(2, w_init=jnp.ones)(obs))
+        >>> target = critic.renamed("target")
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), jnp.array([0.0, 1.0]), obs, no, no)
+        >>> params = critic.init(key, obs) | target.init(key, obs)
+        >>> loss, aux = rl.QLearning(critic, target, gamma=0.5)(params, batch, key)
+        >>> print(aux.per_sample["q_learning/target"], loss)  # Every value is 3.
+        [1.5 2.5] 1.25
     """
 
     fits_values = True

@@ -34,6 +34,16 @@ class SoftPG(Objective):
         value_transform: `(transform, inverse)`, if the critics predict `transform(Q)`.
         min_weight: The lower clip of `extras["weight"]`.
         max_weight: Its upper clip.
+
+    Examples:
+        >>> policy = rl.Network("policy", lambda obs: rl.SquashedNormal(hk.Linear(1)(obs), 0.5))
+        >>> critic = rl.Network("critic", lambda obs, a: hk.Linear(1)(jnp.hstack([obs, a]))[:, 0], members=2)
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> batch = rl.Transition(obs, jnp.zeros((2, 1)), jnp.zeros(2), obs, no, no)
+        >>> params = policy.init(key, obs) | critic.init(key, obs, batch.action)
+        >>> grads, aux = jax.jit(jax.grad(rl.SoftPG(policy, critic, alpha=0.1), has_aux=True))(params, batch, key)
+        >>> {name: bool(optax.tree.norm(grad)) for name, grad in grads.items()}
+        {'critic': False, 'policy': True}
     """
 
     policy: Network

@@ -21,6 +21,15 @@ class ValueLoss(Objective):
     Attributes:
         critic: `obs -> [B]`. The losses of an ensemble's members are summed.
         epsilon: How far from `V_old` the value is rewarded for moving.
+
+    Examples:
+        >>> critic = rl.Network("critic", lambda obs: hk.Linear(1, w_init=jnp.ones)(obs)[:, 0])
+        >>> key, obs, no = jax.random.key(0), jnp.ones((2, 3)), jnp.zeros(2, bool)
+        >>> extras = {"value_target": jnp.array([3.0, 5.0])}
+        >>> batch = rl.Transition(obs, jnp.array([0, 1]), jnp.zeros(2), obs, no, no, extras)
+        >>> loss, aux = rl.ValueLoss(critic)(critic.init(key, obs), batch, key)
+        >>> print(loss, aux.per_sample["value_loss/loss"])  # Both values are 3.
+        2.0 [0. 4.]
     """
 
     fits_values = True

@@ -74,6 +74,16 @@ def evaluate(
         seed: Decides their starts and any sampled actions, in streams that no training run uses.
         sample: Sample actions instead of taking the greedy ones.
         max_steps: Stops an episode, with a warning. It defaults to the time limit, or 10,000 if there is none.
+
+    Examples:
+        >>> env = rl.make("jaxrl/CartPole-v1")
+        >>> agent = rl.agents.a2c(env, hidden=(8,), normalize=False)
+        >>> policy = rl.train(agent, env, steps=128, progress=False).policy
+        >>> evaluation = rl.evaluate(policy, env, episodes=3)
+        >>> evaluation
+        Evaluation(mean_return=..., episodes=3)
+        >>> evaluation.returns.tolist() == evaluation.lengths.tolist()  # CartPole pays 1 for each step.
+        True
     """
     if not isinstance(policy, Policy):
         raise UsageError(f"evaluate takes a Policy, such as run.policy; got {type(policy).__name__}.")

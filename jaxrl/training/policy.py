@@ -29,6 +29,15 @@ class Policy:
         params: With which parameters.
         state: With which statistics. They no longer change.
         train_step: The training step, which exploration schedules read.
+
+    Examples:
+        >>> env = rl.make("jaxrl/CartPole-v1")
+        >>> agent = rl.agents.a2c(env, hidden=(8,), normalize=False)
+        >>> policy = rl.train(agent, env, steps=128, progress=False).policy
+        >>> int(policy(jnp.zeros(4))) in (0, 1)
+        True
+        >>> policy(jnp.zeros((5, 4)), key=jax.random.key(0)).shape
+        (5,)
     """
 
     agent: Agent
@@ -37,6 +46,7 @@ class Policy:
     train_step: Array
 
     def __call__(self, obs: Tree, key: Array | None = None, *, action_mask: Tree = None) -> Tree:
+        """The action, in the environment's units. A recurrent policy has `step` instead."""
         if self.agent.actor.recurrent:
             raise UsageError(
                 "This policy is recurrent. Start each episode with carry = policy.initial_carry(), then call "

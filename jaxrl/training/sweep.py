@@ -100,6 +100,14 @@ def sweep(
         devices: A count, "all" or a list of this host's devices.
         on_start: As for `train`.
         **options: `wave`, and those of `train`.
+
+    Examples:
+        >>> env = rl.make("jaxrl/CartPole-v1")
+        >>> def build(rate):
+        ...     return rl.agents.a2c(env, learning_rate=rate, hidden=(8,), normalize=False)
+        >>> runs = rl.sweep(build, env, steps=128, seeds=3, grid={"rate": [1e-4, 1e-3]}, devices=1, progress=False)
+        >>> runs.scores.shape, runs.point((1, 0))
+        ((2, 3), {'rate': 0.001})
     """
     env, o = make(env), SweepOptions(**SweepOptions.checked(options), steps=steps)
     if o.eval_every is None and out is None:

@@ -73,6 +73,14 @@ def train(
 
     Raises:
         NonFiniteError: If an observation, reward, action, loss or gradient is NaN or infinite.
+
+    Examples:
+        >>> env = rl.make("jaxrl/CartPole-v1")
+        >>> agent = rl.agents.a2c(env, hidden=(8,), normalize=False)
+        >>> int(rl.train(agent, env, steps=100, out="runs/a2c", eval_every=0, progress=False).state.step)
+        128
+        >>> int(rl.train(agent, env, steps=256, out="runs/a2c", eval_every=0, progress=False).state.step)  # Resumes.
+        256
     """
     env, o, placed = make(env), TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed), Devices(devices)
     agent = as_begun(agent, out)
