@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 
 from jaxrl.cli.numbers import items, real_number, whole_number
 from jaxrl.core.errors import UsageError, unknown
-from jaxrl.core.keywords import Keywords, Rule
+from jaxrl.core.keywords import Keywords
+from jaxrl.core.rules import Rule
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
 _ALIASES = {"lr": "learning_rate"}
@@ -125,7 +126,7 @@ def _value(name: str, rule: Rule, value: Any) -> Any:
         listed: list[Any] = []
         for item in value if isinstance(value, list) else [value]:
             listed += items(name, item) if isinstance(item, str) else [item]
-        return [_value(name, Rule("", kind=typing.get_args(rule.kind)[0]), item) for item in listed]
+        return [_value(name, Rule(kind=typing.get_args(rule.kind)[0]), item) for item in listed]
     if not isinstance(value, str):
         return value
     if rule.optional and value.lower() == "none":

@@ -9,10 +9,11 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Scalar
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.objectives.checks import FRACTION, OBJECTIVE, POSITIVE, Rule, check_fields
+from jaxrl.objectives.checks import FRACTION, OBJECTIVE, POSITIVE, check_fields
 
 
 class AdaptKL(Learner):

@@ -2,8 +2,8 @@
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner
+from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
-from jaxrl.objectives.checks import Rule
 
 LEARNER = Rule("a Learner, such as Minimize(objective, optimizer)", lambda x: isinstance(x, Learner))
 

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
+from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
@@ -16,7 +17,7 @@ from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.polyak import Polyak
 from jaxrl.learners.repeat import repeat
 from jaxrl.learners.track import Track, TrackReturns
-from jaxrl.objectives.checks import COUNT, FUNCTION, Rule, check_fields
+from jaxrl.objectives.checks import COUNT, FUNCTION, check_fields
 
 
 class Chain(Learner):

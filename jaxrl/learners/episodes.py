@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.repeat import repeat
 from jaxrl.memory import EpisodeMemory
-from jaxrl.objectives.checks import COUNT, Rule, check_fields
+from jaxrl.objectives.checks import COUNT, check_fields
 
 
 class Episodes(Learner):

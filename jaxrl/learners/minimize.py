@@ -12,6 +12,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.struct import parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition, spread_batch
@@ -19,7 +20,7 @@ from jaxrl.core.types import Params
 from jaxrl.learners.members import memberwise
 from jaxrl.learners.optimizers import adapted, evaluation_params, training_params
 from jaxrl.learners.repeat import measured
-from jaxrl.objectives.checks import Rule, check_fields
+from jaxrl.objectives.checks import check_fields
 
 
 class Minimize(Learner):

@@ -12,7 +12,8 @@ from typing import Any, Literal
 import jax
 
 from jaxrl.core.errors import UsageError, unknown
-from jaxrl.core.keywords import Keywords, Rule
+from jaxrl.core.keywords import Keywords
+from jaxrl.core.rules import Rule
 
 _RESERVED = ("data", "recipe", "replaced")  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
@@ -87,7 +88,7 @@ def _field(hint: Any, default: Any, inherited: Rule | None, text: str) -> tuple[
     if inherited and not declared and (hint is None or kind == inherited.kind):
         rule, kind, optional = inherited, inherited.kind, inherited.optional or optional
     else:
-        rule = dataclasses.replace(declared or Rule(""), part=kind is None)
+        rule = dataclasses.replace(declared or Rule(), part=kind is None)
     rule = dataclasses.replace(rule, help=text or rule.help, choices=choices or rule.choices)
     if not rule.part and isinstance(default, list):
         default = tuple(default)
