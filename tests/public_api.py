@@ -55,8 +55,10 @@ def _class(name, cls, public):
         if not any("(_" in key for key in arguments):  # Users are given such objects, and never build them.
             found |= arguments
     inherited = [_members(name, base) for base in bases if base in public]
+    inherited_fields = {x for base in bases if base in public for x in getattr(base, "__dataclass_fields__", ())}
+    own_fields = set(getattr(cls, "__dataclass_fields__", ())) - inherited_fields
     for member, lines in _members(name, cls).items():
-        if not inherited or inherited[0].get(member) != lines:  # So that an override may come and go.
+        if not inherited or member in own_fields or inherited[0].get(member) != lines:  # An override may come and go.
             found |= lines
     return found
 

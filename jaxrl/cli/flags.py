@@ -31,7 +31,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_argument(self, *names: Any, group: Any = None, **options: Any) -> argparse.Action:
         """As argparse's, in a `group` if one is given. It lists the argument in `flags`."""
-        action = (group or super()).add_argument(*names, **options)
+        add = group.add_argument if group else super().add_argument
+        action = add(*names, **options)
         self.flags |= dict.fromkeys(action.option_strings, action)
         return action
 

@@ -89,7 +89,7 @@ class Replay(Learner):
 
     def only_storing(self) -> Learner | None:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Replay)}
-        return _Store(**fields | {"learner": Chain()}) if self.name == "replay" else None
+        return _Store(**fields).replace(learner=Chain()) if self.name == "replay" else None
 
     def reading_through(self, view: View) -> Learner:
         return self.replace(learner=viewing(self.learner, view))

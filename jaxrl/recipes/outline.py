@@ -60,8 +60,9 @@ def source_checksum() -> str:
 
 def _facts(value: Any, path: str, seen: dict[int, Any], depth: int) -> Iterator[tuple[str, str]]:
     if isinstance(value, np.generic | np.ndarray | jax.Array):
-        typed_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        array = np.asarray(jax.random.key_data(value) if typed_key else value)
+        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            value = jax.random.key_data(value)
+        array = np.asarray(value)
         value = f"an array {array.shape} with checksum {_checksum(array.tobytes())}" if array.shape else array.item()
     if isinstance(value, int | float | str | None):
         yield path, str(int(value) if isinstance(value, float) and value.is_integer() else value)[:200]

@@ -10,11 +10,12 @@ from typing import Any, Self, overload
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, unknown
+from jaxrl.core.keywords import Keywords
 from jaxrl.core.once import warn_once
 from jaxrl.core.spaces import Spaces
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
-from jaxrl.recipes.actions import ACTIONS, require_actions
+from jaxrl.recipes.actions import ACTIONS, Actions, require_actions
 from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
 from jaxrl.recipes.signature import Signature
 from jaxrl.wiring import Offline
@@ -29,6 +30,10 @@ class Recipe:
         path: `module:name`, by which a run folder finds it again.
         presets: The keywords that are tuned for each task.
     """
+
+    settings: type[Keywords]
+    takes: Actions
+    presets: Presets
 
     def __init__(
         self,

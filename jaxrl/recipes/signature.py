@@ -6,7 +6,7 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal
 
 import jax
@@ -92,7 +92,7 @@ def _field(hint: Any, default: Any, inherited: Rule | None, text: str) -> tuple[
     rule = dataclasses.replace(rule, help=text or rule.help, choices=choices or rule.choices)
     if not rule.part and isinstance(default, list):
         default = tuple(default)
-    value: Any = {"default": default} if type(default).__hash__ else {"default_factory": lambda: default}
+    value: Any = {"default": default} if isinstance(default, Hashable) else {"default_factory": lambda: default}
     annotation = Any if rule.part else kind | None if optional or default is None else kind
     return annotation, dataclasses.field(**value, metadata={"rule": rule})
 

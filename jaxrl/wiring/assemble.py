@@ -77,7 +77,7 @@ def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
             f"batch_size={s.batch_size} does not split into windows of horizon={agent.horizon}. Change one."
         )
     fields = {field.name: getattr(agent, field.name) for field in dataclasses.fields(agent)}
-    agent = OfflineAgent(**fields | {"num_envs": s.batch_size // agent.horizon})
+    agent = dataclasses.replace(OfflineAgent(**fields), num_envs=s.batch_size // agent.horizon)
     if torso:
         agent = with_torso(agent, torso)
     return normalized(agent, robust=s.obs_scaling == "robust") if s.normalize else agent

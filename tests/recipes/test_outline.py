@@ -30,7 +30,8 @@ def logits(obs):
 
 policy = rl.Network("policy", logits)
 learner = rl.Minimize(Loss(policy), optax.adam(1e-3))
-agent = rl.Agent(spaces=spaces, networks=[(policy, spaces.zero_obs(1))], actor=rl.actors.Sample(policy), learner=learner)
+networks = [(policy, spaces.zero_obs(1))]
+agent = rl.Agent(spaces=spaces, networks=networks, actor=rl.actors.Sample(policy), learner=learner)
 """
 SPACES = rl.make("jaxrl/CartPole-v1").spaces
 
