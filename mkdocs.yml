@@ -49,6 +49,7 @@ nav:
       - learners.md
       - agents.md
       - environments.md
+      - suites.md
       - extending.md
   - Training:
       - runs.md

@@ -28,6 +28,7 @@ from jaxrl.distributions import (
 )
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.make import make
+from jaxrl.envs.suites import register_suite
 from jaxrl.learners import (
     AdaptKL,
     Advantages,
@@ -188,6 +189,7 @@ __all__ = [
     "q_values",
     "read_data",
     "recipe",
+    "register_suite",
     "setting",
     "sweep",
     "train",

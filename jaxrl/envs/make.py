@@ -1,6 +1,7 @@
 """One way in for every kind of environment."""
 
 import functools
+import inspect
 import json
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +10,7 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from jaxrl.core.errors import UsageError
-from jaxrl.envs import ids
-from jaxrl.envs.adapters import from_gymnax
+from jaxrl.envs import ids, suites
 from jaxrl.envs.compiled.checks import MEMBERS, Adopted, check, require_count
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.gym.replicated import ReplicatedEnv
@@ -34,9 +34,9 @@ def make(
     """Builds an environment for `train` and `evaluate`.
 
     Args:
-        env: A Gymnasium id (`module:Env-v0` imports the module first), a `jaxrl/` or `gymnax/` id, a function or
-            class that builds an environment (or `module:Name` for one), a Gymnasium vector environment, a
-            compiled or gymnax environment, or a result of `make`, which is returned as it is.
+        env: A Gymnasium id (`module:Env-v0` imports the module first), a `jaxrl/` id, an id or an object of
+            another suite, a function or class that builds an environment (or `module:Name` for one), a Gymnasium
+            vector environment, a compiled environment, or a result of `make`, which is returned as it is.
         wrappers: Gymnasium wrappers, innermost first: functions of an environment, or `module:Name`.
         workers: How many subprocesses step a Gymnasium environment. With 0, this process does.
         action_mask: Whether to use a mask from `info["action_mask"]` or `action_masks()`. By default, one is used
@@ -72,6 +72,8 @@ def make(
         vars(made).update(name=name, source=_as_json(source) if all(names) else None)
     elif isinstance(env, type) or (callable(env) and not isinstance(env, Env) and not hasattr(env, "step")):
         made = _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
+    elif suite := suites.of_object(env):
+        made = _from_suite(suite, env, options, kwargs, None)
     else:
         made = _from_object(env, options, kwargs)
     if same_thread:
@@ -104,14 +106,14 @@ def remake(source: dict[str, Any]) -> Env:
 def _from_text(text: str, options: dict[str, Any], kwargs: dict[str, Any]) -> tuple[Env, str]:
     """The environment and its id in full."""
     register()
-    if text.startswith(from_gymnax.PREFIX):
-        with ids.explaining(text):
-            built = from_gymnax.from_id(text, options["max_episode_steps"], kwargs)
-        return _from_object(built, options | {"max_episode_steps": None}, {}), text
     module, colon, name = text.rpartition(":")
     members = [f"{module}:{member}" for member in dir(ids.import_module(module))] if colon else []
     if text in members and name not in gymnasium.registry:
         return _from_function(ids.load(text), text, options, kwargs), text
+    if suite := suites.of_id(name):
+        with suite.building(name):
+            build, options = _bind(suites.load(suite.from_id), name, options)
+            return _from_function(build, name, options, kwargs), text
     spec = ids.find_spec(name, members)
     if spec.id in TASKS and not options["wrappers"]:
         return _from_function(ids.load(TASKS[spec.id].entry_point), spec.id, options, kwargs), spec.id
@@ -122,6 +124,8 @@ def _from_function(function: Callable[..., Any], name: str, options: dict[str, A
     build = functools.partial(function, **kwargs)
     with ids.explaining(name):
         first = build()
+    if suite := suites.of_object(first):
+        return _from_suite(suite, first, options, {}, build)
     if not isinstance(first, gymnasium.Env):
         return _from_object(first, options, {})
     wrappers = options["wrappers"]
@@ -131,6 +135,26 @@ def _from_function(function: Callable[..., Any], name: str, options: dict[str, A
         probe = build_wrapped(lambda: first, wrappers)
     build = functools.partial(build_wrapped, build, wrappers)
     return ReplicatedEnv(build, probe, workers=options["workers"], action_mask=options["action_mask"])
+
+
+def _from_suite(
+    suite: suites.Suite, env: Any, options: dict[str, Any], kwargs: dict[str, Any], build: Callable[[], Any] | None
+) -> Env:
+    """An object of a suite, and the function that built it if there was one."""
+    with suite.building(name := type(env).__name__):
+        adapt, options = _bind(suites.load(suite.from_object), env, options, build=build)
+        with ids.explaining(name):
+            adapted = adapt(**kwargs)
+        return _from_object(adapted, options, {})
+
+
+def _bind(
+    adapter: Callable[..., Any], first: Any, options: dict[str, Any], **offered: Any
+) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The adapter with the options that it has parameters for, and the options that are still to be applied."""
+    taken = {name: x for name, x in (options | offered).items() if name in inspect.signature(adapter).parameters}
+    left = {name: _DEFAULTS[name] if name in taken else x for name, x in options.items()}
+    return functools.partial(adapter, first, **taken), left
 
 
 def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> Env:
@@ -151,8 +175,6 @@ def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> E
     if isinstance(env, Env) and not isinstance(env, CompiledEnv):
         refuse("an environment that is already made")
         return env
-    if from_gymnax.is_gymnax(env):
-        env, limit, kwargs = from_gymnax.GymnaxEnv(env, limit, **kwargs), None, {}
     if not isinstance(env, CompiledEnv) and not all(hasattr(env, member) for member in MEMBERS):
         raise UsageError(
             f"Cannot make an environment from {type(env).__name__}. Give an id, a function that returns a "

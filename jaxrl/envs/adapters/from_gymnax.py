@@ -7,7 +7,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxrl.core.errors import missing_extra, unknown
+from jaxrl.core.errors import unknown
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import CompiledEnv
 
@@ -20,12 +20,12 @@ class GymnaxEnv(CompiledEnv):
     `changes` replace fields of `params`, which default to the environment's own.
     """
 
-    def __init__(self, env: Any, time_limit: int | None = None, params: Any = None, **changes: Any) -> None:
+    def __init__(self, env: Any, max_episode_steps: int | None = None, params: Any = None, **changes: Any) -> None:
         params = env.default_params if params is None else params
         for name in changes.keys() - _fields(params):
             raise unknown(f"parameter of {env.name}", name, _fields(params))
-        if time_limit:
-            changes["max_steps_in_episode"] = time_limit
+        if max_episode_steps:
+            changes["max_steps_in_episode"] = max_episode_steps
         self.env, self.params, self.name = env, params.replace(**changes), PREFIX + env.name
         self._raw = _without_resets(env)
         convert = importlib.import_module("gymnax.environments.spaces").gymnax_space_to_gym_space
@@ -68,30 +68,21 @@ def _without_resets(env: Any) -> Any:
     return wrapper
 
 
-def is_gymnax(env: Any) -> bool:
-    """Whether `env` is a gymnax environment, wrapped or not. It does not import gymnax."""
-    module = sys.modules.get("gymnax.environments.environment")
-    return _is_wrapper(env) or (module is not None and isinstance(env, module.Environment))
-
-
 def _is_wrapper(env: Any) -> bool:
     module = sys.modules.get("gymnax.wrappers.purerl")
     return module is not None and isinstance(env, module.GymnaxWrapper)
 
 
-def from_id(name: str, time_limit: int | None, kwargs: dict[str, Any]) -> GymnaxEnv:
+def from_id(name: str, max_episode_steps: int | None, **kwargs: Any) -> GymnaxEnv:
     """`gymnax/Name`. A keyword that names a field of the parameters sets it, and any other goes to the constructor."""
-    try:
-        gymnax = importlib.import_module("gymnax")
-    except ImportError as error:
-        raise missing_extra(name, "gymnax") from error
+    gymnax = importlib.import_module("gymnax")
     if name not in (ids := [PREFIX + known for known in gymnax.registered_envs]):
         raise unknown("environment", name, ids)
     env, params = gymnax.make(name.removeprefix(PREFIX))
     changes = {key: value for key, value in kwargs.items() if key in {"params", *_fields(params)}}
     if arguments := {key: value for key, value in kwargs.items() if key not in changes}:
         env, _ = gymnax.make(name.removeprefix(PREFIX), **arguments)
-    return GymnaxEnv(env, time_limit, **changes)
+    return GymnaxEnv(env, max_episode_steps, **changes)
 
 
 def _fields(params: Any) -> set[str]:

@@ -1,0 +1,147 @@
+"""The table of other suites: which ids and objects belong to each, and the adapter that builds them."""
+
+import contextlib
+import dataclasses
+import importlib
+import importlib.metadata
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from jaxrl.core.errors import UsageError, missing_extra
+from jaxrl.envs import ids
+
+Adapter = Callable[..., Any] | str
+
+
+@dataclasses.dataclass(frozen=True)
+class Suite:
+    """One row of the table. `register_suite` explains the fields."""
+
+    prefix: str
+    from_id: Adapter
+    from_object: Adapter | None
+    classes: Sequence[str]
+    modules: Sequence[str]
+    extra: str | None
+    breaks_from: Mapping[str, str]
+
+    @contextlib.contextmanager
+    def building(self, name: str) -> Iterator[None]:
+        """Imports the suite, and explains a failure to build `name` that is due to what is installed."""
+        try:
+            for module in self.modules:
+                self._import(module, name)
+            yield
+        except Exception as error:
+            is_explained = isinstance(error, UsageError) and not isinstance(error.__cause__, ImportError)
+            if not is_explained and not isinstance(error.__cause__, ModuleNotFoundError):
+                self._name_clash(name, error)
+            raise
+
+    def _import(self, module: str, name: str) -> None:
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+            if self.extra:
+                raise missing_extra(name, self.extra) from error
+            raise UsageError(f"{name} needs the module {module}, which is not installed.") from error
+
+    def _name_clash(self, name: str, error: Exception) -> None:
+        for package, first_bad in self.breaks_from.items():
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                if _numbers(found := importlib.metadata.version(package)) >= _numbers(first_bad):
+                    raise UsageError(
+                        f"{name} failed ({type(error).__name__}: {' '.join(str(error).split())}). Its suite is known "
+                        f'to clash with {package} {found}. Install an older one: pip install "{package}<{first_bad}"'
+                    ) from error
+
+
+SUITES: dict[str, Suite] = {}
+
+
+def register_suite(
+    prefix: str,
+    from_id: Adapter,
+    *,
+    from_object: Adapter | None = None,
+    classes: Sequence[str] = (),
+    modules: Sequence[str] = (),
+    extra: str | None = None,
+    breaks_from: Mapping[str, str] | None = None,
+) -> None:
+    """Lets `make` build the ids that start with `prefix`, and optionally the suite's own objects.
+
+    Both adapters are functions, or `module:name` for one, and return anything that a function given to `make` may.
+    They get the environment's keywords. One that has a parameter named for an option of `make`, such as
+    `max_episode_steps`, is given that option too, and `make` then leaves the option to it.
+
+    Args:
+        prefix: How the ids start, such as `"brax/"`. The longest prefix that fits an id is used.
+        from_id: `from_id(id, **kwargs)`, given the id with its prefix. It is called for each copy of a Gymnasium
+            environment.
+        from_object: `from_object(env, **kwargs)`, for an instance of `classes`. If it has a parameter `build`, that
+            is the function that returned `env`, or None if `make` was given the instance.
+        classes: The suite's base classes, each as `module:Name`. Looking for them imports nothing.
+        modules: What to import before building. One that is not installed is an error that says so.
+        extra: The extra of jaxrl that installs `modules`.
+        breaks_from: For each package that the suite is known to clash with, the first version that does. It is
+            named if building fails.
+
+    Examples:
+        >>> rl.register_suite("planet/", lambda id: rl.make("jaxrl/Pendulum-v1", g={"planet/moon": 1.6}[id]))
+        >>> rl.make("planet/moon")
+        <compiled environment planet/moon>
+    """
+    if not isinstance(prefix, str) or not prefix or ":" in prefix:
+        raise UsageError(f"A suite's prefix is text without a colon, such as 'mine/'; got {prefix!r}.")
+    if isinstance(classes, str) or isinstance(modules, str) or not all(":" in str(name) for name in classes):
+        raise UsageError("classes is a list of 'module:Name' strings, and modules is a list of module names.")
+    if bool(classes) != bool(from_object):
+        raise UsageError("Give from_object and classes together: the adapter, and the objects that it is for.")
+    SUITES[prefix] = Suite(prefix, from_id, from_object, classes, modules, extra, breaks_from or {})
+
+
+def of_id(name: str) -> Suite | None:
+    """The suite that an id belongs to, if any."""
+    return SUITES.get(max((prefix for prefix in SUITES if name.startswith(prefix)), key=len, default=""))
+
+
+def of_object(env: Any) -> Suite | None:
+    """The suite that an object belongs to, if any. The latest row wins."""
+    return next((suite for suite in reversed(SUITES.values()) if is_instance(env, suite.classes)), None)
+
+
+def is_instance(env: Any, classes: Sequence[str]) -> bool:
+    """Whether `env` is of a class named `module:Name`. A module that is not yet imported has no instances."""
+    found = [getattr(sys.modules.get(module), name, None) for module, name in (text.split(":") for text in classes)]
+    return any(isinstance(kind, type) and isinstance(env, kind) for kind in found)
+
+
+def load(adapter: Adapter | None) -> Callable[..., Any]:
+    """The function that a row names."""
+    assert adapter is not None
+    return ids.load(adapter) if isinstance(adapter, str) else adapter
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+# Compiled suites.
+register_suite(
+    "gymnax/",
+    "jaxrl.envs.adapters.from_gymnax:from_id",
+    from_object="jaxrl.envs.adapters.from_gymnax:GymnaxEnv",
+    classes=["gymnax.environments.environment:Environment", "gymnax.wrappers.purerl:GymnaxWrapper"],
+    modules=["gymnax"],
+    extra="gymnax",
+    breaks_from={"jax": "0.12"},
+)
+
+# Suites that are stepped on the host.
+
+# Teams.
