@@ -3,7 +3,8 @@
 from typing import Any
 
 import jaxrl as rl
-from jaxrl.agents import sac
+
+sac = rl.agents.sac
 
 PUBLISHED = {
     "hidden": (256, 256),

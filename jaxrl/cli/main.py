@@ -33,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
 
     logger, handler = logging.getLogger("jaxrl"), logging.StreamHandler()
+    level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
@@ -52,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(level)
         logger.propagate = True
         try:
             sys.stderr.flush()
@@ -62,6 +64,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _is_an_environments(error: Exception) -> bool:
     """Whether it came out of an environment's code, whose author needs the traceback."""
-    return any(
-        frame.f_globals.get("__package__") == "jaxrl.envs" for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(module.startswith("jaxrl.envs.") for module in modules)

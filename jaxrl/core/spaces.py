@@ -26,6 +26,7 @@ class Range:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one such array."""
         return self.low.shape
 
     @property

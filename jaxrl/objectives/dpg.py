@@ -16,7 +16,7 @@ from jaxrl.core.types import Metrics, Params, State, Tree
 from jaxrl.objectives.checks import FUNCTION, Critics, check_fields
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.policies import deterministic_action
-from jaxrl.objectives.reductions import Reduce, first
+from jaxrl.objectives.reductions import Reduce, first, reduced
 
 
 class DPG(Objective):
@@ -91,4 +91,4 @@ class DPG(Objective):
         return gradients, {name: optax.tree.norm(gradient) for name, gradient in gradients.items()}
 
     def _q(self, apply: Apply, batch: Transition, action: Tree) -> Array:
-        return self.reduce(q_values(apply.frozen, self.critic, batch.obs, action))
+        return reduced(self.reduce, q_values(apply.frozen, self.critic, batch.obs, action))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,6 +11,15 @@ from jaxrl.core.types import Float
 from jaxrl.ops.extremes import smallest
 
 Reduce: TypeAlias = Callable[[Array], Array]
+
+
+def reduced(reduce: Reduce, values: Array) -> Array:
+    """`reduce(values)`, for a gradient to pass through.
+
+    That of a user's `values.max(0)` compares the values with their maximum. It is NaN if the compiler has computed
+    them twice with different rounding, so they are computed once.
+    """
+    return reduce(jax.lax.optimization_barrier(values))
 
 
 def minimum(values: Array) -> Array:

@@ -17,7 +17,7 @@ from jaxrl.distributions.draws import weighted_draws
 from jaxrl.objectives.checks import FUNCTION, NON_NEGATIVE, POSITIVE, TRANSFORM, Critics, check_fields
 from jaxrl.objectives.critics import ValueTransform, option_values, q_values, untransformed
 from jaxrl.objectives.policies import policy_distribution, require_continuous
-from jaxrl.objectives.reductions import Reduce, minimum
+from jaxrl.objectives.reductions import Reduce, minimum, reduced
 
 
 class SoftPG(Objective):
@@ -76,4 +76,4 @@ class SoftPG(Objective):
         return jnp.clip(super().sample_weight(batch), self.min_weight, self.max_weight)
 
     def _combine(self, q: Array) -> Array:
-        return self.reduce(untransformed(q, self.value_transform))
+        return reduced(self.reduce, untransformed(q, self.value_transform))

@@ -16,7 +16,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, check_actions, check_fields
 from jaxrl.objectives.critics import particle_values, repeat
-from jaxrl.objectives.reductions import Reduce, minimum
+from jaxrl.objectives.reductions import Reduce, minimum, reduced
 from jaxrl.ops.kernels import Kernel
 from jaxrl.ops.squash import tanh_log_det
 from jaxrl.ops.stein import MEDIAN_RBF, stein_direction
@@ -95,5 +95,5 @@ class SVGD(Objective):
         else:
             actions, correction = points, jnp.log(1 - jnp.square(points) + 1e-6)
         actions = actions.reshape(points.shape[:2] + jnp.shape(batch.action)[1:])
-        q = self.reduce(particle_values(apply.frozen, self.critic, batch.obs, actions))
+        q = reduced(self.reduce, particle_values(apply.frozen, self.critic, batch.obs, actions))
         return self.ramp * jnp.sum(q) / apply.frozen(self.alpha) + jnp.sum(correction)

@@ -193,6 +193,9 @@ def test_an_evaluation_that_hits_its_cap_says_so_once(caplog):
 def test_a_hand_built_agent_with_other_rollouts_or_other_env_arguments_does_not_resume(tmp_path):
     env, options = rl.make(Clock, time_limit=3), {"out": tmp_path, "eval_every": 0, **QUIET}
     rl.train(by_hand(env), env, steps=4, **options)
+    with pytest.raises(rl.UsageError, match="horizon was 1 and is now 3"):
+        rl.train(dataclasses.replace(by_hand(env), horizon=3), env, steps=9, **options)
+    (tmp_path / "agent.json").unlink()  # As in a folder of the first release.
     with pytest.raises(rl.UsageError, match="rollouts of 3 cannot reach"):
         rl.train(dataclasses.replace(by_hand(env), horizon=3), env, steps=9, **options)
     with pytest.raises(rl.UsageError, match=r"env\.kwargs.*bad_at"):
