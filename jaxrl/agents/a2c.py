@@ -53,4 +53,4 @@ def a3c(
     learner = rl.Workers(worker, server, num_workers=workers, lag=lag, refetch=vtrace)
     actor = rl.actors.Sample(n.policy, record=("log_prob",) if vtrace else ())
     agent = wiring.on_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)
-    return dataclasses.replace(agent, actor=rl.actors.Stale(agent.actor, num_envs=s.num_envs))
+    return dataclasses.replace(agent, actor=rl.actors.Stale(agent.actor, num_envs=agent.rows))

@@ -23,7 +23,8 @@ def ppo_kl(
     penalty = rl.KLPenalty(n.policy, beta=n.beta, target_kl=target_kl, per_episode=per_episode)
     policy_loss = n.policy_loss(penalty - s.entropy * rl.Entropy(n.policy))
     step = rl.Minimize(policy_loss + s.value_weight * n.critic_loss(rl.ValueLoss(n.critic)), wiring.optimizer(s))
-    columns = math.ceil(2 * s.num_envs / minibatches) * minibatches if per_episode else s.num_envs
+    rows = s.num_envs * spaces.team_size
+    columns = math.ceil(2 * rows / minibatches) * minibatches if per_episode else rows
     parts = max(parts for parts in range(1, minibatches + 1) if columns % parts == 0)
     if parts != minibatches:
         wiring.warn_once(

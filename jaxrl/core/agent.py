@@ -52,7 +52,7 @@ class Agent:
         spaces: `env.spaces`.
         networks: For each network to initialize, a tuple of it and example inputs with one batch axis.
         actor: Chooses actions.
-        learner: Is given each `[horizon, num_envs]` trajectory.
+        learner: Is given each `[horizon, rows]` trajectory.
         num_envs: How many environments step together.
         horizon: How many steps each takes between updates.
         name: The recipe that built it.
@@ -103,7 +103,7 @@ class Agent:
         return self.actor.act(apply, jnp.asarray(step, float), obs, carry, key, greedy=greedy)
 
     def update(self, train_state: TrainState, trajectory: Transition, key: Array) -> tuple[TrainState, Metrics]:
-        """Advances the clock by a `[horizon, num_envs]` trajectory and learns from it."""
+        """Advances the clock by a `[horizon, rows]` trajectory and learns from it."""
         return self._update(train_state, trajectory, key)
 
     def reset_carry(self, carry: Tree, ended: Array) -> Tree:
@@ -119,6 +119,11 @@ class Agent:
     def extras(self) -> tuple[str, ...]:
         """The names of the extras that `data` must have: those that its actor records."""
         return tuple(self.shapes[1].extras)
+
+    @property
+    def rows(self) -> int:
+        """The width of a trajectory: `num_envs`, times the number of agents in a team."""
+        return self.num_envs * self.spaces.team_size
 
     @property
     def rollout_steps(self) -> int:
@@ -140,7 +145,8 @@ class Agent:
     @functools.cached_property
     def _update(self) -> Callable[..., tuple[TrainState, Metrics]]:
         def update(train_state: TrainState, trajectory: Transition, key: Array) -> tuple[TrainState, Metrics]:
-            train_state, aux = self.learner.update(train_state.advanced(trajectory.reward.size), trajectory, key)
+            steps = trajectory.reward.size // self.spaces.team_size
+            train_state, aux = self.learner.update(train_state.advanced(steps), trajectory, key)
             return train_state, aux.metrics
 
         return jax.jit(update)
@@ -166,7 +172,7 @@ class Agent:
         return jax.jit(init)
 
     def _example(self, params: Params, state: State, key: Array) -> Transition:
-        n = self.num_envs
+        n = self.rows
         obs, expected = self.spaces.zero_obs(n), self.spaces.zero_action(n)
         action, _, extras = self.act(params, state, jnp.zeros(()), obs, self.initial_carry(n), key)
         given, wanted = jax.tree.map(jnp.shape, (action, expected))

@@ -16,6 +16,9 @@ from jaxrl.core.types import Tree
 ACTION_MASK = "action_mask"
 """The key of a dict observation that holds the legal actions."""
 
+STATE = "state"
+"""The key of a dict observation that holds a team's global state."""
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Range:
@@ -91,11 +94,16 @@ class Spaces:
     | both | `{"continuous": float32[action_size], "discrete": int32[len(choices)]}` |
 
     If `masked`, `obs["action_mask"]` has `sum(choices)` entries, nonzero for each legal option.
+
+    In a team, `obs` and `action` are those of one agent, `agents` names them all, and `state` is the space of the
+    global state, which observations hold only after `with_state()`.
     """
 
     obs: Tree
     action: Tree
     time_limit: int | None = None
+    agents: tuple[str, ...] = ()
+    state: Tree = None
 
     @functools.cached_property
     def action_size(self) -> int:
@@ -126,6 +134,23 @@ class Spaces:
     def masked(self) -> bool:
         """Whether observations say which actions are legal."""
         return bool(self.choices) and isinstance(self.obs, dict) and ACTION_MASK in self.obs
+
+    @property
+    def team_size(self) -> int:
+        """How many agents act in one copy of the environment."""
+        return len(self.agents) or 1
+
+    @property
+    def shows_state(self) -> bool:
+        """Whether observations hold a team's global state."""
+        return self.state is not None and isinstance(self.obs, dict) and STATE in self.obs
+
+    def with_state(self) -> Self:
+        """A team's spaces with the global state as `obs["state"]`. An observation that is no dict goes beside it."""
+        if self.state is None:
+            return self
+        own = self.obs if isinstance(self.obs, dict) else {"observation": self.obs}
+        return dataclasses.replace(self, obs=own | {STATE: self.state})
 
     @property
     def spaces(self) -> Self:

@@ -55,12 +55,15 @@ def _describe(space: gymnasium.Space, path: str) -> Tree:
 
 def to_json(spaces: Spaces) -> dict[str, Any]:
     """Strict JSON: infinite bounds are the strings `"inf"` and `"-inf"`, and an array of one value is that value."""
-    return {"obs": _dump(spaces.obs), "action": _dump(spaces.action), "time_limit": spaces.time_limit}
+    data = {"obs": _dump(spaces.obs), "action": _dump(spaces.action), "time_limit": spaces.time_limit}
+    team = {"agents": list(spaces.agents), "state": None if spaces.state is None else _dump(spaces.state)}
+    return data | team if spaces.agents else data
 
 
 def from_json(data: dict[str, Any]) -> Spaces:
     """The inverse of `to_json`."""
-    return Spaces(_load(data["obs"]), _load(data["action"]), data["time_limit"])
+    agents, state = tuple(data.get("agents", ())), data.get("state") and _load(data["state"])
+    return Spaces(_load(data["obs"]), _load(data["action"]), data["time_limit"], agents, state)
 
 
 def _dump(nest: Tree) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords
 from jaxrl.core.once import warn_once
-from jaxrl.core.spaces import Spaces
+from jaxrl.core.spaces import STATE, Spaces
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.recipes.actions import ACTIONS, Actions, require_actions
@@ -115,6 +115,7 @@ class Recipe:
     def _build(self, spaces: Spaces, call: dict[str, Any], given: Mapping[str, Any]) -> tuple[Agent, dict[str, Any]]:
         """The function's agent, and `call` without the preset's values for keywords that the function sets itself."""
         s, signature = self.settings(**call), self._signature
+        spaces = spaces.with_state() if STATE in (getattr(s, "critic_only", None) or ()) else spaces
         names = [*signature.own, *([*self._defaults, *call] if signature.passes_on else [])]
         try:
             agent = self._function(spaces, *([s] if signature.group else []), **{x: getattr(s, x) for x in names})

@@ -40,7 +40,7 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
     replay = _replay(agent)
     if (given := sorted(data.extras)) != (recorded := sorted(agent.extras)):
         raise UsageError(f"Replay holds the extras that the agent records, {recorded}, but the data has {given}.")
-    pieces = int(np.sum(data.terminated | data.truncated)) + agent.num_envs
+    pieces = int(np.sum(data.terminated | data.truncated)) + agent.rows
     if (rows := len(data.reward) + replay.share_frames * replay.span * pieces) > replay.capacity:
         raise UsageError(f"The data needs {rows:,} rows of replay, but capacity is {replay.capacity:,}. Raise it.")
 

@@ -14,7 +14,7 @@ from jaxrl.training.rollouts import Loop
 
 def absorb(agent: Agent, loop: Loop, data: Transition) -> Loop:
     """The state before the first step, with the data in its running moments and its replay."""
-    return loop.replace(train_state=prefill(agent.learner, loop.train_state, data, agent.num_envs)).spread()
+    return loop.replace(train_state=prefill(agent.learner, loop.train_state, data, agent.rows)).spread()
 
 
 def windows(data: Transition, key: Array, horizon: int, count: int) -> Transition:

@@ -60,7 +60,7 @@ def curious(
 
     fit = Replay(
         Rewrite(view, Minimize(icm, optimizer or optax.adam(1e-3))),
-        capacity=max(_MEMORY, 2 * agent.rollout_steps),
+        capacity=max(_MEMORY, 2 * agent.horizon * agent.rows),
         batch_size=_BATCH_SIZE,
         updates=max(agent.rollout_steps // _BATCH_SIZE, 1),
         share_frames=has_images(spaces),

@@ -47,7 +47,7 @@ def with_replay(
         agent.learner,
         capacity=capacity,
         batch_size=batch_size,
-        warmup=warmup,
+        warmup=warmup * agent.spaces.team_size,  # It counts transitions.
         updates=updates,
         prioritized=prioritized,
         share_frames=has_images(agent.spaces),
