@@ -17,6 +17,7 @@ from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.vector import UserVectorEnv
 from jaxrl.envs.gym.wrapping import build_wrapped, with_time_limit
 from jaxrl.envs.registry import TASKS, register
+from jaxrl.envs.teams.team import Team
 
 _DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None}
 
@@ -94,7 +95,8 @@ def remake(source: dict[str, Any]) -> Env:
     module, colon, name = source["id"].rpartition(":")
     is_member = colon and hasattr(ids.import_module(module), name) and name not in gymnasium.registry
     for text in [source["id"]] * bool(is_member) + source.get("wrappers", []):
-        if not (isinstance(found := ids.load(text), type) and issubclass(found, gymnasium.Env | VectorEnv | Env)):
+        found = ids.load(text)  # First, since it imports the suite whose class it may derive from.
+        if not (isinstance(found, type) and issubclass(found, (gymnasium.Env, VectorEnv, Env, *suites.classes()))):
             raise UsageError(
                 f"The run names {text!r}, which is no environment or wrapper class, so it is not called unasked. "
                 "If you trust it, give the environment yourself with --env, --env-arg and --wrapper."
@@ -172,7 +174,7 @@ def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> E
     if isinstance(env, VectorEnv):
         refuse("a vector environment", "wrappers", "action_mask")
         return UserVectorEnv(build_wrapped(lambda: env, options["wrappers"]), action_mask=options["action_mask"])
-    if isinstance(env, Env) and not isinstance(env, CompiledEnv):
+    if isinstance(env, Team) or (isinstance(env, Env) and not isinstance(env, CompiledEnv)):
         refuse("an environment that is already made")
         return env
     if not isinstance(env, CompiledEnv) and not all(hasattr(env, member) for member in MEMBERS):

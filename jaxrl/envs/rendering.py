@@ -13,15 +13,20 @@ from jaxrl.envs.env import Env
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.make import make
 from jaxrl.envs.registry import TASKS
+from jaxrl.envs.teams.filming import Filmed
+from jaxrl.envs.teams.team import Team
 
 Sink = Callable[[np.ndarray], None]
 
 
 def frame_rate(env: Env) -> float:
     """The frames a second at which the environment plays, or an error if it cannot draw itself."""
-    if env.source is None or not (isinstance(env, ReplicatedEnv) or env.name in TASKS):
+    if isinstance(env, Team):
+        probe = env.build_drawn(False)
+    elif env.source is None or not (isinstance(env, ReplicatedEnv) or env.name in TASKS):
         raise UsageError(f"{env.name} cannot be recorded. That takes a single Gymnasium environment, given by its id.")
-    probe = env.build() if isinstance(env, ReplicatedEnv) else gymnasium.make(env.name, **env.source["kwargs"])
+    else:
+        probe = env.build() if isinstance(env, ReplicatedEnv) else gymnasium.make(env.name, **env.source["kwargs"])
     with contextlib.closing(probe):
         if "rgb_array" not in probe.metadata.get("render_modes", ()):
             reason = "it has no Gymnasium original to draw it" if env.name in TASKS else "it has no rgb_array mode"
@@ -31,6 +36,8 @@ def frame_rate(env: Env) -> float:
 
 def drawing(env: Env, sink: Sink) -> Env:
     """An environment that has a `frame_rate`, built anew to give `sink` its first frame and one after each step."""
+    if isinstance(env, Team):
+        return Filmed(env, functools.partial(_Frames, name=env.name, sink=sink))
     assert env.source
     options = {name: env.source[name] for name in ("action_mask", "max_episode_steps")}
     wrappers: list[Any] = [*env.source["wrappers"], functools.partial(_Frames, name=env.name, sink=sink)]

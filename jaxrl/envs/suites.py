@@ -117,8 +117,17 @@ def of_object(env: Any) -> Suite | None:
 
 def is_instance(env: Any, classes: Sequence[str]) -> bool:
     """Whether `env` is of a class named `module:Name`. A module that is not yet imported has no instances."""
+    return isinstance(env, _imported(classes))
+
+
+def classes() -> tuple[type, ...]:
+    """The base classes of the environments of every suite that has been imported."""
+    return _imported([name for suite in SUITES.values() for name in suite.classes])
+
+
+def _imported(classes: Sequence[str]) -> tuple[type, ...]:
     found = [getattr(sys.modules.get(module), name, None) for module, name in (text.split(":") for text in classes)]
-    return any(isinstance(kind, type) and isinstance(env, kind) for kind in found)
+    return tuple(kind for kind in found if isinstance(kind, type))
 
 
 def load(adapter: Adapter | None) -> Callable[..., Any]:
@@ -145,3 +154,19 @@ register_suite(
 # Suites that are stepped on the host.
 
 # Teams.
+register_suite(
+    "pettingzoo/",
+    "jaxrl.envs.teams.games:from_id",
+    from_object="jaxrl.envs.adapters.from_pettingzoo:PettingZooTeam",
+    classes=["pettingzoo:ParallelEnv", "pettingzoo:AECEnv"],
+    modules=["pettingzoo"],
+    extra="pettingzoo",
+)
+register_suite(
+    "jaxmarl/",
+    "jaxrl.envs.adapters.from_jaxmarl:from_id",
+    from_object="jaxrl.envs.adapters.from_jaxmarl:JaxMARLTeam",
+    classes=["jaxmarl.environments:MultiAgentEnv", "jaxmarl.wrappers.baselines:JaxMARLWrapper"],
+    modules=["jaxmarl"],
+    extra="jaxmarl",
+)

@@ -41,11 +41,13 @@ def acting(agent: Agent, weights: Tree) -> Acting:
     spaces, (params, state, step) = agent.spaces, weights
     unread = agent.settings.get("critic_only", ())
     shown = {key: part for key, part in spaces.obs.items() if key not in unread} if unread else spaces.obs
+    bare = spaces.shows_state and list(shown) == ["observation"]  # Only the state had made it a dict.
+    shown = shown["observation"] if bare else shown
     start, structure = jax.tree.flatten(agent.initial_carry(1))
     flagged = any(np.any(x) for x in start)  # If so, a last array says whether the episode has begun.
 
     def act(obs: Tree, carry: Sequence[Array]) -> tuple[Tree, Tree]:
-        obs = jax.tree.map(lambda x: x[None], obs)
+        obs = jax.tree.map(lambda x: x[None], {"observation": obs} if bare else obs)
         obs = encode_obs(spaces, spaces.zero_obs(1) | obs if unread else obs, jnp)
         action, carry, _ = agent.act(
             params, state, step, obs, jax.tree.unflatten(structure, carry), jax.random.key(0), greedy=True

@@ -16,6 +16,7 @@ from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.info import Means
 from jaxrl.envs.make import make
 from jaxrl.envs.spaces import difference
+from jaxrl.envs.teams.joint_agent import joined, member_of, spaces_for
 from jaxrl.training.episodes import Episode, compiled_episodes, play_compiled, play_hosted
 from jaxrl.training.policy import Policy, weights_of
 
@@ -40,7 +41,8 @@ class EvaluationOptions(Keywords):
 class Evaluation:
     """Each episode's undiscounted return, its length, and whether the cap stopped it before it ended.
 
-    `info` has the mean of each number that episodes gave in their last `info`, such as `is_success`.
+    `info` has the mean of each number that episodes gave in their last `info`, such as `is_success`. A team's return
+    is the mean over the agents who took part in the episode.
     """
 
     returns: np.ndarray
@@ -103,16 +105,18 @@ def warn_of_cap(evaluation: Evaluation, keyword: str) -> bool:
     return bool(capped)
 
 
-def require_same_spaces(agent: Agent, env: Env) -> None:
-    """Raises unless the agent can act in the environment."""
-    if reason := difference(agent.spaces, env.spaces):
+def require_same_spaces(agent: Agent, env: Env, *, learning: bool = False) -> None:
+    """Raises unless the agent can act in the environment, or learn in it."""
+    if reason := difference(agent.spaces, spaces_for(agent, env, learning=learning)):
         raise UsageError(f"This agent was built for other spaces than those of {env.name}: {reason}")
 
 
 def play(policy: Policy, env: Env, options: EvaluationOptions, halt: Callable[[], Any] = bool) -> Evaluation:
     """`evaluate`, for checked options and with no warning. It raises `Halted` if `halt()` cuts it short."""
-    require_same_spaces(policy.agent, env)
+    require_same_spaces(member := member_of(policy.agent), env)
     cap = options.max_steps or env.spaces.time_limit or DEFAULT_CAP
+    agent, env = joined(member, env, learning=False)
+    policy = dataclasses.replace(policy, agent=agent)
     episodes: list[Episode] = []
     while wanted := options.episodes - len(episodes):
         seed = episode_seed(options.seed, len(episodes))

@@ -12,6 +12,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.transition import Transition
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.gym.trial import verdict
+from jaxrl.envs.teams.joint_agent import joined
 from jaxrl.storage import Checkpoint
 from jaxrl.training.devices import Devices
 from jaxrl.training.gym_runners import CallbackRunner, PythonRunner
@@ -30,6 +31,7 @@ def open_runner(
     overlap: bool,
 ) -> Iterator[CompiledRunner]:
     """The runner for this kind of agent and environment, at the start or at a checkpoint."""
+    agent, env = joined(agent, env)
     if agent.offline:
         assert data is not None
         offline = OfflineRunner(agent, env, seed, checkpoint, devices, data, halt)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import jax
@@ -23,6 +24,9 @@ class Policy:
 
     A batch of observations gives a batch of actions. Keys that only the critic reads may be left out. Where the
     environment gives its action mask apart from the observation, pass it as `action_mask`.
+
+    A team's policy also takes `{agent: obs}` for any of its agents, and gives `{agent: action}`. Masks and carries
+    then go by agent too.
 
     Attributes:
         agent: How to act.
@@ -55,11 +59,38 @@ class Policy:
         return self.step(obs, None, key, action_mask=action_mask)[0]
 
     def initial_carry(self, n: int | None = None) -> Tree:
-        """The carry at the start of one episode, or of `n`."""
+        """The carry at the start of one episode, or of `n`. A team starts with none for any agent."""
+        if self.agent.spaces.agents and n is None:
+            return {}
         return self.agent.initial_carry(1 if n is None else n)
 
     def step(self, obs: Tree, carry: Tree, key: Array | None = None, *, action_mask: Tree = None) -> tuple[Tree, Tree]:
         """The action and the next carry."""
+        if self._is_by_agent(obs):
+            return self._step_team(obs, carry, key, action_mask)
+        nothing_yet = self.agent.spaces.agents and isinstance(carry, dict) and not carry
+        return self._step(obs, None if nothing_yet else carry, key, action_mask)
+
+    def _is_by_agent(self, obs: Tree) -> bool:
+        """Names are not compared, so that the policy can serve a larger team than it was trained in."""
+        spaces = self.agent.spaces
+        own_keys = spaces.obs.keys() - spaces.agents if isinstance(spaces.obs, dict) else set()
+        return bool(spaces.agents) and isinstance(obs, Mapping) and own_keys.isdisjoint(obs)
+
+    def _step_team(self, obs: Mapping, carry: Tree, key: Array | None, action_mask: Tree) -> tuple[Tree, Tree]:
+        """An agent that is left out loses its carry, and starts afresh if it comes back, as in training."""
+        for name, given in {"carry": carry, "action_mask": action_mask}.items():
+            if not isinstance(given, Mapping | None):
+                raise UsageError(f"With observations by agent, {name} must be a dict by agent too.")
+        agents = [agent for agent in obs if agent != "world_state"]  # JaxMARL puts that among the observations.
+        keys = [None] * len(agents) if key is None else list(jax.random.split(key, len(agents)))
+        actions, carries = {}, {}
+        for agent, own_key in zip(agents, keys, strict=True):
+            own = obs[agent], (carry or {}).get(agent), own_key, (action_mask or {}).get(agent)
+            actions[agent], carries[agent] = self._step(*own)
+        return actions, carries
+
+    def _step(self, obs: Tree, carry: Tree, key: Array | None, action_mask: Tree) -> tuple[Tree, Tree]:
         spaces = self.agent.spaces
         obs = encode_obs(spaces, self._completed(obs, action_mask))
         first, leaf = jax.tree.leaves(obs)[0], jax.tree.leaves(spaces.obs)[0]
@@ -87,6 +118,8 @@ class Policy:
             obs = with_mask(spaces, obs, action_mask)
         elif spaces.masked and not (isinstance(obs, dict) and ACTION_MASK in obs):
             raise UsageError("This policy was trained with action masks. Call policy(obs, action_mask=mask).")
+        if spaces.shows_state and not isinstance(obs, Mapping):
+            obs = {"observation": obs}
         missing = [
             key for key in self.agent.settings.get("critic_only", ()) if isinstance(obs, dict) and key not in obs
         ]

@@ -14,6 +14,7 @@ from jaxrl.core.limits import readable_bytes
 from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.make import make
+from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
 from jaxrl.training import identity
 from jaxrl.training.advice import advise
@@ -126,7 +127,8 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     if not isinstance(agent, Agent):
         raise UsageError(f"Expected an Agent, such as rl.agents.ppo(env); got {agent!r}.")
     require_whole(agent)
-    require_same_spaces(agent, env)
+    require_same_team(agent, env)
+    require_same_spaces(agent, env, learning=True)
     if env.num_envs not in (None, agent.num_envs // devices.hosts) and not agent.offline:
         raise UsageError(f"{env.name} has {env.num_envs} copies, but the agent has num_envs={agent.num_envs}.")
     has_workers = isinstance(env, GymEnv) and env.workers

@@ -16,6 +16,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.envs.teams.joint_agent import joined
 from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts
 from jaxrl.training.episodes import compiled_episodes, play_compiled
@@ -139,8 +140,8 @@ class WaveRunner:
 @WeakJit
 def _start(family: Family, floats: Tree, seeds: Array, data: Transition | None) -> Tree:
     def start(agent: Agent, seed: Array, data: Transition | None) -> Tree:
-        loop = rollouts.start(agent, family.env, seed)
-        monitor = rollouts.empty_monitor(agent, family.env)
+        agent, env = joined(agent, family.env)
+        loop, monitor = rollouts.start(agent, env, seed), rollouts.empty_monitor(agent, env)
         return loop if data is None else data_steps.absorb(agent, loop, data), monitor
 
     return family.each(start, floats, seeds, data)
@@ -151,7 +152,7 @@ def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Arr
     def chunk(agent: Agent, own: Tree, shared: Tree) -> Tree:
         count, data = shared
         if data is None:
-            return rollouts.chunk(agent, family.env, own[0], own[1], count)
+            return rollouts.chunk(*joined(agent, family.env), own[0], own[1], count)
         return data_steps.chunk(agent, data, own[0], own[1], count)
 
     return family.each(chunk, floats, (loops, monitors), (count, data))
@@ -160,7 +161,7 @@ def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Arr
 @functools.partial(WeakJit, static=2)
 def _evaluate(family: Family, episodes: int, floats: Tree, weights_and_seeds: Tree, cap: int) -> Tree:
     def play(agent: Agent, own: Tree, cap: int) -> Tree:
-        return play_compiled(agent, family.env, episodes, False, own[0], own[1], cap)
+        return play_compiled(*joined(agent, family.env), episodes, False, own[0], own[1], cap)
 
     return family.each(play, floats, weights_and_seeds, cap)
 
