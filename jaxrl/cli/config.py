@@ -36,6 +36,8 @@ def read_config(path: str, known: Collection[str] = ()) -> dict[str, Any]:
     except ValueError as error:
         raise UsageError(f"The config {path} is not valid TOML: {error}. {_hint(text, str(error))}") from error
     for name, value in values.items():
+        if name == "wrapper" and any(isinstance(x, dict) for x in (value if isinstance(value, list) else [value])):
+            raise UsageError(f"""In {path}, write each wrapper as text: wrapper = ["module:Name(size=4)", ...]""")
         if isinstance(value, dict) and name not in ("env_arg", "grid"):
             raise UsageError(
                 f"The config {path} has a table [{name}]. Settings go at the top; only [env-arg] and [grid] are tables."

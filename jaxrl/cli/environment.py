@@ -21,6 +21,7 @@ class EnvOptions(Keywords):
     workers: int = count(default=0, help="Subprocesses that step a slow Gymnasium environment.", low=0, high=1024)
     same_thread: bool = setting(default=False, help="Step a Gymnasium environment only on the main thread.")
     max_episode_steps: int | None = count(default=None, help="Replaces the time limit.", high=2**30)
+    action_repeat: int | None = count(default=None, help="Take each action this many times.", high=1024)
     action_mask: bool | None = setting(
         default=None, help="Use the environment's action mask; by default if it has one."
     )
@@ -29,7 +30,8 @@ class EnvOptions(Keywords):
 def add_env_flags(parser: Parser) -> None:
     """Adds them."""
     parser.add_argument("--env-arg", action="append", metavar="KEY=VALUE", help="A constructor argument. Repeatable.")
-    parser.add_argument("--wrapper", action="append", metavar="MODULE:NAME", help="A Gymnasium wrapper. Repeatable.")
+    wrapper = "A Gymnasium wrapper, with any arguments as in 'module:Name(size=4)'. Repeatable."
+    parser.add_argument("--wrapper", action="append", metavar="MODULE:NAME", help=wrapper)
     parser.add_keywords("environment", EnvOptions)
 
 
@@ -71,6 +73,8 @@ def _argument(key: str, text: str) -> Any:
 def make_env(env_id: Any, values: dict[str, Any]) -> Env:
     """Builds the environment, and removes its flags from `values`."""
     arguments, wrappers = env_arguments(values.pop("env_arg", [])), values.pop("wrapper", ())
+    if not isinstance(wrappers, str | list | tuple):
+        raise UsageError(f"""wrapper must be text or a list, as in ["module:Name(size=4)"]; got {wrappers!r}.""")
     for name in arguments.keys() & {"env", "wrappers"}:
         raise UsageError(f"--env-arg cannot set {name}. Name the environment by its id, and wrappers with --wrapper.")
     return make(str(env_id), wrappers=wrappers, **(arguments | take(EnvOptions, values)))

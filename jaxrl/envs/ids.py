@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from jaxrl.core.errors import UsageError, missing_extra, nearest, unknown
 
@@ -32,8 +32,6 @@ def load(text: str) -> Any:
 
 def name_of(thing: Any) -> str | None:
     """The text from which `load` finds `thing` in another process, if there is any."""
-    if isinstance(thing, str):
-        return thing
     text = f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '')}"
     with contextlib.suppress(UsageError):
         if not text.startswith("__main__:") and load(text) is thing:
@@ -53,16 +51,25 @@ def import_module(name: str) -> Any:
         raise
 
 
+def full_name(name: str) -> str | None:
+    """The id with its version, if Gymnasium knows it."""
+    return name if name in gymnasium.registry else _newest().get(name)
+
+
+def constructor_of(spec: EnvSpec) -> Any:
+    """The class or function that builds a spec's environment."""
+    return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+
+
 def find_spec(name: str, others: Sequence[str] = ()) -> EnvSpec:
     """The spec of an id, without the checking wrappers that slow each step. No version means the newest.
 
     `others` are further valid names for an error to suggest.
     """
-    newest = _newest()
-    if name not in gymnasium.registry and name not in newest:
-        choices = newest | {other.partition(":")[2]: other for other in others}
+    if not (full := full_name(name)):
+        choices = _newest() | {other.partition(":")[2]: other for other in others}
         raise unknown("environment", name, [choices[nearest(_unversioned(name), choices)]])
-    spec = gymnasium.registry[name if name in gymnasium.registry else newest[name]]
+    spec = gymnasium.registry[full]
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         spec = dataclasses.replace(spec, entry_point=load(spec.entry_point))  # A worker has another __main__.
     return dataclasses.replace(spec, order_enforce=False, disable_env_checker=True)

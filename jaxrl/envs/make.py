@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,14 +13,16 @@ from gymnasium.vector import VectorEnv
 from jaxrl.core.errors import UsageError
 from jaxrl.envs import ids, suites
 from jaxrl.envs.compiled.checks import MEMBERS, Adopted, check, require_count
+from jaxrl.envs.compiled.repeated import Repeated
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
+from jaxrl.envs.gym import wrapper_names
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.vector import UserVectorEnv
-from jaxrl.envs.gym.wrapping import build_wrapped, with_time_limit
+from jaxrl.envs.gym.wrapping import RepeatAction, build_wrapped, with_time_limit
 from jaxrl.envs.registry import TASKS, register
 from jaxrl.envs.teams.team import Team
 
-_DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None}
+_DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None, "action_repeat": None}
 
 
 def make(
@@ -29,6 +32,7 @@ def make(
     workers: int = 0,
     action_mask: bool | None = None,
     max_episode_steps: int | None = None,
+    action_repeat: int | None = None,
     same_thread: bool = False,
     **kwargs: Any,
 ) -> Env:
@@ -38,11 +42,14 @@ def make(
         env: A Gymnasium id (`module:Env-v0` imports the module first), a `jaxrl/` id, an id or an object of
             another suite, a function or class that builds an environment (or `module:Name` for one), a Gymnasium
             vector environment, a compiled environment, or a result of `make`, which is returned as it is.
-        wrappers: Gymnasium wrappers, innermost first: functions of an environment, or `module:Name`.
+        wrappers: Gymnasium wrappers, innermost first: functions of an environment, `module:Name`, or
+            `module:Name(key=value)` with plain values.
         workers: How many subprocesses step a Gymnasium environment. With 0, this process does.
         action_mask: Whether to use a mask from `info["action_mask"]` or `action_masks()`. By default, one is used
             if it is there.
-        max_episode_steps: Replaces the time limit.
+        max_episode_steps: Replaces the time limit. It counts the environment's own steps, repeated or not.
+        action_repeat: Take each action this many times, or until the episode ends, and sum the rewards. A constructor
+            that has a parameter of this name is given it instead.
         same_thread: Step a Gymnasium environment only on the thread that calls `train` or `evaluate`, and take no
             trial steps to find out whether it needs that.
         **kwargs: Arguments for the environment's constructor.
@@ -57,32 +64,42 @@ def make(
     wrappers = [wrappers] if isinstance(wrappers, str) or callable(wrappers) else list(wrappers)
     if max_episode_steps is not None:
         max_episode_steps = require_count("max_episode_steps", max_episode_steps, 1)
+    if action_repeat is not None:
+        action_repeat = require_count("action_repeat", action_repeat, 1)
     if not isinstance(action_mask, bool | None):
         raise UsageError(f"action_mask must be True, False or None; got {action_mask!r}.")
-    options = {
-        "wrappers": [_wrapper(wrapper) for wrapper in wrappers],
+    options: dict[str, Any] = {
+        "wrappers": [wrapper_names.resolve(wrapper) for wrapper in wrappers],
         "workers": require_count("workers", workers, 0),
         "action_mask": action_mask,
         "max_episode_steps": max_episode_steps,
+        "action_repeat": action_repeat,
     }
+    # It is recorded among the arguments, where a resumed run notices that one was added.
+    arguments = kwargs | ({"action_repeat": action_repeat} if action_repeat else {})
     if isinstance(env, str):
         made, name = _from_text(env, options, kwargs)
-        names = [ids.name_of(wrapper) for wrapper in wrappers]
-        source: dict[str, Any] = {"id": name, "kwargs": kwargs, "wrappers": names}
+        names = [wrapper_names.name_of(wrapper) for wrapper in wrappers]
+        source: dict[str, Any] = {"id": name, "kwargs": arguments, "wrappers": names}
         source |= {"action_mask": action_mask, "max_episode_steps": max_episode_steps}
         vars(made).update(name=name, source=_as_json(source) if all(names) else None)
-    elif isinstance(env, type) or (callable(env) and not isinstance(env, Env) and not hasattr(env, "step")):
+    elif _is_builder(env):
         made = _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
-    elif suite := suites.of_object(env):
+    elif not _is_single(env) and (suite := suites.of_object(env)):
         made = _from_suite(suite, env, options, kwargs, None)
     else:
         made = _from_object(env, options, kwargs)
+    if (options["action_repeat"] or 1) > 1 and made.spaces.masked:
+        raise UsageError(
+            f"action_repeat does not apply to {made.name}, which has an action mask: after one step, the action may "
+            "no longer be legal. Leave it out."
+        )
     if same_thread:
         if not isinstance(made, GymEnv) or made is env:
             raise UsageError("same_thread applies only to a Gymnasium environment that is not made yet. Leave it out.")
         made.same_thread = True
-    if kwargs:
-        vars(made)["arguments"] = json.dumps(dict(sorted(kwargs.items())), skipkeys=True, default=_plain)
+    if arguments and made is not env:
+        vars(made)["arguments"] = json.dumps(dict(sorted(arguments.items())), skipkeys=True, default=_plain)
     return made
 
 
@@ -95,14 +112,14 @@ def remake(source: dict[str, Any]) -> Env:
     module, colon, name = source["id"].rpartition(":")
     is_member = colon and hasattr(ids.import_module(module), name) and name not in gymnasium.registry
     for text in [source["id"]] * bool(is_member) + source.get("wrappers", []):
-        found = ids.load(text)  # First, since it imports the suite whose class it may derive from.
+        found = ids.load(text.partition("(")[0])  # First, since it imports the suite whose class it may derive from.
         if not (isinstance(found, type) and issubclass(found, (gymnasium.Env, VectorEnv, Env, *suites.classes()))):
             raise UsageError(
                 f"The run names {text!r}, which is no environment or wrapper class, so it is not called unasked. "
                 "If you trust it, give the environment yourself with --env, --env-arg and --wrapper."
             )
-    options = {name: source[name] for name in _DEFAULTS if name in source}
-    return make(source["id"], **options, **source.get("kwargs", {}))
+    options: dict[str, Any] = {"wrappers": []} | {name: source[name] for name in _DEFAULTS if name in source}
+    return make(source["id"], **source.get("kwargs", {}) | options)  # No argument may bring in unchecked wrappers.
 
 
 def _from_text(text: str, options: dict[str, Any], kwargs: dict[str, Any]) -> tuple[Env, str]:
@@ -112,27 +129,35 @@ def _from_text(text: str, options: dict[str, Any], kwargs: dict[str, Any]) -> tu
     members = [f"{module}:{member}" for member in dir(ids.import_module(module))] if colon else []
     if text in members and name not in gymnasium.registry:
         return _from_function(ids.load(text), text, options, kwargs), text
-    if suite := suites.of_id(name):
+    # An id that Gymnasium knows before the suite is imported is the user's own, and only starts like the suite's.
+    if (suite := suites.of_id(name)) and (not ids.full_name(name) or sys.modules.keys() >= set(suite.modules)):
         with suite.building(name):
+            name = ids.full_name(name) or name
             build, options = _bind(suites.load(suite.from_id), name, options)
-            return _from_function(build, name, options, kwargs), text
+            return _from_function(build, name, options, kwargs), module + colon + name
     spec = ids.find_spec(name, members)
     if spec.id in TASKS and not options["wrappers"]:
         return _from_function(ids.load(TASKS[spec.id].entry_point), spec.id, options, kwargs), spec.id
+    if options["action_repeat"]:
+        with ids.explaining(spec.id):
+            kwargs = kwargs | _take_repeat(ids.constructor_of(spec), options)
     return _from_function(functools.partial(gymnasium.make, spec), spec.id, options, kwargs), module + colon + spec.id
 
 
 def _from_function(function: Callable[..., Any], name: str, options: dict[str, Any], kwargs: dict[str, Any]) -> Env:
-    build = functools.partial(function, **kwargs)
+    build = functools.partial(function, **kwargs, **_take_repeat(function, options))
     with ids.explaining(name):
         first = build()
-    if suite := suites.of_object(first):
-        return _from_suite(suite, first, options, {}, build)
-    if not isinstance(first, gymnasium.Env):
-        return _from_object(first, options, {})
-    wrappers = options["wrappers"]
+    if not _is_single(first):
+        suite = suites.of_object(first)
+        return _from_suite(suite, first, options, {}, build) if suite else _from_object(first, options, {})
+    wrappers = list(options["wrappers"])
+    if (repeat := options["action_repeat"] or 1) > 1:
+        wrappers.insert(0, functools.partial(RepeatAction, times=repeat))
     if limit := options["max_episode_steps"]:
-        wrappers = [functools.partial(with_time_limit, limit=limit), *wrappers]
+        wrappers.insert(0, functools.partial(with_time_limit, limit=limit))
+    if suite := suites.of_object(first.unwrapped):
+        wrappers.append(suites.load(suite.from_object))
     with ids.explaining(f"the wrappers of {name}"):
         probe = build_wrapped(lambda: first, wrappers)
     build = functools.partial(build_wrapped, build, wrappers)
@@ -147,7 +172,9 @@ def _from_suite(
         adapt, options = _bind(suites.load(suite.from_object), env, options, build=build)
         with ids.explaining(name):
             adapted = adapt(**kwargs)
-        return _from_object(adapted, options, {})
+        return (
+            _from_function(adapted, name, options, {}) if _is_builder(adapted) else _from_object(adapted, options, {})
+        )
 
 
 def _bind(
@@ -165,15 +192,18 @@ def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> E
         if given := given + list(kwargs):
             raise UsageError(f"{given[0]} does not apply to {kind}. Leave it out, or give make a Gymnasium id.")
 
-    limit = options["max_episode_steps"]
+    limit, repeat = options["max_episode_steps"], options["action_repeat"] or 1
     if isinstance(env, gymnasium.Env):
         raise UsageError(
             f"Got one {type(env.unwrapped).__name__} instance, but training needs to build copies. "
             "Give make a function that builds it, such as lambda: gymnasium.make(...), or its id."
         )
     if isinstance(env, VectorEnv):
-        refuse("a vector environment", "wrappers", "action_mask")
-        return UserVectorEnv(build_wrapped(lambda: env, options["wrappers"]), action_mask=options["action_mask"])
+        refuse("a vector environment", "wrappers", "action_mask", "action_repeat")
+        vector = build_wrapped(lambda: env, options["wrappers"])
+        return UserVectorEnv(vector, action_mask=options["action_mask"], repeat=repeat)
+    if isinstance(env, Team) and options["action_repeat"]:
+        raise UsageError("action_repeat does not apply to a team, whose agents may join or leave at any step.")
     if isinstance(env, Team) or (isinstance(env, Env) and not isinstance(env, CompiledEnv)):
         refuse("an environment that is already made")
         return env
@@ -182,17 +212,27 @@ def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> E
             f"Cannot make an environment from {type(env).__name__}. Give an id, a function that returns a "
             f"gymnasium.Env, a vector environment, or a compiled one with {', '.join(MEMBERS)}."
         )
-    refuse("a compiled environment", "max_episode_steps", *(() if options["action_mask"] else ("action_mask",)))
+    unless_wanted = () if options["action_mask"] else ("action_mask",)
+    refuse("a compiled environment", "max_episode_steps", "action_repeat", *unless_wanted)
     compiled = env if isinstance(env, CompiledEnv) and not limit else Adopted(env, limit)
     check(compiled)
-    return compiled
+    return Repeated(compiled, repeat) if repeat > 1 else compiled
 
 
-def _wrapper(wrapper: Any) -> Callable[[Any], Any]:
-    wrapper = ids.load(wrapper) if isinstance(wrapper, str) else wrapper
-    if not callable(wrapper):
-        raise UsageError(f"A wrapper is a function of an environment, or module:Name; got {type(wrapper).__name__}.")
-    return wrapper
+def _is_builder(env: Any) -> bool:
+    return isinstance(env, type) or (callable(env) and not isinstance(env, Env) and not hasattr(env, "step"))
+
+
+def _is_single(env: Any) -> bool:
+    return isinstance(env, gymnasium.Env) and not isinstance(env, VectorEnv)
+
+
+def _take_repeat(constructor: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Takes `action_repeat` out of the options, as a keyword for an environment that repeats actions itself."""
+    if not (options["action_repeat"] and "action_repeat" in inspect.signature(constructor).parameters):
+        return {}
+    repeat, options["action_repeat"] = options["action_repeat"], None
+    return {"action_repeat": repeat}
 
 
 def _plain(value: Any) -> Any:

@@ -21,17 +21,19 @@ Sink = Callable[[np.ndarray], None]
 
 def frame_rate(env: Env) -> float:
     """The frames a second at which the environment plays, or an error if it cannot draw itself."""
+    kwargs = dict(env.source["kwargs"]) if env.source else {}
+    repeat = kwargs.pop("action_repeat", 1)
     if isinstance(env, Team):
         probe = env.build_drawn(False)
     elif env.source is None or not (isinstance(env, ReplicatedEnv) or env.name in TASKS):
         raise UsageError(f"{env.name} cannot be recorded. That takes a single Gymnasium environment, given by its id.")
     else:
-        probe = env.build() if isinstance(env, ReplicatedEnv) else gymnasium.make(env.name, **env.source["kwargs"])
+        probe = env.build() if isinstance(env, ReplicatedEnv) else gymnasium.make(env.name, **kwargs)
     with contextlib.closing(probe):
         if "rgb_array" not in probe.metadata.get("render_modes", ()):
             reason = "it has no Gymnasium original to draw it" if env.name in TASKS else "it has no rgb_array mode"
             raise UsageError(f"{env.name} cannot be recorded: {reason}.")
-        return probe.metadata.get("render_fps") or 30
+        return (probe.metadata.get("render_fps") or 30) / repeat
 
 
 def drawing(env: Env, sink: Sink) -> Env:

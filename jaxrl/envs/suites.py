@@ -84,7 +84,9 @@ def register_suite(
         from_id: `from_id(id, **kwargs)`, given the id with its prefix. It is called for each copy of a Gymnasium
             environment.
         from_object: `from_object(env, **kwargs)`, for an instance of `classes`. If it has a parameter `build`, that
-            is the function that returned `env`, or None if `make` was given the instance.
+            is the function that returned `env`, or None if `make` was given the instance. It may return a function
+            that builds Gymnasium environments. If `classes` are Gymnasium environments themselves, it is instead
+            applied to each copy, as the outermost wrapper.
         classes: The suite's base classes, each as `module:Name`. Looking for them imports nothing.
         modules: What to import before building. One that is not installed is an error that says so.
         extra: The extra of jaxrl that installs `modules`.
@@ -152,6 +154,39 @@ register_suite(
 )
 
 # Suites that are stepped on the host.
+register_suite(
+    "dm_control/",
+    "jaxrl.envs.adapters.from_dm_control:from_id",
+    from_object="jaxrl.envs.adapters.from_dm_control:from_object",
+    classes=["dm_control.rl.control:Environment"],
+    modules=["dm_control.suite"],
+    extra="dm-control",
+)
+register_suite("ALE/", "jaxrl.envs.adapters.from_atari:from_id", modules=["ale_py"], extra="atari")
+register_suite(
+    "envpool/",
+    "jaxrl.envs.adapters.from_envpool:from_id",
+    from_object="jaxrl.envs.adapters.from_envpool:Pools",
+    classes=["envpool.python.envpool:EnvPoolMixin"],
+    modules=["envpool"],
+    extra="envpool",
+)
+register_suite(
+    "MiniGrid-",
+    "jaxrl.envs.adapters.from_minigrid:from_id",
+    from_object="jaxrl.envs.adapters.from_minigrid:from_object",
+    classes=["minigrid.minigrid_env:MiniGridEnv"],
+    modules=["minigrid"],
+    extra="minigrid",
+)
+for _robot in ("Fetch", "HandReach", "HandManipulate", "AdroitHand", "PointMaze_", "AntMaze_", "FrankaKitchen"):
+    register_suite(
+        _robot,
+        "jaxrl.envs.adapters.from_robotics:from_id",
+        modules=["gymnasium_robotics"],
+        extra="robotics",
+        breaks_from={"mujoco": "3.12"},
+    )
 
 # Teams.
 register_suite(

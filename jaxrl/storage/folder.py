@@ -274,6 +274,9 @@ def _matching_run(folder: Path, settings: dict[str, Any], replace_unsaved: bool)
     recorded = manifest.read(folder)
     if replace_unsaved and not has_saved(folder) and recorded["settings"] != settings:
         return None
+    match recorded["settings"], settings:
+        case {"env": {"id": _}, "spaces": {"time_limit": None} as spaces}, {"spaces": {"time_limit": limit}}:
+            spaces["time_limit"] = limit  # Earlier releases did not find some suites' own. A user's is in `env`.
     manifest.check_settings(
         folder, recorded["settings"], settings, "Resume with the same settings, or give a new folder."
     )

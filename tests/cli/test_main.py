@@ -341,3 +341,15 @@ def test_a_sweep_prints_plain_lines_and_its_members_are_scored_like_any_run(tmp_
     (member / "run.json").write_text(json.dumps(manifest))
     assert main(["eval", str(member)]) == 2
     assert not (tmp_path / "made").exists()
+
+
+def test_wrappers_take_arguments_and_actions_repeat_by_flag_or_in_a_config(called, tmp_path):
+    stack = "gymnasium.wrappers:FrameStackObservation(stack_size=4)"
+    config = tmp_path / "run.toml"
+    config.write_text(f'action-repeat = 2\nwrapper = ["{stack}"]')
+    for flags in (f"--wrapper {stack} --action-repeat 2", "--config run.toml"):
+        env = called(f"sac Pendulum-v1 {flags}")["env"]
+        assert (env.spaces.obs.shape, env.spaces.time_limit, env.source["wrappers"]) == ((4, 3), 100, [stack])
+    config.write_text('[[wrapper]]\nname = "gymnasium.wrappers:FrameStackObservation"\nstack_size = 4')
+    with pytest.raises(rl.UsageError, match="write each wrapper as text"):
+        train.run(["sac", "Pendulum-v1", "--config", "run.toml"])

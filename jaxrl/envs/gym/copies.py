@@ -74,7 +74,7 @@ class Copies:
         for i, one_action in enumerate(self._rows(action)):
             obs, reward, terminated, truncated, info = self._envs[i].step(one_action)
             write(next_obs, i, obs)  # At once, because the environment may use the same buffer again.
-            rewards.append(reward if isinstance(reward, float) else _number(reward))
+            rewards.append(reward if isinstance(reward, float) else as_number(reward))
             if terminated or truncated:
                 terminations[i], truncations[i] = bool(terminated), bool(truncated)
                 endings.append((i, finite_numbers(info)))
@@ -98,7 +98,7 @@ class Copies:
             obs, steps = self._reset_from(i, origin), slice(rewards.shape[1] - ages[i], None)
             for action, expected in zip(self._rows([x[i, steps] for x in actions]), rewards[i, steps], strict=True):
                 obs, reward, terminated, truncated, _ = env.step(action)
-                if terminated or truncated or not same(np.float32(_number(reward)), expected):
+                if terminated or truncated or not same(np.float32(as_number(reward)), expected):
                     return faithful, *current
             self._write(current, i, obs)
             faithful[i] = True
@@ -163,7 +163,8 @@ def _members(space: gymnasium.Space, batch: np.ndarray) -> Any:
     return batch.tolist() if isinstance(space, gymnasium.spaces.Discrete) else list(map(np.array, batch))
 
 
-def _number(reward: Any) -> float:
+def as_number(reward: Any) -> float:
+    """A reward of any scalar type, or an array of one element."""
     try:
         return float(reward.item() if hasattr(reward, "item") else reward)
     except (TypeError, ValueError) as error:

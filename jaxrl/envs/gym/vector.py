@@ -4,6 +4,7 @@ import contextlib
 import weakref
 from typing import Any
 
+import gymnasium
 import jax
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
@@ -21,16 +22,20 @@ _IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary
 
 
 class UserVectorEnv(GymEnv):
-    """Borrows `vector`: it is reset and stepped, and never closed."""
+    """Borrows `vector`: it is reset and stepped, and never closed. Each action is taken `repeat` times."""
 
-    def __init__(self, vector: VectorEnv, *, action_mask: bool | None) -> None:
+    def __init__(self, vector: VectorEnv, *, action_mask: bool | None, repeat: int = 1) -> None:
         base = vector.unwrapped
-        self.vector, self.num_envs = vector, vector.num_envs
+        if isinstance(base, gymnasium.Env):  # Only EnvPool's are both, and `make` has adapted any that is bare.
+            raise UsageError(
+                "A pool inside wrappers cannot be seeded. Give make the pool, and those as wrappers=[...]."
+            )
+        self.vector, self.num_envs, self.repeat = vector, vector.num_envs, repeat
         self.name = vector.spec.id if vector.spec else type(base).__name__
         # The attribute comes first, because vector environments of one class can share one metadata dict.
         mode = getattr(base, "autoreset_mode", None) or vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(mode)
-        self.masks_steps = self.mode is AutoresetMode.NEXT_STEP
+        self.masks_steps = self.mode is AutoresetMode.NEXT_STEP and repeat == 1
         self.statistics, self.draws = statistics_of(vector), vector.render_mode is not None
         if isinstance(base, SyncVectorEnv):
             self.time_limit, self.statistics = (
@@ -39,9 +44,15 @@ class UserVectorEnv(GymEnv):
             )
         elif vector.spec:
             self.time_limit = vector.spec.kwargs.get("max_episode_steps", vector.spec.max_episode_steps)
+        self.time_limit = self.time_limit and -(-self.time_limit // repeat)
 
         self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
         self._pool = base if isinstance(base, SyncVectorEnv | AsyncVectorEnv) else None
+        if repeat > 1 and not self._pool and self.mode is not AutoresetMode.DISABLED:
+            raise UsageError(
+                f"action_repeat must reset copies one by one, which {type(base).__name__} does not promise. "
+                "Give make the environment's id, a SyncVectorEnv or an AsyncVectorEnv."
+            )
         _refuse_if_in_use(self)
         self.mask = find_mask(vector, self.observation_space, self.action_space, action_mask, self._has_mask_method)
         if self.mask:
@@ -55,7 +66,7 @@ class UserVectorEnv(GymEnv):
                 f"Use num_envs={self.num_envs}, or give make a function that builds one environment."
             )
         _refuse_if_in_use(self)
-        return _VectorStepper(self, n, seed)
+        return (_RepeatingStepper if self.repeat > 1 else _VectorStepper)(self, n, seed)
 
     def lifted(self, obs: Tree, info: dict[str, Any], final: np.ndarray | bool = False) -> Tree:
         """A batch of raw observations with their masks, if the environment keeps those elsewhere."""
@@ -106,9 +117,7 @@ class _VectorStepper(Stepper):
 
         self.obs = next_obs = self._observe(obs, info, ended)
         self.infos = _last_infos(info, ended)
-        if ended.any():
-            fresh = self._observe(*env.vector.reset(options={"reset_mask": ended.copy()}), ~ended)
-            self.obs = jax.tree.map(lambda new, old: np.where(ended, new.T, old.T).T.copy(), fresh, next_obs)
+        self._restart(ended)
         return Outcome(next_obs, reward, terminated, truncated)
 
     def close(self) -> None:
@@ -118,6 +127,11 @@ class _VectorStepper(Stepper):
     def _start(self, seeds: np.ndarray) -> None:
         self._ended = np.zeros(self._n, bool)
         self.obs = self._observe(*self._env.vector.reset(seed=int(seeds[0])), False)
+
+    def _restart(self, ended: np.ndarray) -> None:
+        if ended.any():
+            fresh = self._observe(*self._env.vector.reset(options={"reset_mask": ended.copy()}), ~ended)
+            self.obs = _select(ended, fresh, self.obs)
 
     def _observe(self, obs: Tree, info: dict[str, Any], final: np.ndarray | bool) -> Tree:
         return self._with_legal_actions(encode_obs(self._spaces, self._env.lifted(obs, info, final)), final)
@@ -132,6 +146,30 @@ class _VectorStepper(Stepper):
             for rows, row in zip(jax.tree.leaves(batch), jax.tree.leaves(encode_obs(self._spaces, obs)), strict=True):
                 rows[i] = row
         return self._with_legal_actions(batch, ended)
+
+
+class _RepeatingStepper(_VectorStepper):
+    """No copy can wait for the others. One whose episode ends early goes on unheeded, and is then reset once more."""
+
+    def step(self, action: Tree) -> Outcome:
+        ended, reward = np.zeros(self._n, bool), np.zeros(self._n, np.float32)
+        last: Tree = None
+        infos: dict[int, dict[str, float]] = {}
+        for _ in range(self._env.repeat):
+            step = super().step(action)
+            ends = (step.terminated | step.truncated) & (True if step.mask is None else step.mask)
+            infos = dict(zip(np.flatnonzero(ends).tolist(), self.infos, strict=True)) | infos
+            reward += np.where(ended, 0, step.reward)
+            now = step.next_obs, step.terminated, step.truncated
+            last = _select(ended, last, now) if ended.any() else now
+            ended |= ends
+        self._restart(ended)
+        self._ended[:], self.infos = False, [infos[i] for i in sorted(infos)]
+        return Outcome(last[0], reward, *last[1:])
+
+
+def _select(rows: np.ndarray, these: Tree, others: Tree) -> Tree:
+    return jax.tree.map(lambda x, y: np.where(rows, x.T, y.T).T.copy(), these, others)
 
 
 def _row(info: Any, i: int) -> dict[str, Any]:

@@ -7,6 +7,24 @@ import gymnasium
 from gymnasium.wrappers import TimeLimit
 
 from jaxrl.core.errors import UsageError
+from jaxrl.envs.gym.copies import as_number
+
+
+class RepeatAction(gymnasium.Wrapper):
+    """Takes each action `times` times, or until the episode ends, and sums the rewards."""
+
+    def __init__(self, env: gymnasium.Env, times: int) -> None:
+        super().__init__(env)
+        self.times = times
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        total = 0.0
+        for _ in range(self.times):
+            obs, reward, terminated, truncated, info = self.env.step(action)
+            total += as_number(reward)
+            if terminated or truncated:
+                break
+        return obs, total, terminated, truncated, info
 
 
 def build_wrapped(build: Callable[[], Any], wrappers: Sequence[Callable[[Any], Any]]) -> Any:
@@ -21,13 +39,19 @@ def build_wrapped(build: Callable[[], Any], wrappers: Sequence[Callable[[Any], A
 
 
 def time_limit_of(env: gymnasium.Env) -> int | None:
-    """The tightest `TimeLimit` among the wrappers of `env`."""
-    return min((wrapper._max_episode_steps for wrapper in _time_limits(env)), default=None)
+    """The tightest `TimeLimit` among the wrappers of `env`, counted in the steps of the outermost."""
+    limits, times = [], 1
+    for wrapper in _wrappers(env):
+        if isinstance(wrapper, RepeatAction):
+            times *= wrapper.times
+        elif isinstance(wrapper, TimeLimit):
+            limits.append(-(-wrapper._max_episode_steps // times))
+    return min(limits, default=None)
 
 
 def with_time_limit(env: gymnasium.Env, limit: int) -> gymnasium.Env:
     """`env` with its time limit replaced. One more wrapper could only shorten it."""
-    existing = list(_time_limits(env))
+    existing = [wrapper for wrapper in _wrappers(env) if isinstance(wrapper, TimeLimit)]
     for wrapper in existing:
         wrapper._max_episode_steps = limit
     return env if existing else TimeLimit(env, limit)
@@ -36,10 +60,6 @@ def with_time_limit(env: gymnasium.Env, limit: int) -> gymnasium.Env:
 def statistics_of(env: Any) -> str | None:
     """The name of a wrapper of `env`, single or vector, that normalizes by running statistics which still move."""
     return next((type(x).__name__ for x in _wrappers(env) if getattr(x, "update_running_mean", False)), None)
-
-
-def _time_limits(env: gymnasium.Env) -> Iterator[TimeLimit]:
-    return (wrapper for wrapper in _wrappers(env) if isinstance(wrapper, TimeLimit))
 
 
 def _wrappers(env: Any) -> Iterator[Any]:

@@ -1,0 +1,117 @@
+"""EnvPool. A pool is seeded only when it is built, so every run and every evaluation gets a new one."""
+
+import importlib
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from jaxrl.core.errors import UsageError, unknown
+from jaxrl.envs.env import GymEnv, Stepper
+from jaxrl.envs.gym.vector import UserVectorEnv
+from jaxrl.envs.gym.wrapping import build_wrapped
+
+PREFIX = "envpool/"
+
+_BOOKKEEPING = ("env_id", "players", "elapsed_step")
+_NO_LIMIT = 2**31 - 1
+
+
+class Pool(VectorEnv):
+    """A vector environment of `n` copies like those of `template`, whose `reset(seed=...)` works."""
+
+    def __init__(self, template: Any, n: int, changes: dict[str, Any], repeat: int) -> None:
+        self.num_envs, self.metadata = n, {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Its bounds are cast to float32.
+            self.single_observation_space, self.single_action_space = template.observation_space, template.action_space
+        self.observation_space = batch_space(self.single_observation_space, n)
+        self.action_space = batch_space(self.single_action_space, n)
+        self._template, self._repeat = template, repeat
+        self._config = template.spec.config._replace(num_envs=n, batch_size=n, **changes)
+        self._pool: Any = None
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None or self._pool is None:
+            seeds = (np.random.SeedSequence(seed).generate_state(self.num_envs) >> 1).tolist()
+            spec = type(self._template.spec)(self._config._replace(seed=seeds[0], env_seed=seeds))
+            self._pool = type(self._template)(spec)
+            self._pool._gym_observation_space = self.single_observation_space  # Or it is built, and warns, again.
+        self._ended = np.zeros(self.num_envs, bool)
+        obs, info = self._pool.reset()
+        return obs, _scores(info)
+
+    def step(self, action: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self._pool.step(action)
+        info = _scores(info)
+        for _ in range(self._repeat - 1):
+            if not len(rows := np.flatnonzero(~(terminated | truncated | self._ended))):
+                break
+            new = self._pool.step(jax.tree.map(lambda x, rows=rows: x[rows], action), rows)
+            reward[rows] += new[1]
+            parts = jax.tree.leaves((new[0], new[2], new[3], _scores(new[4])))
+            for whole, part in zip(jax.tree.leaves((obs, terminated, truncated, info)), parts, strict=True):
+                whole[rows] = part
+        self._ended = terminated | truncated
+        return obs, reward, terminated, truncated, info
+
+
+class Pools(GymEnv):
+    """Builds a `Pool` of as many copies as are wanted. `workers` is the number of its threads."""
+
+    masks_steps = True
+
+    def __init__(
+        self,
+        pool: Any,
+        wrappers: Sequence[Callable[[Any], Any]],
+        workers: int,
+        action_mask: bool | None,
+        max_episode_steps: int | None,
+        action_repeat: int | None,
+    ) -> None:
+        if not isinstance(pool, VectorEnv):
+            raise UsageError("This pool has the dm_env interface. Build it with envpool.make_gymnasium instead.")
+        if pool.config["max_num_players"] > 1:  # type: ignore[attr-defined]
+            raise UsageError("This pool's game has several players, but only pools with one player are supported.")
+        config, repeat = pool.config, action_repeat or 1  # type: ignore[attr-defined]
+        limit = max_episode_steps or config["max_episode_steps"]
+        changes = {"max_episode_steps": limit, "num_threads": workers or config["num_threads"]}
+        self._build = lambda n: build_wrapped(lambda: Pool(pool, n, changes, repeat), wrappers)
+        probe = UserVectorEnv(self._build(1), action_mask=action_mask)
+        self.observation_space, self.action_space = probe.observation_space, probe.action_space
+        self.name, self.num_envs, self.statistics = type(pool).__name__, pool.num_envs, probe.statistics
+        self.time_limit, self._masked = -(-limit // repeat) if limit < _NO_LIMIT else None, bool(probe.mask)
+
+    def open(self, n: int, seed: int) -> Stepper:
+        env = UserVectorEnv(self._build(n), action_mask=self._masked)
+        env.name = self.name
+        return env.open(n, seed)
+
+
+def from_id(
+    name: str,
+    wrappers: Sequence[Callable[[Any], Any]],
+    workers: int,
+    action_mask: bool | None,
+    max_episode_steps: int | None,
+    action_repeat: int | None,
+    **kwargs: Any,
+) -> Pools:
+    """`envpool/Name-v0`. Unless `num_envs` is among the keywords, the agent decides the number of copies."""
+    envpool = importlib.import_module("envpool")
+    if name not in (known := [PREFIX + task for task in envpool.list_all_envs()]):
+        raise unknown("environment", name, known)
+    for key in kwargs.keys() & {"seed", "env_seed", "batch_size"}:
+        raise UsageError(f"{key} does not apply to {name}: the run seeds its pool, and steps all copies together.")
+    pool = envpool.make_gymnasium(name.removeprefix(PREFIX), **kwargs)
+    pools = Pools(pool, wrappers, workers, action_mask, max_episode_steps, action_repeat)
+    pools.num_envs = kwargs.get("num_envs")
+    return pools
+
+
+def _scores(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: x for key, x in info.items() if key not in _BOOKKEEPING}

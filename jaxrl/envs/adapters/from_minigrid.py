@@ -1,0 +1,66 @@
+"""MiniGrid, with its grid and its mission as categories. Workers import this, so it needs no JAX."""
+
+import importlib
+import itertools
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Dict, MultiDiscrete
+
+from jaxrl.core.errors import UsageError
+from jaxrl.envs import ids
+
+_STATES = 4
+"""A door has three. In a view of the whole grid, the agent's cell holds one of its four directions."""
+
+
+class Categories(gymnasium.ObservationWrapper):
+    """Declares each cell's object, color and state as choices, and replaces the mission by the words that vary in it.
+
+    A mission that never varies is left out. An image that another wrapper has replaced stays as it is.
+    """
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        names = importlib.import_module("minigrid.core.constants")
+        parts: dict[str, Any] = dict(env.observation_space.items())  # type: ignore[attr-defined]
+        mission, own = parts.pop("mission"), env.unwrapped.observation_space["image"]  # type: ignore[index]
+        if parts.get("image") == own:
+            sizes = len(names.OBJECT_TO_IDX), len(names.COLOR_TO_IDX), _STATES
+            parts["image"] = MultiDiscrete(np.broadcast_to(sizes, own.shape))
+        blanks = mission.ordered_placeholders or []
+        self._missions = {
+            mission.mission_func(*words): np.array([blank.index(x) for blank, x in zip(blanks, words, strict=True)])
+            for words in itertools.product(*blanks)
+        }
+        if len(self._missions) > 1:
+            parts["mission"] = MultiDiscrete([len(blank) for blank in blanks])
+        self.observation_space = Dict(parts)
+
+    def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
+        rest = {key: x for key, x in obs.items() if key != "mission"}
+        if (words := self._missions.get(obs["mission"])) is None:
+            raise UsageError(
+                f"The mission {obs['mission']!r} is not one that the environment's mission space lists, so it cannot "
+                "be numbered. Add a wrapper that encodes it, or minigrid.wrappers:ImgObsWrapper to leave it out."
+            )
+        return rest | {"mission": words} if len(self._missions) > 1 else rest
+
+
+def from_id(name: str, max_episode_steps: int | None, **kwargs: Any) -> gymnasium.Env:
+    """`MiniGrid-Name-v0`, with its `max_steps` in Gymnasium's wrapper too, where `make` can read it."""
+    importlib.import_module("minigrid")
+    env = gymnasium.make(ids.find_spec(name), **kwargs)
+    grid: Any = env.unwrapped
+    limit = max_episode_steps or grid.max_steps
+    grid.max_steps = max(grid.max_steps, limit)  # The reward is scaled by it, so a shorter limit leaves it alone.
+    return gymnasium.wrappers.TimeLimit(env, limit)
+
+
+def from_object(env: gymnasium.Env) -> gymnasium.Env:
+    """`env` with numbers for observations, unless its wrappers have already dealt with the mission."""
+    mission = env.observation_space.spaces.get("mission") if isinstance(env.observation_space, Dict) else None
+    return (
+        Categories(env) if isinstance(mission, importlib.import_module("minigrid.core.mission").MissionSpace) else env
+    )
