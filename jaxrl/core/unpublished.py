@@ -7,7 +7,10 @@ from typing import Any
 
 import haiku  # noqa: F401  It loads the modules that are looked up below.
 import jax
-from jax.extend.core import ClosedJaxpr
+from jax.extend.core import ClosedJaxpr, Primitive
+from jax.interpreters import mlir
+
+_OWN_RULES: dict[Primitive, Any] = {}
 
 
 def haiku_hooks() -> list[Callable[..., Any]] | None:
@@ -17,6 +20,26 @@ def haiku_hooks() -> list[Callable[..., Any]] | None:
         return [*base.param_getter_stack, *module.interceptor_stack]
     except (KeyError, AttributeError):
         return None
+
+
+@contextlib.contextmanager
+def cpu_lowering(primitive: Primitive, rule: Callable[..., Any]) -> Iterator[None]:
+    """Lowers a primitive by `rule` for a CPU, unless this JAX keeps its rules elsewhere.
+
+    Other threads may get the rule too, so it must give the results of JAX's own.
+    """
+    rules = getattr(sys.modules.get("jax._src.interpreters.mlir"), "_platform_specific_lowerings", {}).get("cpu", {})
+    if primitive not in rules:
+        yield
+        return
+    own = _OWN_RULES.setdefault(primitive, rules[primitive])
+    outermost = rules[primitive] is own
+    mlir.register_lowering(primitive, rule, platform="cpu")
+    try:
+        yield
+    finally:
+        if outermost:
+            rules[primitive] = own
 
 
 class _NodeTypes:

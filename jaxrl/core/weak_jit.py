@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from jaxrl.core import threefry
 from jaxrl.core.platform import Program
 
 
@@ -33,13 +34,15 @@ class WeakJit:
         self._programs: dict[tuple, Any] = {}
 
     def __call__(self, *args: Any) -> Any:
-        return self._program(args)(*args[self._static :])
+        with threefry.as_one_kernel():
+            return self._program(args)(*args[self._static :])
 
     def trace(self, *args: Any) -> Any:
         return self._program(args).trace(*args[self._static :])
 
     def lower(self, *args: Any) -> Any:
-        return self.trace(*args).lower()
+        with threefry.as_one_kernel():
+            return self.trace(*args).lower()
 
     def eval_shape(self, *args: Any) -> Any:
         return self._program(args).eval_shape(*args[self._static :])

@@ -15,7 +15,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
 from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.polyak import Polyak
-from jaxrl.learners.repeat import repeat
+from jaxrl.learners.repeat import when_due
 from jaxrl.learners.track import Track, TrackReturns
 from jaxrl.objectives.checks import COUNT, FUNCTION, check_fields
 
@@ -85,7 +85,7 @@ class Every(Learner):
             return train_state, aux.metrics
 
         calls = (read_slot(train_state, self.name) + 1) % self.period
-        train_state, metrics = repeat(turn, train_state.with_slot(self.name, calls), jnp.int32(calls == 0))
+        train_state, metrics = when_due(calls == 0, turn, train_state.with_slot(self.name, calls))
         return train_state, Aux(metrics)
 
 

@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core import platform
 from jaxrl.core.types import Metrics
 from jaxrl.ops.moments import StreamingMean
 
 Carry = TypeVar("Carry")
+Step = Callable[[Carry, Array], tuple[Carry, Metrics]]
 
 
 @jax.tree_util.register_dataclass
@@ -49,13 +51,8 @@ def measured(metrics: Metrics) -> Metrics:
     return {name: jnp.where(jnp.isfinite(x), x, jnp.inf) for name, x in metrics.items()}
 
 
-def repeat(
-    step: Callable[[Carry, Array], tuple[Carry, Metrics]], carry: Carry, times: int | Array
-) -> tuple[Carry, Metrics]:
-    """Applies `step(carry, index)` `times` times, which may be traced and may be 0.
-
-    A loop of 0 or 1 turns also stands in for `lax.cond`: it updates its carry in place.
-    """
+def repeat(step: Step[Carry], carry: Carry, times: int | Array) -> tuple[Carry, Metrics]:
+    """Applies `step(carry, index)` `times` times, which may be traced and may be 0."""
     step = jax.jit(step)  # Asking for its shapes and running it then share one trace.
     _, metrics = jax.eval_shape(step, carry, jnp.int32(0))
 
@@ -65,3 +62,26 @@ def repeat(
 
     carry, tally = jax.lax.fori_loop(0, times, turn, (carry, Tally.empty(metrics)))
     return carry, tally.read()
+
+
+# On a CPU, a loop that may have no turns stands in for `lax.cond`: it updates its carry in place. A GPU's host would
+# have to read such a loop's condition back on every turn.
+def once_ready(ready: Array, step: Step[Carry], carry: Carry, times: int) -> tuple[Carry, Metrics]:
+    """`repeat` if `ready`, as it nearly always is. Until then an accelerator does the work and drops the result."""
+    if platform.on_cpu():
+        return repeat(step, carry, jnp.where(ready, times, 0))
+    stepped, metrics = repeat(step, carry, times)
+    return jax.tree.map(lambda new, old: jnp.where(ready, new, old), (stepped, metrics), (carry, _skipped(metrics)))
+
+
+def when_due(due: Array, step: Step[Carry], carry: Carry) -> tuple[Carry, Metrics]:
+    """One step if it is `due`, and no work if it is not."""
+    if platform.on_cpu():
+        return repeat(step, carry, jnp.int32(due))
+    once = jax.jit(lambda carry: repeat(step, carry, 1))
+    _, metrics = jax.eval_shape(once, carry)
+    return jax.lax.cond(due, once, lambda carry: (carry, _skipped(metrics)), carry)
+
+
+def _skipped(like: Metrics) -> Metrics:
+    return {name: jnp.full(x.shape, jnp.nan, x.dtype) for name, x in like.items()}

@@ -17,7 +17,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.compose import Chain, viewing
-from jaxrl.learners.repeat import repeat
+from jaxrl.learners.repeat import once_ready
 from jaxrl.memory import FrameRing, Ring, SumTree
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
 
@@ -59,9 +59,8 @@ class Replay(Learner):
         ring = self._empty(_unmasked(batch))
         slot: Tree = {"ring": ring, "seen": jnp.zeros((), jnp.uint32)}
         sample = ring.read(jnp.zeros(self.batch_size, int))
-        if self.prioritized or self.share_frames:  # A priority of 0 hides the rows that hold only a frame.
-            slot |= {"priorities": SumTree.empty(self.capacity), "highest": jnp.ones(())}
         if self.prioritized:
+            slot |= {"priorities": SumTree.empty(self.capacity), "highest": jnp.ones(())}
             sample = sample.with_extras(weight=jnp.ones(self.batch_size))
         return self.learner.init(train_state, sample).with_new_slot(self.name, slot)
 
@@ -73,7 +72,7 @@ class Replay(Learner):
         def turn(carry: tuple[TrainState, Tree], index: Array) -> tuple[tuple[TrainState, Tree], Metrics]:
             train_state, slot = carry
             sample_key, learn_key = jax.random.split(jax.random.fold_in(key, index))
-            positions = slot.get("priorities", ring).sample(sample_key, self.batch_size)
+            positions = (slot["priorities"] if self.prioritized else ring).sample(sample_key, self.batch_size)
             sample = ring.read(positions)
             if self.prioritized:
                 priority = slot["priorities"].get(positions)
@@ -84,7 +83,7 @@ class Replay(Learner):
         # The ring stays out of the loop's carry, where vmap would select between two copies of it.
         ready = (slot["seen"] >= self.warmup) & (ring.size > 0)
         carry = train_state.with_slot(self.name, ()), slot
-        (train_state, slot), metrics = repeat(turn, carry, jnp.where(ready, self.updates, 0))
+        (train_state, slot), metrics = once_ready(ready, turn, carry, self.updates)
         return train_state.with_slot(self.name, slot | {"ring": ring}), Aux(metrics)
 
     def only_storing(self) -> Learner | None:
@@ -115,7 +114,7 @@ class Replay(Learner):
         else:
             ring, positions, real = ring.add(_unmasked(batch).flatten(), mask), ring.positions(mask), True
         slot = slot | {"ring": ring, "seen": jnp.minimum(slot["seen"] + mask.size, self.warmup)}
-        if "priorities" in slot:
+        if self.prioritized:  # A priority of 0 hides the rows that hold only a frame.
             slot["priorities"] = slot["priorities"].set(positions, real * slot["highest"], positions < self.capacity)
         return slot
 

@@ -11,6 +11,8 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.memory.ring import Ring
 
+_DRAWS = 24
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +71,18 @@ class FrameRing:
             successors_at[length:],
         )
         return ring, self.rows.positions(written), _paired(jnp.zeros_like(mask), mask)
+
+    def sample(self, key: Array, n: int) -> Array:
+        """`n` uniform positions among the rows that hold a transition.
+
+        At least half of them do, and each position is the first such of 24 draws. If there is none, which is rarer
+        than one in ten million, it is the newest row's.
+        """
+        drawn = self.rows.sample(key, n * _DRAWS).reshape(n, _DRAWS)
+        age = (self.rows.head - 1 - drawn) % self.rows.capacity
+        real = self.rows.data.next_obs[drawn] == (self.frames.head - 1 - age) % self.frames.capacity
+        first = jnp.take_along_axis(drawn, jnp.argmax(real, 1, keepdims=True), 1)[:, 0]
+        return jnp.where(jnp.any(real, 1), first, (self.rows.head - 1) % self.rows.capacity)
 
     def read(self, positions: Array) -> Transition:
         """The transitions at these positions, with their observations."""

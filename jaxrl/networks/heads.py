@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.particles import sharing_obs
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Float, Tree
 from jaxrl.distributions import Quantiles, SquashedNormal, diagonal_normal, masked_categorical
@@ -71,10 +72,10 @@ def sampler(spaces: Spaces, body: MLP) -> HaikuFunction:
     _require_continuous(spaces, "sampler")
 
     def sample(obs: Tree, noise: Array, is_training: bool = False) -> Array:
-        hidden = body(jnp.concatenate([features(spaces, obs), noise], -1), is_training)
+        hidden = _paired(body, features(spaces, obs), noise, is_training)
         return linear(hidden, spaces.action_size, name="output")
 
-    return sample
+    return sharing_obs(sample) if type(body) is MLP else sample
 
 
 def state_value(spaces: Spaces, body: MLP) -> HaikuFunction:
@@ -111,11 +112,13 @@ def action_values(
     def continuous(obs: Tree, action: Array, is_training: bool = False) -> Any:
         if late_action:
             return _near_zero(body(features(spaces, obs), is_training, late_input=action), 1)[:, 0]
-        hidden = body(jnp.concatenate([features(spaces, obs), action], -1), is_training)
+        hidden = _paired(body, features(spaces, obs), action, is_training)
         output = linear(hidden, quantiles or 1, name="output")
         return Quantiles(output) if quantiles else output[:, 0]
 
-    return discrete if spaces.discrete else continuous
+    if spaces.discrete:
+        return discrete
+    return sharing_obs(continuous) if type(body) is MLP and not late_action else continuous
 
 
 def legal_values(spaces: Spaces, body: MLP, *, dueling: bool = False) -> HaikuFunction:
@@ -162,6 +165,13 @@ def categoricals(spaces: Spaces, logits: Array, obs: Tree) -> Any:
         jnp.asarray(options < sizes) & (legal(spaces, obs) if spaces.masked else jnp.ones(logits.shape, bool))[:, index]
     )
     return distrax.Independent(masked_categorical(logits[:, index], mask), 1)
+
+
+def _paired(body: MLP, obs: Array, points: Array, is_training: bool) -> Array:
+    """The body's output for observations side by side with actions or noise, which may be several for each."""
+    if len(obs) == len(points):
+        return body(jnp.concatenate([obs, points], -1), is_training)
+    return body(points, is_training, shared=obs)
 
 
 def _require_continuous(spaces: Spaces, head: str) -> None:

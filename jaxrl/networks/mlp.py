@@ -46,14 +46,26 @@ class MLP:
         if not callable(self.activation) and self.activation not in ACTIVATIONS:
             raise unknown("activation", self.activation, ACTIVATIONS)
 
-    def __call__(self, x: Array, is_training: bool = False, *, late_input: Array | None = None) -> Array:
-        """`[B, hidden[-1]]`. A `late_input` joins at the second layer, as the action does in DDPG's critic."""
+    def __call__(
+        self, x: Array, is_training: bool = False, *, late_input: Array | None = None, shared: Array | None = None
+    ) -> Array:
+        """`[B, hidden[-1]]`.
+
+        Args:
+            x: `[B, inputs]`.
+            is_training: For BatchNorm.
+            late_input: Joins at the second layer, as the action does in DDPG's critic.
+            shared: Columns that come before those of `x`, with one row for every K consecutive rows of it.
+        """
+        # A row that several share goes through the first layer once, unless it is so narrow that this saves nothing.
+        if shared is not None and (shared.shape[1] < 8 or self.batch_norm or not self.hidden):
+            x, shared = jnp.concatenate([_stretched(shared, len(x)), x], -1), None
         activation = ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation
         x = self._batch_norm(x, is_training)
         for index, width in enumerate(self.hidden):
             if index == 1 and late_input is not None:
                 x = jnp.concatenate([x, late_input], -1)
-            x = linear(x, width, gain=self.gain)
+            x = linear(x, width, gain=self.gain, shared=None if index else shared)
             if (isinstance(self.dropout, Array) or self.dropout) and (key := hk.maybe_next_rng_key()) is not None:
                 x = hk.dropout(key, self.dropout, x)
             if self.layer_norm:
@@ -65,14 +77,22 @@ class MLP:
         return hk.BatchNorm(True, True, decay_rate=0.99, eps=1e-3)(x, is_training) if self.batch_norm else x
 
 
-def linear(x: Array, width: int, *, gain: float = 1.0, name: str | None = None) -> Array:
-    """A dense layer whose output starts at about `gain` times the size of its input."""
-    return Linear(width, w_init=hk.initializers.VarianceScaling(gain**2, distribution="uniform"), name=name)(x)
+def linear(x: Array, width: int, *, gain: float = 1.0, name: str | None = None, shared: Array | None = None) -> Array:
+    """A dense layer whose output starts at about `gain` times the size of its input. `shared` is as in `MLP`."""
+    return Linear(width, w_init=hk.initializers.VarianceScaling(gain**2, distribution="uniform"), name=name)(x, shared)
 
 
 class Linear(hk.Linear):
     """Haiku's layer, with the same params, around `matmul`."""
 
-    def __call__(self, inputs: Array) -> Array:  # type: ignore[override]
-        w = hk.get_parameter("w", (inputs.shape[-1], self.output_size), inputs.dtype, self.w_init)
-        return matmul(inputs, w) + hk.get_parameter("b", (self.output_size,), inputs.dtype, self.b_init)
+    def __call__(self, inputs: Array, shared: Array | None = None) -> Array:  # type: ignore[override]
+        columns = 0 if shared is None else shared.shape[-1]
+        w = hk.get_parameter("w", (columns + inputs.shape[-1], self.output_size), inputs.dtype, self.w_init)
+        b = hk.get_parameter("b", (self.output_size,), inputs.dtype, self.b_init)
+        if shared is None:
+            return matmul(inputs, w) + b
+        return matmul(inputs, w[columns:]) + _stretched(matmul(shared, w[:columns]) + b, len(inputs))
+
+
+def _stretched(x: Array, rows: int) -> Array:
+    return jnp.repeat(x, rows // len(x), axis=0)

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
+from jaxrl.core.particles import for_particles
 from jaxrl.core.types import Tree
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.quantiles import Quantiles
@@ -72,12 +73,9 @@ def taken_values(q: Array, action: Tree) -> Array:
 def particle_values(apply: Forward, critic: Critics, obs: Tree, actions: Array) -> Array:
     """The values of K actions for each observation: `[B, K, ...] -> [critics, B, K]`."""
     size, count, *event = actions.shape
-    return q_values(apply, critic, repeat(obs, count), actions.reshape(size * count, *event)).reshape(-1, size, count)
-
-
-def repeat(obs: Tree, count: int) -> Tree:
-    """Each observation `count` times in a row, to pair with particles flattened from `[B, count]`."""
-    return jax.tree.map(lambda x: jnp.repeat(x, count, axis=0), obs)
+    flat = actions.reshape(size * count, *event)
+    values = [q_values(apply, network, for_particles(network, obs, count), flat) for network in as_networks(critic)]
+    return jnp.concatenate(values).reshape(-1, size, count)
 
 
 def untransformed(q: Array, value_transform: ValueTransform | None) -> Array:
@@ -115,7 +113,7 @@ def _stack(
     for network in as_networks(critic):
         values = read(network, apply(network, *inputs))
         values = values if network.members else values[None]
-        shape, expected = values.shape[1:], (batch_size(inputs), *trailing)
+        shape, expected = values.shape[1:], (batch_size(inputs[-1]), *trailing)
         if len(shape) != len(expected) or not all(n == m if m else n > 1 for n, m in zip(shape, expected, strict=True)):
             raise UsageError(
                 f"Network {network.name!r} returned values of shape {list(shape)}; expected {meaning}, "

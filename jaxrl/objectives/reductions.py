@@ -19,7 +19,7 @@ def reduced(reduce: Reduce, values: Array) -> Array:
     That of a user's `values.max(0)` compares the values with their maximum. It is NaN if the compiler has computed
     them twice with different rounding, so they are computed once.
     """
-    return reduce(jax.lax.optimization_barrier(values))
+    return reduce(values if reduce in (minimum, mean, first) else jax.lax.optimization_barrier(values))
 
 
 def minimum(values: Array) -> Array:

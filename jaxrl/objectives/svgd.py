@@ -11,11 +11,12 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
+from jaxrl.core.particles import for_particles
 from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, check_actions, check_fields
-from jaxrl.objectives.critics import particle_values, repeat
+from jaxrl.objectives.critics import particle_values
 from jaxrl.objectives.reductions import Reduce, minimum, reduced
 from jaxrl.ops.kernels import Kernel
 from jaxrl.ops.squash import tanh_log_det
@@ -84,7 +85,7 @@ class SVGD(Objective):
         """A particle for each draw of noise: `[B, K, ...] -> [B, K, D]`."""
         size, count, *event = noise.shape
         noise = noise.reshape(size * count, *event)
-        u = apply(self.sampler, repeat(batch.obs, count), noise)
+        u = apply(self.sampler, for_particles(self.sampler, batch.obs, count), noise)
         check_actions(self.sampler, u, noise)
         return (u if self.space == "pre_squash" else jnp.tanh(u)).reshape(size, count, -1)
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core import platform
 from jaxrl.core.errors import UsageError
 from jaxrl.core.shapes import expecting
 from jaxrl.core.struct import Struct
@@ -55,12 +56,14 @@ def _squared_distance(x: Array, y: Array) -> Array:
 
 
 def _lower_median(values: Array) -> Array:
-    """The lower median of non-negative numbers `[n]`, exactly, by counting ranks instead of sorting.
+    """The lower median of non-negative numbers `[n]`, exactly.
 
-    Non-negative floats order as their bits do, so the median is settled one bit at a time. On a CPU, 128 medians
+    A CPU counts ranks: non-negative floats order as their bits do, so it settles one bit at a time. There 128 medians
     of 64 values take 0.08 ms this way, 0.16 ms by comparing all pairs and 1.2 ms by sorting.
     """
     rank, width = (len(values) + 1) // 2, jnp.finfo(values.dtype).bits
+    if not platform.on_cpu():
+        return jnp.sort(values)[rank - 1]
     bits = jax.lax.bitcast_convert_type(values, f"int{width}")
 
     def settle(found: Array, bit: Array) -> tuple[Array, None]:

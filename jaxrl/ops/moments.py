@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.types import Float
+from jaxrl.ops.recurrence import accumulate
 
 
 @jax.tree_util.register_dataclass
@@ -156,10 +157,7 @@ class StreamingMean:
 
 def running_returns(reward: Array, ended: Array, start: Array, gamma: Float = 1.0) -> tuple[Array, Array]:
     """`R_t = gamma * R_{t-1} + r_t` within each episode of a `[T, B]` trajectory, and the next `start`."""
-
-    def add(total: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        total = gamma * total + step[0]
-        return jnp.where(step[1].reshape(step[1].shape + (1,) * (total.ndim - 1)), 0, total), total
-
-    start, totals = jax.lax.scan(add, start, (reward, ended))
-    return totals, start
+    ended = jnp.broadcast_to(ended.reshape(ended.shape + (1,) * (reward.ndim - ended.ndim)), reward.shape)
+    term = jnp.asarray(reward, jnp.result_type(reward, start)).at[0].add(gamma * start)
+    totals = accumulate(term, jnp.full(term.shape, gamma), jnp.roll(ended, 1, 0)) if len(term) > 1 else term
+    return totals, jnp.where(ended[-1], 0, totals[-1])

@@ -4,12 +4,12 @@
 keeps it, and both cut the trace. Nothing here stops gradients: `Transition.extra` does, when a loss reads them.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Float
+from jaxrl.ops.recurrence import accumulate
 from jaxrl.ops.td import td_target
 
 
@@ -65,11 +65,4 @@ def _traces(gamma: Float, terminated: Array, truncated: Array, **others: Array) 
 
 def _accumulate(term: Array, decay: Array, cut: Array) -> Array:
     """`y_t = term_t + decay_t y_{t+1}`, starting afresh wherever `cut` holds."""
-
-    def step(later: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        term, decay, cut = now
-        total = term + decay * jnp.where(cut, 0, later)
-        return total, total
-
-    start = jnp.zeros_like(term[0], jnp.result_type(term, decay))
-    return jax.lax.scan(step, start, (term, decay, cut), reverse=True)[1]
+    return accumulate(term, decay, cut, reverse=True)

@@ -9,6 +9,7 @@ import functools
 import json
 import math
 import os
+import re
 import weakref
 import zlib
 from collections.abc import Iterator
@@ -109,7 +110,9 @@ class Checkpoint:
             if saved != expected:
                 raise self._mismatch(f"holds {name!r} as {saved}, where {expected} was expected")
         for name in self._names(prefix):
-            if name not in wanted:
+            # The first release kept priorities for every replay that shares frames, even one that samples uniformly.
+            known = re.sub("(priorities/nodes|highest)$", "ring/recent_positions", name) in wanted
+            if not known:
                 raise self._mismatch(f"holds an array {name!r} that was not expected")
         return jax.tree.unflatten(jax.tree.structure(template), map(self._restored, wanted))
 

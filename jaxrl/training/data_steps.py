@@ -8,6 +8,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.learners.prefill import prefill
+from jaxrl.training import turns
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import Loop
 
@@ -23,8 +24,8 @@ def windows(data: Transition, key: Array, horizon: int, count: int) -> Transitio
     return data[(jax.random.randint(key, (count,), 0, size) + jnp.arange(horizon)[:, None]) % size]
 
 
-def chunk(agent: Agent, data: Transition, loop: Loop, monitor: Monitor, updates: Array) -> tuple[Loop, Monitor]:
-    """Any number of an offline agent's updates in one program."""
+def chunk(agent: Agent, data: Transition, loop: Loop, monitor: Monitor, call: Array) -> tuple[Loop, Monitor]:
+    """An offline agent's updates, for one of `turns.calls`."""
 
     def turn(index: Array, current: tuple[Loop, Monitor]) -> tuple[Loop, Monitor]:
         loop, monitor = current
@@ -36,4 +37,4 @@ def chunk(agent: Agent, data: Transition, loop: Loop, monitor: Monitor, updates:
         monitor, _ = monitor.record(agent.spaces, jnp.zeros((1, 2)), step, metrics, index)
         return loop.replace(train_state=train_state, key=key).spread(), spread(monitor, None)
 
-    return jax.lax.fori_loop(0, updates, turn, (loop, monitor))
+    return turns.take(turn, (loop, monitor), call)

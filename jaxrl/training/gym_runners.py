@@ -11,7 +11,6 @@ from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import named_key
-from jaxrl.core.platform import ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
@@ -24,7 +23,6 @@ from jaxrl.storage import Checkpoint
 from jaxrl.training import rollouts, runners
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import Loop
-from jaxrl.training.sizes import is_small
 
 logger = logging.getLogger("jaxrl")
 
@@ -77,7 +75,7 @@ class CallbackRunner(GymRunner):
         self._host = Host(self.link, self.env.spaces)
         # Compiled here, because JAX's settings belong to a thread and the program runs on another.
         lowered = runners._chunk.lower(self.agent, self.env, *self._arguments(np.int32(1)))
-        self._program = lowered.compile(compiler_options(ONE_THREAD_OPTIONS) if is_small(self.agent) else None)
+        self._program = runners.compiled(self.agent, lowered)
 
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
         loop, monitor = self._host.run(self._program, *self._arguments(count))

@@ -18,6 +18,7 @@ from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.gym import hosted
 from jaxrl.memory import Ring
+from jaxrl.training import turns
 from jaxrl.training.monitor import Monitor
 
 
@@ -121,26 +122,22 @@ def collect_ahead(agent: Agent, env: Any, loop: Loop) -> tuple[Loop, Transition]
     return loop.replace(envs=hosted.send(envs, loop.ahead[0])), transition.with_extras(**extras)[None]
 
 
-def chunk(agent: Agent, env: Env, loop: Loop, monitor: Monitor, rollouts: Array) -> tuple[Loop, Monitor]:
-    """Any number of rollouts and updates in one program, so that no chunk size needs its own compilation.
+def chunk(agent: Agent, env: Env, loop: Loop, monitor: Monitor, call: Array) -> tuple[Loop, Monitor]:
+    """Rollouts and their updates, for one of `turns.calls`.
 
     If the host halts, the result is the state after the last whole rollout.
     """
 
-    def unfinished(current: tuple[Array, Loop, Monitor]) -> Array:
-        return (current[0] < rollouts) & jnp.logical_not(current[1].envs.halted)
-
-    def turn(current: tuple[Array, Loop, Monitor]) -> tuple[Array, Loop, Monitor]:
-        index, loop, monitor = current
+    def turn(index: Array, current: tuple[Loop, Monitor]) -> tuple[Loop, Monitor]:
+        loop, monitor = current
         collected, trajectory = (collect if loop.ahead is None else collect_ahead)(agent, env, loop)
 
         def accept(loop: Loop, monitor: Monitor) -> tuple[Loop, Monitor]:
             return learn(agent, loop.replace(carry=collected.carry, ahead=collected.ahead), monitor, trajectory, index)
 
-        loop, monitor = _unless(collected.envs.halted, accept, loop.replace(envs=collected.envs), monitor)
-        return index + 1, loop, monitor
+        return _unless(collected.envs.halted, accept, loop.replace(envs=collected.envs), monitor)
 
-    return jax.lax.while_loop(unfinished, turn, (jnp.int32(0), loop, monitor))[1:]
+    return turns.take(turn, (loop, monitor), call, lambda current: current[0].envs.halted)
 
 
 def _unless(halted: Array | bool, change: Callable[..., Tree], *state: Tree) -> Tree:

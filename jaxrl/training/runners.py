@@ -1,24 +1,28 @@
 """A run's live state, which the host advances by compiled chunks."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import jax
 import numpy as np
+from jax.stages import Compiled, Lowered
 
 from jaxrl.core.agent import Agent
+from jaxrl.core.platform import ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import Env
 from jaxrl.storage import Checkpoint
-from jaxrl.training import data_steps, rollouts
+from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.devices import Devices
 from jaxrl.training.evaluation import Evaluation, EvaluationOptions, play
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.policy import Policy
 from jaxrl.training.rollouts import Loop
+from jaxrl.training.sizes import is_small
 
 # A second run with the same agent and environment compiles nothing.
 _start = WeakJit(rollouts.start, static=2)
@@ -111,9 +115,18 @@ class CompiledRunner:
 
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
         """The new state, and how many rollouts it took in."""
+        state = self.loop, self.monitor
         with self.devices.active():
-            loop, monitor = _chunk(self.agent, self.env, self.loop, self.monitor, count)
-        return loop, monitor, int(count)
+            for call in turns.calls(int(count)):
+                state = self._program(*state, call)
+        return *state, int(count)
+
+    @functools.cached_property
+    def _program(self) -> Callable[..., tuple[Loop, Monitor]]:
+        """A call of the chunk."""
+        if self.devices.mesh:
+            return functools.partial(_chunk, self.agent, self.env)
+        return compiled(self.agent, _chunk.lower(self.agent, self.env, self.loop, self.monitor, np.int32(1)))
 
     def _placed(self, loop: Loop) -> Loop:
         return _spread(self.agent, loop) if self.devices.mesh else loop
@@ -129,10 +142,14 @@ class OfflineRunner(CompiledRunner):
         with self.devices.active():
             self._data = _replicated(self.agent, data)
 
-    def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
-        with self.devices.active():
-            loop, monitor = _offline_chunk(self.agent, self._data, self.loop, self.monitor, count)
-        return loop, monitor, int(count)
+    @functools.cached_property
+    def _program(self) -> Callable[..., tuple[Loop, Monitor]]:
+        return functools.partial(_offline_chunk, self.agent, self._data)
+
+
+def compiled(agent: Agent, lowered: Lowered) -> Compiled:
+    """A chunk for one device, on as many threads as suit the agent."""
+    return lowered.compile(compiler_options(ONE_THREAD_OPTIONS) if is_small(agent) else None)
 
 
 def evaluation_seed(seed: int) -> int:

@@ -18,7 +18,7 @@ from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.teams.joint_agent import joined
 from jaxrl.storage import Checkpoint
-from jaxrl.training import data_steps, rollouts
+from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.episodes import compiled_episodes, play_compiled
 from jaxrl.training.evaluation import Evaluation, episode_seed, evaluation_of
 from jaxrl.training.runners import evaluation_seed
@@ -109,8 +109,9 @@ class WaveRunner:
                 self.loops = _insert(family, self.loops, checkpoint.restore(template, "loop"), run)
 
     def advance(self, count: int) -> list[Exception | None]:
-        self.intact = False
-        self.loops, monitors = _chunk(self.family, self._floats, self.loops, self.monitors, np.int32(count), self._data)
+        monitors, self.intact = self.monitors, False
+        for call in turns.calls(count):
+            self.loops, monitors = _chunk(self.family, self._floats, self.loops, monitors, call, self._data)
         self.monitors, self._weights = jax.device_get(monitors), None
         start, self.steps, self.intact = self.steps, self.steps + count * self.rollout_steps, True
         return [monitor.error(start, self.rollout_steps) for monitor in self._unstacked(self.monitors)]
@@ -148,14 +149,14 @@ def _start(family: Family, floats: Tree, seeds: Array, data: Transition | None) 
 
 
 @functools.partial(WeakJit, donate=2, tuned=True)
-def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, count: Array, data: Transition | None) -> Tree:
+def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, call: Array, data: Transition | None) -> Tree:
     def chunk(agent: Agent, own: Tree, shared: Tree) -> Tree:
-        count, data = shared
+        call, data = shared
         if data is None:
-            return rollouts.chunk(*joined(agent, family.env), own[0], own[1], count)
-        return data_steps.chunk(agent, data, own[0], own[1], count)
+            return rollouts.chunk(*joined(agent, family.env), own[0], own[1], call)
+        return data_steps.chunk(agent, data, own[0], own[1], call)
 
-    return family.each(chunk, floats, (loops, monitors), (count, data))
+    return family.each(chunk, floats, (loops, monitors), (call, data))
 
 
 @functools.partial(WeakJit, static=2)

@@ -134,7 +134,7 @@ def _launch(rows: slice) -> _Worker:
             stdin=subprocess.PIPE,
             pass_fds=[theirs.fileno()],
             start_new_session=True,  # Ctrl-C is for the parent, which still needs its workers to save a checkpoint.
-            env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ},
+            env={**os.environ, "JAX_PLATFORMS": "cpu"},  # An environment that uses JAX must not claim the accelerator.
         )
     return _Worker(process, ours, rows)
 
