@@ -36,7 +36,7 @@ class Pool(VectorEnv):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None or self._pool is None:
-            seeds = (np.random.SeedSequence(seed).generate_state(self.num_envs) >> 1).tolist()
+            seeds = seed if isinstance(seed, list) else [(seed or 0) + i for i in range(self.num_envs)]
             spec = type(self._template.spec)(self._config._replace(seed=seeds[0], env_seed=seeds))
             self._pool = type(self._template)(spec)
             self._pool._gym_observation_space = self.single_observation_space  # Or it is built, and warns, again.
@@ -88,7 +88,7 @@ class Pools(GymEnv):
 
     def open(self, n: int, seed: int) -> Stepper:
         env = UserVectorEnv(self._build(n), action_mask=self._masked)
-        env.name = self.name
+        env.name, env.seeds_each = self.name, True
         return env.open(n, seed)
 
 

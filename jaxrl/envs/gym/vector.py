@@ -22,7 +22,13 @@ _IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary
 
 
 class UserVectorEnv(GymEnv):
-    """Borrows `vector`: it is reset and stepped, and never closed. Each action is taken `repeat` times."""
+    """Borrows `vector`: it is reset and stepped, and never closed. Each action is taken `repeat` times.
+
+    Attributes:
+        seeds_each: Whether `reset` is given a seed for each copy. Most vector environments take only one for all.
+    """
+
+    seeds_each = False
 
     def __init__(self, vector: VectorEnv, *, action_mask: bool | None, repeat: int = 1) -> None:
         base = vector.unwrapped
@@ -126,7 +132,8 @@ class _VectorStepper(Stepper):
 
     def _start(self, seeds: np.ndarray) -> None:
         self._ended = np.zeros(self._n, bool)
-        self.obs = self._observe(*self._env.vector.reset(seed=int(seeds[0])), False)
+        seed = seeds.tolist() if self._env.seeds_each else int(seeds[0])
+        self.obs = self._observe(*self._env.vector.reset(seed=seed), False)
 
     def _restart(self, ended: np.ndarray) -> None:
         if ended.any():

@@ -6,12 +6,10 @@ import subprocess
 import sys
 
 import gymnasium
-import jax
 import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.cli.main import main
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.make import make, remake
@@ -43,26 +41,18 @@ def test_a_seed_decides_the_episodes_with_or_without_workers(module):
     assert verdict(env).repeats
 
 
-@pytest.mark.parametrize("module", SUITES)
-def test_a_run_resumes_and_is_scored_from_its_folder(module, tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [(module, SUITES[module][0]) for module in ("dm_control", "minigrid", "gymnasium_robotics")]
+    + [("gymnasium_robotics", "PointMaze_UMaze-v3")],
+)
+def test_later_episodes_are_restored_exactly(module, name):
     pytest.importorskip(module)
-    name, kwargs = SUITES[module]
-    env = make(name, max_episode_steps=5, **kwargs)
-
-    def train(steps, out):
-        agent = rl.agents.a2c(env, hidden=(4,), num_envs=2, horizon=4)
-        return rl.train(agent, env, steps=steps, out=tmp_path / out, eval_episodes=1, progress=False)
-
-    train(16, "resumed")
-    run = train(32, "resumed")
-    if module not in ("ale_py", "envpool"):  # Their generators cannot be set, so new episodes start.
-        np.testing.assert_equal(*jax.device_get((run.state.params, train(32, "whole").state.params)))
-    capsys.readouterr()
-    main(["eval", str(tmp_path / "resumed"), "--json", "--episodes", "3"])
-    scores = json.loads(capsys.readouterr().out)
-    assert scores["step"] == 32 and max(scores["lengths"]) <= 5 and not scores["capped"]
-    assert scores["returns"] == rl.evaluate(rl.load(tmp_path / "resumed").policy, env, episodes=3).returns.tolist()
-    assert ("is_success" in scores["info"]) == (module == "gymnasium_robotics") and "env_id" not in scores["info"]
+    env = make(name, max_episode_steps=5)
+    with env.open(2, 0) as first, env.open(2, 0) as second:
+        rollout(env, first, 2, 13)
+        assert second.restore(first.snapshot())
+        np.testing.assert_equal(rollout(env, second, 2, 6), rollout(env, first, 2, 6))
 
 
 def test_adapters_that_workers_import_need_no_jax():
@@ -179,6 +169,11 @@ class TestEnvPool:
     def test_vector_wrappers_apply_to_each_new_pool(self, envpool):
         env = make("envpool/CartPole-v1", wrappers=["gymnasium.wrappers.vector:ClipReward(max_reward=0.5)"])
         assert played(remake(env.source), 3, 1)[1][0].reward.tolist() == [0.5] * 3
+
+    def test_only_scores_are_reported(self, envpool):
+        with make("envpool/HalfCheetah-v4", max_episode_steps=1).open(1, 0) as stepper:
+            stepper.step(np.zeros((1, 6), np.float32))
+            assert set(stepper.infos[0]) == {"reward_run", "reward_ctrl", "x_position", "x_velocity"}
 
     def test_refusals(self, envpool):
         wrapped = gymnasium.vector.VectorWrapper(envpool.make_gymnasium("CartPole-v1"))
