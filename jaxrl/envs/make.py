@@ -202,8 +202,6 @@ def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> E
         refuse("a vector environment", "wrappers", "action_mask", "action_repeat")
         vector = build_wrapped(lambda: env, options["wrappers"])
         return UserVectorEnv(vector, action_mask=options["action_mask"], repeat=repeat)
-    if isinstance(env, Team) and options["action_repeat"]:
-        raise UsageError("action_repeat does not apply to a team, whose agents may join or leave at any step.")
     if isinstance(env, Team) or (isinstance(env, Env) and not isinstance(env, CompiledEnv)):
         refuse("an environment that is already made")
         return env

@@ -17,9 +17,11 @@ from jaxrl.core.types import Tree
 from jaxrl.envs import suites
 from jaxrl.envs.adapters.jaxmarl_frames import painter
 from jaxrl.envs.compiled.checks import check
+from jaxrl.envs.compiled.repeated import Repeated
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.gym.masks import lift, lift_space
 from jaxrl.envs.spaces import describe
+from jaxrl.envs.teams.compiled_repeating import Accumulating
 from jaxrl.envs.teams.filming import Drawn
 from jaxrl.envs.teams.layout import GLOBAL, OWN, REPORT
 from jaxrl.envs.teams.team import Team, shared_spaces, turn_based, without_mask
@@ -36,10 +38,17 @@ class JaxMARLTeam(Team, CompiledEnv):
     no time limit. The compiler drops whatever else that second step computes, or shares it with the first.
     """
 
-    def __init__(self, env: Any, *, max_episode_steps: int | None = None, action_mask: bool | None = None) -> None:
+    def __init__(
+        self,
+        env: Any,
+        *,
+        max_episode_steps: int | None = None,
+        action_mask: bool | None = None,
+        action_repeat: int | None = None,
+    ) -> None:
         self.name = type(env).__name__
         _require_supported(env, self.name)
-        self.agents, self._limit = tuple(env.agents), max_episode_steps
+        self.agents, self._limit, self._repeat = tuple(env.agents), max_episode_steps, action_repeat or 1
         obs, state = jax.eval_shape(env.reset, jax.random.key(0))
         if not (isinstance(obs, Mapping) and obs.keys() >= set(self.agents)):
             raise UsageError(f"{self.name} is not supported: its reset gives no dict of observations by agent.")
@@ -57,6 +66,7 @@ class JaxMARLTeam(Team, CompiledEnv):
             self.time_limit = max_episode_steps or own
         else:
             self.env, self.endless, self.time_limit = env, env, max_episode_steps
+        self.time_limit = self.time_limit and -(-self.time_limit // self._repeat)
 
         if _WORLD_STATE in obs:
             self.state_space = gymnasium.spaces.Box(-np.inf, np.inf, obs[_WORLD_STATE].shape)
@@ -69,10 +79,11 @@ class JaxMARLTeam(Team, CompiledEnv):
             check(joint)
         except NotImplementedError as error:
             raise UsageError(f"{self.name} must define step_env, the transition that does not reset.") from error
-        return joint
+        return Repeated(Accumulating(joint, self._repeat), self._repeat) if self._repeat > 1 else joint
 
     def build_drawn(self, state: bool) -> gymnasium.Env:
-        return Drawn(_Joint(self, state, None), painter(self.env, self.name), fps=10)
+        paint = painter(self.env, self.name)
+        return Drawn(self.build_joint(state), (lambda x: paint(x[0][0])) if self._repeat > 1 else paint, fps=10)
 
     def _lift_mask(self, state: Tree, wanted: bool | None) -> bool:
         """Adds the masks of `get_avail_actions` to the observation space, and returns whether it did."""

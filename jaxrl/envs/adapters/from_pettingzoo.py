@@ -14,10 +14,11 @@ from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.gym.masks import KEY, lift_space
 from jaxrl.envs.gym.replicated import ReplicatedEnv
-from jaxrl.envs.gym.wrapping import build_wrapped
+from jaxrl.envs.gym.wrapping import RepeatAction, build_wrapped
 from jaxrl.envs.spaces import describe
 from jaxrl.envs.teams.games import build_game, clock_of
 from jaxrl.envs.teams.parallel import JointParallel
+from jaxrl.envs.teams.repeating import Accumulating
 from jaxrl.envs.teams.team import Team, shared_spaces, turn_based
 from jaxrl.networks.images import has_images
 
@@ -34,6 +35,7 @@ class PettingZooTeam(Team, GymEnv):
         workers: int,
         action_mask: bool | None,
         max_episode_steps: int | None,
+        action_repeat: int | None,
     ) -> None:
         self.name = getattr(game, "metadata", {}).get("name", type(game).__name__)
         _require_parallel(game, self.name)
@@ -42,7 +44,7 @@ class PettingZooTeam(Team, GymEnv):
                 f"Got one instance of {self.name}, but training needs to build copies. Give make a function that "
                 "builds it, such as simple_spread_v4.parallel_env, without calling it."
             )
-        self.workers, self._limit = workers, max_episode_steps
+        self.workers, self._limit, self._repeat = workers, max_episode_steps, action_repeat or 1
         self._build = functools.partial(build_game, build, wrappers, max_episode_steps)
         with contextlib.closing(build_game(lambda: game, wrappers, max_episode_steps)) as game:
             if not hasattr(game, "possible_agents"):
@@ -51,7 +53,8 @@ class PettingZooTeam(Team, GymEnv):
             spaces = {agent: (game.observation_space(agent), game.action_space(agent)) for agent in self.agents}
             advice = ", as SuperSuit's pad_observations_v0 and pad_action_space_v0 do"
             self.observation_space, self.action_space = shared_spaces(self.name, spaces, advice)
-            self.time_limit = max_episode_steps or getattr(clock_of(game), "max_cycles", None)
+            if limit := max_episode_steps or getattr(clock_of(game), "max_cycles", None):
+                self.time_limit = -(-limit // self._repeat)
             if not (isinstance(first := game.reset(seed=0), tuple) and len(first) == 2):
                 raise UsageError(f"The reset of {self.name} must return (observations, infos).")
             self._mask_in_info = self._lift_mask(first[1], action_mask)
@@ -74,8 +77,10 @@ class PettingZooTeam(Team, GymEnv):
     def _copier(self, build: Callable[[], Any], state: bool) -> Callable[[], gymnasium.Env]:
         """A function that builds one joint copy, and that a worker can load without JAX."""
         joint = functools.partial(JointParallel, build, self.joint_spaces(state), mask_in_info=self._mask_in_info)
-        limits = [functools.partial(TimeLimit, max_episode_steps=self._limit)] if self._limit else []
-        return functools.partial(build_wrapped, joint, limits)
+        wrappers: list[Any] = [functools.partial(TimeLimit, max_episode_steps=self._limit)] if self._limit else []
+        if self._repeat > 1:
+            wrappers += [functools.partial(wrapper, times=self._repeat) for wrapper in (Accumulating, RepeatAction)]
+        return functools.partial(build_wrapped, joint, wrappers)
 
     def _lift_mask(self, infos: Any, wanted: bool | None) -> bool:
         """Adds the masks in the agents' infos to the observation space, and returns whether it did."""

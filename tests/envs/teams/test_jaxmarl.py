@@ -68,6 +68,16 @@ def test_agents_leave_and_only_a_time_limit_bootstraps(env, options, won):
     assert evaluation.returns.tolist() == [5] * 3 and evaluation.info == {"number": 1.5, "time": 4}
 
 
+def test_a_repeated_action_keeps_each_agents_rewards_and_last_observation():
+    env = rl.make(Relay(), action_repeat=3, action_mask=False)
+    run, batch = first_rollout(env, 4, state=True)
+    assert env.spaces.time_limit == 2 and batch.mask.tolist() == [[True, True], [False, True]] * 2
+    assert batch.reward.tolist() == [[2, 6], [0, 2]] * 2
+    assert batch.next_obs["observation"][batch.mask].tolist() == [[1, 2], [2, 3], [2, 4]] * 2
+    assert batch.terminated[batch.mask].tolist() == [True, False, False] * 2
+    assert (run.metrics[-1]["return"], run.metrics[-1]["length"]) == (5, 2)
+
+
 @pytest.mark.parametrize(
     ("recipe", "keywords"),
     [
@@ -104,11 +114,14 @@ def test_a_run_resumes_bit_for_bit_and_is_the_same_in_a_sweep_or_on_two_devices(
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["MPE_simple_spread_v3", *(pytest.param(x, marks=pytest.mark.slow) for x in ("overcooked", "overcooked_v2"))],
+    ("name", "repeat"),
+    [
+        ("MPE_simple_spread_v3", 2),
+        *(pytest.param(x, 1, marks=pytest.mark.slow) for x in ("overcooked", "overcooked_v2")),
+    ],
 )
-def test_an_episode_is_drawn(name):
-    env, frames = rl.make(f"jaxmarl/{name}", max_episode_steps=6), []
+def test_an_episode_is_drawn(name, repeat):
+    env, frames = rl.make(f"jaxmarl/{name}", max_episode_steps=6 * repeat, action_repeat=repeat), []
     rl.evaluate(first_rollout(env, 1)[0].policy, drawing(env, frames.append), episodes=1, sample=True)
     assert len(frames) == 7 and (frames[0] != frames[-1]).any()
 

@@ -52,6 +52,16 @@ def test_a_shorter_time_limit_truncates_everyone():
     assert batch.obs[:, 1, 1].tolist() == [0, 1, 0] and batch.next_obs[:, 1, 1].tolist() == [1, 2, 1]
 
 
+def test_a_repeated_action_keeps_each_agents_rewards_and_last_observation():
+    env = rl.make(Shifts, action_repeat=4)
+    run, batch = first_rollout(env, 4)
+    assert batch.mask.tolist() == [[True, True, False, False], [False, True, True, False]] * 2
+    assert batch.reward.tolist() == [[2, 8, 0, 0], [0, 2, 3, 0]] * 2
+    assert batch.next_obs[batch.mask].tolist() == [[1, 2], [2, 4], [2, 5], [3, 5]] * 2
+    assert batch.terminated[batch.mask].tolist() == [True, False, False, False] * 2
+    assert (run.metrics[-1]["return"], run.metrics[-1]["length"]) == (pytest.approx(SCORE), 2)
+
+
 def test_the_time_limit_can_be_lengthened():
     assert rl.make(spread.parallel_env, max_cycles=7).spaces.time_limit == 7
     env = rl.make(spread.parallel_env, max_cycles=2, max_episode_steps=4)
