@@ -1,11 +1,9 @@
 """Settings for the whole suite, made before JAX starts. Processes that tests launch inherit the environment."""
 
-import atexit
 import gc
 import importlib.metadata
 import os
-import shutil
-import tempfile
+import re
 
 import pytest
 
@@ -15,15 +13,41 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
     flags.append("--xla_cpu_use_fusion_emitters=false")
 os.environ["XLA_FLAGS"] = " ".join(flags)
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
-
-if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="jaxrl-tests-")
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.3"
-    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Several processes share a GPU.
 
 import jax  # noqa: E402
 
+from jaxrl.cli.cache import processor  # noqa: E402
+from jaxrl.core import threefry  # noqa: E402
+
 jax.config.update("jax_num_cpu_devices", 4)
+
+NEED_A_CPU = re.compile(r"test_(\w*devices|\w*hosts|guards|plain|convolution|cache)\.py")
+"""These files split a CPU into devices, or test what is done for a CPU alone."""
+
+
+def pytest_configure(config):
+    """Keeps compiled programs from one run to the next. `--cache-clear` starts afresh."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and hasattr(config, "cache"):
+        folder = str(config.cache.mkdir(f"jax-{jax.__version__}-{processor()}"))
+        for name, value in {
+            "jax_compilation_cache_dir": folder,
+            "jax_persistent_cache_min_compile_time_secs": 0.05,
+        }.items():
+            os.environ[name.upper()] = str(value)
+            jax.config.update(name, value)
+
+
+def pytest_runtest_setup(item):
+    if NEED_A_CPU.fullmatch(item.path.name) and jax.default_backend() != "cpu":
+        pytest.skip("needs a CPU as the default device")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_random_numbers():
+    """The tests' own programs compile sooner too."""
+    with threefry.as_one_kernel():
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -1,4 +1,4 @@
-"""Races jaxrl against rejax, SBX and Stable-Baselines3 on matched work.
+"""Races jaxrl against rejax, SBX, Stable-Baselines3 and RLtools on matched work.
 
 Run it from the repository's root, on a quiet machine. It installs the peers, adds its results to those in
 benchmarks/results, and rewrites the tables and the chart of docs/speed.md. With other rounds or another scale, or on

@@ -12,8 +12,22 @@ from benchmarks.race.workloads import EPISODES, Workload
 def build(library: Any, activation: Any, workload: Workload, seed: int) -> Any:
     settings = workload.settings
     env = make_vec_env(workload.env, settings["num_envs"])
-    networks = {"net_arch": list(settings["hidden"]), "activation_fn": activation}
-    shared = {"learning_rate": settings["learning_rate"], "gamma": settings["gamma"], "policy_kwargs": networks}
+    shared = {"learning_rate": settings["learning_rate"], "gamma": settings["gamma"]}
+    if workload.algorithm == "dqn":
+        return library.DQN(
+            "CnnPolicy",
+            env,
+            batch_size=settings["batch_size"],
+            buffer_size=settings["capacity"],
+            learning_starts=settings["warmup"],
+            train_freq=1,
+            target_update_interval=250 * settings["num_envs"],
+            exploration_initial_eps=0.05,
+            exploration_final_eps=0.05,
+            seed=seed,
+            **shared,
+        )
+    shared["policy_kwargs"] = {"net_arch": list(settings["hidden"]), "activation_fn": activation}
     if workload.algorithm == "sac":
         return library.SAC(
             "MlpPolicy",

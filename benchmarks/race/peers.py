@@ -2,6 +2,8 @@
 
 import importlib.metadata
 import os
+import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,8 +15,9 @@ REQUIREMENTS = {
     # SBX imports PyTorch but computes in JAX. Point pip at a CPU build, or it may fetch several GB of CUDA.
     "sbx": ["sbx-rl==0.28.0", "torch==2.13.0"],
     "sb3": ["stable-baselines3==2.9.2", "torch==2.13.0"],
+    "rltools": ["rltools==2.2.1", "mkl", "mkl-include", "setuptools"],
 }
-WITHOUT_JAX = {"sb3"}
+WITHOUT_JAX = {"sb3", "rltools"}
 SHARED = ("numpy", "gymnasium", "mujoco", "imageio", "box2d", "pygame-ce")
 
 
@@ -24,6 +27,8 @@ def obstacle(peer: str) -> str | None:
     if peer in ("sbx", "sb3") and tuple(map(int, version.split(".")[:2])) >= (0, 12):
         reason = f"{REQUIREMENTS['sbx'][0]} needs jax below 0.12, and this is {version}"
         return reason if peer == "sbx" else "it uses no jax, so it races only where sbx does"
+    if peer == "rltools" and not (sys.platform == "linux" and platform.machine() == "x86_64" and shutil.which("g++")):
+        return "it needs g++ and MKL, which is for Linux on x86"
     return None
 
 

@@ -11,7 +11,7 @@ from benchmarks.pages import table
 Results = dict[str, dict[str, Any]]
 """By version of jax, then by part, then by case."""
 
-NAMES = {"jaxrl": "jaxrl", "rejax": "rejax", "sbx": "SBX", "sb3": "SB3"}
+NAMES = {"jaxrl": "jaxrl", "rejax": "rejax", "sbx": "SBX", "sb3": "SB3", "rltools": "RLtools"}
 NAMES |= {"twin": "the compiled twin", "python": "jaxrl from Python"}
 NAMES |= {f"{peer}+flags": f"{NAMES[peer]} with our flags" for peer in ("rejax", "sbx")}
 LABEL = {"textcoords": "offset points", "va": "center", "size": 9, "bbox": {"color": "white", "pad": 0}}

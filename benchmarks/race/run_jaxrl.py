@@ -16,7 +16,11 @@ from jaxrl.bench.device import describe_system, matmul_rate
 from jaxrl.bench.loops import rollout_flops
 from jaxrl.core.platform import Program
 
-AS_THE_PEERS = {"sac": {"layer_norm": False, "alpha": 1.0, "tau": 0.005, "n_step": 1}}  # Our defaults differ.
+AS_THE_PEERS = {  # Our defaults differ.
+    "sac": {"layer_norm": False, "alpha": 1.0, "tau": 0.005, "n_step": 1},
+    "dqn": {"hidden": (), "double": False, "dueling": False, "huber": 1, "tau": 1, "target_period": 250}
+    | {"exploration": 0.05, "exploration_steps": 0},
+}
 
 
 class Ours(Runner):

@@ -14,7 +14,9 @@ ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 
 class Sb3(Baseline):
     def new_model(self, seed: int) -> Any:
-        return build(stable_baselines3, ACTIVATIONS[self.workload.settings["activation"]], self.workload, seed)
+        return build(
+            stable_baselines3, ACTIVATIONS[self.workload.settings.get("activation", "relu")], self.workload, seed
+        )
 
     def warm_up(self) -> None:
         self.new_model(0).learn(dataclasses.replace(self.workload, rollouts=3).steps)

@@ -14,7 +14,7 @@ class Sbx(Baseline):
     """A new SBX model compiles again, so each run puts one model back to its initial params and optimizer states."""
 
     def new_model(self, seed: int) -> Any:
-        return build(sbx, getattr(jax.nn, self.workload.settings["activation"]), self.workload, seed)
+        return build(sbx, getattr(jax.nn, self.workload.settings.get("activation", "relu")), self.workload, seed)
 
     def warm_up(self) -> None:
         self.model = self.new_model(0)
@@ -37,11 +37,11 @@ class Sbx(Baseline):
     def _learn(self, seed: int, steps: int) -> None:
         for owner, name, state in self.initial:
             setattr(owner, name, state)
-        if self.workload.algorithm == "sac":
+        if self.workload.algorithm != "ppo":
             self.model.replay_buffer.reset()
         self.model.set_random_seed(seed)
         self.model.learn(steps)
-        jax.block_until_ready(self.model.policy.actor_state)
+        jax.block_until_ready([getattr(owner, name) for owner, name, _ in self.initial])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,9 @@ What no setting can match:
   model on the clock, as jaxrl and rejax initialize theirs.
 - Gymnasium's native vector environment spends a step on each reset. In `ppo-vector` those are on jaxrl's clock, but
   are not counted among its steps.
+- RLtools steps the environment through `RescaleAction`, since it acts between -1 and 1.
+- In `dqn-pixels` all have the network of Mnih et al., act at random 5% of the time, and copy the target every 250
+  updates. jaxrl and Stable-Baselines3 use the Huber loss and clip the gradient; SBX does neither.
 - `rl.sweep` always ends with an evaluation, so in `ppo-16-seeds` one episode of each seed is on jaxrl's clock.
 """
 
@@ -44,6 +47,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "max_grad_norm": 0.5,
         "entropy": 0.01,
     },
+    "dqn": {"learning_rate": 1e-4, "gamma": 0.99, "num_envs": 4, "batch_size": 32, "warmup": 32, "updates": 1},
     "svgd": {"hidden": (128, 128), "batch_size": 128, "particles": 16},
 }
 
@@ -77,11 +81,12 @@ class Workload:
 
     @property
     def env(self) -> str:
-        return {"sac": "Pendulum-v1", "ppo": "CartPole-v1", "svgd": "MultiGoal-v0"}[self.algorithm]
+        tasks = {"sac": "Pendulum-v1", "ppo": "CartPole-v1", "dqn": "benchmarks.race.frames:Frames-v0"}
+        return tasks.get(self.algorithm, "MultiGoal-v0")
 
     @property
     def settings(self) -> dict[str, Any]:
-        replay = {"capacity": self.capacity or self.steps} if self.algorithm == "sac" else {}
+        replay = {"capacity": self.capacity or self.steps} if self.algorithm in ("sac", "dqn") else {}
         return SETTINGS[self.algorithm] | replay | self.sizes
 
     @property
@@ -90,7 +95,7 @@ class Workload:
 
     @property
     def learning_steps(self) -> int:
-        """The steps that count toward speed. SAC's warm-up is on the clock, but has no updates and is not counted."""
+        """The steps that count toward speed. A warm-up is on the clock, but has no updates and is not counted."""
         return self.seeds * self.rollouts * self.rollout_steps
 
     @property
@@ -102,16 +107,19 @@ class Workload:
         return dataclasses.replace(self, rollouts=max(1, round(self.rollouts * scale)))
 
 
+_SMALL = {"hidden": (64, 64), "batch_size": 100}
 WORKLOADS = {
     "sac-compiled": Workload("sac", "compiled", ("rejax", "rejax+flags"), 1000),
     "sac-compiled-100k": Workload("sac", "compiled", ("rejax",), 1000, capacity=100_000),
     "sac-bfloat16": Workload("sac", "compiled", ("rejax",), 1000, precision="bfloat16"),
     "sac-gymnasium": Workload("sac", "gymnasium", ("sbx", "sbx+flags", "sb3"), 1000),
-    "sac-small": Workload("sac", "gymnasium", ("twin", "python"), 5000, sizes={"hidden": (64, 64), "batch_size": 100}),
+    "sac-small": Workload("sac", "gymnasium", ("twin", "python"), 5000, sizes=_SMALL),
+    "sac-rltools": Workload("sac", "gymnasium", ("rltools",), 5000, sizes=_SMALL),
     "ppo-compiled": Workload("ppo", "compiled", ("rejax", "rejax+flags"), 300),
     "ppo-16-seeds": Workload("ppo", "compiled", ("rejax",), 32, seeds=16),
     "ppo-gymnasium": Workload("ppo", "gymnasium", ("sbx", "sb3", "python"), 32),
     "ppo-vector": Workload("ppo", "vector", ("sbx",), 32),
+    "dqn-pixels": Workload("dqn", "gymnasium", ("sbx", "sb3"), 100),
     "svgd": Workload("svgd", "compiled", (), 1000),
 }
 OURS = ("jaxrl", "twin", "python")

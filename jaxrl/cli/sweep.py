@@ -14,7 +14,7 @@ from jaxrl.cli.config import by_keyword
 from jaxrl.cli.devices import DeviceOptions, provide_cpu_devices
 from jaxrl.cli.flags import keyword, parsed, take
 from jaxrl.cli.numbers import items
-from jaxrl.cli.train import CommandOptions, apply_preset, default_folder, new_parser, read_arguments, resolve
+from jaxrl.cli.train import CommandOptions, apply_preset, default_folder, new_parser, read_arguments, resolve, sized
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import count
 from jaxrl.recipes.recipe import Recipe
@@ -44,6 +44,7 @@ def run(arguments: Sequence[str]) -> None:
     options["devices"] = options.get("devices") or "all"
     use_compilation_cache()
     recipe, env, keywords = resolve(values, Options)
+    keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator", False))
     texts = _axes(axes, recipe.settings.rules())
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, overridden={*keywords, *texts})

@@ -15,9 +15,10 @@ from jaxrl.cli.config import agent_in, read_config
 from jaxrl.cli.devices import DeviceOptions, HostOptions, join_hosts
 from jaxrl.cli.environment import EnvOptions, add_env_flags, env_arguments, make_env
 from jaxrl.cli.flags import Parser, as_text, flag, parsed, take
+from jaxrl.core import platform
 from jaxrl.core.errors import UsageError, nearest, unknown
 from jaxrl.core.keywords import Keywords, setting
-from jaxrl.envs.env import Env
+from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.recipes.lookup import find, offered
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.training import train
@@ -35,6 +36,7 @@ class CommandOptions(Keywords):
         default=None, help="A Minari id or folder, or a .npz or .hdf5 file: offline data, or demonstrations for replay."
     )
     presets: bool = setting(default=True, help="Apply the tuned settings for a known task.")
+    accelerator: bool = setting(default=False, help="Use sizes that fill a GPU or TPU. They need many more steps.")
 
 
 class Options(TrainOptions, DeviceOptions, HostOptions):
@@ -50,6 +52,7 @@ def run(arguments: Sequence[str]) -> None:
     join_hosts(hosts, options.get("devices"))
     use_compilation_cache()  # After joining, which turns it off for several hosts.
     recipe, env, keywords = resolve(values, Options)
+    keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"))
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, overridden=keywords)
     out = command.get("out") or default_folder(recipe, env, command.get("data"), f"seed{options.get('seed', 0)}")
@@ -124,6 +127,18 @@ def resolve(values: dict[str, Any], options: type[Keywords]) -> tuple[Recipe, En
         choices = own + [name for name, rule in recipe.settings.rules().items() if not rule.part]
         raise UsageError(f"{name} has no setting {keyword!r}. Did you mean {nearest(keyword, choices)!r}?")
     return recipe, env, parsed(recipe.settings, values)
+
+
+def sized(recipe: Recipe, env: Env, keywords: dict[str, Any], *, accelerator: bool | None) -> dict[str, Any]:
+    """The keywords, over the recipe's sizes for an accelerator if those were asked for. If not, it may suggest them."""
+    sizes = recipe.preset("accelerator")
+    if accelerator and not sizes:
+        having = ", ".join(name for name, x in RECIPES.items() if x.preset("accelerator"))
+        raise UsageError(f"{recipe.__name__} has no sizes for an accelerator; {having} do. Raise --num-envs instead.")
+    would_help = sizes and isinstance(env, CompiledEnv) and not sizes.keys() & keywords.keys()
+    if accelerator is None and would_help and not platform.on_cpu():
+        logger.info("These sizes leave most of the accelerator idle. --accelerator gives sizes that fill it.")
+    return sizes | keywords if accelerator else keywords
 
 
 def apply_preset(recipe: Recipe, env: Env, *, overridden: Collection[str]) -> tuple[Recipe, Callable[[], None]]:

@@ -4,11 +4,14 @@ import contextlib
 import contextvars
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
+
+from jaxrl.core.errors import UsageError
 
 CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told otherwise, even where there are more.
@@ -57,7 +60,16 @@ def bfloat16_matmuls() -> AbstractContextManager:
     """
     if _PORTABLE.get():
         return contextlib.nullcontext()
+    if not on_cpu() and not has_bfloat16():
+        kind = jax.local_devices()[0].device_kind
+        raise UsageError(f'{kind} has no bfloat16, which came with compute capability 8.0. Use precision="float32".')
     return jax.default_matmul_precision("bfloat16" if on_cpu() else "BF16_BF16_F32")
+
+
+def has_bfloat16() -> bool:
+    """False for an accelerator that is known to lack it."""
+    capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
+    return not re.fullmatch(r"[0-7]\.\d", capability)
 
 
 class Program:

@@ -16,7 +16,7 @@ from jaxrl.core.rules import Rule
 from jaxrl.core.struct import parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition, spread_batch
-from jaxrl.core.types import Params
+from jaxrl.core.types import Params, Tree
 from jaxrl.learners.members import memberwise
 from jaxrl.learners.optimizers import adapted, evaluation_params, training_params
 from jaxrl.learners.repeat import measured
@@ -73,7 +73,7 @@ class Minimize(Learner):
             grads, slot["optimizer"], trained, step=train_state.step, value=value, value_fn=lambda x: loss(x)[0]
         )
         params = train_state.params | evaluation_params(optimizer_state, optax.apply_updates(trained, updates))
-        metrics = aux.metrics | {f"grad_norm/{network}": optax.tree.norm(grad) for network, grad in grads.items()}
+        metrics = aux.metrics | {f"grad_norm/{network}": _norm(grad) for network, grad in grads.items()}
         train_state = train_state.replace(params=params, state=aux.state)
         train_state = train_state.with_slot(name, slot | {"optimizer": optimizer_state})
         return train_state, Aux(measured(metrics), aux.per_sample)
@@ -89,3 +89,8 @@ class Minimize(Learner):
         if not isinstance(objective, Objective):
             raise UsageError(f"Minimize's schedule returned {type(objective).__name__}; return an Objective.")
         return objective
+
+
+def _norm(tree: Tree) -> Array:
+    """A dot product is one kernel for each leaf, where a CPU squares and sums in three."""
+    return jnp.sqrt(sum(jnp.vdot(x, x, precision="highest").real for x in jax.tree.leaves(tree)))

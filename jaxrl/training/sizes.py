@@ -1,6 +1,6 @@
 """The sizes that an agent's footprint does not show, and the refusal of those that are too large."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -27,14 +27,37 @@ def require_few_copies(agent: Agent, env: Env) -> None:
 
 
 def require_room_to_update(agent: Agent, devices: int) -> None:
-    """Refuses an update whose largest layer cannot fit. It is traced only if a generous guess comes near the limit."""
+    """Refuses an update whose activations cannot fit beside the state."""
+    remedy = "Lower batch_size, num_envs, horizon or hidden."
+    if _generous_guess(agent) >= device_memory():  # One layer is a quicker refusal than a compilation.
+        require_memory({"one layer's inputs and outputs": _largest_product(agent) // devices}, remedy)
+    if devices == 1:
+        require_memory(agent.footprint() | {"activations": activations(agent)}, remedy)
+
+
+def runs_that_fit(agent: Agent, runs: int, devices: Sequence[Any]) -> int:
+    """How many of a sweep's runs can train at once. Each takes twice its footprint: the old stack and the new."""
+    memory, state = 0.9 * device_memory(), 2 * sum(agent.footprint().values())
+    if devices[0].platform == "cpu":  # The devices share one memory, and each takes its runs in turn.
+        room = (memory - len(devices) * activations(agent, len(devices))) / state
+    else:
+        room = memory // (state + activations(agent, runs)) * len(devices)
+    return max(int(min(room, runs)), 1)
+
+
+def activations(agent: Agent, runs: int = 1) -> int:
+    """The bytes that the compiler gives one update's temporaries, or 0 if those of `runs` are sure to be few."""
+    if runs * _generous_guess(agent) < device_memory():
+        return 0
+    update = jax.jit(agent.update, donate_argnums=0).lower(*agent.shapes, jax.random.key(0))
+    return getattr(update.compile().memory_analysis(), "temp_size_in_bytes", 0)
+
+
+def _generous_guess(agent: Agent) -> int:
+    """Well above what an update's activations take, and found without tracing it."""
     rows = max(agent.rollout_steps, agent.settings.get("batch_size", 0))
     weights = [x for x in jax.tree.leaves(agent.shapes[0].params) if x.ndim > 1 and x.size]
-    row_bytes = sum(size_in_bytes(x) // x.shape[-2] for x in weights)
-    if _MARGIN * rows * row_bytes < device_memory():
-        return
-    largest = _largest_product(agent) // devices
-    require_memory({"one layer's inputs and outputs": largest}, "Lower batch_size, num_envs, horizon or hidden.")
+    return _MARGIN * rows * sum(size_in_bytes(x) // x.shape[-2] for x in weights)
 
 
 def is_small(agent: Agent) -> bool:

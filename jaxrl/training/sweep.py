@@ -18,7 +18,6 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.keywords import count
 from jaxrl.core.learner import TrainState
-from jaxrl.core.limits import device_memory
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import CompiledEnv, Env
@@ -39,6 +38,7 @@ from jaxrl.training.run import Run, describe, from_checkpoint, load, require_sam
 from jaxrl.training.runners import Runner
 from jaxrl.training.runs import Runs, shown
 from jaxrl.training.signals import HeldSignals
+from jaxrl.training.sizes import runs_that_fit
 from jaxrl.training.train import open_writer, require_fit
 from jaxrl.training.wave import Family, WaveRunner
 
@@ -223,9 +223,7 @@ def _waves(
             tuple(i for name, i in zip(grid, member.index, strict=False) if name not in floats), []
         ).append(member)
     for group in groups.values():
-        # Twice the footprint: running one member after another holds the old stack and the new one.
-        room = int(min(0.9 * device_memory() / (2 * sum(group[0].agent.footprint().values())), _MOST_RUNS))
-        most = o.wave or max(room * (1 if devices[0].platform == "cpu" else len(devices)), 1)
+        most = o.wave or runs_that_fit(group[0].agent, len(group), devices)
         size = _even_share(len(group), min(most, _MOST_OPEN) if group[0].path else most)
         used = devices[: _even_share(size, len(devices))] if size < 2 * len(devices) else devices
         size = -(-size // len(used)) * len(used)

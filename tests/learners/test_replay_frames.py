@@ -69,11 +69,23 @@ def test_every_sample_is_a_true_recent_transition(envs, length, span, capacity, 
 
 def test_only_the_start_of_an_episode_takes_extra_rows_and_sampling_is_uniform():
     data, span = stream(20, 2, ending=0, masking=0), 3
-    slot, samples = feed(data, 1, span, capacity=100, share_frames=True)
+    slot, _ = feed(data, 1, span, capacity=100, share_frames=True)
     transitions = 2 * (20 - (span - 1))
     assert slot["ring"].size == transitions + 2 * span
-    counts = np.bincount(samples.action[-1], minlength=transitions)
-    assert np.abs(counts - 64 / transitions).max() < 2  # 64 stratified draws.
+    np.testing.assert_allclose(shares(slot["ring"]), np.full(transitions, 1 / transitions), rtol=0.05)
+
+
+def test_sampling_is_uniform_in_a_full_ring_of_short_episodes():
+    ring = feed(stream(50, 3, ending=0.4), 1, capacity=23, share_frames=True)[0]["ring"]
+    held = len(np.unique(ring.rows.data.action))
+    assert held < 20
+    np.testing.assert_allclose(shares(ring), np.full(held, 1 / held), rtol=0.05)
+
+
+def shares(ring):
+    """How often each transition is drawn. Its action is its number."""
+    drawn = jax.jit(lambda ring: ring.read(ring.sample(KEY, 200_000)).action)(ring)
+    return np.unique(drawn, return_counts=True)[1] / len(drawn)
 
 
 def test_a_transition_costs_one_frame_and_a_step_copies_no_buffer():

@@ -5,6 +5,7 @@ import re
 import jax
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 
 import jaxrl as rl
 from jaxrl.agents import RECIPES
@@ -29,4 +30,35 @@ def test_a_chunk_lowers_without_callbacks_float64_or_cpu_tricks(name, task, keyw
         text = traced.lower(lowering_platforms=(accelerator,)).as_text()
         assert "dot_general" in text
         assert ("lhs_precision_type = bf16" in text) == ("precision" in keywords)
-        assert not re.findall(r"f64|callback|optimization_barrier", text)
+        assert not re.findall(r"f64|callback|optimization_barrier|stablehlo.map", text)
+    if name not in ("ppo_kl", "trpo"):  # Once a rollout, they loop over its episodes or search along a line.
+        assert None not in loops(traced.jaxpr.jaxpr)
+
+
+def loops(jaxpr):
+    """The length of each loop, or None if it is not known in advance."""
+    found = [x.params.get("length") for x in jaxpr.eqns if x.primitive.name in ("while", "scan")]
+    return found + [n for x in jaxpr.eqns for inner in jaxprs_in_params(x.params) for n in loops(inner)]
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "keywords", "expected"),
+    [
+        ("ppo", "CartPole-v1", {"horizon": 128, "epochs": 3, "minibatches": 4}, {128, 12}),  # Acting, and minibatches.
+        ("sac", "Pendulum-v1", {"updates": 5}, {5}),
+        ("td3", "Pendulum-v1", {"updates": 5}, {5}),
+        ("sql", "MultiGoal-v0", {"updates": 5}, {5}),
+        ("dqn", "Catch-v0", {"updates": 5}, {5}),
+    ],
+)
+def test_the_only_loops_are_over_steps_of_acting_and_over_updates(name, task, keywords, expected, monkeypatch):
+    monkeypatch.setattr(platform, "on_cpu", lambda: False)
+    env = rl.make(f"jaxrl/{task}")
+    agent = RECIPES[name](env, hidden=(4, 4), **keywords)
+    state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
+    traced = runners._chunk.trace(agent, env, *state, np.int32(1))
+    assert sorted(n for n in loops(traced.jaxpr.jaxpr) if n != 1) == sorted(expected)
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    conditions = re.findall(r"stablehlo.while.*?cond \{(.*?)\} do", text, re.DOTALL)
+    assert conditions
+    assert all(re.fullmatch(r"\s*\S+ = stablehlo.constant.*\s+.*compare +LT.*\s+.*return.*\s*", x) for x in conditions)

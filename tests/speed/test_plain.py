@@ -99,3 +99,26 @@ def test_the_users_xla_flags_come_before_ours(monkeypatch):
     assert "xla_cpu_prefer_vector_width" not in platform.compiler_options()
     monkeypatch.setattr(platform, "on_cpu", lambda: False)
     assert platform.compiler_options() == {}
+
+
+@pytest.mark.parametrize("keywords", [{}, {"layer_norm": True}, {"batch_norm": True}], ids=str)
+def test_a_first_layer_that_reads_each_observation_once_equals_one_that_reads_it_for_each_particle(keywords):
+    spaces = rl.Spaces(*(rl.Range(-np.ones(n, np.float32), np.ones(n, np.float32)) for n in (300, 2)))
+    body, (obs, action) = rl.networks.MLP((8, 8), "tanh", **keywords), normal((6, 300), (6, 2))
+    batch = rl.Transition(obs, action, jnp.ones(6), -obs, jnp.zeros(6, bool), jnp.zeros(6, bool))
+
+    def gradient(hidden):
+        sampler = rl.Network("sampler", hidden(rl.networks.sampler(spaces, body)))
+        critic = rl.Network("critic", hidden(rl.networks.action_values(spaces, body)), members=2)
+        (a, b), (c, d) = (network.init_with_state(KEY, obs, action) for network in (sampler, critic))
+        state = jax.tree.map(jnp.ones_like, b | d)
+        loss = rl.SVGD(sampler, critic) + rl.SoftValueTD(critic, critic)
+        grad = jax.grad(lambda params: loss(params, batch, KEY, state)[0])
+        return jax.jit(grad)(a | c), rl.bench.matmul_flops(grad, a | c)
+
+    def wrapped(fn):
+        return functools.wraps(fn)(lambda obs, x, is_training=False: fn(obs + 0 * x[:, :1], x, is_training))
+
+    (ours, few), (plain, many) = gradient(lambda fn: fn), gradient(wrapped)
+    assert_close(ours, plain, 1e-3)
+    assert few < many / 5 or "batch_norm" in keywords

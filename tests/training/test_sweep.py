@@ -62,7 +62,9 @@ def test_shapes_are_grouped_and_waves_give_the_same_runs(swept):
 
 def test_a_sweep_that_does_not_fit_runs_in_waves(monkeypatch):
     module, sizes = importlib.import_module("jaxrl.training.sweep"), []
-    monkeypatch.setattr(module, "device_memory", lambda: 4.5 * 2 * sum(ppo().footprint().values()))
+    state = 2 * sum(ppo().footprint().values())
+    monkeypatch.setattr("jaxrl.training.sizes.activations", lambda *_: state)  # One for each of the four devices.
+    monkeypatch.setattr("jaxrl.training.sizes.device_memory", lambda: (4.5 + 4) * state / 0.9)
     monkeypatch.setattr(module, "_train", lambda family, floats, wave, size, *_: sizes.append((len(wave), size)))
     rl.sweep(ppo, ENV, steps=32, seeds=11, **QUIET)
     assert sizes == [(4, 4), (4, 4), (3, 4)]

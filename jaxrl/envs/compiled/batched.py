@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
+from jaxrl.core import platform
 from jaxrl.core.agent import select_rows
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
@@ -91,7 +92,7 @@ def info_names(env: CompiledEnv) -> tuple[str, ...]:
 def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Copies:
     """Resets the copies that ended, a sixteenth of all at a time. A step that ends no episode resets nothing."""
     n = len(keys)
-    block = -(-n // _BLOCKS)
+    block = -(-n // _BLOCKS) if platform.on_cpu() else n  # An accelerator does all side by side, and with no loop.
 
     def restart(current: tuple[Copies, Array]) -> tuple[Copies, Array]:
         copies, waiting = current
@@ -100,6 +101,8 @@ def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Cop
         copies = jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), copies, fresh)
         return spread((copies, waiting.at[rows].set(False, mode="drop")))
 
+    if not platform.on_cpu():
+        return jax.lax.cond(jnp.any(ended), restart, lambda current: current, (copies, ended))[0]
     return jax.lax.while_loop(lambda current: jnp.any(current[1]), restart, (copies, ended))[0]
 
 
