@@ -15,6 +15,7 @@ Origin = int | dict[str, Any] | None
 """What an episode began from: its seed, the state of the environment's generator before its reset, or neither."""
 
 
+_NUMPY = np.ndarray, np.generic
 _LIVE: weakref.WeakValueDictionary[int, "Copies"] = weakref.WeakValueDictionary()
 """The owner of each environment in use, so that an evaluation cannot be handed one that is training."""
 
@@ -54,6 +55,10 @@ class Copies:
         self._layout, self._leaves = layout, named_leaves(layout, "obs")
         self._shape = layout.shape if isinstance(layout, np.ndarray) else ...
         self._bytes = self._leaves[0][1].dtype == np.uint8
+        is_flat = isinstance(layout, dict) and all(isinstance(x, np.ndarray) for x in layout.values())
+        self._entries = (
+            [(key, layout[key].shape, layout[key].dtype == np.uint8) for key in sorted(layout)] if is_flat else []
+        )
         self._action_nest = nest_of(self._envs[0].action_space)
         self._action_spaces = [space for _, space in named_leaves(self._action_nest, "action")]
 
@@ -127,12 +132,27 @@ class Copies:
         if getattr(obs, "shape", None) == self._shape and not (self._bytes and obs.dtype != np.uint8):
             batch[0][i] = obs
             return
+        if self._entries and self._write_entries(batch, i, obs):
+            return
         for rows, (path, leaf), value in zip(batch, self._leaves, leaves_like(self._layout, obs, "obs"), strict=True):
             x = np.asarray(value)
             if x.dtype.kind in "OUS" or (x.shape != leaf.shape and not x.size == leaf.size == 1):
                 got = f"has shape {x.shape}" if x.dtype.kind not in "OUS" else f"is a {type(value).__name__}"
                 raise UsageError(f"The environment's {path} {got}, but its space has numbers of shape {leaf.shape}.")
             rows[i] = (as_bytes(x, f"The environment's {path}") if leaf.dtype == np.uint8 else x).reshape(leaf.shape)
+
+    def _write_entries(self, batch: list[np.ndarray], i: int, obs: Any) -> bool:
+        """The quick way for a dict of numeric arrays of the right shapes. Returns whether `obs` was one."""
+        if not isinstance(obs, dict) or len(obs) != len(batch):
+            return False
+        for rows, (key, shape, is_bytes) in zip(batch, self._entries, strict=True):
+            x = obs.get(key)
+            if not isinstance(x, _NUMPY) or x.shape != shape or x.dtype.kind not in "biuf":
+                return False
+            if is_bytes and x.dtype != np.uint8:
+                return False
+            rows[i] = x
+        return True
 
     def _rows(self, leaves: Sequence[np.ndarray]) -> Any:
         if self._action_nest is self._action_spaces[0]:

@@ -72,8 +72,8 @@ class _ReplicatedStepper(Stepper):
         self._copies = Workers(env.build, layout, n, env.workers) if env.workers else Copies(env.build, layout, n)
         # The reward and the agent's action, for each step since the oldest running episode began.
         self._log: collections.deque[Sequence[np.ndarray]] = collections.deque()
-        # One array of ranges is collected in the agent's form already.
-        self._plain = isinstance(env.spaces.obs, Range)
+        # Ranges are collected in the agent's form already.
+        self._plain = all(isinstance(x, Range) for x in jax.tree.leaves(env.spaces.obs)) and not env.spaces.masked
         self._action = jax.eval_shape(lambda: env.spaces.zero_action(n))
         self._marked: _Moment | None = None
         try:
@@ -150,7 +150,7 @@ class _ReplicatedStepper(Stepper):
 
     def _observe(self, leaves: Sequence[np.ndarray], final: np.ndarray | bool = False) -> Tree:
         if self._plain:
-            return leaves[0]
+            return rebuild(self._spaces.obs, iter(leaves))
         return self._with_legal_actions(encode_obs(self._spaces, rebuild(self._spaces.obs, iter(leaves))), final)
 
     def _forget(self) -> tuple[_Moment, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import Range
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
@@ -96,7 +97,8 @@ class _VectorStepper(Stepper):
 
     def __init__(self, env: UserVectorEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
-        self._env = env
+        self._env, obs = env, env.spaces.obs
+        self._plain = (n, *obs.shape) if isinstance(obs, Range) and obs.dtype == np.float32 else ...
         self._start(self._seeds())
         _IN_USE[id(env.vector.unwrapped)] = self
 
@@ -141,6 +143,8 @@ class _VectorStepper(Stepper):
             self.obs = _select(ended, fresh, self.obs)
 
     def _observe(self, obs: Tree, info: dict[str, Any], final: np.ndarray | bool) -> Tree:
+        if type(obs) is np.ndarray and obs.shape == self._plain:  # One array of floats needs only a copy.
+            return obs.astype(np.float32)
         return self._with_legal_actions(encode_obs(self._spaces, self._env.lifted(obs, info, final)), final)
 
     def _with_final_obs(self, finals: dict[int, dict[str, Any]], ended: np.ndarray) -> Tree:
