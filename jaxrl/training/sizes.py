@@ -30,7 +30,8 @@ def require_room_to_update(agent: Agent, devices: int) -> None:
     """Refuses an update whose activations cannot fit beside the state."""
     remedy = "Lower batch_size, num_envs, horizon or hidden."
     if _generous_guess(agent) >= device_memory():  # One layer is a quicker refusal than a compilation.
-        require_memory({"one layer's inputs and outputs": _largest_product(agent) // devices}, remedy)
+        largest, _ = max(_products_of(agent), default=(0, 0))
+        require_memory({"one layer's inputs and outputs": largest // devices}, remedy)
     if devices == 1:
         require_memory(agent.footprint() | {"activations": activations(agent)}, remedy)
 
@@ -61,20 +62,25 @@ def _generous_guess(agent: Agent) -> int:
 
 
 def is_small(agent: Agent) -> bool:
-    """Whether its update is faster on one thread, as PPO's at 64x64 with minibatches of 512 is."""
-    return agent.settings.get("precision", "float32") == "float32" and _largest_product(agent) <= _SMALL_BYTES
+    """Whether its update is faster on one thread: whether small products are most of its work.
+
+    That holds for PPO at 64x64 with minibatches of 512, though it also takes the values of a whole rollout at once.
+    """
+    products = _products_of(agent)
+    large = sum(size * times for size, times in products if size > _SMALL_BYTES)
+    small = sum(size * times for size, times in products if size <= _SMALL_BYTES)
+    return agent.settings.get("precision", "float32") == "float32" and 4 * large <= small
 
 
-def _largest_product(agent: Agent) -> int:
-    update = jax.make_jaxpr(agent.update)(*agent.shapes, jax.random.key(0))
-    return max(_products(update), default=0)
+def _products_of(agent: Agent) -> list[tuple[int, int]]:
+    return list(_products(jax.make_jaxpr(agent.update)(*agent.shapes, jax.eval_shape(jax.random.key, 0))))
 
 
-def _products(jaxpr: Any) -> Iterator[int]:
-    """The bytes that each matrix product or convolution reads and writes."""
+def _products(jaxpr: Any, times: int = 1) -> Iterator[tuple[int, int]]:
+    """The bytes that each matrix product or convolution reads and writes, and how often a scan repeats it."""
     for equation in jaxpr.eqns:
         if equation.primitive.name in ("dot_general", "conv_general_dilated", "arranged_convolution"):
-            yield size_in_bytes([x.aval for x in (*equation.invars, *equation.outvars)])
+            yield size_in_bytes([x.aval for x in (*equation.invars, *equation.outvars)]), times
         for inner in jax.tree.leaves(list(equation.params.values())):
             if hasattr(inner, "eqns"):
-                yield from _products(inner)
+                yield from _products(inner, times * equation.params.get("length", 1))

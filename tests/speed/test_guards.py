@@ -10,6 +10,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.training import rollouts, runners
+from jaxrl.training.sizes import is_small
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC
 
 # The suite turns these emitters off to compile faster, and without them a scatter copies its operand.
@@ -62,6 +63,19 @@ def test_the_buffer_is_donated_and_never_copied(keywords):
     assert not re.findall(r"\[(?:77777|262144)\S* copy\(", compiled.as_text())
     assert compiled.memory_analysis().temp_size_in_bytes < 77_777
     assert compiled.memory_analysis().alias_size_in_bytes >= agent.footprint()["replay"]
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "small"),
+    [
+        ("ppo", {"num_envs": 16, "horizon": 128, "epochs": 4, "minibatches": 4}, True),
+        ("ppo", {"num_envs": 128, "horizon": 128, "epochs": 4, "minibatches": 4}, False),
+        ("sac", {"hidden": (64, 64), "batch_size": 100}, True),
+        ("sac", {"hidden": (256, 256), "batch_size": 256}, False),
+    ],
+)
+def test_one_thread_is_chosen_by_most_of_the_work(name, keywords, small):
+    assert is_small(rl.agents.RECIPES[name]("jaxrl/Pendulum-v1", **keywords)) == small
 
 
 @pytest.mark.parametrize("env_id", ["jaxrl/CartPole-v1", "CartPole-v1"])
