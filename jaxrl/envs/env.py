@@ -23,7 +23,7 @@ class Env:
         time_limit: The step at which an episode is truncated, if there is one.
         source: The JSON from which `remake` builds it again, or None if it was built from objects.
         arguments: The constructor arguments that `make` was given, as JSON. Other objects appear by their type.
-        num_envs: The number of copies, for a user's vector environment. Any other can have as many as are wanted.
+        num_envs: The number of copies, for a vector environment or a batched one that fixes it. Otherwise None.
     """
 
     observation_space: gymnasium.Space
@@ -56,7 +56,17 @@ class CompiledEnv(Env):
 
     A subclass sets `observation_space`, `action_space` and optionally `time_limit`, and defines `reset` and `step`
     for one environment in its own units. The loop adds batching, the time limit and resets.
+
+    Attributes:
+        batched: Whether it steps all its copies itself. Then keys, actions, observations, rewards, flags and the
+            numbers in `info` have a first axis over the copies. Set `num_envs` too if their number is fixed.
+        reset_from: An optional method, `reset_from(state, key) -> (state, obs)`, that starts each episode of a copy
+            after its first, and can so keep its physical parameters. A batched environment's is
+            `reset_from(state, keys, ended)`, and must leave the other copies as they are.
     """
+
+    batched: bool = False
+    reset_from: Any = None
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:
         """`(state, obs)` at the start of an episode."""

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 
-def scalars(info: Any) -> dict[str, Any]:
-    """The entries that are one real number or flag. An `info` that is no dict has none."""
-    return {str(name): x for name, x in info.items() if _is_scalar(x)} if isinstance(info, Mapping) else {}
+def scalars(info: Any, batch: tuple[int, ...] = ()) -> dict[str, Any]:
+    """The entries that are one real number or flag, or have the shape `batch`. An `info` that is no dict has none."""
+    return {str(name): x for name, x in info.items() if _is_scalar(x, batch)} if isinstance(info, Mapping) else {}
 
 
 def finite_numbers(info: Any) -> dict[str, float]:
@@ -37,7 +37,7 @@ class Means:
         return {name: total / count for name, (total, count) in sorted(self._sums.items())}
 
 
-def _is_scalar(x: Any) -> bool:
+def _is_scalar(x: Any, batch: tuple[int, ...]) -> bool:
     if isinstance(dtype := getattr(x, "dtype", None), np.dtype):
-        return getattr(x, "shape", None) == () and dtype.kind in "biuf"
-    return isinstance(x, int | float) and abs(x) <= sys.float_info.max
+        return getattr(x, "shape", None) == batch and dtype.kind in "biuf"
+    return not batch and isinstance(x, int | float) and abs(x) <= sys.float_info.max

@@ -152,6 +152,58 @@ register_suite(
     extra="gymnax",
     breaks_from={"jax": "0.12"},
 )
+register_suite(
+    "playground/",
+    "jaxrl.envs.adapters.from_playground:from_id",
+    from_object="jaxrl.envs.adapters.from_playground:from_object",
+    classes=["mujoco_playground:MjxEnv"],
+    modules=["mujoco_playground"],
+    extra="playground",
+)
+register_suite(
+    "brax/",
+    "jaxrl.envs.adapters.from_brax:from_id",
+    from_object="jaxrl.envs.adapters.from_brax:from_object",
+    classes=["brax.envs.base:Env"],
+    modules=["brax.envs"],
+    extra="brax",
+    breaks_from={"mujoco": "4"},
+)
+register_suite(
+    "craftax/",
+    "jaxrl.envs.adapters.from_craftax:from_id",
+    from_object="jaxrl.envs.adapters.from_craftax:CraftaxEnv",
+    classes=[
+        "craftax.environment_base.environment_bases:EnvironmentAutoReset",
+        "craftax.environment_base.environment_bases:EnvironmentNoAutoReset",
+    ],
+    modules=["craftax"],
+    extra="craftax",
+)
+register_suite(
+    "jumanji/",
+    "jaxrl.envs.adapters.from_jumanji:from_id",
+    from_object="jaxrl.envs.adapters.from_jumanji:JumanjiEnv",
+    classes=["jumanji.env:Environment"],
+    modules=["jumanji"],
+    extra="jumanji",
+)
+register_suite(
+    "pgx/",
+    "jaxrl.envs.adapters.from_pgx:from_id",
+    from_object="jaxrl.envs.adapters.from_pgx:PgxEnv",
+    classes=["pgx.core:Env"],
+    modules=["pgx"],
+    extra="pgx",
+)
+register_suite(
+    "navix/",
+    "jaxrl.envs.adapters.from_navix:from_id",
+    from_object="jaxrl.envs.adapters.from_navix:NavixEnv",
+    classes=["navix.environments.environment:Environment"],
+    modules=["navix"],
+    extra="navix",
+)
 
 # Suites that are stepped on the host.
 register_suite(

@@ -55,7 +55,8 @@ def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights:
         envs, step = batched.advance(env, envs, action, keys[:n])
         info = select_rows(live & step.ended, step.extras.get(batched.INFO, {}), info)
         returns, lengths = returns + jnp.where(live, step.reward, 0), lengths + live
-        return t + 1, select_rows(step.ended, first, envs), carry, returns, lengths, live & ~step.ended, info
+        envs = batched.rewind(env, envs, step.ended, first, keys[:n])
+        return t + 1, envs, carry, returns, lengths, live & ~step.ended, info
 
     info = {name: jnp.full(n, jnp.nan, float) for name in batched.info_names(env)}
     start = 0, first, agent.initial_carry(n), jnp.zeros(n), jnp.zeros(n, jnp.int32), jnp.ones(n, bool), info

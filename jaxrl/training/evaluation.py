@@ -121,7 +121,7 @@ def play(policy: Policy, env: Env, options: EvaluationOptions, halt: Callable[[]
     while wanted := options.episodes - len(episodes):
         seed = episode_seed(options.seed, len(episodes))
         if isinstance(env, CompiledEnv):
-            n = min(options.episodes, _COMPILED_COPIES)
+            n = env.num_envs or min(options.episodes, _COMPILED_COPIES)
             played = _play_compiled(policy.agent, env, n, options.sample, weights_of(policy), seed, cap)
             episodes += compiled_episodes(jax.device_get(played))[:wanted]
         else:

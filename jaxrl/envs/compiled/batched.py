@@ -1,6 +1,7 @@
 """Steps many copies of a compiled environment, with the time limit and resets, in the agent's forms."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from jaxrl.core import platform
 from jaxrl.core.agent import select_rows
+from jaxrl.core.errors import UsageError
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
@@ -38,9 +40,7 @@ class Copies:
 
 def start(env: CompiledEnv, keys: Array) -> Copies:
     """A new episode for each key."""
-    state, obs = jax.vmap(env.reset)(keys)
-    state = jax.tree.map(lambda x: x.astype(x.dtype), state)  # Weak types would cost a second compilation.
-    return Copies(state, encode_obs(env.spaces, obs, jnp), jnp.zeros(len(keys), jnp.int32))
+    return _begun(env, *(env.reset if env.batched else jax.vmap(env.reset))(keys))
 
 
 def draw(env: CompiledEnv, key: Array, horizon: int, n: int) -> tuple[Array, Tree]:
@@ -59,34 +59,65 @@ def step(env: CompiledEnv, copies: Copies, action: Tree, drawn: Tree) -> tuple[C
     stepped, transition = advance(env, copies, action, keys)
     if isinstance(fresh, Copies):
         return select_rows(transition.ended, fresh, stepped), transition
-    return _restart(env, stepped, transition.ended, fresh), transition
+    return (_restart_batch if env.batched else _restart)(env, stepped, transition.ended, fresh), transition
+
+
+def rewind(env: CompiledEnv, copies: Copies, ended: Array, first: Copies, keys: Array) -> Copies:
+    """Makes the copies that ended safe to step again, at the least cost, for a caller that has no more use for them."""
+    return _restart_batch(env, copies, ended, keys) if env.batched else select_rows(ended, first, copies)
 
 
 def advance(env: CompiledEnv, copies: Copies, action: Tree, keys: Array) -> tuple[Copies, Transition]:
     """One step of each copy, with no reset."""
-
-    def one(state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
-        state, obs, reward, terminated, *more = env.step(state, action, key)
-        info = {name: jnp.asarray(x, float) for name, x in scalars(more[1] if more[1:] else {}).items()}
-        return state, obs, reward, terminated, more[0] if more else False, info
-
+    stepping = functools.partial(full_step, env)
     decoded = decode_action(env.spaces, action, jnp)
-    state, obs, reward, terminated, truncated, info = jax.vmap(one)(copies.state, decoded, keys)
-    state = jax.tree.map(lambda new, old: new.astype(old.dtype), state, copies.state)
-    stepped, truncated = Copies(state, encode_obs(env.spaces, obs, jnp), copies.time + 1), truncated.astype(bool)
+    outcome = (stepping if env.batched else jax.vmap(stepping))(copies.state, decoded, keys)
+    state, obs, reward, terminated, truncated, info = outcome
+    state = jax.tree.map(lambda new, old: jnp.asarray(new).astype(old.dtype), state, copies.state)
+    stepped = Copies(state, encode_obs(env.spaces, obs, jnp), copies.time + 1)
     if env.time_limit:
         truncated |= stepped.time >= env.time_limit
-    transition = Transition(copies.obs, action, reward.astype(float), stepped.obs, terminated.astype(bool), truncated)
+    transition = Transition(copies.obs, action, reward, stepped.obs, terminated, truncated)
     return stepped, transition.with_extras(**{INFO: info}) if info else transition
+
+
+def full_step(env: CompiledEnv, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
+    """`env.step` with all six results, in fixed dtypes, and with only the numbers of `info`."""
+    state, obs, reward, terminated, *more = env.step(state, action, key)
+    shape = jnp.shape(reward)
+    truncated = jnp.asarray(more[0], bool) if more else jnp.zeros(shape, bool)
+    info = {name: jnp.asarray(x, float) for name, x in scalars(more[1] if more[1:] else {}, shape).items()}
+    return state, obs, jnp.asarray(reward, float), jnp.asarray(terminated, bool), truncated, info
+
+
+def reset_rows(env: CompiledEnv, state: Tree, keys: Array, ended: Array) -> tuple[Tree, Tree]:
+    """A batched environment's `reset_from`. Without one, all copies are reset, and those that ended are taken."""
+    if env.reset_from:
+        return env.reset_from(state, keys, ended)
+    fresh, obs = env.reset(keys)
+    for path, x in jax.tree.leaves_with_path(fresh):
+        if jnp.shape(x)[:1] != ended.shape:
+            raise UsageError(
+                f"{env.name}'s state{jax.tree_util.keystr(path)} has shape {jnp.shape(x)}, with no row for each of "
+                f"{len(ended)} copies. Define reset_from(self, state, keys, ended) to reset only those that ended."
+            )
+    return select_rows(ended, fresh, state), obs
 
 
 def info_names(env: CompiledEnv) -> tuple[str, ...]:
     """The names of the numbers that it reports in `info`."""
 
     def info(keys: Array) -> Tree:
-        return advance(env, start(env, keys), env.spaces.zero_action(1), keys)[1].extras.get(INFO, {})
+        return advance(env, start(env, keys), env.spaces.zero_action(len(keys)), keys)[1].extras.get(INFO, {})
 
-    return tuple(jax.eval_shape(lambda: info(jax.random.key(0)[None])))
+    return tuple(jax.eval_shape(lambda: info(jax.random.split(jax.random.key(0), env.num_envs or 1))))
+
+
+def _begun(env: CompiledEnv, state: Tree, obs: Tree) -> Copies:
+    state = jax.tree.map(jnp.asarray, state)
+    state = jax.tree.map(lambda x: x.astype(x.dtype), state)  # Weak types would cost a second compilation.
+    obs = encode_obs(env.spaces, obs, jnp)
+    return Copies(state, obs, jnp.zeros(len(jax.tree.leaves(obs)[0]), jnp.int32))
 
 
 def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Copies:
@@ -97,7 +128,8 @@ def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Cop
     def restart(current: tuple[Copies, Array]) -> tuple[Copies, Array]:
         copies, waiting = current
         (rows,) = jnp.nonzero(waiting, size=block, fill_value=n)
-        fresh = start(env, keys[jnp.minimum(rows, n - 1)])
+        state, own_keys = jax.tree.map(lambda x: x[jnp.minimum(rows, n - 1)], (copies.state, keys))
+        fresh = _begun(env, *jax.vmap(env.reset_from)(state, own_keys)) if env.reset_from else start(env, own_keys)
         copies = jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), copies, fresh)
         return spread((copies, waiting.at[rows].set(False, mode="drop")))
 
@@ -106,8 +138,20 @@ def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Cop
     return jax.lax.while_loop(lambda current: jnp.any(current[1]), restart, (copies, ended))[0]
 
 
+def _restart_batch(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Copies:
+    """The same for a batched environment, whose state cannot be taken apart."""
+
+    def restart(copies: Copies) -> Copies:
+        fresh = _begun(env, *reset_rows(env, copies.state, keys, ended))
+        return Copies(fresh.state, *select_rows(ended, (fresh.obs, fresh.time), (copies.obs, copies.time)))
+
+    return jax.lax.cond(ended.any(), restart, lambda copies: copies, copies)
+
+
 def _is_tiny(env: CompiledEnv) -> bool:
     """Whether a first state is so small and so cheap that one for every step costs less than a loop over those due."""
+    if env.batched or env.reset_from:
+        return False
     traced = jax.make_jaxpr(env.reset)(jax.ShapeDtypeStruct((), jax.eval_shape(jax.random.key, 0).dtype))
     size = sum(x.size * x.dtype.itemsize for x in traced.out_avals)
     return size <= _TINY_BYTES and not traced.effects and _work(traced.jaxpr) <= _TINY_WORK
