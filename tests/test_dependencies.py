@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 OURS = {"jaxrl", "tests", "benchmarks", "notebooks"}
+SUITES = {"mujoco_playground": ["playground"]}  # It may not be installed, and its package has another name.
 
 
 def imported(node, lazily):
@@ -32,7 +33,7 @@ def imported(node, lazily):
 
 @pytest.fixture(scope="module")
 def providers():
-    return importlib.metadata.packages_distributions()
+    return SUITES | importlib.metadata.packages_distributions()
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from tests.public_api import public_names
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"README.md", "export.md", "extending.md", "offline.md"}
-NEED_OLDER_JAX = {"import gymnax": "gymnax", "from flax import nnx": "flax.nnx"}
+MAY_BE_ABSENT = {"import gymnax": "gymnax", "import brax": "brax", "from flax import nnx": "flax.nnx"}
 
 
 def importable(name):
@@ -56,7 +56,7 @@ def test_code_runs(page, tmp_path, monkeypatch):
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)
     for number, block in enumerate(blocks(page), 1):
-        if any(line in block and not importable(name) for line, name in NEED_OLDER_JAX.items()):
+        if any(line in block and not importable(name) for line, name in MAY_BE_ABSENT.items()):
             continue
         exec(compile(block, f"{page.name}, block {number}", "exec"), vars(module))
     if page.name == "README.md":

@@ -9,9 +9,9 @@ from jaxrl.envs import suites
 from jaxrl.envs.compiled.checks import MEMBERS
 
 _AS_GYMNASIUM = "give make a function that builds it"
-_AS_COMPILED = "Subclass rl.CompiledEnv with a reset and a step that call it, as the manual's page on environments shows"
+_AS_COMPILED = "Subclass rl.CompiledEnv with spaces, a reset and a step that call it"
 _FOREIGN = {  # By the package and the name of a base class.
-    ("gym", "Env"): f"of the old Gym. Port it to Gymnasium or wrap it in shimmy.GymV26CompatibilityV0, and {_AS_GYMNASIUM}",
+    ("gym", "Env"): f"of the old Gym. Port it to Gymnasium or wrap it with shimmy, and {_AS_GYMNASIUM}",
     ("dm_env", "Environment"): f"of dm_env. Wrap it in a gymnasium.Env, as shimmy does, and {_AS_GYMNASIUM}",
     ("stable_baselines3", "VecEnv"): "of Stable-Baselines3. Give make the id or function that its copies come from",
     ("torchrl", "EnvBase"): "of TorchRL. Give make the id of the environment that it wraps",
@@ -34,7 +34,9 @@ def _origin(env: Any) -> str | None:
     package = _package(env.__name__ if isinstance(env, types.ModuleType) else type(env).__module__)
     for suite in suites.SUITES.values():
         if package in map(_package, suite.modules) and not _has_members(env):
-            return f"It comes from {package}, but is not one of its environments. Give an id that starts with {suite.prefix!r}"
+            return (
+                f"It comes from {package}, but is no environment that make takes. Its ids start with {suite.prefix!r}"
+            )
     return None
 
 

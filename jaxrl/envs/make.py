@@ -11,8 +11,8 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from jaxrl.core.errors import UsageError
-from jaxrl.envs import ids, suites
-from jaxrl.envs.compiled.checks import MEMBERS, Adopted, check, require_count
+from jaxrl.envs import ids, lookalikes, suites
+from jaxrl.envs.compiled.checks import Adopted, check, require_count
 from jaxrl.envs.compiled.repeated import Repeated
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.gym import wrapper_names
@@ -205,15 +205,13 @@ def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> E
     if isinstance(env, Team) or (isinstance(env, Env) and not isinstance(env, CompiledEnv)):
         refuse("an environment that is already made")
         return env
-    if not isinstance(env, CompiledEnv) and not all(hasattr(env, member) for member in MEMBERS):
-        raise UsageError(
-            f"Cannot make an environment from {type(env).__name__}. Give an id, a function that returns a "
-            f"gymnasium.Env, a vector environment, or a compiled one with {', '.join(MEMBERS)}."
-        )
-    unless_wanted = () if options["action_mask"] else ("action_mask",)
-    refuse("a compiled environment", "max_episode_steps", "action_repeat", *unless_wanted)
+    if not isinstance(env, CompiledEnv):
+        lookalikes.refuse(env)
+    refuse("a compiled environment", "max_episode_steps", "action_repeat", "action_mask")
     compiled = env if isinstance(env, CompiledEnv) and not limit else Adopted(env, limit)
     check(compiled)
+    if options["action_mask"] and not compiled.spaces.masked:
+        raise UsageError(f'action_mask does not apply to {compiled.name}: its observation has no "action_mask" key.')
     return Repeated(compiled, repeat) if repeat > 1 else compiled
 
 

@@ -2,13 +2,12 @@
 
 import dataclasses
 import importlib
-import sys
 from typing import Any
 
 from jax import Array
 
-from jaxrl.core.errors import unknown
 from jaxrl.core.types import Tree
+from jaxrl.envs.adapters.parts import rewrap, task_of, unwrap, with_changes
 from jaxrl.envs.env import CompiledEnv
 
 PREFIX = "gymnax/"
@@ -22,12 +21,11 @@ class GymnaxEnv(CompiledEnv):
 
     def __init__(self, env: Any, max_episode_steps: int | None = None, params: Any = None, **changes: Any) -> None:
         params = env.default_params if params is None else params
-        for name in changes.keys() - _fields(params):
-            raise unknown(f"parameter of {env.name}", name, _fields(params))
         if max_episode_steps:
             changes["max_steps_in_episode"] = max_episode_steps
-        self.env, self.params, self.name = env, params.replace(**changes), PREFIX + env.name
-        self._raw = _without_resets(env)
+        self.env, self.params, self.name = env, with_changes(params, changes, env.name), PREFIX + env.name
+        base, wrappers = unwrap(env, "_env")
+        self._raw = rewrap(_Raw(base), wrappers, "_env")
         convert = importlib.import_module("gymnax.environments.spaces").gymnax_space_to_gym_space
         self.observation_space = convert(env.observation_space(self.params))
         self.action_space = convert(env.action_space(self.params))
@@ -59,29 +57,13 @@ class _Raw:
         return obs, state, reward, terminated, self._env.is_truncated(state, params), {**info, "final_observation": obs}
 
 
-def _without_resets(env: Any) -> Any:
-    """Copies of the environment's wrappers, if it has any, around `_Raw`."""
-    if not _is_wrapper(env):
-        return _Raw(env)
-    wrapper = object.__new__(type(env))
-    vars(wrapper).update(vars(env), _env=_without_resets(env._env))
-    return wrapper
-
-
-def _is_wrapper(env: Any) -> bool:
-    module = sys.modules.get("gymnax.wrappers.purerl")
-    return module is not None and isinstance(env, module.GymnaxWrapper)
-
-
 def from_id(name: str, max_episode_steps: int | None, **kwargs: Any) -> GymnaxEnv:
     """`gymnax/Name`. A keyword that names a field of the parameters sets it, and any other goes to the constructor."""
     gymnax = importlib.import_module("gymnax")
-    if name not in (ids := [PREFIX + known for known in gymnax.registered_envs]):
-        raise unknown("environment", name, ids)
-    env, params = gymnax.make(name.removeprefix(PREFIX))
+    env, params = gymnax.make(task := task_of(name, gymnax.registered_envs))
     changes = {key: value for key, value in kwargs.items() if key in {"params", *_fields(params)}}
     if arguments := {key: value for key, value in kwargs.items() if key not in changes}:
-        env, _ = gymnax.make(name.removeprefix(PREFIX), **arguments)
+        env, _ = gymnax.make(task, **arguments)
     return GymnaxEnv(env, max_episode_steps, **changes)
 
 

@@ -22,7 +22,7 @@ class NavixEnv(CompiledEnv):
         self.env, self.name = env.replace(max_steps=max_episode_steps or env.max_steps), type(env).__name__
         self.time_limit, space = int(self.env.max_steps), env.observation_space
         low, high = (np.broadcast_to(x, space.shape).astype(space.dtype) for x in (space.minimum, space.maximum))
-        self.observation_space, self.action_space = Box(low, high, dtype=low.dtype), Discrete(len(env.action_set))
+        self.observation_space, self.action_space = Box(low, high, dtype=low.dtype.type), Discrete(len(env.action_set))
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:
         timestep = self.env.reset(raw_key(key))

@@ -23,19 +23,23 @@ def from_id(
     randomizer = registry.get_domain_randomizer(task) if randomize is True else randomize or None
     if randomize and not randomizer:
         raise UsageError(f"{name} has no randomizer of its own. Give randomize a function (model, keys).")
+    _refuse_vision(changes)
     defaults = {"impl": "jax"} | ({"episode_length": max_episode_steps} if max_episode_steps else {})
     return from_object(registry.load(task, config_overrides=defaults | changes), None, randomizer)
 
 
 def from_object(env: Any, max_episode_steps: int | None, randomize: Randomizer | None = None) -> CompiledEnv:
     """An environment from `registry.load`, or one of your own."""
-    config = getattr(env.unwrapped, "_config", {})
-    if config.get("vision"):
-        raise UsageError("Playground's vision tasks are not supported. Leave vision off, to observe the state.")
+    _refuse_vision(config := getattr(env.unwrapped, "_config", {}))
     adapted = PhysicsEnv(env, "_mjx_model", config.get("episode_length"), randomize)
     adapted.time_limit = max_episode_steps or adapted.time_limit
     # Warp keeps the contacts of all copies in shared arrays, so its state cannot be taken apart by rows.
     return Vmapped(adapted) if env.mjx_model.impl.value == "warp" else adapted
+
+
+def _refuse_vision(config: Mapping[str, Any]) -> None:
+    if config.get("vision"):
+        raise UsageError("Playground's vision tasks are not supported. Leave vision off, to observe the state.")
 
 
 def _entries(config: Mapping[str, Any]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`action_repeat` for a compiled environment."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.types import Tree
+from jaxrl.envs.compiled.batched import full_step
 from jaxrl.envs.env import CompiledEnv
-from jaxrl.envs.info import scalars
 
 
 class Repeated(CompiledEnv):
@@ -21,22 +22,31 @@ class Repeated(CompiledEnv):
         self.inner, self.times, self.name = inner, times, inner.name
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
         self.time_limit = inner.time_limit and -(-inner.time_limit // times)
+        self.batched, self.num_envs = inner.batched, inner.num_envs
+        self.reset_from = self._reset_from if inner.reset_from else None
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:
         state, obs = self.inner.reset(key)
-        return (state, jnp.int32(0)), obs
+        return (state, jnp.zeros(len(key) if self.batched else (), jnp.int32)), obs
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         def once(current: tuple[Tree, Array], key: Array) -> tuple[Tree, Tree]:
-            state, obs, reward, terminated, *more = self.inner.step(current[0], action, key)
-            time, truncated = current[1] + 1, jnp.asarray(more[0] if more else False, bool)
+            state, obs, reward, terminated, truncated, info = full_step(self.inner, current[0], action, key)
+            time = current[1] + 1
             if self.inner.time_limit:
                 truncated |= time >= self.inner.time_limit
-            outcome = obs, jnp.asarray(terminated, bool), truncated, scalars(more[1] if more[1:] else {})
-            return (state, time), (jnp.asarray(reward, float), outcome)
+            return (state, time), (reward, (obs, terminated, truncated, info))
+
+        def until_the_end(rewards: Array, outcomes: Tree) -> tuple[Any, ...]:
+            last = (outcomes[1] | outcomes[2]).at[-1].set(True).argmax()
+            obs, *ending = jax.tree.map(lambda x: x[last], outcomes)
+            return obs, rewards.sum(where=jnp.arange(self.times) <= last), *ending
 
         # Steps past the end are taken and then ignored. The state that they leave is replaced by a reset.
-        state, (rewards, outcomes) = jax.lax.scan(once, state, jax.random.split(key, self.times))
-        last = (outcomes[1] | outcomes[2]).at[-1].set(True).argmax()
-        obs, terminated, truncated, info = jax.tree.map(lambda x: x[last], outcomes)
-        return state, obs, rewards.sum(where=jnp.arange(self.times) <= last), terminated, truncated, info
+        split = functools.partial(jax.random.split, num=self.times)
+        state, steps = jax.lax.scan(once, state, (jax.vmap(split, out_axes=1) if self.batched else split)(key))
+        return state, *(jax.vmap(until_the_end, 1) if self.batched else until_the_end)(*steps)
+
+    def _reset_from(self, state: Tree, key: Array, *ended: Array) -> tuple[Tree, Tree]:
+        inner, obs = self.inner.reset_from(state[0], key, *ended)
+        return (inner, jnp.where(ended[0] if self.batched else True, 0, state[1])), obs

@@ -68,7 +68,7 @@ def assert_same(a, b):
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-6), a, b)
 
 
-@pytest.mark.parametrize(("limit", "repeat"), [(None, {}), (3, {})])
+@pytest.mark.parametrize(("limit", "repeat"), [(None, {}), (3, {"action_repeat": 2})])
 @pytest.mark.parametrize(
     ("one", "many"), [(Fall, Falls), (SameGravity, Clocked), (SameGravity, lambda: Vmapped(SameGravity()))]
 )

@@ -53,7 +53,7 @@ class Physics:
 def pendulum(auto_reset=False):
     from brax import envs
 
-    return envs.create("inverted_pendulum", episode_length=7, auto_reset=auto_reset, backend="spring")
+    return envs.create("inverted_pendulum", episode_length=12, auto_reset=auto_reset, backend="spring")
 
 
 def balance():
@@ -196,9 +196,10 @@ CASES = [
     ),
     Case(
         "brax/inverted_pendulum",
-        {"max_episode_steps": 7, "backend": "spring"},
+        {"max_episode_steps": 12, "backend": "spring"},
         lambda: Physics(pendulum),
         instance=lambda: pendulum(auto_reset=True),
+        steps=80,
         tolerance=2e-3,
     ),
     Case("craftax/Craftax-Classic-Symbolic-v1", CRAFTAX, Craftax, steps=340),
