@@ -96,13 +96,17 @@ def navix() -> Player:
 
     env = navix.make("Navix-Empty-5x5-v0")
     shape, options = (COPIES,), len(env.action_set)
-    return player(jax.vmap(env.reset), lambda now, key: jax.vmap(env.step)(now, jax.random.randint(key, shape, 0, options)))
+    return player(
+        jax.vmap(env.reset), lambda now, key: jax.vmap(env.step)(now, jax.random.randint(key, shape, 0, options))
+    )
 
 
 PUBLISHED_CRAFTAX = "90% of the best return after a billion steps of PPO (Matthews et al. 2024)"
 WIDE = "--num-envs 32 --horizon 32 --epochs 4 --minibatches 4"
 TASKS = [
-    Task("gymnax/Breakout-MinAtar", gymnax, "ppo", f"--steps 200k {WIDE}", "28 for the PPO checkpoint in gymnax's README"),
+    Task(
+        "gymnax/Breakout-MinAtar", gymnax, "ppo", f"--steps 200k {WIDE}", "28 for the PPO checkpoint in gymnax's README"
+    ),
     Task("playground/CartpoleBalance", playground, "ppo", f"--steps 500k {WIDE}", "The most is 1,000."),
     Task("brax/inverted_pendulum", brax, "ppo", f"--steps 200k {WIDE}", "The most is 1,000."),
     Task("craftax/Craftax-Classic-Symbolic-v1", craftax, "ppo", f"--steps 200k {WIDE}", PUBLISHED_CRAFTAX),
