@@ -55,6 +55,7 @@ nav:
       - runs.md
       - format.md
       - scaling.md
+      - accelerators.md
       - statistics.md
       - offline.md
       - export.md
