@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from jaxrl.core.errors import UsageError
+from jaxrl.envs.gym.copies import as_number
 from jaxrl.envs.gym.masks import KEY, flat_mask, lift
 from jaxrl.envs.info import Means, finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
@@ -31,6 +32,7 @@ class JointParallel(gymnasium.Env):
         parts = nest_of(spaces[0])
         self._has_state, self._has_mask, self._mask_in_info = GLOBAL in parts, KEY in parts, mask_in_info
         self._nest = parts[OWN] | {KEY: parts[KEY]} if self._has_mask else parts[OWN]
+        self._nested = isinstance(self._nest, dict | tuple)
         self._blank = [_blank(path, space) for path, space in named_leaves(self._nest, "obs")]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -50,13 +52,15 @@ class JointParallel(gymnasium.Env):
         report, cut = self._report(), []
         for agent in acted:
             row = report[self._index[agent]]
-            row[REWARD] = _number(agent, rewards.get(agent, 0))
             if not row[PRESENT] and truncations.get(agent) and not terminations.get(agent):
                 cut.append(agent)
             elif not row[PRESENT]:
                 row[TERMINATED] = 1
-        self._last_infos |= {agent: infos.get(agent) for agent in (*acted, *self._present)}
-        self._total += sum(_number(agent, x) for agent, x in rewards.items() if agent in self._last_infos)
+        for agent in dict.fromkeys(acted + self._present):
+            reward = rewards.get(agent, 0.0)
+            report[self._index[agent]][REWARD] = reward = reward if isinstance(reward, float) else as_number(reward)
+            self._total += reward
+            self._last_infos[agent] = infos.get(agent)
         # Whoever joins changes the divisor, so a step pays the change in the mean return.
         reward, over = self._total / len(self._last_infos) - score, not self._present
         observed = self._observe(obs, infos, [*self._present, *cut], report)
@@ -72,15 +76,15 @@ class JointParallel(gymnasium.Env):
         reported = [info for info in self._last_infos.values() if info]
         return Means(map(finite_numbers, reported)).read() if reported else {}
 
-    def _report(self) -> np.ndarray:
-        report = np.zeros((len(self._index), 3), np.float32)
+    def _report(self) -> list[list[float]]:
+        report = [[0.0, 0.0, 0.0] for _ in self._index]
         for agent in self._present:
             if agent not in self._index:
                 raise UsageError(f"The agent {agent!r} is not in possible_agents, which must list all who can join.")
-            report[self._index[agent], PRESENT] = 1
+            report[self._index[agent]][PRESENT] = 1
         return report
 
-    def _observe(self, obs: Mapping, infos: Mapping, needed: list[Hashable], report: np.ndarray) -> dict[str, Any]:
+    def _observe(self, obs: Mapping, infos: Mapping, needed: list[Hashable], report: list) -> dict[str, Any]:
         """`needed` are the agents who act next or are bootstrapped from. The rest may have no observation."""
         if missing := [agent for agent in needed if agent not in obs]:
             raise UsageError(
@@ -90,13 +94,13 @@ class JointParallel(gymnasium.Env):
         rows = [self._blank] * len(self._index)
         for agent, own in obs.items():
             if (i := self._index.get(agent)) is not None:
-                own = self._with_mask(own, infos.get(agent) or {}, report[i, PRESENT]) if self._has_mask else own
-                rows[i] = leaves_like(self._nest, own, f"The obs of {agent!r}")
+                own = self._with_mask(own, infos.get(agent) or {}, bool(report[i][PRESENT])) if self._has_mask else own
+                rows[i] = leaves_like(self._nest, own, f"The obs of {agent!r}") if self._nested else [own]
         try:
             own = rebuild(self._nest, map(np.array, zip(*rows, strict=True)))
         except ValueError as error:
             raise UsageError("The agents' observations must all have the shape of their space.") from error
-        joint = {REPORT: report} | ({KEY: own.pop(KEY)} if self._has_mask else {}) | {OWN: own}
+        joint = {REPORT: np.array(report, np.float32)} | ({KEY: own.pop(KEY)} if self._has_mask else {}) | {OWN: own}
         return joint | {GLOBAL: self.game.state()} if self._has_state else joint
 
     def _with_mask(self, obs: Any, info: Mapping, present: bool) -> Any:
@@ -111,10 +115,3 @@ def _blank(path: str, stacked: Any) -> np.ndarray:
     if path == f"obs[{KEY!r}]":
         return np.ones(stacked.shape[1:], bool)
     return stacked.start[0] if hasattr(stacked, "start") else np.zeros(stacked.shape[1:], stacked.dtype)
-
-
-def _number(agent: Hashable, reward: Any) -> float:
-    try:
-        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"The reward of {agent!r} must be one number; got {reward!r}.") from error
