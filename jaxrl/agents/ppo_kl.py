@@ -1,9 +1,13 @@
 """Proximal policy optimization with the adaptive KL penalty."""
 
+import functools
+import logging
 import math
 
 import jaxrl as rl
 from jaxrl import setting, wiring
+
+warn_once = functools.cache(logging.getLogger("jaxrl").warning)  # A sweep builds its agent many times.
 
 
 @rl.recipe(defaults={"learning_rate": 1e-3})
@@ -27,7 +31,7 @@ def ppo_kl(
     columns = math.ceil(2 * rows / minibatches) * minibatches if per_episode else rows
     parts = max(parts for parts in range(1, minibatches + 1) if columns % parts == 0)
     if parts != minibatches:
-        wiring.warn_once(
+        warn_once(
             f"ppo_kl keeps each environment's steps together, so it splits a rollout into {parts} minibatches, "
             f"not {minibatches}. Make num_envs={s.num_envs} a multiple of minibatches."
         )

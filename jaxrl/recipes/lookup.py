@@ -10,6 +10,8 @@ from jaxrl.recipes.recipe import Recipe
 
 OURS = "jaxrl.agents"
 
+_GROUP = "jaxrl.recipes"
+
 
 def built_in() -> dict[str, Recipe]:
     """Our recipes. They are written against the public names, so they are imported only when asked for."""
@@ -23,7 +25,7 @@ def is_built_in(origin: Origin) -> bool:
 
 def offered() -> dict[str, str]:
     """The `module:name` of each entry point in the group `jaxrl.recipes`, unless it has the name of one of ours."""
-    points = importlib.metadata.entry_points(group="jaxrl.recipes")
+    points = importlib.metadata.entry_points(group=_GROUP)
     return {x.name: f"{x.module}:{x.attr}" for x in sorted(points, key=lambda x: x.name) if x.name not in built_in()}
 
 
@@ -34,6 +36,8 @@ def find(name: str) -> Recipe:
     if ":" not in name and name not in offered():
         names = [*built_in(), *offered()]
         raise UsageError(f"{unknown('agent', name, names)} The agents are {', '.join(names)}; yours is module:name.")
+    if len(rivals := sorted({x.value for x in importlib.metadata.entry_points(group=_GROUP, name=name)})) > 1:
+        raise UsageError(f"Several installed packages offer a recipe {name}. Name one of {' and '.join(rivals)}.")
     module, _, member = (name if ":" in name else offered()[name]).rpartition(":")
     if module.endswith(".py"):
         raise UsageError(f"Name a recipe's module as an import does, without .py: {module[:-3]}:{member}.")

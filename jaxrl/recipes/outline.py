@@ -1,162 +1,197 @@
 """Describes an agent in plain values, so that a run folder can tell it from another.
 
-An outline maps a path, such as `learner.objective.gamma`, to a number or a short text. It reaches the fields of
-dataclasses, what functions have closed over, and the operations of the user's own code.
+An outline maps a path, such as `learner.objective.gamma`, to a number or a short text. It reaches the fields of an
+agent's parts, what functions have closed over, and the operations of the user's own code. After each value that has
+parts comes a checksum of them all, which notices a part that was added, or swapped for one that is listed elsewhere.
 """
 
 import dataclasses
-import dis
+import enum
 import functools
 import inspect
-import os
-import site
-import sysconfig
 import types
 import zlib
-from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrl.core.agent import Agent
+from jaxrl.core.keywords import Keywords
+from jaxrl.core.network import Network
 from jaxrl.core.spaces import Spaces
+from jaxrl.core.struct import Struct
+from jaxrl.recipes.code import PACKAGE, is_users, steps
+from jaxrl.wiring import Networks
 
 ACTING = ("networks", "actor")
+WHOLE = "#"
+"""Ends the path of a checksum of parts."""
 
-_PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = (
-    f"{_PACKAGE}{os.sep}",
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
 _DEEPEST, _LONGEST = 100, 256
 
 
 def outline(agent: Agent) -> dict[str, str]:
-    """The parts that act come first, so that what they share with the learner is listed under them."""
-    seen: dict[int, Any] = {}
-    names = (*ACTING, "learner", "num_envs", "horizon")
-    return dict(fact for name in names for fact in _facts(getattr(agent, name), name, seen, 0))
+    """The parts that act are outlined by themselves, so that no change to the learner shows in them."""
+    acting = {name: getattr(agent, name) for name in ACTING}
+    rest = {"learner": agent.learner, "num_envs": agent.num_envs, "horizon": agent.horizon, "class": type(agent)}
+    return _outline(acting, set()) | _outline(rest, set())
 
 
 def difference(before: Mapping[str, str], now: Mapping[str, str], within: tuple[str, ...] = ("",)) -> str | None:
-    """The first value that differs, in words. Paths that only one has follow from a difference above them."""
+    """The first value that differs, in words."""
     for path, old in before.items():
         if path.startswith(within) and now.get(path, old) != old:
-            head, *rest = path.split(".")
-            shown = path if len(rest) < 4 else f"{head}...{'.'.join(rest[-2:])}"
-            return f"{shown} was {old} and is now {now[path]}"
+            head, *rest = (named := path.removesuffix(WHOLE).removesuffix(".code")).split(".")
+            shown = named if len(rest) < 4 else f"{head}...{'.'.join(rest[-2:])}"
+            if path.endswith(".code"):
+                return f"the code of {shown} has changed"
+            return f"{shown} was {old} and is now {now[path]}" if path == named else f"{shown} has other parts"
     return None
 
 
 @functools.cache
 def source_checksum() -> str:
     """Tells one state of jaxrl's code from another, since an outline follows its private names."""
-    return _checksum(b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))))
+    return _checksum(b"".join(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))))
 
 
-def _facts(value: Any, path: str, seen: dict[int, Any], depth: int) -> Iterator[tuple[str, str]]:
-    if isinstance(value, np.generic | np.ndarray | jax.Array):
-        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
-            value = jax.random.key_data(value)
-        array = np.asarray(value)
-        value = f"an array {array.shape} with checksum {_checksum(array.tobytes())}" if array.shape else array.item()
-    if isinstance(value, int | float | str | None):
-        yield path, str(int(value) if isinstance(value, float) and value.is_integer() else value)[:200]
-        return
-    yield path, _kind(value)
-    if id(value) not in seen and depth < _DEEPEST:
-        seen[id(value)] = value  # Held, so that its id is not used again.
-        for name, part in _parts(value):
-            yield from _facts(part, f"{path}{name}", seen, depth + 1)
+def _outline(parts: Mapping[str, Any], mentioned: set[str]) -> dict[str, str]:
+    """Walks again until no more names turn up, since one function may read what another was given."""
+    walk = _Walk(set(mentioned))
+    for name, part in parts.items():
+        walk.visit(part, name, 0)
+    return walk.facts if walk.mentioned == mentioned else _outline(parts, walk.mentioned)
+
+
+class _Walk:
+    """Collects `facts`.
+
+    Of a script's own state, such as its `args`, it takes only what the user's code has `mentioned`. The rest may change
+    between calls.
+    """
+
+    def __init__(self, mentioned: set[str]) -> None:
+        self.facts: dict[str, str] = {}
+        self.mentioned = mentioned
+        self._seen: dict[int, tuple[Any, str]] = {}  # A value is held, so that its id is not used again.
+
+    def visit(self, value: Any, path: str, depth: int) -> str:
+        """Adds the facts about a value, and returns a text that stands for them all."""
+        if isinstance(value, np.generic | np.ndarray | jax.Array):
+            value = _plain(value)
+        kind = self.facts[path] = _kind(value)
+        if isinstance(value, int | float | str | enum.Enum | Spaces | None) or depth > _DEEPEST:
+            return kind  # A folder records the spaces.
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, ""
+            parts = [(name, self.visit(x, f"{path}{name}", depth + 1)) for name, x in self._parts(value).items()]
+            self._seen[id(value)] = value, _checksum(repr(sorted(parts)).encode())
+        whole = self.facts[f"{path}{WHOLE}"] = self._seen[id(value)][1]
+        return f"{kind} {whole}"
+
+    def _parts(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, tuple | list) and not is_users(type(value)):
+            return {f"[{i}]": x for i, x in enumerate(value[:_LONGEST])}
+        return {f".{name}": x for name, x in self._named_parts(value).items() if isinstance(name, str | int)}
+
+    def _named_parts(self, value: Any) -> Mapping[Any, Any]:
+        if isinstance(value, Mapping):
+            return dict(list(value.items())[:_LONGEST])
+        if isinstance(value, functools.partial):
+            return {"function": value.func, "arguments": value.args, "keywords": value.keywords}
+        if isinstance(value, types.MethodType):
+            return {"function": value.__func__, "self": value.__self__}
+        if isinstance(value, types.ModuleType):
+            return self._read(vars(value)) if is_users(value) else {}
+        if isinstance(value, type):
+            return self._members(value, ("__call__",) if dataclasses.is_dataclass(value) else ("__call__", "__init__"))
+        if callable(value) and inspect.isfunction(function := inspect.unwrap(value, stop=is_users)):
+            return self._function_parts(function)
+        return self._members(type(value), ("__call__",)) | self._attributes(value)
+
+    def _attributes(self, value: Any) -> dict[str, Any]:
+        cls = type(value)
+        fields = [x.name for x in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else None
+        names = fields or getattr(cls, "_fields", None) or getattr(value, "__dict__", ())
+        cached = [x for x in names if isinstance(getattr(cls, x, None), functools.cached_property)]
+        own = {name: getattr(value, name, None) for name in names if name not in cached}
+        if isinstance(value, Struct | Network | Networks):
+            return own
+        if isinstance(value, Keywords):  # A folder records the plain ones, and a recipe may gain more.
+            return self._read(own) | {name: x for name, x in own.items() if callable(x)}
+        if callable(value) and not is_users(cls):  # A library's layer or initializer reads its own attributes.
+            return own if fields else {key: x for key, x in own.items() if isinstance(x, int | float) and key[0] != "_"}
+        return self._read(own)
+
+    def _members(self, cls: type, special: tuple[str, ...]) -> dict[str, Any]:
+        """Those that the user wrote, and that either the user's code or a base class can call on."""
+        written = {name: x for base in cls.__mro__[::-1] if is_users(base) for name, x in vars(base).items()}
+        overriding = {name for base in cls.__mro__ if not is_users(base) for name in vars(base)}
+        plain = {name: _function_of(x) for name, x in written.items() if not name.startswith("__") or name in special}
+        return self._read(plain) | {name: x for name, x in plain.items() if name in overriding or name in special}
+
+    def _function_parts(self, function: types.FunctionType) -> dict[str, Any]:
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        reached = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+        if not is_users(function):
+            return reached
+        done = steps(function.__code__)
+        reached |= {x: function.__globals__[x] for kind, x in done if kind == "global" and x in function.__globals__}
+        self.mentioned |= {x for kind, x in done if kind in ("name", "constant") and isinstance(x, str)}
+        self.mentioned |= {x for x in reached.values() if isinstance(x, str)}  # As in `TABLE[name]`.
+        spreads = any(kind == "DICT_MERGE" for kind, _ in done)  # As in `f(**options)`.
+        for name, x in reached.items():
+            if isinstance(x, Mapping) and not spreads and not _is_params(x):
+                reached[name] = self._read(x)
+        own = {"code": _checksum(repr(done).encode()), "defaults": (function.__defaults__, function.__kwdefaults__)}
+        return own | {f"{name}_" if name in own else name: x for name, x in self._without_logs(reached).items()}
+
+    def _read(self, values: Mapping[Any, Any]) -> dict[str, Any]:
+        return self._without_logs({name: values[name] for name in values if name in self.mentioned})
+
+    def _without_logs(self, values: dict[str, Any]) -> dict[str, Any]:
+        logs = self.mentioned & {"append", "extend"}
+        return {name: x for name, x in values.items() if not (logs and isinstance(x, list))}
+
+
+def _plain(array: Any) -> Any:
+    if isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(array)
+    array = np.asarray(array)
+    return f"an array {array.shape} with checksum {_checksum(array.tobytes())}" if array.shape else array.item()
 
 
 def _kind(value: Any) -> str:
-    if isinstance(value, tuple | list):
+    if isinstance(value, int | float | str | enum.Enum | None):
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)[:200]
+    if isinstance(value, tuple | list) and not is_users(type(value)):
         return f"{len(value)} items"
     if isinstance(value, Mapping):
-        return f"a dict of {', '.join(sorted(map(str, value))[:_LONGEST])}"
-    return getattr(value, "__name__", type(value).__name__) if callable(value) else type(value).__name__
+        return f"a dict of {', '.join(sorted(map(str, value))[:_LONGEST]) or 'nothing'}"
+    if isinstance(value, Network):
+        return f"the network {value.name}"
+    if isinstance(value, Keywords):  # Its class has the name of the recipe.
+        return "keywords"
+    named = callable(value) or isinstance(value, types.ModuleType)
+    return getattr(value, "__name__", type(value).__name__) if named else type(value).__name__
 
 
-def _parts(value: Any) -> Iterator[tuple[str, Any]]:
-    """What a value is made of. Spaces are left out, since a folder records them."""
-    if isinstance(value, tuple | list):
-        yield from ((f"[{i}]", x) for i, x in enumerate(value[:_LONGEST]))
-    elif isinstance(value, Mapping):
-        yield from ((f".{key}", x) for key, x in list(value.items())[:_LONGEST] if isinstance(key, str | int))
-    elif isinstance(value, functools.partial):
-        yield from {".function": value.func, ".arguments": value.args, ".keywords": value.keywords}.items()
-    elif isinstance(value, types.MethodType):
-        yield from {".function": value.__func__, ".self": value.__self__}.items()
-    elif isinstance(value, type):
-        yield from _methods(value)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, Spaces):
-        yield from ((f".{x.name}", getattr(value, x.name, None)) for x in dataclasses.fields(value))
-        yield ".class", type(value)
-    elif callable(value) and inspect.isfunction(function := inspect.unwrap(value)):
-        yield from _function_parts(function)
-    elif callable(value):
-        yield ".class", type(value)
+def _function_of(member: Any) -> Any:
+    """That of a property or of a static or class method. Anything else stays as it is."""
+    if isinstance(member, staticmethod | classmethod):
+        return member.__func__
+    if isinstance(member, functools.cached_property):
+        return member.func
+    return member.fget if isinstance(member, property) else member
 
 
-def _methods(cls: type) -> Iterator[tuple[str, Any]]:
-    """Those that the user wrote."""
-    special = ("__call__",) if dataclasses.is_dataclass(cls) else ("__call__", "__init__")
-    for name, member in {name: x for base in cls.__mro__[::-1] for name, x in vars(base).items()}.items():
-        written = inspect.isfunction(member) and _is_users(inspect.unwrap(member).__code__.co_filename)
-        if written and (name in special or not name.startswith("__")):
-            yield f".{name}", member
-
-
-def _function_parts(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-    code = function.__code__
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    reached = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
-    if not _is_users(code.co_filename):
-        yield from ((f".{name}", x) for name, x in reached.items())
-        return
-    steps = [x for x in _steps(code) if x[1] is None or x[1] != function.__doc__]
-    yield ".code", _checksum(repr(steps).encode())
-    yield ".defaults", (function.__defaults__, function.__kwdefaults__)
-    reached |= {x: function.__globals__[x] for kind, x in steps if kind == "global" and x in function.__globals__}
-    mentioned = {x for kind, x in steps if isinstance(x, str)}
-    for name, value in reached.items():
-        yield from _as_read(f".{name}", value, mentioned)
-
-
-def _as_read(name: str, value: Any, mentioned: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """Of a script's own state, such as its `args`, only what a function names: the rest may change between calls."""
-    if isinstance(value, dict):
-        yield from ((f"{name}.{key}", x) for key, x in value.items() if isinstance(key, str) and key in mentioned)
-    elif isinstance(value, types.ModuleType) and not _is_users(getattr(value, "__file__", "")):
-        yield name, value.__name__
-    elif callable(value) or isinstance(value, tuple) or not hasattr(value, "__dict__") or isinstance(value, jax.Array):
-        yield from [] if isinstance(value, list) else [(name, value)]  # A list is more often a log than a setting.
-    else:
-        yield from ((f"{name}.{key}", x) for key, x in vars(value).items() if key in mentioned)
-
-
-def _steps(code: types.CodeType) -> Iterator[tuple[str, Any]]:
-    """The names, constants and operators of some code: what stays when it is moved, commented or laid out anew."""
-    for x in dis.get_instructions(code):
-        if isinstance(x.argval, types.CodeType):
-            yield from _steps(x.argval)
-        elif x.opcode in dis.hasconst or x.opname == "LOAD_SMALL_INT":
-            yield "constant", sorted(map(repr, x.argval)) if isinstance(x.argval, frozenset) else x.argval
-        elif x.opcode in (*dis.hasname, *dis.haslocal, *dis.hasfree):
-            kind = "global" if x.opname == "LOAD_GLOBAL" else "name"
-            yield from ((kind, name) for name in (x.argval if isinstance(x.argval, tuple) else [x.argval]))
-        elif x.opname.startswith(("BINARY", "UNARY", "COMPARE")):
-            yield x.opname, x.argrepr
-
-
-def _is_users(file: str | None) -> bool:
-    """Whether code is outside jaxrl and the installed libraries."""
-    return bool(file) and not str(file).startswith((*_LIBRARIES, "<frozen"))
+def _is_params(tree: Any) -> bool:
+    """Whether it holds nothing but arrays, as a teacher's params do."""
+    if isinstance(tree, Mapping):
+        return bool(tree) and all(map(_is_params, tree.values()))
+    return isinstance(tree, np.ndarray | jax.Array)
 
 
 def _checksum(data: bytes) -> str:

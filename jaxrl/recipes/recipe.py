@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Self, overload
 
@@ -16,7 +17,9 @@ from jaxrl.core.spaces import STATE, Spaces
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.recipes.actions import ACTIONS, Actions, require_actions
+from jaxrl.recipes.code import steps
 from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
+from jaxrl.recipes.reads import watching
 from jaxrl.recipes.signature import Signature
 from jaxrl.wiring import Offline
 
@@ -27,7 +30,6 @@ class Recipe:
     """`recipe(env, **keywords) -> Agent`. The keywords are the fields of `recipe.settings`.
 
     Attributes:
-        path: `module:name`, by which a run folder finds it again.
         presets: The keywords that are tuned for each task.
     """
 
@@ -50,7 +52,7 @@ class Recipe:
         self._function, self._defaults = function, defaults
         self._signature = Signature(function, extends.settings if extends else None, defaults)
         self._preset: Mapping[str, Any] | None = None
-        self.__name__, self.path = function.__name__, f"{function.__module__}:{function.__qualname__}"
+        self.__name__ = function.__name__
         self.settings, self.summary = self._signature.settings, self._signature.summary
         self.takes = extends.takes if extends and not takes else ACTIONS[takes or "any"]
         self.presets = self._with_inherited(presets, extends.presets if extends else {})
@@ -62,6 +64,8 @@ class Recipe:
 
     def __call__(self, env: Any, **keywords: Any) -> Agent:
         """Builds the agent for an environment, anything that `make` takes, or just its `Spaces`."""
+        if keywords and not self.settings.rules():
+            raise UsageError(f"{self.__name__} takes no keywords; got {', '.join(keywords)}.")
         given = self.settings.checked(keywords)
         env = env if isinstance(env, Spaces) else make(env)
         require_actions(self.__name__, self.takes, env, offline=self.offline)
@@ -95,6 +99,14 @@ class Recipe:
         return tuned
 
     @property
+    def path(self) -> str:
+        """`module:name`, by which a run folder finds it again. After `mine = rl.recipe(build)`, the name is `mine`."""
+        module, function = self._function.__module__, self._function.__qualname__
+        named = getattr(sys.modules.get(module), "__dict__", {})
+        names = (name for name, x in named.items() if type(x) is Recipe and x.settings is self.settings)
+        return f"{module}:{next(names, function)}"
+
+    @property
     def offline(self) -> bool:
         """Whether its agents learn from a data set and not from an environment."""
         return issubclass(self.settings, Offline)
@@ -118,7 +130,8 @@ class Recipe:
         spaces = spaces.with_state() if STATE in (getattr(s, "critic_only", None) or ()) else spaces
         names = [*signature.own, *([*self._defaults, *call] if signature.passes_on else [])]
         try:
-            agent = self._function(spaces, *([s] if signature.group else []), **{x: getattr(s, x) for x in names})
+            with watching(s) as read:
+                agent = self._function(spaces, *([s] if signature.group else []), **{x: getattr(s, x) for x in names})
         except TypeError as error:
             twice = re.search(r"multiple values for keyword argument '(\w+)'", str(error))
             if not twice or (key := twice[1]) not in call:
@@ -129,7 +142,17 @@ class Recipe:
             return self._build(spaces, {name: x for name, x in call.items() if name != key}, given)
         if not isinstance(agent, Agent):
             raise UsageError(f"The recipe {self.__name__} must return an Agent; got {agent!r:.60}.")
+        if not self.path.startswith("jaxrl.") and "__dict__" not in read:
+            self._warn_of_unread({key: x for key, x in given.items() if key not in read})
         return agent, call
+
+    def _warn_of_unread(self, unread: Mapping[str, Any]) -> None:
+        """One that the function names may yet be read, when the agent is traced."""
+        named = {x for kind, x in steps(inspect.unwrap(self._function).__code__) if kind == "name"}
+        declared = vars(self.settings())
+        for key, x in unread.items():
+            if key not in named and (self._plain(key, x, CUSTOM) != self._plain(key, declared[key], DEFAULT)) is True:
+                warn_once(f"{self.__name__} was given {key}, but built its agent without reading it.")
 
     def _recorded(self, agent: Agent, call: Mapping[str, Any]) -> dict[str, Any]:
         """Each keyword's value. For those that were passed on to another recipe, it is the one which that got."""

@@ -14,6 +14,7 @@ import jax
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords
 from jaxrl.core.rules import Rule
+from jaxrl.recipes.reads import Watched
 
 _RESERVED = ("data", "recipe", "replaced")  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
@@ -41,6 +42,11 @@ class Signature:
         self.group = second if isinstance(second, type) and issubclass(second, Keywords) else None
         if base and not (self.group or self.passes_on):
             raise UsageError(f"{name} extends a recipe, so it must take that one's keywords. Add **settings.")
+        if self.passes_on and not (base or self.group):
+            raise UsageError(
+                f"{name} takes **{parameters[-1].name}, but extends no recipe whose keywords those could be. "
+                "Name it, as in @rl.recipe(extends=rl.agents.sac)."
+            )
         self.own = {x.name: x.default for x in named[bool(self.group) :]}
         self.summary, _, described = (inspect.getdoc(function) or "").partition("\n\nArgs:")
 
@@ -58,8 +64,10 @@ class Signature:
             fields[key] = _field(hints.get(key), default, inherited.get(key), _help(described, key))
         namespace = {key: field for key, (_, field) in fields.items()}
         namespace["__annotations__"] = {key: kind for key, (kind, _) in fields.items()}
-        self.settings: type[Keywords] = type(name, (*bases, Keywords), namespace)
+        self.settings: type[Keywords] = type(name, (*bases, Keywords, Watched), namespace)
         self.settings()  # Checks the defaults.
+        for key in (key for key, rule in self.settings.rules().items() if rule.kind is bool and key.startswith("no_")):
+            raise UsageError(f"--no- turns a switch off, so {name} cannot have one named {key}. Name it {key[3:]}.")
 
 
 def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
@@ -89,7 +97,11 @@ def _field(hint: Any, default: Any, inherited: Rule | None, text: str) -> tuple[
         rule, kind, optional = inherited, inherited.kind, inherited.optional or optional
     else:
         rule = dataclasses.replace(declared or Rule(), part=kind is None)
-    rule = dataclasses.replace(rule, help=text or rule.help, choices=choices or rule.choices)
+    rule = dataclasses.replace(rule, help=text or rule.help)
+    if choices and kind is str:
+        rule = dataclasses.replace(rule, choices=choices)
+    elif choices:
+        rule = dataclasses.replace(rule, expected=f"one of {', '.join(map(str, choices))}", test=choices.__contains__)
     if not rule.part and isinstance(default, list):
         default = tuple(default)
     value: Any = {"default": default} if isinstance(default, Hashable) else {"default_factory": lambda: default}
@@ -103,7 +115,7 @@ def _type_of(default: Any) -> Any:
     return type(default)
 
 
-def _plain(hint: Any) -> tuple[Any, bool, tuple[str, ...]]:
+def _plain(hint: Any) -> tuple[Any, bool, tuple[Any, ...]]:
     """The type as a flag reads it, or None for a Python object; whether it takes None; and its choices."""
     origin, arguments = typing.get_origin(hint), [x for x in typing.get_args(hint) if x is not ...]
     if origin in (typing.Union, types.UnionType):
@@ -112,7 +124,7 @@ def _plain(hint: Any) -> tuple[Any, bool, tuple[str, ...]]:
         return kind, type(None) in arguments, choices
     if origin is Literal:
         kind = _common([type(x) for x in arguments if x is not None])
-        return kind, None in arguments, tuple(x for x in arguments if isinstance(x, str))
+        return kind, None in arguments, tuple(x for x in arguments if x is not None)
     if origin in (tuple, list, collections.abc.Sequence) and (item := _common(arguments)):
         return types.GenericAlias(tuple, (item, ...)), False, ()
     return hint if hint in _PLAIN else None, False, ()

@@ -1,21 +1,21 @@
 """`agent.json`: tells whether an agent with the user's own parts is still the one that a run trained."""
 
 import json
-import logging
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
+from jaxrl.core.once import warn_once
 from jaxrl.recipes.lookup import is_built_in
 from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts
-from jaxrl.recipes.outline import difference, outline, source_checksum
+from jaxrl.recipes.outline import WHOLE, difference, outline, source_checksum
 from jaxrl.storage import files, manifest
 from jaxrl.storage.folder import has_saved
 
 NAME = "agent.json"
-
-logger = logging.getLogger("jaxrl")
 
 
 def record(agent: Agent, folder: Path) -> None:
@@ -36,7 +36,8 @@ def record(agent: Agent, folder: Path) -> None:
 def changed(agent: Agent, folder: Path, within: tuple[str, ...] = ("",)) -> str | None:
     """How the agent differs from the saved one, in the parts that `within` names.
 
-    Under other versions of the libraries a difference may be theirs, so it is only a warning.
+    Under other versions of the libraries, or on another kind of device, a difference may be theirs, so it is only a
+    warning.
     """
     try:
         saved = json.loads((folder / NAME).read_bytes())
@@ -45,12 +46,14 @@ def changed(agent: Agent, folder: Path, within: tuple[str, ...] = ("",)) -> str 
         return None
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{folder / NAME} is damaged. Delete it: the run needs it only to check its agent.") from error
-    change = difference(before, outline(agent), within)
-    if change and versions != _versions():
-        logger.warning("The agent differs from that of the run in %s, or the libraries do: %s.", folder, change)
-        return None
-    return change
+    if versions == _versions():
+        return difference(before, outline(agent), within)
+    values = {path: x for path, x in before.items() if not path.endswith(WHOLE)}  # Releases add and rename parts.
+    if change := difference(values, outline(agent), within):
+        warn_once(f"The agent differs from that of the run in {folder}, or the libraries do: {change}.")
+    return None
 
 
 def _versions() -> dict[str, Any]:
-    return manifest.versions() | {"jaxrl source": source_checksum()}
+    """An array that the user's code computes can round differently on another backend."""
+    return manifest.versions() | {"jaxrl source": source_checksum(), "backend": jax.default_backend()}

@@ -54,9 +54,12 @@ def rebuilt(folder: RunFolder) -> Agent:
     try:
         recipe = find(path)
     except UsageError as error:
+        nameless = path.startswith("__main__:") or "<locals>" in path
+        why = "It was defined in a script, a notebook or a function, and not at the top of a module."
         raise UsageError(
-            f"The run in {folder.path} was made by the recipe {path}, which cannot be found. {error} If it has moved, "
-            f"correct its name in {manifest.NAME}. Or build the agent and call rl.load({str(folder.path)!r}, agent)."
+            f"The run in {folder.path} was made by the recipe {path}, which cannot be found. "
+            f"{why if nameless else error} If it has moved, correct its name in {manifest.NAME}. Or build the agent "
+            f"and call rl.load({str(folder.path)!r}, agent)."
         ) from error
     agent, advice = as_begun(recipe(spaces, **keywords), folder.path), f"Put {path} back as it was."
     _require_keywords(folder, agent, advice)

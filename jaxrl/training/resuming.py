@@ -11,6 +11,7 @@ from typing import Any
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.networks.images import has_images, unpadded
+from jaxrl.recipes.lookup import is_built_in
 from jaxrl.recipes.origin import origin_of, replaced_parts, with_origin
 from jaxrl.storage import manifest
 from jaxrl.storage.folder import has_saved
@@ -84,7 +85,8 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
         )
     if (text := _shown(kept)) not in said:
         said.add(text)
-        logger.info("The defaults have changed since the run in %s began. It keeps %s.", path, text)
+        level = logging.INFO if is_built_in(origin) else logging.WARNING  # The user may mean an edit to take effect.
+        logger.log(level, "The defaults have changed since the run in %s began. It keeps %s.", path, text)
     rebuilt = origin.again(**{**origin.given, **kept})
     call = getattr(origin_of(rebuilt), "call", {})
     return with_origin(dataclasses.replace(rebuilt, name=agent.name), origin, built=rebuilt, call=call, inherited=then)

@@ -1,6 +1,5 @@
 """What surrounds an algorithm: shared keywords, default networks, and functions from an `Agent` to an `Agent`."""
 
-from jaxrl.core.once import warn_once
 from jaxrl.wiring.assemble import off_policy, offline, on_policy
 from jaxrl.wiring.curiosity import curious
 from jaxrl.wiring.groups import Common, Joint, Offline, OfflineQ, OffPolicy, OnPolicy, Soft
@@ -30,7 +29,6 @@ __all__ = [
     "on_policy",
     "optimizer",
     "torso",
-    "warn_once",
     "with_replay",
     "with_torso",
     "with_warmup",

@@ -95,7 +95,8 @@ def networks(
     members: int | None = None,
     critic_spaces: Spaces | None = None,
     core: Callable[[], hk.RNNCore] | None = None,
-    **numbers: Scalar | Float,
+    alpha: Scalar | Float | None = None,
+    beta: Scalar | None = None,
 ) -> Networks:
     """The networks that the keywords ask for. Policy and critic share a torso if they have images or a core.
 
@@ -108,7 +109,8 @@ def networks(
         members: The size of the critic's ensemble.
         critic_spaces: What the critic reads, if that is not the observation.
         core: Builds a recurrent core, in place of the one that `s` asks for.
-        **numbers: `alpha` or `beta`.
+        alpha: A temperature, which becomes one of the agent's networks if it is a `Scalar`.
+        beta: The coefficient of a KL penalty.
     """
     heads = {"policy": policy, "critic": critic, "value": value}
     for keyword in ("policy", "critic", "policy_loss", "critic_loss"):
@@ -126,8 +128,8 @@ def networks(
         _warn_of_no_torso(type(s).__name__, *next((role, repr(x)) for role, x in own.items()))
     features = shared.features if shared else spaces
 
-    named: dict[str, Any] = dict(numbers)
-    examples: list[tuple[Any, ...]] = [(x,) for x in numbers.values() if isinstance(x, Scalar)]
+    named: dict[str, Any] = {"alpha": alpha, "beta": beta}
+    examples: list[tuple[Any, ...]] = [(x,) for x in named.values() if isinstance(x, Scalar)]
 
     def add(role: str, default: HaikuFunction, given: Spaces, members: int | None = None) -> Network:
         network = own.get(role, default)

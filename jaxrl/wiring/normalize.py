@@ -19,7 +19,7 @@ from jaxrl.core.struct import Struct, parts
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, State, Tree
-from jaxrl.learners import Chain, NStep, Recent, Replay, Track, TrackReturns
+from jaxrl.learners import Chain, NStep, Recent, Replay, Rewrite, Track, TrackReturns
 from jaxrl.learners.compose import viewing
 from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.ops.moments import Moments, deviation
@@ -52,17 +52,17 @@ def normalized(
     """
     if normalizer_of(agent):
         raise UsageError("This agent is normalized already. Give its recipe normalize=False, or leave it as it is.")
-    memories = [type(x) for x in parts(agent.learner) if isinstance(x, Replay | NStep | Recent)]
-    fresh = not agent.offline and not any(issubclass(x, Replay) for x in memories)
+    fresh = not agent.offline and not any(isinstance(x, Replay) for x in parts(agent.learner))
     normalizer = Normalizer(
         agent.spaces, reward_gamma=reward_gamma, reward_clip=reward_clip, on_policy=fresh, robust=robust
     )
-    if memories and not agent.learner.reading_through(normalizer.batch):
+    learner = viewing(agent.learner, view := normalizer.batch)
+    viewed = tuple(x.learner for x in parts(learner) if isinstance(x, Rewrite) and x.rewrite is view)
+    for memory in (x for x in parts(viewed) if isinstance(x, Replay | NStep | Recent)):
         raise UsageError(
-            f"The agent's {memories[0].__name__} would keep batches that old statistics normalized. Put it inside "
-            "nothing but Chain, Rewrite, NStep and learners that define reading_through."
+            f"The agent's {type(memory).__name__} would keep batches that old statistics normalized. Put it inside "
+            "nothing but Chain, Rewrite, NStep and learners that define reading_through, and add curiosity last."
         )
-    learner = viewing(agent.learner, normalizer.batch)
     return dataclasses.replace(
         agent,
         networks=[(network, *_as_floats(inputs[:1]), *inputs[1:]) for network, *inputs in agent.networks],
@@ -75,6 +75,12 @@ def normalized(
 def normalizer_of(agent: Agent) -> "Normalizer | None":
     """What `normalized` gave the agent, if it has been through that."""
     return next((x for x in parts(agent.actor) if isinstance(x, Normalizer)), None)
+
+
+def require_raw(agent: Agent, wiring: str) -> None:
+    """Refuses an agent whose statistics would end up inside what `wiring` adds."""
+    if normalizer_of(agent):
+        raise UsageError(f"Apply {wiring} before normalized: this agent is normalized already.")
 
 
 def _as_floats(obs: Tree) -> Tree:

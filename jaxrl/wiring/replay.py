@@ -11,6 +11,7 @@ from jax import Array
 from jaxrl.actors import Explore
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, View
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
@@ -19,6 +20,7 @@ from jaxrl.learners import NStep, Replay, Rewrite
 from jaxrl.learners.compose import viewing
 from jaxrl.networks.heads import categoricals
 from jaxrl.networks.images import has_images
+from jaxrl.wiring.normalize import require_raw
 
 Entropy = Callable[[Apply, Transition, Array], Array]
 
@@ -37,12 +39,14 @@ def with_replay(
     updates: int = 1,
     prioritized: bool = False,
     n_step: int = 1,
-    gamma: Float = 0.99,
+    gamma: Float | None = None,
 ) -> Agent:
     """`agent`, learning from batches of a `Replay`, whose keywords these are. It stores each image once.
 
-    With `n_step` above 1, transitions are windows of that many steps, whose rewards `gamma` discounts.
+    With `n_step` above 1, transitions are windows of that many steps, whose rewards `gamma` discounts. Give it that
+    of the critic's loss.
     """
+    require_raw(agent, "with_replay")
     replay = Replay(
         agent.learner,
         capacity=capacity,
@@ -53,7 +57,11 @@ def with_replay(
         share_frames=has_images(agent.spaces),
         span=n_step,
     )
-    return dataclasses.replace(agent, learner=NStep(replay, steps=n_step, gamma=gamma) if n_step > 1 else replay)
+    if n_step == 1:
+        return dataclasses.replace(agent, learner=replay)
+    if gamma is None:
+        raise UsageError(f"with_replay sums n_step={n_step} rewards, so it needs the gamma of the critic's loss.")
+    return dataclasses.replace(agent, learner=NStep(replay, steps=n_step, gamma=gamma))
 
 
 def with_entropies(agent: Agent, entropy: Entropy, *, warmup: int) -> Agent:

@@ -26,6 +26,7 @@ from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import unpadded
 from jaxrl.networks.recurrent import initial_state
 from jaxrl.objectives.encode import Encode, encode
+from jaxrl.wiring.normalize import require_raw
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -104,6 +105,7 @@ def with_torso(agent: Agent, torso: Torso) -> Agent:
     with a recurrent torso `Epochs` keeps sequences whole, in at most `num_envs` minibatches. A `Rewrite`, and a
     learner of your own, are still given the observations.
     """
+    require_raw(agent, "with_torso")
     if jax.tree.map(np.shape, agent.spaces.zero_obs(1)) != jax.tree.map(np.shape, torso.features.zero_obs(1)):
         raise UsageError("with_torso takes an agent whose spaces and networks were built for torso.features.")
     return dataclasses.replace(

@@ -45,3 +45,9 @@ def test_a_core_whose_output_is_not_its_state_cannot_be_dilated():
 def test_sacs_critic_has_one_kind_of_normalization(batch_norm):
     modules = " ".join(rl.agents.sac("jaxrl/Pendulum-v1", batch_norm=batch_norm, capacity=8).shapes[0].params["critic"])
     assert ("batch_norm" in modules, "layer_norm" in modules) == (batch_norm, not batch_norm)
+
+
+def test_ppo_kl_says_once_that_it_takes_fewer_minibatches(caplog):
+    for _ in range(2):
+        rl.agents.ppo_kl("jaxrl/CartPole-v1", num_envs=14, minibatches=9)
+    assert caplog.text.count("into 7 minibatches, not 9") == 1

@@ -28,6 +28,13 @@ def clashing(env, *, seed: int = 0): ...
 
 def plain(env):
     raise AssertionError("It was called.")
+
+
+def build(env):
+    return tiny(env)
+
+
+named = rl.recipe(build)
 '''
 QUICK = "--steps 4 --eval-every 0 --no-progress"
 
@@ -76,18 +83,18 @@ def test_the_manuals_recipe_trains_resumes_loads_evaluates_and_exports(write, ca
     assert "caution=0.3, but now it is 0.4" in capsys.readouterr().err
     write("q.mean(0) - caution", "q.mean(0) + caution")
     assert run(f"{CAUTIOUS} --steps 16") == 2
-    assert "reduce.code was" in capsys.readouterr().err
+    assert "reduce has changed" in capsys.readouterr().err
     changed = rl.load("c")
     np.testing.assert_array_equal(changed.policy(np.ones(3)), loaded.policy(np.ones(3)))
     with pytest.raises(rl.UsageError, match="loaded without your own learner"):
         rl.train(changed.agent, PENDULUM, steps=4)
 
 
-def test_a_recipe_that_acts_differently_or_is_gone_is_not_rebuilt(write, tmp_path):
+def test_a_recipe_that_acts_differently_or_is_gone_is_not_rebuilt(write, tmp_path, caplog):
     assert run(f"train my_agents:tiny {POLE} {QUICK} --out t") == 0
     assert manifest("t")["recipe"]["call"] == {"lr": 0.25}
     for old, new, message in [
-        ("slope * x", "slope + x", "has changed since the run.*code was"),
+        ("slope * x", "slope + x", "has changed since the run.*the code of"),
         ("horizon=2", "horizon=3", "horizon=2, but now it is 3"),
         ("def tiny", "def small", "my_agents:tiny, which cannot be found"),
     ]:
@@ -96,9 +103,18 @@ def test_a_recipe_that_acts_differently_or_is_gone_is_not_rebuilt(write, tmp_pat
             rl.load("t")
     write("slope: float = 1.0", "slope: float = 2.0")
     assert rl.load("t").agent.settings["slope"] == 1.0
+    assert "It keeps slope=1.0" in caplog.text
     (tmp_path / "t/run.json").write_text(json.dumps(manifest("t")).replace("my_agents:tiny", "my_agents:plain"))
     with pytest.raises(rl.UsageError, match="plain is not a recipe"):
         rl.load("t")
+
+
+def test_a_recipe_is_recorded_by_the_name_that_finds_it(write, tmp_path, capsys):
+    assert run(f"train my_agents:named {POLE} {QUICK} --out n") == 0
+    assert rl.load("n").steps == 4
+    (tmp_path / "n/run.json").write_text(json.dumps(manifest("n")).replace("my_agents:named", "__main__:named"))
+    assert run("eval n") == 2
+    assert "It was defined in a script, a notebook or a function" in capsys.readouterr().err
 
 
 def test_its_flags_may_come_first_or_from_a_file_and_make_a_grid(write, tmp_path):
@@ -144,3 +160,9 @@ def test_an_installed_package_offers_its_recipes_by_name(write, tmp_path, capsys
     assert capsys.readouterr().out.count("Installed, as my_agents:tiny") == 1
     assert run(f"train wee {POLE} --slope 2 {QUICK} --out w") == 0
     assert rl.load("w").agent.settings["slope"] == 2
+    (info := tmp_path / "theirs-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: theirs\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[jaxrl.recipes]\nwee = my_agents:named\n")
+    importlib.invalidate_caches()
+    assert run(f"train wee {POLE} {QUICK} --out v") == 2
+    assert "Name one of my_agents:named and my_agents:tiny" in capsys.readouterr().err

@@ -20,6 +20,7 @@ def typed(
     *,
     steps_ahead: int = 3,
     mode: Literal["fast", "exact"] = "fast",
+    order: Literal[1, 2, 4] = 2,
     widths: Sequence[int] = [4, 4],
     bounds=(0, 1.5),
     cap: "Optional[float]" = None,  # noqa: UP045
@@ -43,6 +44,7 @@ def test_types_defaults_and_help_come_from_the_function():
         "rate": (float, False),
         "steps_ahead": (int, False),
         "mode": (str, False),
+        "order": (int, False),
         "widths": (tuple[int, ...], False),
         "bounds": (tuple[float, ...], False),
         "cap": (float, True),
@@ -63,6 +65,7 @@ def test_settings_hold_its_own_keywords_and_those_of_the_recipe_that_it_calls():
     [
         ({"wary": 2}, "wary must be at most 1"),
         ({"mode": "exakt"}, "Did you mean 'exact'"),
+        ({"order": 3}, "order must be one of 1, 2, 4; got 3"),
         ({"steps_ahead": 1.5}, "whole number"),
         ({"gamma": 0.5}, "Unknown setting 'gamma'"),
     ],
@@ -79,6 +82,8 @@ def test_values_are_checked(keywords, message):
         ({}, lambda env, *, size: None, "size a default"),
         ({}, lambda env, *, data=1: None, "cannot have a keyword named data"),
         ({"extends": PPO}, lambda env: None, r"Add \*\*settings"),
+        ({}, lambda env, **settings: None, "extends no recipe"),
+        ({}, lambda env, no_bias=False: None, "Name it bias"),
         ({"extends": "ppo"}, lambda env, **_: None, "extends a recipe"),
         ({"extends": PPO, "defaults": {"gama": 1}}, lambda env, **_: None, "Did you mean 'gamma'"),
         ({"extends": PPO}, lambda env, gamma=2, **_: None, "gamma must be at most 1"),
@@ -114,6 +119,25 @@ def test_a_keyword_that_is_dropped_is_said_and_not_recorded(caplog):
     with caplog.at_level(logging.WARNING, "jaxrl"):
         assert forgetful(POLE, gamma=0.5).settings["gamma"] == 0.99
     assert "was given gamma=0.5, but built its agent with 0.99" in caplog.text
+
+
+def test_a_keyword_of_a_group_that_nothing_reads_is_said(caplog):
+    @rl.recipe
+    def partly(env, s: rl.wiring.OnPolicy):
+        def late(x):
+            return s.std * x
+
+        agent = PPO(env, gamma=s.gamma, hidden=s.body().hidden, activation=late)
+        return rl.Agent(spaces=env, networks=agent.networks, actor=agent.actor, learner=agent.learner)
+
+    partly(POLE, gamma=0.5, hidden=(4,), std=0.1, lam=0.95, entropy=0.1, critic=lambda obs: obs[:, 0])
+    unread = [f"partly was given {key}, but built its agent without reading it." for key in ("entropy", "critic")]
+    assert caplog.messages == unread
+
+
+def test_a_recipe_with_no_keywords_says_so():
+    with pytest.raises(rl.UsageError, match="takes no keywords; got gamma"):
+        rl.recipe(lambda env: PPO(env))(POLE, gamma=0.5)
 
 
 def test_presets_are_inherited_but_for_keywords_that_are_declared_anew():

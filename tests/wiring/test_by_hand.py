@@ -64,6 +64,10 @@ def test_wiring_that_would_be_wrong_is_refused():
     for wire, message in [
         (lambda: wiring.normalized(wiring.normalized(bare)), "normalized already"),
         (lambda: wiring.normalized(hidden), "old statistics"),
+        (lambda: wiring.normalized(wiring.curious(wiring.with_replay(bare), width=2)), "add curiosity last"),
+        (lambda: wiring.with_replay(wiring.normalized(bare)), "Apply with_replay before normalized"),
+        (lambda: wiring.with_torso(wiring.normalized(bare), wiring.torso(POLE.spaces)), "with_torso before normalized"),
+        (lambda: wiring.with_replay(bare, n_step=3), "needs the gamma"),
         (lambda: wiring.with_torso(bare, wiring.torso(POLE.spaces, lambda: hk.GRU(3))), "torso.features"),
     ]:
         with pytest.raises(rl.UsageError, match=message):
