@@ -27,7 +27,8 @@ def tables() -> dict[str, str]:
             share = f"{rate['ours'] / rate['own']:.0%}"
             speed.append([f"`{task.id}`", *(f"{float(f'{rate[side]:.3g}'):,.0f}" for side in ("own", "ours")), share])
         for row in rows.read("suite_learning", command=task.command)[-1:]:
-            random = "" if rate.get("random_return") is None else f"{rate['random_return']:.3g}"
+            chance = row.get("random_return", rate.get("random_return"))
+            random = "" if chance is None else f"{chance:.3g}"
             learned.append([f"`{task.command}`", f"{row['mean_return']:.4g}", random, task.peer])
     return {
         "rates": pages.table(["task", "the suite alone", "through `rl.train`", "share"], speed),

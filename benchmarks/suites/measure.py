@@ -16,6 +16,7 @@ import jaxrl as rl
 from benchmarks.rows import Row
 from benchmarks.suites.task import COPIES, Task
 from jaxrl.cli.main import main
+from jaxrl.training.run import recorded_env
 
 HORIZON, TURNS, TURN_SECONDS = 32, 5, 0.5
 
@@ -52,7 +53,7 @@ def rates(task: Task) -> Row:
         return steps / (time.perf_counter() - began)
 
     play()
-    env, own, ours, reports = rl.make(task.id), [], [], []
+    env, own, ours, reports = rl.make(task.id, **task.keywords), [], [], []
     block = COPIES * HORIZON * max(1, round(own_rate() * TURN_SECONDS / (COPIES * HORIZON)))
     began = 0.0
 
@@ -75,9 +76,19 @@ def rates(task: Task) -> Row:
 
 
 def learning(task: Task) -> Row:
-    """Runs the task's command, whose seed is 0, and scores the result over 100 episodes."""
+    """Runs the task's command, whose seed is 0, and scores the result over its episodes.
+
+    On the host, measuring the rates ends too few episodes to score a random policy, so that is done here.
+    """
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as printed:
         quiet = ["--out", folder, "--eval-every", "0", "--no-progress"]
-        if main([*shlex.split(task.command)[1:], *quiet]) or main(["eval", folder, "--episodes", "100", "--json"]):
+        scoring = ["--episodes", str(task.episodes), "--json"]
+        if main([*shlex.split(task.command)[1:], *quiet]) or main(["eval", folder, *scoring]):
             raise SystemExit(f"{task.command} failed.")
-    return {"command": task.command, "mean_return": json.loads(printed.getvalue().splitlines()[-1])["mean_return"]}
+        env = recorded_env(folder)
+    row = {"command": task.command, "mean_return": json.loads(printed.getvalue().splitlines()[-1])["mean_return"]}
+    if isinstance(env, rl.CompiledEnv):
+        return row
+    agent = rl.Agent(spaces=env.spaces, networks=[], actor=Random(env.spaces), learner=Idle(), num_envs=1, horizon=1)
+    random = rl.train(agent, env, steps=1, progress=False).policy
+    return row | {"random_return": rl.evaluate(random, env, episodes=task.episodes, sample=True).mean_return}

@@ -1,7 +1,8 @@
 """One row of the results. Each file in `tasks/` has a list of these, `TASKS`."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 COPIES = 32
 
@@ -16,6 +17,8 @@ class Task(NamedTuple):
         agent: The recipe for the learning result.
         flags: The rest of `jaxrl train AGENT ID`, with `--steps`.
         peer: A published or peer figure with its source, if there is one.
+        keywords: What else `make` is given for the rates.
+        episodes: How many episodes score the learning result.
     """
 
     id: str
@@ -23,6 +26,8 @@ class Task(NamedTuple):
     agent: str
     flags: str
     peer: str = ""
+    keywords: Mapping[str, Any] = MappingProxyType({})
+    episodes: int = 100
 
     @property
     def command(self) -> str:
