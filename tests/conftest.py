@@ -32,7 +32,7 @@ def pytest_configure(config):
         folder = str(config.cache.mkdir(f"jax-{jax.__version__}-{processor()}"))
         for name, value in {
             "jax_compilation_cache_dir": folder,
-            "jax_persistent_cache_min_compile_time_secs": 0.05,
+            "jax_persistent_cache_min_compile_time_secs": 0,
         }.items():
             os.environ[name.upper()] = str(value)
             jax.config.update(name, value)

@@ -52,7 +52,7 @@ def rates(task: Task) -> Row:
             steps += play()
         return steps / (time.perf_counter() - began)
 
-    play()
+    play(), play()  # The second may compile again, for the types that the first gave the state.
     env, own, ours, reports = rl.make(task.id, **task.keywords), [], [], []
     block = COPIES * HORIZON * max(1, round(own_rate() * TURN_SECONDS / (COPIES * HORIZON)))
     began = 0.0
