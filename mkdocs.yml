@@ -50,6 +50,7 @@ nav:
       - agents.md
       - environments.md
       - suites.md
+      - teams.md
       - extending.md
   - Training:
       - runs.md

@@ -24,7 +24,7 @@ from tests.public_api import public_names
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SLOW = {"README.md", "export.md", "extending.md", "offline.md"}
-MAY_BE_ABSENT = {"import gymnax": "gymnax", "import brax": "brax", "from flax import nnx": "flax.nnx"}
+MAY_BE_ABSENT = {"import gymnax": "gymnax", "import brax": "brax", "mpe2": "mpe2", "from flax import nnx": "flax.nnx"}
 
 
 def importable(name):

@@ -15,7 +15,7 @@ What no setting can match:
   are not counted among its steps.
 - RLtools steps the environment through `RescaleAction`, since it acts between -1 and 1.
 - In `dqn-pixels` all have the network of Mnih et al., act at random 5% of the time, and copy the target every 250
-  updates. jaxrl and Stable-Baselines3 use the Huber loss and clip the gradient; SBX does neither.
+  updates. All use the Huber loss. jaxrl and Stable-Baselines3 clip the gradient, and SBX does not.
 - `rl.sweep` always ends with an evaluation, so in `ppo-16-seeds` one episode of each seed is on jaxrl's clock.
 """
 
