@@ -38,6 +38,12 @@ def pytest_configure(config):
             jax.config.update(name, value)
 
 
+def pytest_collection_finish():
+    """Spares the garbage collector from walking the imported modules again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def pytest_runtest_setup(item):
     if NEED_A_CPU.fullmatch(item.path.name) and jax.default_backend() != "cpu":
         pytest.skip("needs a CPU as the default device")

@@ -72,7 +72,7 @@ def test_the_manuals_recipe_trains_resumes_loads_evaluates_and_exports(write, ca
     assert manifest("c")["recipe"]["name"] == "my_agents:cautious"
     loaded = rl.load("c")
     assert (loaded.steps, loaded.agent.settings["caution"], loaded.agent.settings["gamma"]) == (12, 0.3, 0.98)
-    assert int(loaded.state.slots["replay"]["seen"]) == 12
+    assert loaded.state.slots["replay"]["ring"].size == 12
     capsys.readouterr()
     assert run("eval c --json --episodes 1") == 0
     expected = rl.evaluate(loaded.policy, PENDULUM, episodes=1).mean_return
