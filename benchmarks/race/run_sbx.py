@@ -26,6 +26,8 @@ class Sbx(Baseline):
         ]
         for _ in range(2):  # The first run writes its learning rate into the initial state, which changes its type.
             self._learn(0, dataclasses.replace(self.workload, rollouts=3).steps)
+        if self.workload.algorithm == "dqn":  # The copy to the target, first needed after 250 updates.
+            self.model.soft_update(self.model.tau, self.model.policy.qf_state)
         if self.workload.algorithm == "ppo":  # The value of one observation, first needed at a time limit.
             policy = self.model.policy
             obs, _ = policy.prepare_obs(self.model.observation_space.sample())
