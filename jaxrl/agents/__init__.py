@@ -15,6 +15,7 @@ from jaxrl.agents.naf import naf
 from jaxrl.agents.offline_awr import offline_awr
 from jaxrl.agents.ppo import ppo
 from jaxrl.agents.ppo_kl import ppo_kl
+from jaxrl.agents.pqn import pqn
 from jaxrl.agents.reinforce import reinforce
 from jaxrl.agents.sac import sac
 from jaxrl.agents.sac_variants import crossq, droq, redq, tqc
@@ -53,6 +54,7 @@ __all__ = [
     "offline_awr",
     "ppo",
     "ppo_kl",
+    "pqn",
     "preset",
     "redq",
     "reinforce",

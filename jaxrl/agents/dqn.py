@@ -1,7 +1,9 @@
 """Deep Q-learning."""
 
 import functools
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import optax
 
@@ -26,13 +28,20 @@ def dqn(
     ),
     exploration: float = setting(0.05, "The final share of random actions.", low=0, high=1),
     exploration_steps: int = setting(20_000, "Steps over which that share falls from 1.", low=0, high=2**32 - 1),
+    quantiles: int = setting(0, "Quantiles of the return to learn (QR-DQN); 0 for its mean.", low=0, high=1024),
 ) -> rl.Agent:
     """DQN (Mnih et al. 2015), with double Q-learning and dueling heads."""
-    n = wiring.networks(spaces, s, critic=functools.partial(rl.networks.legal_values, dueling=dueling))
-    loss = n.critic_loss(rl.QLearning(n.critic, n.target, gamma=s.gamma, double=double, huber=huber))
+    head = functools.partial(rl.networks.legal_values, dueling=dueling, quantiles=quantiles)
+    n = wiring.networks(spaces, s, critic=head)
+    td = rl.QuantileQLearning if quantiles else rl.QLearning
+    loss = n.critic_loss(td(n.critic, n.target, gamma=s.gamma, double=double, huber=huber))
     follow = rl.Every(rl.Polyak(n.critic, n.target, tau=s.tau), period=target_period)
     learner = rl.Chain(rl.Minimize(loss, wiring.optimizer(s)), follow)
     share = optax.linear_schedule(1.0, exploration, float(max(exploration_steps, 1)))
-    best = rl.actors.Greedy(n.critic, choose=lambda q: jnp.argmax(q.min(0) if n.critic.members else q, -1))
-    actor = rl.actors.Explore(best, spaces, probability=share)
+
+    def best(output: Any) -> jax.Array:
+        q = output.mean() if quantiles else output
+        return jnp.argmax(q.min(0) if n.critic.members else q, -1)
+
+    actor = rl.actors.Explore(rl.actors.Greedy(n.critic, choose=best), spaces, probability=share)
     return wiring.off_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)

@@ -70,6 +70,11 @@ class Parts:
         action = () if self.spaces.discrete else (self.batch.action,)
         return self.network(name, head, *action, members=self.size.critics)
 
+    def histograms(self) -> tuple[Network, ...]:
+        """A critic and its target."""
+        head, action = networks.histogram_values, self.batch.action
+        return tuple(self.network(name, head, action, members=self.size.critics) for name in ("critic", "target"))
+
     def quadratic(self, name: str) -> Network:
         return self.network(name, networks.quadratic_critic)
 
@@ -140,6 +145,7 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "AWR": (GAUSSIAN, lambda n: o.AWR(n.policy())),
     "BehaviorCloning": (SAC, lambda n: o.BehaviorCloning(n.squashed())),
     "BoundPenalty": (GAUSSIAN, lambda n: o.BoundPenalty(n.policy())),
+    "CategoricalTD": (SAC, lambda n: o.CategoricalTD(n.squashed(), *n.histograms())),
     "Clamp": (PPO, lambda n: o.Clamp(o.ValueLoss(n.value()), limit=50.0)),
     "CrossTD": (SAC, lambda n: o.CrossTD(n.squashed(), n.critic())),
     "DPG": (SAC, lambda n: o.DPG(n.actor(), n.critic())),
@@ -147,13 +153,17 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "Encode": (PPO, lambda n: o.Encode(n.encoder(), o.ValueLoss(n.on_features(networks.state_value)))),
     "Entropy": (PPO, lambda n: o.Entropy(n.policy())),
     "ExpectileLoss": (SAC, lambda n: o.ExpectileLoss(n.value(), n.critic("target"))),
+    "HLGauss": (SAC, lambda n: o.HLGauss(n.squashed(), *n.histograms())),
     "ICM": (PPO, lambda n: o.ICM(n.encoder(), *n.dynamics())),
     "KLPenalty": (GAUSSIAN, lambda n: o.KLPenalty(n.with_old_policy())),
     "ManagerLoss": (PPO, lambda n: o.ManagerLoss(n.with_displacement())),
     "MeanRegression": (GAUSSIAN, lambda n: o.MeanRegression(n.policy(), noise=0.5)),
+    "Munchausen": (DQN, lambda n: o.Munchausen(n.critic(), n.critic("target"))),
     "NAF": (SAC, lambda n: o.NAF(n.quadratic("critic"), n.quadratic("target"))),
     "PolicyGradient": (PPO, lambda n: o.PolicyGradient(n.policy())),
     "QLearning": (DQN, lambda n: o.QLearning(n.critic(), n.critic("target"))),
+    "QRegression": (DQN, lambda n: o.QRegression(n.critic())),
+    "QuantileQLearning": (DQN, lambda n: o.QuantileQLearning(n.critic(quantiles=25), n.critic("target", quantiles=25))),
     "QuantileTD": (SAC, lambda n: o.QuantileTD(n.squashed(), n.critic(quantiles=25), n.critic("target", quantiles=25))),
     "Relabel": (PPO, lambda n: o.Relabel(_look_ahead, o.ValueLoss(n.value()))),
     "SoftTD": (SAC, lambda n: o.SoftTD(n.squashed(), n.critic(), n.critic("target"))),

@@ -9,6 +9,7 @@ from jaxrl.learners.epochs import Epochs
 from jaxrl.learners.global_local import global_local_step
 from jaxrl.learners.minimize import Minimize
 from jaxrl.learners.polyak import Polyak
+from jaxrl.learners.q_lambda import QLambda
 from jaxrl.learners.replay import Replay
 from jaxrl.learners.server import ParameterServer
 from jaxrl.learners.track import Track, TrackReturns
@@ -30,6 +31,7 @@ __all__ = [
     "NStep",
     "ParameterServer",
     "Polyak",
+    "QLambda",
     "Recent",
     "Replay",
     "Rewrite",

@@ -6,6 +6,7 @@ from jaxrl.networks.feudal import FeudalCore, level_value, worker_logits, worker
 from jaxrl.networks.heads import (
     action_values,
     deterministic_policy,
+    histogram_values,
     legal_values,
     quadratic_critic,
     sampler,
@@ -29,6 +30,7 @@ __all__ = [
     "features",
     "forward_model",
     "global_pool",
+    "histogram_values",
     "icm_encoder",
     "initializer",
     "inverse_model",

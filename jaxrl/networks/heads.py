@@ -13,7 +13,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.particles import sharing_obs
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Float, Tree
-from jaxrl.distributions import Quantiles, SquashedNormal, diagonal_normal, masked_categorical
+from jaxrl.distributions import Histogram, Quantiles, SquashedNormal, diagonal_normal, masked_categorical
 from jaxrl.distributions.categorical import ILLEGAL
 from jaxrl.networks.inputs import features
 from jaxrl.networks.mlp import MLP, Linear, linear
@@ -94,7 +94,7 @@ def action_values(
 
     Args:
         dueling: Discrete only. A state value plus centered advantages (Wang et al. 2016, eq. 9).
-        quantiles: Continuous only. Return this many `Quantiles` instead of a number.
+        quantiles: Return this many `Quantiles` in place of each value.
         late_action: Continuous only. DDPG's critic, where the action joins at the second layer.
     """
     if not spaces.discrete:
@@ -102,12 +102,17 @@ def action_values(
     if late_action and len(body.hidden) < 2:
         raise UsageError(f"The action joins this critic at its second layer; hidden={body.hidden} has no second.")
 
-    def discrete(obs: Tree, is_training: bool = False) -> Array:
+    def discrete(obs: Tree, is_training: bool = False) -> Any:
         hidden = body(features(spaces, obs), is_training)
-        q = linear(hidden, spaces.choices[0], name="output")
+
+        def layer(options: int, name: str) -> Array:
+            output = linear(hidden, options * (quantiles or 1), name=name)
+            return output.reshape(len(hidden), options, quantiles) if quantiles else output
+
+        q = layer(spaces.choices[0], "output")
         if dueling:
-            q = linear(hidden, 1, name="value") + q - jnp.mean(q, -1, keepdims=True)
-        return q
+            q = layer(1, "value") + q - jnp.mean(q, 1, keepdims=True)
+        return Quantiles(q) if quantiles else q
 
     def continuous(obs: Tree, action: Array, is_training: bool = False) -> Any:
         if late_action:
@@ -121,17 +126,33 @@ def action_values(
     return sharing_obs(continuous) if type(body) is MLP and not late_action else continuous
 
 
-def legal_values(spaces: Spaces, body: MLP, *, dueling: bool = False) -> HaikuFunction:
-    """`obs -> [B, A]` to act greedily on: the value of an illegal action is -1e30."""
-    values = action_values(spaces, body, dueling=dueling)
+def histogram_values(
+    spaces: Spaces, body: MLP, *, atoms: int = 101, low: float = -5.0, high: float = 5.0
+) -> HaikuFunction:
+    """`action_values`, with a `Histogram` on these atoms in place of each value."""
+    outputs = action_values(spaces, body, quantiles=atoms)
 
-    def critic(obs: Tree, is_training: bool = False) -> Array:
+    def discrete(obs: Tree, is_training: bool = False) -> Histogram:
+        return Histogram(outputs(obs, is_training).values, low, high)
+
+    def continuous(obs: Tree, action: Array, is_training: bool = False) -> Histogram:
+        return Histogram(outputs(obs, action, is_training).values, low, high)
+
+    return discrete if spaces.discrete else continuous
+
+
+def legal_values(spaces: Spaces, body: MLP, *, dueling: bool = False, quantiles: int = 0) -> HaikuFunction:
+    """`action_values` to act greedily on: the value of an illegal action is -1e30."""
+    values = action_values(spaces, body, dueling=dueling, quantiles=quantiles)
+
+    def critic(obs: Tree, is_training: bool = False) -> Any:
         q = values(obs, is_training)
         if not spaces.masked:
             return q
         # An episode's last observation may allow nothing, and a time limit still bootstraps from it.
         mask = legal(spaces, obs)
-        return jnp.where(mask | ~jnp.any(mask, -1, keepdims=True), q, ILLEGAL)
+        mask |= ~jnp.any(mask, -1, keepdims=True)
+        return Quantiles(jnp.where(mask[..., None], q.values, ILLEGAL)) if quantiles else jnp.where(mask, q, ILLEGAL)
 
     return critic
 

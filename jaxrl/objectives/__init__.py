@@ -3,6 +3,7 @@
 from jaxrl.objectives.awr import AWR
 from jaxrl.objectives.behavior_cloning import BehaviorCloning
 from jaxrl.objectives.bound_penalty import BoundPenalty
+from jaxrl.objectives.categorical_td import CategoricalTD, HLGauss
 from jaxrl.objectives.clamp import Clamp
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.cross_td import CrossTD
@@ -15,10 +16,13 @@ from jaxrl.objectives.icm import ICM
 from jaxrl.objectives.kl_penalty import KLPenalty
 from jaxrl.objectives.manager_loss import ManagerLoss
 from jaxrl.objectives.mean_regression import MeanRegression
+from jaxrl.objectives.munchausen import Munchausen
 from jaxrl.objectives.naf import NAF
 from jaxrl.objectives.policy_gradient import PolicyGradient
 from jaxrl.objectives.ppo_clip import PPOClip
 from jaxrl.objectives.q_learning import QLearning
+from jaxrl.objectives.q_regression import QRegression
+from jaxrl.objectives.quantile_q import QuantileQLearning
 from jaxrl.objectives.quantile_td import QuantileTD
 from jaxrl.objectives.reductions import first, mean, mean_minus_std, minimum
 from jaxrl.objectives.relabel import Relabel
@@ -40,18 +44,23 @@ __all__ = [
     "SVGD",
     "BehaviorCloning",
     "BoundPenalty",
+    "CategoricalTD",
     "Clamp",
     "CrossTD",
     "DeterministicTD",
     "Encode",
     "Entropy",
     "ExpectileLoss",
+    "HLGauss",
     "KLPenalty",
     "ManagerLoss",
     "MeanRegression",
+    "Munchausen",
     "PPOClip",
     "PolicyGradient",
     "QLearning",
+    "QRegression",
+    "QuantileQLearning",
     "QuantileTD",
     "Relabel",
     "SoftPG",

@@ -13,6 +13,7 @@ from jaxrl.core.network import Network
 from jaxrl.core.particles import for_particles
 from jaxrl.core.types import Tree
 from jaxrl.distributions.categorical import legal_options
+from jaxrl.distributions.histogram import Histogram
 from jaxrl.distributions.quantiles import Quantiles
 from jaxrl.objectives.checks import Critics
 from jaxrl.objectives.policies import Forward, batch_size, is_distribution
@@ -44,15 +45,31 @@ def state_values(apply: Forward, value: Critics, obs: Tree) -> Array:
     return _stack(apply, value, (obs,), _expectation, (), "one value per sample")
 
 
-def quantile_values(apply: Forward, critic: Critics, obs: Tree, action: Tree) -> Array:
-    """The outputs of critics that return `Quantiles`, as `[critics, B, N]`."""
+def quantile_values(apply: Forward, critic: Critics, obs: Tree, *action: Tree) -> Array:
+    """The outputs of critics that return `Quantiles`, as `[critics, B, N]`, or with no action `[critics, B, A, N]`."""
 
     def values(network: Network, output: Any) -> Array:
         if not isinstance(output, Quantiles):
             raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return rl.Quantiles.")
         return output.values
 
-    return _stack(apply, critic, (obs, action), values, (None,), "several quantiles per sample")
+    return _atoms(apply, critic, obs, action, values, "quantiles")
+
+
+def histograms(apply: Forward, critic: Critics, obs: Tree, *action: Tree) -> Histogram:
+    """The outputs of critics that return a `Histogram`, as one whose logits are shaped as `quantile_values` are."""
+    ends = set()
+
+    def logits(network: Network, output: Any) -> Array:
+        if not isinstance(output, Histogram):
+            raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return rl.Histogram.")
+        ends.add((output.low, output.high))
+        return output.logits
+
+    stacked = _atoms(apply, critic, obs, action, logits, "logits")
+    if len(ends) > 1:
+        raise UsageError(f"The critics' histograms span {sorted(ends)}. Give them the same atoms.")
+    return Histogram(stacked, *ends.pop())
 
 
 def option_values(apply: Forward, critic: Critics, obs: Tree, distribution: distrax.Categorical) -> Array:
@@ -62,12 +79,12 @@ def option_values(apply: Forward, critic: Critics, obs: Tree, distribution: dist
 
 
 def taken_values(q: Array, action: Tree) -> Array:
-    """`[critics, B, A] -> [critics, B]`: the values of discrete actions."""
+    """`[critics, B, A, ...] -> [critics, B, ...]`: the values of discrete actions."""
     shape = q.shape[1:2]
     if getattr(action, "shape", None) != shape or not jnp.issubdtype(action.dtype, jnp.integer):
         given = jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", action)
         raise UsageError(f"The batch's actions are {given}; a critic obs -> [B, A] needs integers {shape}.")
-    return jnp.take_along_axis(q, action[None, :, None], axis=-1)[..., 0]
+    return jnp.take_along_axis(q, action.reshape(1, *shape, *[1] * (q.ndim - 2)), axis=2)[:, :, 0]
 
 
 def particle_values(apply: Forward, critic: Critics, obs: Tree, actions: Array) -> Array:
@@ -98,6 +115,14 @@ def _expectation(network: Network, output: Any) -> Array:
             f"Network {network.name!r} returned a {type(output).__name__}, which has no mean to serve as its value. "
             "Subclass it and define mean()."
         ) from error
+
+
+def _atoms(
+    apply: Forward, critic: Critics, obs: Tree, action: tuple, read: Callable[[Network, Any], Array], noun: str
+) -> Array:
+    if action:
+        return _stack(apply, critic, (obs, *action), read, (None,), f"several {noun} per sample")
+    return _stack(apply, critic, (obs,), read, (None, None), f"several {noun} per sample and action")
 
 
 def _stack(

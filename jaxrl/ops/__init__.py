@@ -1,6 +1,7 @@
 """Arrays in, arrays out: returns, TD errors, kernels, the Stein direction and the trust-region step."""
 
 from jaxrl.ops.goals import cosine, intrinsic_reward, pool_goals
+from jaxrl.ops.histograms import gaussian_bins, project
 from jaxrl.ops.kernels import RBF
 from jaxrl.ops.moments import Moments, StreamingMean
 from jaxrl.ops.quadratic import QuadraticQ
@@ -20,8 +21,10 @@ __all__ = [
     "discounted_returns",
     "fisher_vector_product",
     "gae",
+    "gaussian_bins",
     "intrinsic_reward",
     "pool_goals",
+    "project",
     "quantile_loss",
     "soft_value",
     "stein_direction",

@@ -2,7 +2,7 @@
 
 from jaxrl.wiring.assemble import off_policy, offline, on_policy
 from jaxrl.wiring.curiosity import curious
-from jaxrl.wiring.groups import Common, Joint, Offline, OfflineQ, OffPolicy, OnPolicy, Soft
+from jaxrl.wiring.groups import Common, Joint, Offline, OfflineQ, OffPolicy, OnPolicy, OnPolicyQ, Soft
 from jaxrl.wiring.named_networks import Networks, networks
 from jaxrl.wiring.normalize import normalized
 from jaxrl.wiring.optimizers import optimizer
@@ -18,6 +18,7 @@ __all__ = [
     "Offline",
     "OfflineQ",
     "OnPolicy",
+    "OnPolicyQ",
     "Soft",
     "SoftVariants",
     "Torso",

@@ -15,13 +15,13 @@ from jaxrl.core.transition import Transition
 from jaxrl.learners import Rewrite
 from jaxrl.objectives.encode import encode
 from jaxrl.wiring.curiosity import curious
-from jaxrl.wiring.groups import Offline, OffPolicy, Online, OnPolicy, Soft
+from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts, Soft
 from jaxrl.wiring.normalize import normalized
 from jaxrl.wiring.replay import Entropy, with_entropies, with_replay, with_warmup
 from jaxrl.wiring.torsos import Torso, with_torso
 
 
-def on_policy(agent: Agent, s: OnPolicy, torso: Torso | None = None) -> Agent:
+def on_policy(agent: Agent, s: Rollouts, torso: Torso | None = None) -> Agent:
     """A bare agent that learns from fresh rollouts, with its sizes, torso, normalization and curiosity."""
     agent = dataclasses.replace(agent, num_envs=s.num_envs, horizon=s.horizon)
     if torso:

@@ -66,33 +66,18 @@ class Online(Common):
     curiosity_size: int = count(default=256, help="The width of that model's hidden layers.", high=2**16)
 
 
-class OnPolicy(Online):
-    """The keywords of an agent that learns from fresh rollouts, which `on_policy` reads."""
+class Rollouts(Online):
+    """What the agents that learn from fresh rollouts share, which is what `on_policy` reads."""
 
-    hidden: tuple[int, ...] = (64, 64)
-    activation: str = "tanh"
-    max_grad_norm: float | None = 0.5
-    num_envs: int = 8
     horizon: int = count(default=256, help="Steps per environment between updates.")
-    lam: float = setting(default=0.95, help="GAE's lambda.", low=0, high=1)
-    entropy: float = setting(default=0.0, help="The weight of the entropy bonus.", low=0)
-    std: float = setting(default=0.6, help="A Gaussian policy's first deviation, in half-ranges.", low=1e-6)
     reward_clip: float | None = setting(
         default=None, unrecorded=10.0, help="A bound on scaled rewards, which can change the best action.", low=1e-12
     )
 
-    def body(self) -> MLP:
-        return MLP(self.hidden, self.activation, gain=2**0.5)
 
-    def policy_head(self, spaces: Spaces, body: MLP) -> HaikuFunction:
-        """The default policy."""
-        return stochastic_policy(spaces, body, std=self.std)
+class Recurrent(Common):
+    """The keywords of an agent that can have a recurrent core."""
 
-
-class Joint(OnPolicy):
-    """`OnPolicy`, for an agent that trains policy and critic with one loss. They can then share a recurrent core."""
-
-    value_weight: float = setting(default=0.5, help="The weight of the critic's loss.", low=0)
     recurrent: str | None = setting(
         default=None, help="A core shared by policy and critic; in Python, also `lambda: hk.GRU(64)`.", choices=CORES
     )
@@ -102,6 +87,44 @@ class Joint(OnPolicy):
         if isinstance(self.recurrent, str):
             return functools.partial(CORES[self.recurrent], self.recurrent_size)
         return self.recurrent
+
+
+class OnPolicy(Rollouts):
+    """The keywords of an agent that learns a policy from fresh rollouts."""
+
+    hidden: tuple[int, ...] = (64, 64)
+    activation: str = "tanh"
+    max_grad_norm: float | None = 0.5
+    num_envs: int = 8
+    lam: float = setting(default=0.95, help="GAE's lambda.", low=0, high=1)
+    entropy: float = setting(default=0.0, help="The weight of the entropy bonus.", low=0)
+    std: float = setting(default=0.6, help="A Gaussian policy's first deviation, in half-ranges.", low=1e-6)
+
+    def body(self) -> MLP:
+        return MLP(self.hidden, self.activation, gain=2**0.5)
+
+    def policy_head(self, spaces: Spaces, body: MLP) -> HaikuFunction:
+        """The default policy."""
+        return stochastic_policy(spaces, body, std=self.std)
+
+
+class Joint(OnPolicy, Recurrent):
+    """`OnPolicy`, for an agent that trains policy and critic with one loss. They can then share a recurrent core."""
+
+    value_weight: float = setting(default=0.5, help="The weight of the critic's loss.", low=0)
+
+
+class OnPolicyQ(Rollouts, Recurrent):
+    """The keywords of an agent that learns action values from fresh rollouts. Its layers have LayerNorm."""
+
+    hidden: tuple[int, ...] = (64, 64)
+    max_grad_norm: float | None = 10.0
+    num_envs: int = 16
+    horizon: int = 16
+    lam: float = setting(default=0.65, help="The lambda of the returns.", low=0, high=1)
+
+    def body(self) -> MLP:
+        return MLP(self.hidden, self.activation, layer_norm=True)
 
 
 class OffPolicy(Online):

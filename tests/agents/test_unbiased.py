@@ -107,7 +107,7 @@ def trainer(agent, updates):
 @functools.cache
 def chooser(name, kind):
     agent = build(name, kind)
-    return trainer(agent, 200_000 // agent.rollout_steps if "entropy" in agent.settings else 2000)
+    return trainer(agent, 200_000 // agent.rollout_steps if "reward_clip" in agent.settings else 2000)
 
 
 def cases(names):

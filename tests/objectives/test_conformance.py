@@ -14,7 +14,7 @@ import jaxrl.objectives as o
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
-from jaxrl.distributions import Quantiles, SquashedNormal, diagonal_normal
+from jaxrl.distributions import Histogram, Quantiles, SquashedNormal, diagonal_normal
 from jaxrl.ops import QuadraticQ
 from tests.objectives.tables import KEY, all_finite, floats
 
@@ -39,6 +39,9 @@ value = network("value", lambda x: x[:, 0])
 critic = network("critic", lambda x: x[:, 0], members=2)
 options = network("options", lambda x: x, members=2)
 quantiles = network("quantiles", Quantiles, members=2)
+histogram = network("quantiles", lambda x: Histogram(x, -3, 3), members=2)
+histograms = network("options", lambda x: Histogram(x[..., None] * jnp.arange(4), -3, 3), members=2)
+option_quantiles = network("options", lambda x: Quantiles(x[..., None] * jnp.arange(4)), members=2)
 quadratic = network("quadratic", lambda x: QuadraticQ(x[:, 0], x[:, 1:3], x[:, 3:]))
 inverse, forward = (network(name, lambda x: x[:, :2]) for name in ("gaussian", "value"))
 alpha = Scalar("alpha", 0.5)
@@ -59,6 +62,8 @@ CASES = [
     Case(o.AWR(gaussian), "gaussian"),
     Case(o.BehaviorCloning(squashed), "squashed"),
     Case(o.BoundPenalty(gaussian, low=-0.3, high=0.4), "gaussian"),
+    Case(o.CategoricalTD(squashed, histogram, target(histogram), alpha=alpha), "quantiles"),
+    Case(o.CategoricalTD(categorical, histograms, target(histograms)), "options", discrete=True),
     Case(o.Clamp(o.ValueLoss(value), limit=50.0), "value"),
     Case(o.CrossTD(squashed, critic), "critic", surrogate=True),
     Case(o.DPG(actor, critic), "actor"),
@@ -67,14 +72,18 @@ CASES = [
     Case(o.Encode(actor, o.ValueLoss(value, name="encoded")), "actor value"),
     Case(o.Entropy(squashed), "squashed"),
     Case(o.ExpectileLoss(value, target(critic)), "value"),
+    Case(o.HLGauss(actor, histogram, target(histogram)), "quantiles"),
     Case(o.ICM(actor, inverse, forward), "actor gaussian value"),
     Case(o.KLPenalty(gaussian, stiffness=0.1), "gaussian"),
     Case(o.ManagerLoss(actor), "actor"),
     Case(o.MeanRegression(gaussian, noise=0.5), "gaussian"),
+    Case(o.Munchausen(options, target(options), temperature=0.3), "options", discrete=True),
     Case(o.NAF(quadratic, target(quadratic)), "quadratic"),
     Case(o.PPOClip(categorical), "categorical", discrete=True),
     Case(o.PolicyGradient(categorical), "categorical", discrete=True),
     Case(o.QLearning(options, target(options), huber=1.0), "options", discrete=True),
+    Case(o.QRegression(options), "options", discrete=True),
+    Case(o.QuantileQLearning(option_quantiles, target(option_quantiles), huber=1.0), "options", discrete=True),
     Case(o.QuantileTD(squashed, quantiles, target(quantiles)), "quantiles"),
     Case(o.Relabel(lambda batch: batch.replace(obs=batch.next_obs), o.ValueLoss(value, name="relabeled")), "value"),
     Case(o.SVGD(actor, critic, particles=4), "actor", surrogate=True),

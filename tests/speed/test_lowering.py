@@ -12,7 +12,7 @@ from jaxrl.agents import RECIPES
 from jaxrl.core import platform
 from jaxrl.training import rollouts, runners
 
-CASES = [(name, "CartPole-v1" if name in ("dqn", "feudal") else "Pendulum-v1", {}) for name in RECIPES]
+CASES = [(name, "CartPole-v1" if name in ("dqn", "feudal", "pqn") else "Pendulum-v1", {}) for name in RECIPES]
 CASES += [
     ("ppo", "CartPole-v1", {"recurrent": "lstm", "curiosity": True, "precision": "bfloat16"}),
     ("dqn", "Catch-v0", {"prioritized": True, "n_step": 3, "capacity": 1000, "precision": "bfloat16"}),

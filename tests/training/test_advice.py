@@ -61,7 +61,7 @@ def test_bounds_that_lose_information_are_told(space, normalize, expected, caplo
 
 def test_defaults_and_presets_get_no_warning(caplog):
     for recipe in rl.agents.RECIPES.values():
-        advise([recipe(POLE if recipe.__name__ in ("dqn", "feudal") else "jaxrl/Pendulum-v1")], 20_000)
+        advise([recipe(POLE if recipe.__name__ in ("dqn", "feudal", "pqn") else "jaxrl/Pendulum-v1")], 20_000)
     for name, tasks in tomllib.loads((ROOT / "jaxrl/agents/presets.toml").read_text()).items():
         recipe = rl.agents.RECIPES[name]
         if sizes := tasks.pop("accelerator", None):
