@@ -55,9 +55,7 @@ class Munchausen(Objective):
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         if "steps" in batch.extras:
-            raise UsageError(
-                "Munchausen was given n-step windows, whose inner steps earn no bonus. Use n_step=1."
-            )
+            raise UsageError("Munchausen was given n-step windows, whose inner steps earn no bonus. Use n_step=1.")
         q = q_values(apply, self.critic, batch.obs)
 
         def preferences(obs: Tree) -> Array:

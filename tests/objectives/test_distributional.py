@@ -126,7 +126,7 @@ def test_q_lambda_is_rlaxs_and_bootstraps_at_a_time_limit():
 
     q, reward = floats(RNG.normal(size=(6, 1, 3))), floats(RNG.normal(size=(6, 1)))
     time, critic = np.arange(6)[:, None], table("critic", lambda own, obs: obs)
-    batch = batch_of(6, 1, obs=0 * q, next_obs=q, reward=reward, terminated=time == 1, truncated=time == 3)
+    batch = batch_of(6, 1, obs=np.roll(q, 1, 0), next_obs=q, reward=reward, terminated=time == 1, truncated=time == 3)
     _, aux = rl.QLambda(critic, Show(), gamma=0.9, lam=0.6).update(rl.TrainState({"critic": {}}), batch, KEY)
     discount = floats(0.9 * (time != 1))[:, 0]
     episodes = [slice(0, 4), slice(4, 6)]
