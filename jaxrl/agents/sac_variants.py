@@ -4,7 +4,7 @@ from typing import Any
 
 import jaxrl as rl
 
-sac = rl.agents.sac
+sac: Any = rl.agents.sac  # type: ignore[has-type]  # mypy reads this while `agents` is half imported.
 
 PUBLISHED = {
     "hidden": (256, 256),

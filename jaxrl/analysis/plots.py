@@ -77,7 +77,7 @@ def plot_profiles(
         estimate, low, high = bootstrap_interval(x, statistic=profile, resamples=2000)
         (line,) = ax.step(thresholds, estimate, where="post")
         ax.fill_between(thresholds, low, high, step="post", color=line.get_color(), alpha=0.2, linewidth=0)
-        entries.append((line, _counted(label, x.size, "run", np.isneginf(x).sum(), "diverged")))
+        entries.append((line, _counted(label, x.size, "run", int(np.isneginf(x).sum()), "diverged")))
     ax.set_ylim(-0.02, 1.02)
     return _labeled(ax, entries, "score", "fraction of runs above the score")
 

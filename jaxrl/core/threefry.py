@@ -59,4 +59,5 @@ def _unsigned(bits: int, shape: tuple[int, ...] = ()) -> ir.Type:
 
 
 def _constant(value: int, dtype: type = np.uint32) -> ir.Value:
-    return hlo.constant(ir.DenseElementsAttr.get(np.array(value, dtype), signless=False))
+    array: Any = np.array(value, dtype)
+    return hlo.constant(ir.DenseElementsAttr.get(array, signless=False))
