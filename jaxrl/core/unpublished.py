@@ -51,8 +51,12 @@ class _NodeTypes:
 def removed_jax_names() -> Iterator[None]:
     """Lends jax 0.12.2 two private names that it has dropped, each in the form of its public equivalent.
 
-    jax2onnx 0.17.1 reads the first. It also imports `flax.nnx`, which in flax 0.12.12 needs the second.
+    jax2onnx 0.17.1 reads the first. It also imports `flax.nnx`, which in flax 0.12.12 needs the second. If an earlier
+    import of it failed for that reason, the parts that were left behind would fail this one too, so they are forgotten.
     """
+    if "flax.nnx" not in sys.modules:
+        for part in [name for name in sys.modules if name.startswith("flax.nnx.")]:
+            del sys.modules[part]
     names = {("jax._src.core", "ClosedJaxpr"): ClosedJaxpr, ("jax._src.tree_util", "_registry"): _NodeTypes()}
     with contextlib.ExitStack() as undo:
         for (path, name), value in names.items():

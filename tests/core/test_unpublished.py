@@ -1,6 +1,7 @@
 """What jaxrl relies on in other libraries without their promise. A failure here means that a library has moved."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,6 +59,20 @@ def test_jax_has_the_names_that_the_onnx_converter_reads_only_while_it_runs(path
     with removed_jax_names():
         assert hasattr(sys.modules[path], name)
     assert getattr(sys.modules[path], name, None) is before
+
+
+@pytest.mark.slow
+def test_flax_nnx_imports_for_the_converter_after_the_users_own_import_failed():
+    code = """
+import contextlib
+from jaxrl.core.unpublished import removed_jax_names
+with contextlib.suppress(ImportError):
+    from flax import nnx
+with removed_jax_names():
+    from flax import nnx
+print(nnx.Linear(2, 3, rngs=nnx.Rngs(0)).kernel.shape)
+"""
+    assert subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True).stdout == "(2, 3)\n"
 
 
 def test_gymnasium_keeps_a_time_limit_where_it_is_replaced():
