@@ -23,7 +23,6 @@ from tests.public_api import public_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"README.md", "export.md", "extending.md", "offline.md"}
 MAY_BE_ABSENT = {"import gymnax": "gymnax", "import brax": "brax", "mpe2": "mpe2", "from flax import nnx": "flax.nnx"}
 
 
@@ -42,14 +41,8 @@ def blocks(page, language="python"):
     return [text for tag, text in fences(page) if tag == language]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW))
-        for page in PAGES
-        if blocks(page)
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_code_runs(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)

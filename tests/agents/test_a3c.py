@@ -41,6 +41,7 @@ def params_after_updates(agent, count=5):
     ],
     ids=["discrete", "continuous, recurrent and with ratios of 1"],
 )
+@pytest.mark.slow
 def test_one_worker_without_lag_is_a2c(task, shared, vtrace):
     env, shared = rl.make(f"jaxrl/{task}"), SMALL | shared | {"learning_rate": 0.01, "entropy": 0.01}
     asynchronous = params_after_updates(rl.agents.a3c(env, num_workers=1, vtrace=vtrace, **shared))
@@ -81,6 +82,7 @@ def test_vtrace_weighs_each_step_by_the_global_policy_over_the_one_that_acted():
     np.testing.assert_allclose(state.params["policy"]["~"]["logits"], [-0.25, 0.25], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_between_two_fetches(tmp_path):
     env = rl.make("jaxrl/CartPole-v1")
     agent = rl.agents.a3c(env, rule="compensate", lag=2, normalize=False, **SMALL)

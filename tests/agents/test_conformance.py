@@ -103,9 +103,9 @@ OTHERS = [(name, kind) for name in RECIPES for kind in kinds(name) if (name, kin
 
 
 def training(pairs):
-    """One agent of each family trains in the default suite, and the rest among the slow tests."""
-    quick = ("ppo", "sac", "sql", "td3", "dqn")
-    return [pytest.param(name, kind, marks=[pytest.mark.slow] * (name not in quick)) for name, kind in pairs]
+    """Three agents train in the default suite, and the rest among the slow tests."""
+    quick = [("ppo", "mixed"), ("sac", "box"), ("dqn", "discrete")]
+    return [pytest.param(*pair, marks=[pytest.mark.slow] * (pair not in quick)) for pair in pairs]
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -172,6 +172,7 @@ def test_it_resumes_and_loads_exactly(name, kind, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "kind"), FIRST)
+@pytest.mark.slow
 def test_the_update_lowers_for_accelerators(name, kind):
     agent = built(name, kind)
     lowered = jax.jit(agent.update).trace(*agent.shapes, KEY).lower(lowering_platforms=("cuda", "tpu")).as_text()
@@ -188,6 +189,7 @@ def test_on_the_other_spaces_an_update_keeps_the_shapes_and_reaches_the_policy(n
 
 
 @pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.slow
 def test_rates_and_discounts_vmap_with_every_kind_of_replay(name):
     replay = {"n_step": 3, "prioritized": True} if "n_step" in RECIPES[name].settings.rules() else {}
     RECIPES[name](PROBES[kinds(name)[0]], learning_rate=0)

@@ -20,6 +20,7 @@ def test_every_recipe_that_explores_takes_the_keyword():
         assert isinstance(agent.learner.learners[0], rl.Curious), name
 
 
+@pytest.mark.slow
 def test_mixed_actions_and_a_nested_observation():
     obs = Dict(pair=Tuple([Discrete(3), Box(0, 2, (2,))]))
     env = Noise(obs, Dict(push=Box(-1, 1, (2,)), pick=MultiDiscrete([2, 3])))

@@ -47,6 +47,7 @@ def recording(actor):
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )
+@pytest.mark.slow
 def test_unrolling_reproduces_the_log_probabilities_of_acting(name, env, keywords):
     # Each rollout's first gradient is taken at the params that acted. Large steps make the carry matter.
     loss = {"policy_loss": lambda n: Mismatch(n.policy), "learning_rate": 0.1, "normalize": False}
@@ -83,6 +84,7 @@ def test_a_rollout_shorter_than_a_goal_is_refused():
         rl.agents.feudal("jaxrl/TMaze-v0", horizon=5)
 
 
+@pytest.mark.slow
 def test_a_saved_policy_resumes_and_acts_exactly(tmp_path):
     env = rl.make("jaxrl/TMaze-v0", length=3)
     agent = rl.agents.ppo(env, **SMALL, recurrent="lstm", epochs=2, minibatches=2)

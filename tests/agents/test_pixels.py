@@ -51,6 +51,7 @@ def test_a_million_atari_observations_take_one_byte_a_pixel():
     assert 1 < size / (1e6 * 84 * 84 * 4) < 1.01
 
 
+@pytest.mark.slow
 def test_a_pixel_replay_resumes_exactly_after_wrapping(tmp_path):
     env = Noise(Dict(camera=image(2, 7, 7), speed=Box(0, 200, (2,))))
     sizes = {"hidden": (4,), "num_envs": 4, "capacity": 10, "batch_size": 4, "warmup": 0}

@@ -50,6 +50,7 @@ def test_each_way_to_reach_a_private_name_is_seen():
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+@pytest.mark.slow
 def test_a_copy_of_the_file_gives_the_same_program(file, tmp_path):
     names = runpy.run_path(shutil.copy(file, tmp_path), run_name="mine")
     copies = [x for x in names.values() if isinstance(x, type(rl.agents.sac)) and x.path.startswith("mine:")]

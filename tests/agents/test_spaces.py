@@ -62,6 +62,7 @@ def test_actions_are_in_the_space_and_have_finite_log_probabilities(name, seed):
 
 
 @pytest.mark.parametrize(("name", "sizes"), [("ppo", [4]), ("ppo", [2, 3, 4]), ("sac", [4]), ("dqn", [4])])
+@pytest.mark.slow
 def test_illegal_actions_are_never_taken_and_learning_stays_finite(name, sizes):
     n, rng = 256, np.random.default_rng(0)
     own = {"epochs": 1, "minibatches": 1, "horizon": 1} if name == "ppo" else {"warmup": 1, "n_step": 1}

@@ -41,6 +41,7 @@ def entries(cache):
     return sorted(cache.glob("jaxrl/*/*-cache"))
 
 
+@pytest.mark.slow
 def test_a_second_process_reads_the_cache_and_a_damaged_entry_is_replaced(tmp_path):
     assert hits(tmp_path) == 0
     assert hits(tmp_path) == len(entries(tmp_path)) > 0

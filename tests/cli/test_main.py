@@ -305,6 +305,7 @@ gymnasium.register("Noisy-v0", Noisy, max_episode_steps=5)
 """
 
 
+@pytest.mark.slow
 def test_a_users_environment_trains_with_a_bar_and_is_scored_in_a_new_process(tmp_path):
     (tmp_path / "mine.py").write_text(NOISY)
     screen, terminal = pty.openpty()
@@ -322,6 +323,7 @@ def test_a_users_environment_trains_with_a_bar_and_is_scored_in_a_new_process(tm
     assert "hello" in errors
 
 
+@pytest.mark.slow
 def test_a_sweep_prints_plain_lines_and_its_members_are_scored_like_any_run(tmp_path, capsys):
     line = ["sweep", "a2c", "jaxrl/CartPole-v1", *SMALL, "--steps", "64", "--seeds", "2", "--out", str(tmp_path)]
     assert main([*line, "--grid", "learning-rate=0,1e-3"]) == 0

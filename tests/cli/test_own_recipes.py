@@ -67,6 +67,7 @@ def manifest(folder):
         return json.load(file)
 
 
+@pytest.mark.slow
 def test_the_manuals_recipe_trains_resumes_loads_evaluates_and_exports(write, capsys):
     assert run(f"{CAUTIOUS} --steps 8") == run(f"{CAUTIOUS} --steps 12") == 0
     assert manifest("c")["recipe"]["name"] == "my_agents:cautious"
@@ -117,6 +118,7 @@ def test_a_recipe_is_recorded_by_the_name_that_finds_it(write, tmp_path, capsys)
     assert "It was defined in a script, a notebook or a function" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_its_flags_may_come_first_or_from_a_file_and_make_a_grid(write, tmp_path):
     (tmp_path / "tiny.toml").write_text(f'agent = "my_agents:tiny"\nenv = "{POLE}"\nlr = 0.125\n')
     assert run(f"train --greedy --lr 0.125 my_agents:tiny {POLE} {QUICK} --out a") == 0

@@ -86,6 +86,7 @@ def test_workers_repeat_too():
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("kind", [SyncVectorEnv, functools.partial(AsyncVectorEnv, context="spawn")])
+@pytest.mark.slow
 def test_each_copy_of_a_vector_starts_its_next_episode_afresh(kind, mode):
     lengths = [(4, "terminated"), (5, "truncated"), (1, "terminated"), (3, "terminated")]
     vector = kind(
@@ -128,6 +129,7 @@ def test_refusals(build, repeat, message):
         make(build(), action_repeat=repeat)
 
 
+@pytest.mark.slow
 def test_a_run_folder_records_it(tmp_path):
     def train(out, **options):
         env = make("jaxrl/CartPole-v1", **options)

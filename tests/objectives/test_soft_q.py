@@ -153,5 +153,6 @@ def free_particles(own):
 
 
 @pytest.mark.parametrize("name", ENERGIES)
+@pytest.mark.slow
 def test_free_particles_reach_the_target(name):
     assert distance(np.asarray(free_particles(ENERGIES[name])), name) < 0.03

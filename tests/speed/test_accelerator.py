@@ -51,6 +51,7 @@ def test_the_median_bandwidth(both):
 
 
 @pytest.mark.parametrize(("name", "keywords"), [("td3", SMALL_SAC | {"policy_delay": 3}), ("ppo", SMALL_PPO)])
+@pytest.mark.slow
 def test_a_run_with_its_warm_up_and_its_skipped_turns(name, keywords, both):
     def run():
         env = rl.make("jaxrl/Pendulum-v1")

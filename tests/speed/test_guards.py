@@ -58,6 +58,7 @@ def test_svgd_sends_gradients_through_the_moving_particles_only():
 
 
 @pytest.mark.parametrize("keywords", [{}, {"prioritized": True, "n_step": 3, "updates": 2}], ids=["plain", "full"])
+@pytest.mark.slow
 def test_the_buffer_is_donated_and_never_copied(keywords):
     agent, compiled = compiled_chunk("sac", "Pendulum-v1", **SMALL_SAC | {"capacity": 77_777} | keywords)
     assert not re.findall(r"\[(?:77777|262144)\S* copy\(", compiled.as_text())
@@ -79,6 +80,7 @@ def test_one_thread_is_chosen_by_most_of_the_work(name, keywords, small):
 
 
 @pytest.mark.parametrize("env_id", ["jaxrl/CartPole-v1", "CartPole-v1"])
+@pytest.mark.slow
 def test_a_network_is_traced_a_few_times_whatever_the_number_of_updates(env_id):
     traces = []
 

@@ -20,6 +20,7 @@ CASES += [
 
 
 @pytest.mark.parametrize(("name", "task", "keywords"), CASES, ids=[f"{name}-{task}" for name, task, _ in CASES])
+@pytest.mark.slow
 def test_a_chunk_lowers_without_callbacks_float64_or_cpu_tricks(name, task, keywords, monkeypatch):
     monkeypatch.setattr(platform, "on_cpu", lambda: False)
     env = rl.make(f"jaxrl/{task}")

@@ -64,6 +64,7 @@ def test_the_layer_has_the_params_and_output_of_haikus():
 
 
 @pytest.mark.parametrize(("name", "task", "sizes"), [("sac", "Pendulum", SMALL_SAC), ("ppo", "CartPole", SMALL_PPO)])
+@pytest.mark.slow
 def test_training_with_the_cpus_strategies_equals_training_without(name, task, sizes, monkeypatch):
     def params():
         env = rl.make(f"jaxrl/{task}-v1")
@@ -102,6 +103,7 @@ def test_the_users_xla_flags_come_before_ours(monkeypatch):
 
 
 @pytest.mark.parametrize("keywords", [{}, {"layer_norm": True}, {"batch_norm": True}], ids=str)
+@pytest.mark.slow
 def test_a_first_layer_that_reads_each_observation_once_equals_one_that_reads_it_for_each_particle(keywords):
     spaces = rl.Spaces(*(rl.Range(-np.ones(n, np.float32), np.ones(n, np.float32)) for n in (300, 2)))
     body, (obs, action) = rl.networks.MLP((8, 8), "tanh", **keywords), normal((6, 300), (6, 2))

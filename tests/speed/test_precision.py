@@ -49,6 +49,7 @@ def test_the_keyword_reaches_every_network_with_params_even_the_users():
     assert set(precisions.values()) == {"bfloat16"}
 
 
+@pytest.mark.slow
 def test_a_run_keeps_float32_state_stays_near_the_float32_run_and_loads_as_it_was_trained(tmp_path):
     sizes = {"hidden": (8, 8)}
     mixed = rl.train(*pair("ppo", "jaxrl/CartPole-v1", precision="bfloat16", **sizes), steps=64, out=tmp_path, **QUIET)
@@ -59,6 +60,7 @@ def test_a_run_keeps_float32_state_stays_near_the_float32_run_and_loads_as_it_wa
     assert rl.load(tmp_path).policy.agent.settings["precision"] == "bfloat16"
 
 
+@pytest.mark.slow
 def test_trpo_keeps_its_trust_region():
     env = rl.make("jaxrl/CartPole-v1")
     agent = rl.agents.trpo(env, hidden=(8, 8), num_envs=4, horizon=64, precision="bfloat16")

@@ -220,6 +220,7 @@ print((saved - held) / buffer.nbytes, (peak() - held) / buffer.nbytes)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_a_large_buffer_is_not_copied_by_saving_or_restoring(path):
     command = [sys.executable, "-c", MEMORY, path, "300000"]
     environment = os.environ | {"JAX_PLATFORMS": "cpu"}

@@ -211,6 +211,7 @@ run.save(2, {"w": np.ones(3)}, {})
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+@pytest.mark.slow
 def test_a_second_process_is_refused_until_the_first_is_killed(folder):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", TRAINER, folder], text=True, **pipes) as trainer:

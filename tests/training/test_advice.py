@@ -93,6 +93,7 @@ class Trap(rl.CompiledEnv):
         return *self.reset(key), action * (1.0 - 2001 * jax.random.bernoulli(key, 1e-3)), True
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_each_warning_once(caplog):
     def factory():
         return rl.agents.a2c(Trap(), hidden=(2,), horizon=128, decay_steps=1024)

@@ -45,6 +45,7 @@ def measured(name, devices):
 
 @pytest.mark.parametrize("devices", [2, 4])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_gradients_agree_and_each_device_does_only_its_share(name, devices):
     (one, whole, _), (many, share, loop) = measured(name, 1), measured(name, devices)
     assert optax.tree.norm(one) > 0.1
@@ -56,6 +57,7 @@ def test_gradients_agree_and_each_device_does_only_its_share(name, devices):
 
 
 @pytest.mark.parametrize("env_id", ["jaxrl/CartPole-v1", "CartPole-v1"])
+@pytest.mark.slow
 def test_a_run_resumes_on_another_number_of_devices(env_id, tmp_path):
     agent, env = pair("ppo", env_id)
     rl.train(agent, env, steps=32, out=tmp_path, **QUIET)

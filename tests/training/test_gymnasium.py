@@ -49,6 +49,7 @@ def break_down():
 
 
 @pytest.mark.parametrize("name", ["sac", "ppo"])
+@pytest.mark.slow
 def test_both_ways_give_the_same_run_and_only_one_dispatches_each_step(name, monkeypatch):
     from_python = rl.train(*hooked(name, True), steps=64, **QUIET)
     monkeypatch.setattr(gym_runners, "_act", None)
@@ -214,6 +215,7 @@ def test_overlap_acts_one_update_behind_and_loses_no_step(same_thread):
     assert (stored.obs[:, 0].tolist(), stored.next_obs[:, 0].tolist()) == ([0, 1, 2, 3, 0, 1], [1, 2, 3, 4, 1, 2])
 
 
+@pytest.mark.slow
 def test_an_overlapped_run_resumes_bitwise_and_only_with_overlap(tmp_path):
     env = rl.make("Pendulum-v1", workers=1, max_episode_steps=11)
     agent, options = rl.agents.ddpg(env, **SMALL_SAC), {"eval_every": 0, "overlap": True, **QUIET}

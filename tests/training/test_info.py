@@ -70,6 +70,7 @@ def test_a_compiled_environment_in_a_run_and_in_a_sweep():
         assert reported(run.metrics[0]) == run.evaluations[0]["info"] == {"t": 3, "flag": 1}
 
 
+@pytest.mark.slow
 def test_the_commands_with_workers(tmp_path, capsys):
     flags = "--env-arg length=2 --workers 1 --steps 8 --num-envs 1 --horizon 8 --hidden 4 --eval-every 0"
     assert main(["train", "a2c", "tests.training.test_info:Reporting", *flags.split(), "--out", str(tmp_path)]) == 0

@@ -36,6 +36,7 @@ def test_a_member_equals_the_same_seed_trained_alone(swept):
     assert runs[1, 0].agent.settings["learning_rate"] == 0.01
 
 
+@pytest.mark.slow
 def test_seeds_share_no_random_stream():
     agent, env = pair("sac", "jaxrl/Pendulum-v1", num_envs=4)
     rings = [rl.train(agent, env, steps=8, seed=seed, **QUIET).state.slots["replay"]["ring"] for seed in range(4)]
@@ -50,6 +51,7 @@ def test_floats_share_one_compilation_and_a_second_sweep_compiles_nothing(swept)
     assert compiled.names == []
 
 
+@pytest.mark.slow
 def test_shapes_are_grouped_and_waves_give_the_same_runs(swept):
     with Compilations() as compiled:
         runs = rl.sweep(ppo, ENV, steps=320, seeds=2, grid={"hidden": [[4], [8]], **GRID}, wave=3, devices=1, **QUIET)
@@ -78,6 +80,7 @@ def test_a_float_that_decides_a_shape_is_not_traced(monkeypatch):
     assert traced == [["gamma"], ["gamma"]]
 
 
+@pytest.mark.slow
 def test_the_vmap_strategy_of_accelerators_gives_the_same_runs(monkeypatch):
     agent, env = pair("sac", "jaxrl/Pendulum-v1")
     on = Family.on
@@ -94,6 +97,7 @@ def test_the_vmap_strategy_of_accelerators_gives_the_same_runs(monkeypatch):
     assert_close(runs[1, 1].state.params, rl.train(agent, env, steps=30, seed=1, **QUIET).state.params)
 
 
+@pytest.mark.slow
 def test_one_divergence_is_reported_and_the_rest_resume_and_load(swept, tmp_path, caplog):
     options = {"seeds": 2, "out": tmp_path, **QUIET}
     first = rl.sweep(ppo, ENV, steps=160, grid={"lr": [3e-4, 1e30]}, **options)

@@ -91,6 +91,7 @@ def test_what_the_copies_share_survives_their_resets():
     assert rollout(rl.make(Clocked), 12, 5)(KEY)[0].state["clock"] == 12
 
 
+@pytest.mark.slow
 def test_it_trains_resumes_and_scores_as_its_copies_would(tmp_path):
     def run(env, steps, **options):
         agent = rl.agents.a2c(env, hidden=(4,), num_envs=5, horizon=4)
