@@ -35,6 +35,8 @@ CASES = [
     Case("sql", MULTI_GOAL, 10_000, -205),
     *(Case(agent, "CartPole-v1", 500_000, 475) for agent in ("a2c", "ppo_kl", "trpo", "awr", "reinforce")),
     Case("dqn", "CartPole-v1", 100_000, 475),
+    Case("dqn", "CartPole-v1", 100_000, 475, "--quantiles 16"),
+    Case("pqn", "CartPole-v1", 300_000, 475),
     Case("a3c", "CartPole-v1", 1_000_000, 475),
     *(Case(agent, "Pendulum-v1", 30_000, -200) for agent in ("ddpg", "td3", "naf", "sql")),
     *(Case(agent, "Pendulum-v1", 300_000, -200) for agent in ("ppo", "ppo_kl", "trpo")),

@@ -206,19 +206,19 @@ def recipe(
 
     The function gets the environment's `Spaces` as `env`, so that loading a run builds no environment.
 
-    >>> import jaxrl as rl
-    >>> @rl.recipe(extends=rl.agents.ppo)
-    ... def wide(env, *, width: int = 512, **settings):
-    ...     return rl.agents.ppo(env, hidden=(width, width), **settings)
-    >>> wide("jaxrl/CartPole-v1", width=32, gamma=0.9).settings["hidden"]
-    (32, 32)
-
     Args:
         function: What a bare `@rl.recipe` decorates.
         extends: A recipe whose keywords and presets it takes too. Those that are set reach its `**settings`.
         takes: Its actions: "any", "bounded", "discrete" or "bounded or discrete". By default, those of `extends`.
         defaults: Other defaults for the keywords that come from `extends` or a group.
         presets: For each environment's id, the keywords that the command line applies to it.
+
+    Examples:
+        >>> @rl.recipe(extends=rl.agents.ppo)
+        ... def wide(env, *, width: int = 512, **settings):
+        ...     return rl.agents.ppo(env, hidden=(width, width), **settings)
+        >>> wide("jaxrl/CartPole-v1", width=32, gamma=0.9).settings["hidden"]
+        (32, 32)
     """
 
     def decorate(function: Callable[..., Agent]) -> Recipe:
