@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.types import Float
-from jaxrl.ops.extremes import smallest
+from jaxrl.ops.extremes import computed_once, smallest
 
 Reduce: TypeAlias = Callable[[Array], Array]
 
@@ -19,7 +18,7 @@ def reduced(reduce: Reduce, values: Array) -> Array:
     That of a user's `values.max(0)` compares the values with their maximum. It is NaN if the compiler has computed
     them twice with different rounding, so they are computed once.
     """
-    return reduce(values if reduce in (minimum, mean, first) else jax.lax.optimization_barrier(values))
+    return reduce(values if reduce in (minimum, mean, first) else computed_once(values))
 
 
 def minimum(values: Array) -> Array:

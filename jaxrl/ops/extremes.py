@@ -1,4 +1,4 @@
-"""A minimum whose gradient survives compilation."""
+"""Minima and maxima whose gradients survive compilation."""
 
 import jax
 import jax.numpy as jnp
@@ -15,3 +15,15 @@ def smallest(x: Array, axis: int) -> Array:
     x = jnp.asarray(x)
     chosen = jax.nn.one_hot(jnp.argmin(x, axis), x.shape[axis], axis=axis, dtype=bool)
     return jnp.sum(jnp.where(chosen, x, 0), axis, dtype=x.dtype)
+
+
+@jax.custom_jvp
+def computed_once(x: Array) -> Array:
+    """`x`, with the same bits for everything that reads it.
+
+    The compiler cannot merge a sort into its readers. It can remove `optimization_barrier` before it merges.
+    """
+    return jax.lax.sort(jnp.stack([x, x], -1), is_stable=False)[..., 0]
+
+
+computed_once.defjvps(lambda tangent, result, x: tangent)

@@ -64,6 +64,7 @@ OVERRIDES = {
     "ppo_kl": {"num_envs": 16, "horizon": 4},
     "redq": {"num_envs": 16, "critics": 3, "policy_delay": 2},
     "sql": {"particles": 8, "samples": 4, "ramp_steps": 0, "num_envs": 12, "hidden": (32, 32), "batch_size": 16},
+    "td3": {"activation": "elu"},  # A small ReLU critic puts its peak on a kink, beside the parabola's.
     "td3_bc": {"decay_steps": 1000},
     "tqc": {"num_envs": 16, "critics": 2, "quantiles": 5, "drop": 1},
 }

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxrl as rl
+from jaxrl.objectives.reductions import reduced
 
 
 def test_the_minimum_is_exact_and_keeps_a_nan():
@@ -12,9 +13,14 @@ def test_the_minimum_is_exact_and_keeps_a_nan():
     assert_array_equal(rl.minimum(values), np.min(values, 0))
 
 
-@pytest.mark.parametrize(
-    "lowest", [rl.minimum, lambda q: -rl.networks.global_pool(-q.T[..., None], "max")[:, 0]], ids=["critics", "pooling"]
-)
+LOWEST = {
+    "critics": rl.minimum,
+    "pooling": lambda q: -rl.networks.global_pool(-q.T[..., None], "max")[:, 0],
+    "a user's": lambda q: reduced(lambda q: q.min(0), q),
+}
+
+
+@pytest.mark.parametrize("lowest", LOWEST.values(), ids=LOWEST)
 def test_the_compiled_gradient_follows_the_lowest_of_two_formulas(lowest):
     def total(action, best):
         bold = -jnp.square(action - best)[:, 0]
