@@ -1,5 +1,6 @@
 """Random spaces and small environments with known behavior. Workers import this, so it needs no JAX."""
 
+import importlib.metadata
 import os
 import time
 
@@ -143,3 +144,8 @@ def rollout(env, stepper, n, steps, seed=0):
     """`(outcome, obs)` for each of `steps` random steps."""
     rng = np.random.default_rng(seed)
     return [(stepper.step(random_actions(env.spaces, rng, n)), stepper.obs) for _ in range(steps)]
+
+
+def too_old(module):
+    """JaxMARL installs any gymnax, and beside jax 0.12 that is one from before the adapter's 1.1."""
+    return module == "gymnax" and importlib.metadata.version(module).startswith("0.")

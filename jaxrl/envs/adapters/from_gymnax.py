@@ -6,6 +6,7 @@ from typing import Any
 
 from jax import Array
 
+from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.envs.adapters.parts import rewrap, task_of, unwrap, with_changes
 from jaxrl.envs.env import CompiledEnv
@@ -20,6 +21,11 @@ class GymnaxEnv(CompiledEnv):
     """
 
     def __init__(self, env: Any, max_episode_steps: int | None = None, params: Any = None, **changes: Any) -> None:
+        if not hasattr(env, "is_truncated"):
+            raise UsageError(
+                f"{PREFIX}{env.name} needs gymnax 1.1 or later, which tells a time limit from a terminal state. "
+                'Install it, with the jax that it needs: pip install "gymnax>=1.1"'
+            )
         params = env.default_params if params is None else params
         if max_episode_steps:
             changes["max_steps_in_episode"] = max_episode_steps

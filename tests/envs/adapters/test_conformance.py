@@ -15,7 +15,7 @@ from jaxrl.envs import suites
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv
-from tests.envs.support import random_actions
+from tests.envs.support import random_actions, too_old
 
 FILES = sorted(Path(__file__).with_name("cases").glob("*.py"))
 MODULES = [importlib.import_module(f"tests.envs.adapters.cases.{path.stem}") for path in FILES]
@@ -24,10 +24,11 @@ COPIES = 3
 
 
 def each(cases):
-    """Only a suite that is absent is skipped. One that is installed and does not import is a failure."""
+    """Only a suite that is absent or too old is skipped. One that is installed and does not import is a failure."""
 
     def marks(case):
-        absent = [name for name in suites.of_id(case.id).modules if not importlib.util.find_spec(name.split(".")[0])]
+        modules = suites.of_id(case.id).modules
+        absent = [name for name in modules if not importlib.util.find_spec(name.split(".")[0]) or too_old(name)]
         return [pytest.mark.suite, pytest.mark.skipif(bool(absent), reason=f"needs {absent}")]
 
     return pytest.mark.parametrize("case", [pytest.param(case, id=case.id, marks=marks(case)) for case in cases])

@@ -4,11 +4,22 @@ import pytest
 
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.make import make, remake
+from tests.envs.support import too_old
 
 gymnax = pytest.importorskip("gymnax")
+needs_gymnax_1 = pytest.mark.skipif(too_old("gymnax"), reason="needs gymnax 1.1")
+
+
+def test_a_gymnax_that_hides_time_limits_is_refused_by_name(monkeypatch):
+    for kind in type(gymnax.make("CartPole-v1")[0]).__mro__:
+        if "is_truncated" in vars(kind):
+            monkeypatch.delattr(kind, "is_truncated")
+    with pytest.raises(UsageError, match=r"gymnax/CartPole-v1 needs gymnax 1\.1 or later"):
+        make("gymnax/CartPole-v1")
 
 
 @pytest.mark.parametrize(("name", "action", "terminates"), [("CartPole-v1", 1, True), ("Pendulum-v1", [0.5], False)])
+@needs_gymnax_1
 def test_an_episode_matches_gymnax_to_its_true_final_observation(name, action, terminates):
     theirs, params = gymnax.make(name)
     params, key, action = params.replace(max_steps_in_episode=15), jax.random.key(0), np.array(action)
@@ -24,6 +35,7 @@ def test_an_episode_matches_gymnax_to_its_true_final_observation(name, action, t
     assert (ours[2], ours[3], steps == 15) == (terminates, not terminates, not terminates)
 
 
+@needs_gymnax_1
 def test_keywords_reach_the_params_and_the_constructor():
     assert remake(make("gymnax/CartPole-v1", gravity=3.0).source).params.gravity == 3
     assert make("gymnax/Catch-bsuite", rows=7).spaces.obs.shape == (7, 5)
@@ -31,6 +43,7 @@ def test_keywords_reach_the_params_and_the_constructor():
     assert make(theirs, params=params.replace(max_steps_in_episode=9)).spaces.time_limit == 9
 
 
+@needs_gymnax_1
 def test_unknown_names_get_the_nearest():
     with pytest.raises(UsageError, match="gymnax/Breakout-MinAtar"):
         make("gymnax/Breakout")
@@ -38,6 +51,7 @@ def test_unknown_names_get_the_nearest():
         make(gymnax.make("CartPole-v1")[0], gravty=1.0)
 
 
+@needs_gymnax_1
 def test_wrappers_apply_up_to_the_true_final_observation():
     from gymnax.wrappers.purerl import FlattenObservationWrapper, LogWrapper
 
