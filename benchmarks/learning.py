@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-RESULTS = Path(__file__).parent / "results" / "learning.json"
+from benchmarks import pages, rows
+
 SEEDS = (0, 1, 2)
 MULTI_GOAL = "jaxrl/MultiGoal-v0"
 
@@ -94,37 +95,28 @@ def measure(case: Case, seed: int) -> dict[str, Any]:
     return case._asdict() | {"seed": seed} | score | {"jax": versions["jax"]}
 
 
-def read() -> list[dict[str, Any]]:
-    return json.loads(RESULTS.read_text()) if RESULTS.exists() else []
+def rows_of(case: Case) -> dict[int, rows.Row]:
+    return {row["seed"]: row for row in rows.read("learning", **case._asdict())}
 
 
-def rows_of(case: Case) -> dict[int, dict[str, Any]]:
-    return {row["seed"]: row for row in read() if Case(*(row[name] for name in Case._fields)) == case}
-
-
-def table() -> str:
-    lines = ["| agent | task | steps | pass mark | seed 0 | seed 1 | seed 2 |", "|---|---|---|---|---|---|---|"]
-    for case in CASES:
-        rows = rows_of(case)
-        cells = [
-            f"{rows[s]['mean_return']:.1f}{'' if rows[s]['met'] else ' (missed)'}" if s in rows else "" for s in SEEDS
-        ]
-        agent = f"{case.agent} {case.flags}".strip()
-        lines.append(f"| `{agent}` | {case.env} | {case.steps:,} | {case.at_least} | {' | '.join(cells)} |")
-    return "\n".join(lines)
+def cells(case: Case) -> list[str]:
+    scores = {
+        seed: f"{row['mean_return']:.1f}{'' if row['met'] else ' (missed)'}" for seed, row in rows_of(case).items()
+    }
+    agent = f"{case.agent} {case.flags}".strip()
+    return [f"`{agent}`", case.env, f"{case.steps:,}", str(case.at_least), *(scores.get(seed, "") for seed in SEEDS)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", metavar="AGENT[:TASK]", help="Run just these.")
     only = parser.parse_args().only
-    RESULTS.parent.mkdir(exist_ok=True)
     for case in CASES:
         for seed in SEEDS:
             if (not only or {case.agent, f"{case.agent}:{case.env}"} & set(only)) and seed not in rows_of(case):
-                row = measure(case, seed)
-                RESULTS.write_text("[\n" + ",\n".join(map(json.dumps, [*read(), row])) + "\n]\n")
-    print(table())
+                rows.add("learning", measure(case, seed))
+    heading = ["agent", "task", "steps", "pass mark", *(f"seed {seed}" for seed in SEEDS)]
+    print(pages.table(heading, map(cells, CASES)))
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ with removed_jax_names():
     from flax import nnx
 print(nnx.Linear(2, 3, rngs=nnx.Rngs(0)).kernel.shape)
 """
-    assert subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True).stdout == "(2, 3)\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(2, 3)\n"
 
 
 def test_gymnasium_keeps_a_time_limit_where_it_is_replaced():
