@@ -35,20 +35,25 @@ class WeakJit:
 
     def __call__(self, *args: Any) -> Any:
         with threefry.as_one_kernel():
-            return self._program(args)(*args[self._static :])
+            static, traced = self._split(args)
+            return self._program(static)(*traced)
 
     def trace(self, *args: Any) -> Any:
-        return self._program(args).trace(*args[self._static :])
+        static, traced = self._split(args)
+        return self._program(static).trace(*traced)
 
     def lower(self, *args: Any) -> Any:
         with threefry.as_one_kernel():
             return self.trace(*args).lower()
 
     def eval_shape(self, *args: Any) -> Any:
-        return self._program(args).eval_shape(*args[self._static :])
+        static, traced = self._split(args)
+        return self._program(static).eval_shape(*traced)
 
-    def _program(self, args: tuple) -> Any:
-        static = args[: self._static]
+    def _split(self, args: tuple) -> tuple[tuple, tuple]:
+        return args[: self._static], args[self._static :]
+
+    def _program(self, static: tuple) -> Any:
         key = tuple(x if isinstance(x, int) else id(x) for x in static)
         if key not in self._programs:
             forget = functools.partial(self._programs.pop, key)  # The dead reference serves as pop's default.

@@ -3,9 +3,10 @@
 import importlib
 import importlib.metadata
 
+from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.envs import ids
-from jaxrl.recipes.origin import Origin
+from jaxrl.recipes.origin import CUSTOM, Origin, origin_of, replaced_parts
 from jaxrl.recipes.recipe import Recipe
 
 OURS = "jaxrl.agents"
@@ -21,6 +22,12 @@ def built_in() -> dict[str, Recipe]:
 def is_built_in(origin: Origin) -> bool:
     """Whether one of our recipes built the agent, and not a namesake."""
     return origin.name in built_in() and built_in()[origin.name].path == origin.path
+
+
+def is_all_ours(agent: Agent) -> bool:
+    """Whether one of our recipes built every part of the agent, so that its keywords say all there is to say."""
+    origin = origin_of(agent)
+    return bool(origin and is_built_in(origin) and CUSTOM not in origin.call.values() and not replaced_parts(agent))
 
 
 def offered() -> dict[str, str]:

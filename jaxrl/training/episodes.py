@@ -15,13 +15,13 @@ from jaxrl.core import platform
 from jaxrl.core.agent import Agent, select_rows
 from jaxrl.core.errors import NonFiniteError
 from jaxrl.core.types import Tree
-from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
 from jaxrl.envs.gym import hosted
 from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.info import finite_numbers
+from jaxrl.training.kin import KinJit
 from jaxrl.training.policy import Policy, act, weights_of
 
 logger = logging.getLogger("jaxrl")
@@ -146,10 +146,10 @@ def _step_from_python(policy: Policy, link: Link, sample: bool, seed: int) -> No
 def _call_back(policy: Policy, link: Link, sample: bool, seed: int) -> None:
     host = hosted.Host(link, policy.agent.spaces)
     arguments = weights_of(policy), host.copies, np.uint32(seed)
-    host.run(_act.lower(policy.agent, sample, *arguments).compile(), *arguments)
+    host.run(_act.compile(policy.agent, sample, *arguments), *arguments)
 
 
-@functools.partial(WeakJit, static=2)
+@functools.partial(KinJit, static=2)
 def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, seed: Array) -> Array:
     """Acts until the host halts, and returns the number of steps."""
 

@@ -11,13 +11,13 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Keywords, count, setting
-from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.info import Means
 from jaxrl.envs.make import make
 from jaxrl.envs.spaces import difference
 from jaxrl.envs.teams.joint_agent import joined, member_of, spaces_for
 from jaxrl.training.episodes import Episode, compiled_episodes, play_compiled, play_hosted
+from jaxrl.training.kin import KinJit
 from jaxrl.training.policy import Policy, weights_of
 
 logger = logging.getLogger("jaxrl")
@@ -25,7 +25,7 @@ logger = logging.getLogger("jaxrl")
 DEFAULT_CAP = 10_000
 _COMPILED_COPIES = 1024
 
-_play_compiled = WeakJit(play_compiled, static=4)
+_play_compiled = KinJit(play_compiled, static=4)
 
 
 class EvaluationOptions(Keywords):

@@ -14,13 +14,13 @@ from jaxrl.core.apply import named_key
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import Outcome, Stepper
 from jaxrl.envs.gym.hosted import Host
 from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.info import Means
 from jaxrl.storage import Checkpoint
 from jaxrl.training import rollouts, runners
+from jaxrl.training.kin import KinJit
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import Loop
 
@@ -74,8 +74,7 @@ class CallbackRunner(GymRunner):
         super().attach(stepper, checkpoint, overlap=overlap)
         self._host = Host(self.link, self.env.spaces)
         # Compiled here, because JAX's settings belong to a thread and the program runs on another.
-        lowered = runners._chunk.lower(self.agent, self.env, *self._arguments(np.int32(1)))
-        self._program = runners.compiled(self.agent, lowered)
+        self._program = runners.compiled(self.agent, self.env, *self._arguments(np.int32(1)))
 
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
         loop, monitor = self._host.run(self._program, *self._arguments(count))
@@ -136,7 +135,7 @@ class PythonRunner(GymRunner):
         return terminated | truncated
 
 
-@WeakJit
+@KinJit
 def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key: Array, t: Array) -> Tree:
     (params, state, step), (obs, ended) = weights, seen
     key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key) if key.ndim else key), t)
@@ -144,7 +143,7 @@ def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key
     return spread((carry, (action, extras)))
 
 
-@functools.partial(WeakJit, donate=1, tuned=True)
+@functools.partial(KinJit, donate=1, tuned=True)
 def _learn(
     agent: Agent, loop: Loop, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[Loop, Monitor]:
@@ -153,17 +152,17 @@ def _learn(
     return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)
 
 
-@WeakJit
+@KinJit
 def _next_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array) -> Tree:
     loop = rollouts.choose_ahead(agent, loop, obs, ended, rollouts.rollout_key(loop.key))
     return loop.carry, loop.ahead
 
 
-@functools.partial(WeakJit, donate=1)
+@functools.partial(KinJit, donate=1)
 def _first_ahead(agent: Agent, loop: Loop, obs: Tree) -> Loop:
     return rollouts.choose_ahead(agent, loop, obs, jnp.zeros(agent.num_envs, bool), named_key(loop.key, "ahead"))
 
 
-@functools.partial(WeakJit, donate=1)
+@functools.partial(KinJit, donate=1)
 def _between_episodes(agent: Agent, loop: Loop) -> Loop:
     return loop.replace(carry=agent.initial_carry(agent.num_envs), running=jnp.zeros_like(loop.running)).spread()

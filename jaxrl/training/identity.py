@@ -9,8 +9,7 @@ import jax
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.once import warn_once
-from jaxrl.recipes.lookup import is_built_in
-from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts
+from jaxrl.recipes.lookup import is_all_ours
 from jaxrl.recipes.outline import WHOLE, difference, outline, source_checksum
 from jaxrl.storage import files, manifest
 from jaxrl.storage.folder import has_saved
@@ -20,9 +19,8 @@ NAME = "agent.json"
 
 def record(agent: Agent, folder: Path) -> None:
     """Refuses an agent that differs from the one that was saved, and outlines it for the next time."""
-    origin = origin_of(agent)
-    if origin and is_built_in(origin) and CUSTOM not in origin.call.values() and not replaced_parts(agent):
-        (folder / NAME).unlink(missing_ok=True)  # Its keywords say all there is to say.
+    if is_all_ours(agent):
+        (folder / NAME).unlink(missing_ok=True)
         return
     if has_saved(folder) and (change := changed(agent, folder)):
         raise UsageError(

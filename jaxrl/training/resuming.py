@@ -15,6 +15,7 @@ from jaxrl.recipes.lookup import is_built_in
 from jaxrl.recipes.origin import origin_of, replaced_parts, with_origin
 from jaxrl.storage import manifest
 from jaxrl.storage.folder import has_saved
+from jaxrl.training.kin import without_kin
 
 logger = logging.getLogger("jaxrl")
 
@@ -61,7 +62,7 @@ def _unpadded(agent: Agent) -> Agent:
     """The first release's default layers did not pad images, and a user's own agent has no keyword to say so."""
     twin = dataclasses.replace(agent)
     vars(twin).update({name: unpadded()(getattr(twin, name)) for name in ("act", "update", "_init_with_example")})
-    return twin
+    return without_kin(twin)
 
 
 def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:

@@ -6,30 +6,29 @@ from typing import Any, Protocol
 
 import jax
 import numpy as np
-from jax.stages import Compiled, Lowered
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.platform import ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.env import Env
 from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.devices import Devices
 from jaxrl.training.evaluation import Evaluation, EvaluationOptions, play
+from jaxrl.training.kin import KinJit
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.policy import Policy
 from jaxrl.training.rollouts import Loop
 from jaxrl.training.sizes import is_small
 
-# A second run with the same agent and environment compiles nothing.
-_start = WeakJit(rollouts.start, static=2)
-_empty_monitor = WeakJit(rollouts.empty_monitor, static=2)
-_chunk = WeakJit(rollouts.chunk, static=2, donate=2, tuned=True)
-_absorb = WeakJit(data_steps.absorb, donate=1)
-_offline_chunk = WeakJit(data_steps.chunk, donate=2, tuned=True)
+# A second run with the same environment, and the same agent or one of its kin, compiles nothing.
+_start = KinJit(rollouts.start, static=2)
+_empty_monitor = KinJit(rollouts.empty_monitor, static=2)
+_chunk = KinJit(rollouts.chunk, static=2, donate=2, tuned=True)
+_absorb = KinJit(data_steps.absorb, donate=1)
+_offline_chunk = KinJit(data_steps.chunk, donate=2, tuned=True)
 
 
 class Runner(Protocol):
@@ -126,7 +125,7 @@ class CompiledRunner:
         """A call of the chunk."""
         if self.devices.mesh:
             return functools.partial(_chunk, self.agent, self.env)
-        return compiled(self.agent, _chunk.lower(self.agent, self.env, self.loop, self.monitor, np.int32(1)))
+        return compiled(self.agent, self.env, self.loop, self.monitor, np.int32(1))
 
     def _placed(self, loop: Loop) -> Loop:
         return _spread(self.agent, loop) if self.devices.mesh else loop
@@ -147,9 +146,10 @@ class OfflineRunner(CompiledRunner):
         return functools.partial(_offline_chunk, self.agent, self._data)
 
 
-def compiled(agent: Agent, lowered: Lowered) -> Compiled:
+def compiled(agent: Agent, env: Env, *arguments: Tree) -> Callable[..., tuple[Loop, Monitor]]:
     """A chunk for one device, on as many threads as suit the agent."""
-    return lowered.compile(compiler_options(ONE_THREAD_OPTIONS) if is_small(agent) else None)
+    options = compiler_options(ONE_THREAD_OPTIONS) if is_small(agent) else None
+    return _chunk.compile(agent, env, *arguments, options=options)
 
 
 def evaluation_seed(seed: int) -> int:
@@ -157,11 +157,11 @@ def evaluation_seed(seed: int) -> int:
     return seed ^ 2**31
 
 
-@WeakJit
+@KinJit
 def _spread(owner: Agent, loop: Loop) -> Loop:
     return loop.spread()
 
 
-@WeakJit
+@KinJit
 def _replicated(owner: Agent, tree: Tree) -> Tree:
     return spread(tree, None)

@@ -21,6 +21,7 @@ from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.evaluation import require_same_spaces
+from jaxrl.training.kin import sharing
 from jaxrl.training.loop import Callback, drive
 from jaxrl.training.opening import open_runner
 from jaxrl.training.options import RunOptions, TrainOptions
@@ -84,7 +85,8 @@ def train(
         256
     """
     env, o, placed = make(env), TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed), Devices(devices)
-    agent = as_begun(agent, out)
+    given = as_begun(agent, out)
+    agent = sharing(given)
     require_fit(agent, env, o, placed, saved=out is not None)
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
     data = None if data is None else read(data, agent)
@@ -100,7 +102,7 @@ def train(
             reached = checkpoint.info["step"]
             if reached >= o.steps and (not eval_env or is_scored(folder.evaluations(), reached)):
                 logger.info("The run in %s already has %s steps.", out, f"{reached:,}")
-                return from_checkpoint(folder, checkpoint, agent)
+                return from_checkpoint(folder, checkpoint, given)
             logger.info("Resuming %s from step %s.", out, f"{reached:,}")
         if on_start:
             on_start()
@@ -117,7 +119,7 @@ def train(
             raise record.error
         if signals.received and folder:
             logger.warning("Stopped at step %s and saved to %s. The same call resumes.", f"{runner.steps:,}", out)
-        policy, train_state = Policy(agent, *runner.weights(0)), runner.loop.train_state
+        policy, train_state = Policy(given, *runner.weights(0)), runner.loop.train_state
         path = folder.path if folder else None
         return Run(policy, runner.steps, record.metrics, record.evaluations, path, lambda: train_state)
 
