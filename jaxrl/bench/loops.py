@@ -1,6 +1,5 @@
 """Times a whole training loop, through `train` and its reports."""
 
-import dataclasses
 import itertools
 import math
 from time import perf_counter
@@ -17,6 +16,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.training import train
+from jaxrl.training.kin import afresh
 
 
 def sac_workload() -> tuple[Agent, Env]:
@@ -36,7 +36,7 @@ def ppo_workload(num_envs: int) -> tuple[Agent, Env]:
 
 def measure_training(name: str, agent: Agent, env: Env, seconds: float) -> Row:
     """The time of a rollout and its updates, from reports that are about `seconds` apart."""
-    agent = dataclasses.replace(agent)  # Compiled programs are remembered by the agent's identity.
+    agent = afresh(agent)
     client = jax.local_devices()[0].client
     watch, earlier = MemoryWatch(), client.live_executables()
     idle = math.ceil(agent.settings.get("warmup", 0) / agent.rollout_steps)  # Rollouts with no update.

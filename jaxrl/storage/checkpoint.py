@@ -65,7 +65,7 @@ def save(path: str | os.PathLike[str], tree: Tree, info: dict[str, Any]) -> None
         file.write(header)
         checksum = zlib.crc32(header)
         for array in arrays.values():
-            for block in _blocks(np.asarray(array)):
+            for block in _blocks(_on_host(array)):
                 file.write(block)
                 checksum = zlib.crc32(block, checksum)
         file.seek(8)
@@ -262,6 +262,14 @@ def _describe(leaf: Any) -> str:
 def _row_blocks(shape: tuple[int, ...], dtype: np.dtype) -> list[slice]:
     rows = max(1, _BLOCK_BYTES // max(1, math.prod(shape[1:]) * dtype.itemsize))
     return [slice(start, min(start + rows, shape[0])) for start in range(0, shape[0], rows)]
+
+
+def _on_host(array: Array | np.ndarray) -> np.ndarray:
+    """Read through a second handle. JAX may cache the result on the one it reads, which then cannot be donated."""
+    if not isinstance(array, jax.Array):
+        return array
+    shards = [shard.data for shard in array.addressable_shards]
+    return np.asarray(jax.make_array_from_single_device_arrays(array.shape, array.sharding, shards))
 
 
 def _blocks(array: np.ndarray) -> Iterator[memoryview]:

@@ -33,6 +33,7 @@ class Kin:
     def adopted(self, agent: Agent, floats: Floats) -> Agent:
         """A copy of one of them, whose `init` and `update` are traced once for all."""
         twin = dataclasses.replace(agent)
+        vars(twin)["_kin"] = self, floats
         vars(twin)["_update"] = functools.partial(self._update, floats)
         vars(twin)["_init_with_example"] = functools.partial(self._init, floats)
         return twin
@@ -65,6 +66,12 @@ def sharing(agent: Agent) -> Agent:
     """An agent like this one, whose shapes and sizes cost no trace if one of its kin has been traced."""
     kin, floats = kin_of(agent)
     return kin.adopted(agent, floats) if kin else agent
+
+
+def afresh(agent: Agent) -> Agent:
+    """A copy that has compiled nothing, and whose programs will be those that the agent's would."""
+    kin, floats = kin_of(agent)
+    return Kin(kin.build).adopted(agent, floats) if kin else dataclasses.replace(agent)
 
 
 def without_kin(agent: Agent) -> Agent:
