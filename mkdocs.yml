@@ -68,6 +68,7 @@ nav:
   - Measurements:
       - results.md
       - mujoco.md
+      - evidence.md
       - abilities.md
       - speed.md
       - bench.md

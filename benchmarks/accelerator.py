@@ -21,6 +21,8 @@ RESULTS = Path(__file__).parent / "results" / "accelerator.json"
 CASES = [  # The agent, its task, the steps, and the return to reach.
     ("ppo", "jaxrl/CartPole-v1", 4_000_000, 475),
     ("dqn", "jaxrl/CartPole-v1", 2_000_000, 200),
+    ("pqn", "jaxrl/CartPole-v1", 8_000_000, 200),
+    ("categorical_sac", "jaxrl/Pendulum-v1", 400_000, -250),
     ("sac", "jaxrl/Pendulum-v1", 400_000, -250),
     ("td3", "jaxrl/Pendulum-v1", 400_000, -250),
 ]

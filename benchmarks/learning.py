@@ -1,4 +1,4 @@
-"""Trains each agent through the command line and scores it over 100 episodes.
+"""Trains each agent through the command line and scores it over 100 episodes, for `docs/results.md`.
 
     python -m benchmarks.learning [--only AGENT ...]
 
@@ -31,6 +31,7 @@ class Case(NamedTuple):
 
 CASES = [
     Case("sac", "Pendulum-v1", 20_000, -200),
+    Case("categorical_sac", "Pendulum-v1", 30_000, -200),
     Case("ppo", "CartPole-v1", 200_000, 475),
     Case("ppo", "jaxrl/CartPole-v1", 500_000, 475),
     Case("sql", MULTI_GOAL, 10_000, -205),
@@ -116,7 +117,7 @@ def main() -> None:
             if (not only or {case.agent, f"{case.agent}:{case.env}"} & set(only)) and seed not in rows_of(case):
                 rows.add("learning", measure(case, seed))
     heading = ["agent", "task", "steps", "pass mark", *(f"seed {seed}" for seed in SEEDS)]
-    print(pages.table(heading, map(cells, CASES)))
+    pages.rewrite(pages.DOCS / "results.md", {"learning": pages.table(heading, map(cells, CASES))})
 
 
 if __name__ == "__main__":

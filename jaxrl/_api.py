@@ -53,6 +53,7 @@ from jaxrl.learners import (
     VTrace,
     Workers,
     global_local_step,
+    unit_norm,
 )
 from jaxrl.objectives import (
     AWR,
@@ -207,5 +208,6 @@ __all__ = [
     "setting",
     "sweep",
     "train",
+    "unit_norm",
     "wiring",
 ]

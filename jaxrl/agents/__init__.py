@@ -7,6 +7,7 @@ from typing import Any
 from jaxrl.agents.a2c import a2c, a3c
 from jaxrl.agents.awr import awr
 from jaxrl.agents.bc import bc
+from jaxrl.agents.categorical_sac import categorical_sac
 from jaxrl.agents.ddpg import ddpg, td3
 from jaxrl.agents.dqn import dqn
 from jaxrl.agents.feudal import feudal
@@ -44,6 +45,7 @@ __all__ = [
     "a3c",
     "awr",
     "bc",
+    "categorical_sac",
     "crossq",
     "ddpg",
     "dqn",

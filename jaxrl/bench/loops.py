@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from jaxrl.agents import ppo, sac
+from jaxrl.agents import categorical_sac, ppo, pqn, sac
 from jaxrl.bench.device import MemoryWatch
 from jaxrl.bench.flops import matmul_flops
 from jaxrl.bench.result import Row
@@ -17,6 +17,17 @@ from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.training import train
 from jaxrl.training.kin import afresh
+
+
+def workload(name: str, num_envs: int) -> tuple[Agent, Env]:
+    """The loop of this name. `sac` and `ppo` have the sizes that other libraries use, and the rest their defaults."""
+    if name == "categorical_sac":
+        env = make("jaxrl/Pendulum-v1")
+        return categorical_sac(env, num_envs=num_envs, capacity=100_000, warmup=256), env
+    if name == "pqn":
+        env = make("jaxrl/CartPole-v1")
+        return pqn(env, num_envs=num_envs), env
+    return sac_workload() if name == "sac" else ppo_workload(num_envs)
 
 
 def sac_workload() -> tuple[Agent, Env]:

@@ -10,7 +10,7 @@ import jax
 from jaxrl.bench.cases import CASES, build
 from jaxrl.bench.device import describe_system, matmul_rate
 from jaxrl.bench.gradients import GradientStep
-from jaxrl.bench.loops import measure_training, ppo_workload, sac_workload
+from jaxrl.bench.loops import measure_training, workload
 from jaxrl.bench.result import Result, Row
 from jaxrl.bench.timing import without_compilation_cache
 from jaxrl.core.agent import Agent, require_room
@@ -24,7 +24,7 @@ from jaxrl.envs.make import make
 logger = logging.getLogger("jaxrl")
 
 HEADLINE = ("SoftPG", "SVGD", "PPOClip")
-LOOPS = ("sac", "ppo")
+LOOPS = ("categorical_sac", "pqn", "sac", "ppo")
 MEMBERS = (1, 4, 16, 64)
 SECONDS = 0.2
 
@@ -32,12 +32,12 @@ SECONDS = 0.2
 class SuiteOptions(Keywords):
     """The keywords of `suite`, which are also flags."""
 
-    only: tuple[str, ...] = setting(default=(), help="Objectives such as SoftPG; sac; ppo; objectives; loops.")
+    only: tuple[str, ...] = setting(default=(), help="Objectives such as SoftPG; loops such as ppo; objectives; loops.")
     members: tuple[int, ...] = setting(default=(), help="Also vmap over these many members.", low=1, high=2**16)
     batch_sizes: tuple[int, ...] = setting(default=(), help="In place of each objective's own.", low=1, high=2**24)
     eager: bool | None = setting(default=None, help="Time each objective without jit too, or none.")
     full: bool = setting(default=False, help="Time each objective eager, jitted and vmapped, at three batch sizes.")
-    num_envs: tuple[int, ...] = setting(default=(16, 1024), help="The environments of ppo's loops.", low=1, high=2**20)
+    num_envs: tuple[int, ...] = setting(default=(16, 1024), help="The environments of ppo and pqn.", low=1, high=2**20)
     seconds: float = setting(default=SECONDS, help="How long to sample each gradient step.", low=1e-3, high=600)
 
 
@@ -70,7 +70,7 @@ def suite(**options: Any) -> Result:
     def measure(job: Job) -> Row:
         if job.mode != "train":
             return built(job.name).measure(job.mode, job.members, job.batch_size, o.seconds)
-        agent, env = sac_workload() if job.name == "sac" else ppo_workload(job.batch_size)
+        agent, env = workload(job.name, job.batch_size)
         try:
             require_room(agent)
         except UsageError as error:
@@ -131,15 +131,15 @@ def plan(o: SuiteOptions) -> list[Job]:
             jobs += _grid(name, around, (), False) + _grid(name, [own], MEMBERS, o.eager is not False)
     if not jobs and (o.full or o.members or o.batch_sizes or o.eager):
         raise UsageError("members, batch_sizes, eager and full apply to objectives, but only names none.")
-    if "ppo" in names and not o.num_envs:
+    if names & {"ppo", "pqn"} and not o.num_envs:
         raise UsageError("num_envs is empty. Give at least one count, such as 16.")
-    loops = [Job("sac", "train", 1, 1), *(Job("ppo", "train", 1, n) for n in o.num_envs)]
-    return jobs + [job for job in loops if job.name in names]
+    counts = {"categorical_sac": (4,), "sac": (1,)}
+    return jobs + [Job(name, "train", 1, n) for name in LOOPS if name in names for n in counts.get(name, o.num_envs)]
 
 
 def _chosen(only: Sequence[str]) -> set[str]:
     groups = {name: [name] for name in (*CASES, *LOOPS)} | {"objectives": [*CASES], "loops": [*LOOPS]}
-    by_spelling = {name.lower(): group for name, group in groups.items()}
+    by_spelling = {name.lower().replace("_", ""): group for name, group in groups.items()}
     names: set[str] = set()
     for given in only or ("objectives", "loops"):
         if (spelling := given.lower().replace("_", "").replace("-", "")) not in by_spelling:

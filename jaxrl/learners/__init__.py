@@ -14,6 +14,7 @@ from jaxrl.learners.replay import Replay
 from jaxrl.learners.server import ParameterServer
 from jaxrl.learners.track import Track, TrackReturns
 from jaxrl.learners.trust_region import TrustRegion
+from jaxrl.learners.unit_norm import unit_norm
 from jaxrl.learners.vtrace import VTrace
 from jaxrl.learners.windows import NStep, Recent
 from jaxrl.learners.workers import Gradient, Workers
@@ -41,4 +42,5 @@ __all__ = [
     "VTrace",
     "Workers",
     "global_local_step",
+    "unit_norm",
 ]

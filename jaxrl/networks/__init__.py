@@ -19,11 +19,13 @@ from jaxrl.networks.initializers import initializer
 from jaxrl.networks.inputs import features, reverse_policy
 from jaxrl.networks.mlp import MLP
 from jaxrl.networks.recurrent import Dilated
+from jaxrl.networks.residual import Residual
 
 __all__ = [
     "MLP",
     "Dilated",
     "FeudalCore",
+    "Residual",
     "action_values",
     "deterministic_policy",
     "fast_convolutions",

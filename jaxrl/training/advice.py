@@ -47,6 +47,12 @@ def review(report: Mapping[str, Any], said: set[str]) -> None:
             "Earlier rewards were over a million times the size of the latest, which normalize therefore scales to "
             "almost 0. If they were a fault of the environment, mend it and start a new run."
         )
+    if any(name.endswith("/clipped") and np.mean(x) > 0.5 for name, x in report.items()) and "clipped" not in said:
+        said.add("clipped")
+        logger.warning(
+            "Most of the critic's targets lie beyond its outermost atoms, so it cannot tell those returns apart. If "
+            "that lasts, lower alpha, or give a critic of your own wider atoms."
+        )
 
 
 def _settings(agent: Agent, steps: int) -> Iterator[str]:

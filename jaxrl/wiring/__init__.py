@@ -2,7 +2,7 @@
 
 from jaxrl.wiring.assemble import off_policy, offline, on_policy
 from jaxrl.wiring.curiosity import curious
-from jaxrl.wiring.groups import Common, Joint, Offline, OfflineQ, OffPolicy, OnPolicy, OnPolicyQ, Soft
+from jaxrl.wiring.groups import Common, Joint, Offline, OfflineQ, OffPolicy, OnPolicy, OnPolicyQ, Soft, SoftNormed
 from jaxrl.wiring.named_networks import Networks, networks
 from jaxrl.wiring.normalize import normalized
 from jaxrl.wiring.optimizers import optimizer
@@ -20,6 +20,7 @@ __all__ = [
     "OnPolicy",
     "OnPolicyQ",
     "Soft",
+    "SoftNormed",
     "SoftVariants",
     "Torso",
     "curious",

@@ -12,8 +12,10 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import TrainState
 from jaxrl.core.offline import OfflineAgent
 from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float
 from jaxrl.learners import Rewrite
 from jaxrl.objectives.encode import encode
+from jaxrl.wiring.bounds import with_bounded_returns
 from jaxrl.wiring.curiosity import curious
 from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts, Soft
 from jaxrl.wiring.normalize import normalized
@@ -38,6 +40,7 @@ def off_policy(
     *,
     entropy: Entropy | None = None,
     scale_rewards: bool = True,
+    return_bound: Float | None = None,
 ) -> Agent:
     """A bare agent that learns from batches, with a warm-up, its torso, replay, normalization and curiosity.
 
@@ -47,6 +50,8 @@ def off_policy(
         torso: What the agent's networks read, if not the observations.
         entropy: For soft values, `SoftTD.entropy` or its like, so that the inner steps of a window earn theirs.
         scale_rewards: Whether normalization brings rewards to size 1, as the usual temperatures expect.
+        return_bound: For a categorical critic. Rewards are instead scaled so that the largest discounted return has
+            this size, even without `normalize`. Leave the atoms some room beyond it.
     """
 
     def measured(apply: Apply, batch: Transition, key: Array) -> Array:
@@ -66,7 +71,10 @@ def off_policy(
     if s.n_step > 1 and entropy:
         agent = with_entropies(agent, measured, warmup=s.warmup)
     if s.normalize:
-        agent = normalized(agent, reward_gamma=0.0 if scale_rewards else None, robust=s.obs_scaling == "robust")
+        reward_gamma = 0.0 if scale_rewards and return_bound is None else None
+        agent = normalized(agent, reward_gamma=reward_gamma, robust=s.obs_scaling == "robust")
+    if return_bound is not None:
+        agent = with_bounded_returns(agent, gamma=s.gamma, bound=return_bound)
     return _curious(agent, s)
 
 

@@ -1,5 +1,6 @@
 """The groups of keywords that recipes share: one name for one thing."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from jaxrl.core.spaces import Spaces
 from jaxrl.networks.heads import HaikuFunction, stochastic_policy
 from jaxrl.networks.mlp import ACTIVATIONS, MLP
 from jaxrl.networks.recurrent import CORES
+from jaxrl.networks.residual import Residual
 
 
 class Common(Keywords):
@@ -149,6 +151,21 @@ class Soft(OffPolicy):
     window_entropy: bool = setting(
         default=True, unrecorded=False, help="Pay the entropy of every step of an n_step window, not only the last."
     )
+
+
+class SoftNormed(Soft):
+    """`Soft`, for an agent whose policy and critic both have LayerNorm, and widths of their own."""
+
+    hidden: tuple[int, ...] = setting(default=(256, 256), help="Widths of the critic's layers.", low=1, high=2**16)
+    policy_hidden: tuple[int, ...] = setting(default=(128, 128), help="Those of the policy's.", low=1, high=2**16)
+    layer_norm: bool = setting(default=True, help="Put LayerNorm in both. Residual blocks always have it.")
+    residual: bool = setting(default=False, help="Make each width after the first the inside of a residual block.")
+
+    def body(self) -> MLP:
+        return dataclasses.replace(self.critic_body(), hidden=self.policy_hidden)
+
+    def critic_body(self) -> MLP:
+        return (Residual if self.residual else MLP)(self.hidden, self.activation, layer_norm=self.layer_norm)
 
 
 class Offline(Common):

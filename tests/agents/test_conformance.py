@@ -46,6 +46,7 @@ SMALL = {
 OVERRIDES = {
     "a3c": {"learning_rate": 4e-3, "entropy": 0},
     "bc": {"decay_steps": 1000},
+    "categorical_sac": {"policy_hidden": (24, 24), "alpha": 0.005},
     # The minimum over critics is biased low by BatchNorm's and dropout's noise, which discounting multiplies by 9.
     "crossq": {"critics": 1, "batch_size": 96, "activation": "elu", "learning_rate": 5e-3},
     "ddpg": {"hidden": (16, 96), "policy_delay": 2, "policy_rate_scale": 0.2},  # Only one layer sees the action.
@@ -129,6 +130,7 @@ def critic_at_idle(agent, params, state):
     output = critic(params, obs, *action, state=state)
     output = output.mean() if isinstance(output, distrax.Distribution) else getattr(output, "value", output)
     scale = jnp.sqrt(state["returns"].mean ** 2 + state["returns"].variance) if "returns" in state else 1
+    scale *= state.get("peak_return", 4) / 4
     return scale * (jnp.mean(output) - bonus)
 
 

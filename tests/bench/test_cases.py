@@ -51,6 +51,8 @@ def test_the_default_jits_everything_and_scales_the_headline_objectives():
         *(("vmap", members, 128) for members in (1, 4, 16, 64)),
         ("eager", 1, 128),
     }
+    assert default[-6:-3] == [("categorical_sac", "train", 1, 4), ("pqn", "train", 1, 16), ("pqn", "train", 1, 1024)]
+    assert jobs(only="categorical_sac") == default[-6:-5]
     assert default[-3:] == [("sac", "train", 1, 1), ("ppo", "train", 1, 16), ("ppo", "train", 1, 1024)]
 
 

@@ -103,6 +103,7 @@ def navix() -> Player:
 
 PUBLISHED_CRAFTAX = "90% of the best return after a billion steps of PPO (Matthews et al. 2024)"
 WIDE = "--num-envs 32 --horizon 32 --epochs 4 --minibatches 4"
+SNAKE = "--steps 500k --num-envs 32 --horizon 32 --epochs 2 --minibatches 4 --gamma 0.9 --entropy 0.01"
 TASKS = [
     Task(
         "gymnax/Breakout-MinAtar", gymnax, "ppo", f"--steps 200k {WIDE}", "28 for the PPO checkpoint in gymnax's README"
@@ -110,7 +111,7 @@ TASKS = [
     Task("playground/CartpoleBalance", playground, "ppo", f"--steps 500k {WIDE}", "The most is 1,000."),
     Task("brax/inverted_pendulum", brax, "ppo", f"--steps 200k {WIDE}", "The most is 1,000."),
     Task("craftax/Craftax-Classic-Symbolic-v1", craftax, "ppo", f"--steps 200k {WIDE}", PUBLISHED_CRAFTAX),
-    Task("jumanji/Snake-v1", jumanji, "ppo", f"--steps 200k {WIDE}"),
+    Task("jumanji/Snake-v1", jumanji, "ppo", SNAKE),
     Task("pgx/minatar-breakout", pgx, "ppo", f"--steps 200k {WIDE}"),
     Task("navix/Navix-Empty-5x5-v0", navix, "ppo", f"--steps 100k {WIDE}", "The most is 1."),
 ]

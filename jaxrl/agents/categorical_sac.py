@@ -1,0 +1,48 @@
+"""Soft actor-critic whose critics classify the return."""
+
+import functools
+
+import optax
+
+import jaxrl as rl
+from jaxrl import setting, wiring
+
+SIZES = {"num_envs": 4, "batch_size": 128, "warmup": 2000}
+
+
+@rl.recipe(takes="bounded", defaults=SIZES | {"learning_rate": 1e-3, "tau": 0.02})
+def categorical_sac(
+    spaces: rl.Spaces,
+    s: wiring.SoftNormed,
+    *,
+    atoms: int = setting(101, "The returns that a critic chooses among.", low=11, high=1024),
+    alpha: float = setting(0.01, "The temperature's first value. The largest return is scaled to 4.", low=1e-12),
+    target_entropy: float | None = setting(None, "By default minus half the action's size."),
+    critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024),
+    policy_delay: int = setting(2, "Critic updates per policy update.", low=1, high=2**20),
+    unit_norm: bool = setting(True, "Keep each unit's weights at length 1, in the default networks and optimizer."),
+) -> rl.Agent:
+    """SAC with categorical critics in normalized networks, in the line of XQC, SimbaV2 and FlashSAC."""
+    head = functools.partial(rl.networks.histogram_values, atoms=atoms, low=-5, high=5)
+    temperature = rl.Scalar("alpha", alpha)
+    n = wiring.networks(spaces, s, policy=rl.networks.squashed_policy, critic=head, members=critics, alpha=temperature)
+
+    # Z -> r + gamma * (Z_target - alpha * log pi), for the target critic with the lowest mean.
+    td = rl.CategoricalTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma)
+
+    # The policy maximizes min E[Z] - alpha * log pi, and alpha steers its entropy toward the target.
+    entropy = -spaces.action_size / 2 if target_entropy is None else target_entropy
+    policy_loss = n.policy_loss(rl.SoftPG(n.policy, n.critic, alpha=n.alpha))
+    policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=entropy)
+
+    def optimizer(own_network: object) -> optax.GradientTransformation:
+        adam = wiring.optimizer(s)
+        return optax.chain(adam, rl.unit_norm()) if unit_norm and not (own_network or s.optimizer) else adam
+
+    learner = rl.Chain(
+        rl.Minimize(n.critic_loss(td), optimizer(s.critic)),
+        rl.Every(rl.Minimize(n.encode(policy_loss, train=False), optimizer(s.policy)), period=policy_delay),
+        rl.Polyak(n.critic, n.target, tau=s.tau),
+    )
+    agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
+    return wiring.off_policy(agent, s, n.torso, entropy=td.entropy, return_bound=4.0)

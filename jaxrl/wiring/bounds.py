@@ -1,0 +1,73 @@
+"""Scales rewards so that returns fit a categorical critic's atoms."""
+
+import dataclasses
+from dataclasses import KW_ONLY
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.learner import Learner, TrainState, View, read_slot
+from jaxrl.core.summaries import Aux
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float
+from jaxrl.learners import Chain
+from jaxrl.learners.checks import require_trajectory
+from jaxrl.learners.compose import around, viewing
+from jaxrl.learners.repeat import measured
+from jaxrl.ops.moments import running_returns
+
+PEAK = "peak_return"
+CLIPPED = 0.05
+"""The share of a target's mass that may lie beyond the atoms. A new critic, which is uniform, has less."""
+_GROWTH = 1.002
+"""Slow enough for a target network to follow."""
+
+
+def with_bounded_returns(agent: Agent, *, gamma: Float, bound: Float) -> Agent:
+    """`agent`, learning from rewards scaled so that the largest discounted return so far has the size `bound`.
+
+    Its replay holds raw rewards, which are scaled when they are read. So add replay first.
+    """
+
+    def scaled(train_state: TrainState, batch: Transition) -> Transition:
+        peak = train_state.state[PEAK]
+        return batch.replace(reward=batch.reward / jnp.where(peak > 0, peak, 1) * bound)
+
+    return dataclasses.replace(agent, learner=_Peak(viewing(agent.learner, scaled), gamma=gamma))
+
+
+class _Peak(Learner):
+    """Keeps the largest size of `R_t = gamma * R_{t-1} + r_t`, which like a value goes on past a time limit.
+
+    A value can still be larger, as when a goal pays for as long as it is held and episodes are short. So the peak also
+    grows while a loss reports that its targets are `clipped`, but never past what the largest reward could add up to.
+    """
+
+    learner: Learner
+    _: KW_ONLY
+    gamma: Float
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        require_trajectory(self, batch)
+        train_state = train_state.replace(state=train_state.state | {PEAK: jnp.zeros(())})
+        slot = {"running": jnp.zeros(batch.shape[1]), "largest_reward": jnp.zeros(())}
+        return self.learner.init(train_state, batch).with_new_slot(PEAK, slot)
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        slot, reward = read_slot(train_state, PEAK), jnp.where(batch.mask, batch.reward, 0)
+        returns, running = running_returns(reward, batch.mask & batch.terminated, slot["running"], self.gamma)
+        peak = jnp.maximum(train_state.state[PEAK], jnp.max(jnp.abs(returns)))
+        largest = jnp.maximum(slot["largest_reward"], jnp.max(jnp.abs(reward)))
+        train_state = train_state.with_slot(PEAK, {"running": running, "largest_reward": largest})
+        train_state, aux = self.learner.update(train_state.replace(state=train_state.state | {PEAK: peak}), batch, key)
+
+        for clipped in (jnp.mean(x) for name, x in aux.metrics.items() if name.endswith("/clipped")):
+            peak *= jnp.where((clipped > CLIPPED) & (peak * (1 - self.gamma) < largest), _GROWTH, 1)
+        return train_state.replace(state=train_state.state | {PEAK: peak}), aux | Aux(measured({PEAK: peak}))
+
+    def only_storing(self) -> Learner:
+        return self.replace(learner=self.learner.only_storing() or Chain())
+
+    def reading_through(self, view: View) -> Learner | None:
+        return around(self, self.learner.reading_through(view))
