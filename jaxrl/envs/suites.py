@@ -42,7 +42,9 @@ class Suite:
 
     def _import(self, module: str, name: str) -> None:
         try:
-            importlib.import_module(module)
+            # Some suites print as they load. JaxMARL also resets both streams, which would cut a notebook off.
+            with contextlib.redirect_stdout(sys.stderr), contextlib.redirect_stderr(sys.stderr):
+                importlib.import_module(module)
         except ModuleNotFoundError as error:
             if not f"{module}.".startswith(f"{error.name}."):
                 raise

@@ -90,3 +90,14 @@ def test_a_clash_is_named_only_for_a_failure_under_a_version_that_clashes():
 def test_a_bad_row_is_refused(prefix, kwargs):
     with pytest.raises(rl.UsageError):
         rl.register_suite(prefix, Pendulum, **kwargs)
+
+
+def test_a_suite_that_prints_and_resets_the_streams_as_it_loads_leaves_them_as_they_were(tmp_path, monkeypatch, capsys):
+    code = "import sys\nprint('Loading')\nsys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__"
+    (tmp_path / "loud_suite.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    rl.register_suite("loud/", lambda name: Pendulum(), modules=["loud_suite"])
+    rl.make("loud/task")
+    print("result")
+    print("warning", file=sys.stderr)
+    assert capsys.readouterr() == ("result\n", "Loading\nwarning\n")

@@ -41,11 +41,9 @@ def jaxmarl() -> Player:
     return player(jax.vmap(env.reset), step)
 
 
-MAPPO = (
-    "--critic-only state --steps 1M --decay-steps 1M --num-envs 16 --epochs 4 --minibatches 4 --learning-rate 0.002 "
-    "--entropy 0.01 --hidden 128,128 --activation relu"
-)
+MPE = "--num-envs 16 --epochs 4 --minibatches 4 --learning-rate 0.002 --entropy 0.01 --hidden 128,128 --activation relu"
+MAPPO = f"--critic-only state --steps 1M --decay-steps 1M {MPE}"
 TASKS = [
-    Task("pettingzoo/mpe/simple_spread_v4", pettingzoo, "ppo", "--steps 100k"),
+    Task("pettingzoo/mpe/simple_spread_v4", pettingzoo, "ppo", f"--steps 200k --decay-steps 200k {MPE}"),
     Task("jaxmarl/MPE_simple_spread_v3", jaxmarl, "ppo", MAPPO, "See [MAPPO against JaxMARL's](teams.md#results)."),
 ]
