@@ -49,7 +49,8 @@ def _parts(name: str) -> list[str]:
     systems = " and ".join(sorted({row["system"] for row in rows.read("evidence", study=name)}))
     parts = [table(["agent", *study.tasks, *(["IQM (95% interval)"] if pooled else [])], cells), f"On {systems}."]
     peers = [label for label, entry in study.entries.items() if entry.library != "jaxrl"]
-    return parts + [text for peer in peers if (text := _sooner(name, next(iter(study.entries)), peer))]
+    parts += [text for peer in peers if (text := _sooner(name, next(iter(study.entries)), peer))]
+    return parts if study.marks else [*parts, f"![Each seed's training returns](evidence-{name}.png)"]
 
 
 def _runs(name: str, entry: str, task: str) -> list[rows.Row]:
