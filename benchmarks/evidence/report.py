@@ -1,5 +1,6 @@
 """The tables and curves of the studies. Each shows the runs that have a row so far."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,9 @@ def _parts(name: str) -> list[str]:
         [entry, *(_cell(name, entry, task) for task in study.tasks), *([_iqm(name, entry)] if pooled else [])]
         for entry in study.entries
     ]
-    systems = " and ".join(sorted({row["system"] for row in rows.read("evidence", study=name)}))
+    systems = " and ".join(
+        sorted({re.sub(r"\d+ core\(s\), ", "", row["system"]) for row in rows.read("evidence", study=name)})
+    )
     parts = [table(["agent", *study.tasks, *(["IQM (95% interval)"] if pooled else [])], cells), f"On {systems}."]
     peers = [label for label, entry in study.entries.items() if entry.library != "jaxrl"]
     parts += [text for peer in peers if (text := _sooner(name, next(iter(study.entries)), peer))]

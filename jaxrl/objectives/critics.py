@@ -50,7 +50,7 @@ def quantile_values(apply: Forward, critic: Critics, obs: Tree, *action: Tree) -
 
     def values(network: Network, output: Any) -> Array:
         if not isinstance(output, Quantiles):
-            raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return rl.Quantiles.")
+            raise UsageError(f"Network {network.name!r} returned {_kind(output)}; return rl.Quantiles.")
         return output.values
 
     return _atoms(apply, critic, obs, action, values, "quantiles")
@@ -62,7 +62,7 @@ def histograms(apply: Forward, critic: Critics, obs: Tree, *action: Tree) -> His
 
     def logits(network: Network, output: Any) -> Array:
         if not isinstance(output, Histogram):
-            raise UsageError(f"Network {network.name!r} returned {type(output).__name__}; return rl.Histogram.")
+            raise UsageError(f"Network {network.name!r} returned {_kind(output)}; return rl.Histogram.")
         ends.add((output.low, output.high))
         return output.logits
 
@@ -103,6 +103,10 @@ def untransformed(q: Array, value_transform: ValueTransform | None) -> Array:
 def as_networks(critic: Critics) -> Sequence[Network]:
     """One critic or several, as a sequence."""
     return [critic] if isinstance(critic, Network) else critic
+
+
+def _kind(output: Any) -> str:
+    return "an array" if isinstance(output, Array) else type(output).__name__
 
 
 def _expectation(network: Network, output: Any) -> Array:

@@ -7,6 +7,7 @@ agent's program does so too, or a run's bits would depend on what the process ha
 import collections
 import dataclasses
 import functools
+import inspect
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +16,11 @@ import jax
 
 from jaxrl.core import platform
 from jaxrl.core.agent import Agent
+from jaxrl.core.struct import Struct, parts
 from jaxrl.core.weak_jit import WeakJit
 from jaxrl.recipes.lookup import is_all_ours
 from jaxrl.recipes.origin import origin_of
+from jaxrl.recipes.outline import source_checksum
 
 Floats = dict[str, Any]
 
@@ -50,22 +53,36 @@ def kin_of(agent: Agent) -> tuple[Kin | None, Floats]:
     Only our own recipes share. A user's may read a variable that has changed since, which no keyword would show.
     """
     if "_kin" not in vars(agent):
-        origin = origin_of(agent)
-        if not origin or not is_all_ours(agent):
-            return None, {}
-        values = {**origin.defaults, **origin.call}
-        floats = {name: x for name, x in values.items() if type(x) is float and x}  # A 0 may remove a part.
-        fixed = {name: x for name, x in values.items() if name not in floats}
-        key = origin.path, agent.spaces, frozenset(fixed.items()), platform.on_cpu()
-        _LATEST.append(kin := _KINS.setdefault(key, Kin(functools.partial(origin.again, **fixed))))
-        vars(agent)["_kin"] = kin, floats
+        vars(agent)["_kin"] = _found(agent) if is_all_ours(agent) else (None, {})
     return vars(agent)["_kin"]
+
+
+def _found(agent: Agent) -> tuple[Kin | None, Floats]:
+    origin = origin_of(agent)
+    assert origin
+    values = {**origin.defaults, **origin.call}
+    if _code(origin.again(**values)) != (code := _code(agent)):  # A subclass, or a part that was patched for a while.
+        return None, {}
+    floats = {name: x for name, x in values.items() if type(x) is float and x}  # A 0 may remove a part.
+    fixed = {name: x for name, x in values.items() if name not in floats}
+    source = source_checksum.__wrapped__()  # As it is now, since a notebook may reload a file that was edited.
+    key = origin.path, agent.spaces, frozenset(fixed.items()), code, source, platform.on_cpu()
+    _LATEST.append(kin := _KINS.setdefault(key, Kin(functools.partial(origin.again, **fixed))))
+    return kin, floats
+
+
+def _code(agent: Agent) -> tuple:
+    """The classes of an agent and of its parts, and their methods."""
+    classes = [type(x) for x in parts((agent, agent.actor, agent.learner)) if isinstance(x, Agent | Struct)]
+    return *classes, *(x for kind in classes for x in vars(kind).values() if inspect.isfunction(x))
 
 
 def sharing(agent: Agent) -> Agent:
     """An agent like this one, whose shapes and sizes cost no trace if one of its kin has been traced."""
     kin, floats = kin_of(agent)
-    return kin.adopted(agent, floats) if kin else agent
+    if kin and "_twin" not in vars(agent):  # Always the same, for the programs that go by an agent's identity.
+        vars(agent)["_twin"] = kin.adopted(agent, floats)
+    return vars(agent).get("_twin", agent)
 
 
 def afresh(agent: Agent) -> Agent:

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
-from jaxrl.core.summaries import Aux
+from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
 from jaxrl.learners import Chain
@@ -16,6 +17,7 @@ from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.compose import around, viewing
 from jaxrl.learners.repeat import measured
 from jaxrl.ops.moments import running_returns
+from jaxrl.wiring.normalize import REWARD_SIZE
 
 PEAK = "peak_return"
 CLIPPED = 0.05
@@ -29,12 +31,17 @@ def with_bounded_returns(agent: Agent, *, gamma: Float, bound: Float) -> Agent:
 
     Its replay holds raw rewards, which are scaled when they are read. So add replay first.
     """
+    if isinstance(gamma, float) and gamma == 1:
+        raise UsageError("With gamma=1, returns have no bound for a categorical critic's atoms. Give one below 1.")
 
-    def scaled(train_state: TrainState, batch: Transition) -> Transition:
-        peak = train_state.state[PEAK]
-        return batch.replace(reward=batch.reward / jnp.where(peak > 0, peak, 1) * bound)
+    def view(train_state: TrainState, batch: Transition) -> Transition:
+        return batch.replace(reward=_scaled(batch.reward, train_state.state[PEAK], bound))
 
-    return dataclasses.replace(agent, learner=_Peak(viewing(agent.learner, scaled), gamma=gamma))
+    return dataclasses.replace(agent, learner=_Peak(viewing(agent.learner, view), gamma=gamma, bound=bound))
+
+
+def _scaled(reward: Array, peak: Array, bound: Float) -> Array:
+    return reward / jnp.where(peak > 0, peak, 1) * bound
 
 
 class _Peak(Learner):
@@ -47,6 +54,7 @@ class _Peak(Learner):
     learner: Learner
     _: KW_ONLY
     gamma: Float
+    bound: Float
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         require_trajectory(self, batch)
@@ -64,7 +72,8 @@ class _Peak(Learner):
 
         for clipped in (jnp.mean(x) for name, x in aux.metrics.items() if name.endswith("/clipped")):
             peak *= jnp.where((clipped > CLIPPED) & (peak * (1 - self.gamma) < largest), _GROWTH, 1)
-        return train_state.replace(state=train_state.state | {PEAK: peak}), aux | Aux(measured({PEAK: peak}))
+        report = {PEAK: peak, REWARD_SIZE: masked_mean(jnp.abs(_scaled(reward, peak, self.bound)), batch.mask)}
+        return train_state.replace(state=train_state.state | {PEAK: peak}), aux | Aux(measured(report))
 
     def only_storing(self) -> Learner:
         return self.replace(learner=self.learner.only_storing() or Chain())

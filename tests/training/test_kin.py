@@ -1,6 +1,7 @@
 """Agents that differ only in floats share their programs, and each still trains with its own values."""
 
 import dataclasses
+from unittest import mock
 
 import jax
 import numpy as np
@@ -61,9 +62,29 @@ def test_an_agent_with_any_part_of_the_users_has_no_kin():
     def mine(env, **settings):
         return rl.agents.ppo(env, **settings)
 
-    changed = dataclasses.replace(rl.agents.ppo(env), learner=rl.Chain())
-    for agent in (mine(env), changed, rl.agents.ppo(env, optimizer=optax.sgd(0.1))):
+    class Mine(rl.Agent):
+        pass
+
+    class OtherEntropy(rl.Entropy):
+        pass
+
+    with mock.patch.object(rl, "Entropy", OtherEntropy, create=True):
+        patched = rl.agents.ppo(env)
+    changed, subclassed = dataclasses.replace(rl.agents.ppo(env), learner=rl.Chain()), Mine(**vars(rl.agents.ppo(env)))
+    for agent in (mine(env), changed, subclassed, patched, rl.agents.ppo(env, optimizer=optax.sgd(0.1))):
         assert kin_of(agent) == (None, {})
+
+
+def test_an_agent_that_is_built_after_a_method_was_patched_has_other_kin(monkeypatch):
+    env = rl.make("jaxrl/CartPole-v1")
+    before = kin_of(rl.agents.ppo(env))[0]
+    monkeypatch.setattr(rl.PPOClip, "per_sample", lambda *args: None)
+    assert kin_of(rl.agents.ppo(env))[0] is not before
+
+
+def test_every_run_of_an_agent_gets_the_same_twin_since_a_teams_programs_go_by_it():
+    agent = rl.agents.ppo("jaxrl/CartPole-v1")
+    assert sharing(agent) is sharing(agent) is not agent
 
 
 @pytest.mark.parametrize("name", rl.agents.RECIPES)

@@ -30,6 +30,7 @@ def after(rewards, *, terminated=(), truncated=(), masked=(), clipped=0.0):
     zeros = np.zeros((*steps.shape, 1), np.float32)
     stream = rl.Transition(zeros, zeros, np.float32(rewards).reshape(steps.shape), zeros, ends, cuts, {"mask": ~gaps})
     now, metrics = jax.lax.scan(lambda now, step: agent.update(now, step, KEY), agent.init(KEY), stream)
+    np.testing.assert_allclose(metrics["reward/size"][-1], abs(metrics["reward"][-1]), rtol=0.003)
     return float(now.state[PEAK]), float(metrics["reward"][-1])
 
 
@@ -46,6 +47,11 @@ def after(rewards, *, terminated=(), truncated=(), masked=(), clipped=0.0):
 )
 def test_the_largest_return_is_scaled_to_the_bound(rewards, ends, peak):
     np.testing.assert_allclose(after(rewards, **ends), (peak, 4 * rewards[-1] / peak), rtol=1e-6)
+
+
+def test_a_discount_of_one_is_refused():
+    with pytest.raises(rl.UsageError, match="gamma=1"):
+        rl.agents.categorical_sac(SPACES, gamma=1)
 
 
 def test_rewards_of_zero_stay_zero():
