@@ -16,7 +16,8 @@ def categorical_sac(
     s: wiring.SoftNormed,
     *,
     atoms: int = setting(101, "The returns that a critic chooses among.", low=11, high=1024),
-    alpha: float = setting(0.01, "The temperature's first value. The largest return is scaled to 4.", low=1e-12),
+    alpha: float = setting(0.01, "The temperature, or its first value. The largest return is scaled to 4.", low=0),
+    learn_alpha: bool = setting(True, "Tune the temperature toward the target entropy."),
     target_entropy: float | None = setting(None, "By default minus half the action's size."),
     critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024),
     policy_delay: int = setting(2, "Critic updates per policy update.", low=1, high=2**20),
@@ -24,7 +25,7 @@ def categorical_sac(
 ) -> rl.Agent:
     """SAC with categorical critics in normalized networks, in the line of XQC, SimbaV2 and FlashSAC."""
     head = functools.partial(rl.networks.histogram_values, atoms=atoms, low=-5, high=5)
-    temperature = rl.Scalar("alpha", alpha)
+    temperature = rl.Scalar("alpha", alpha) if learn_alpha else alpha
     n = wiring.networks(spaces, s, policy=rl.networks.squashed_policy, critic=head, members=critics, alpha=temperature)
 
     # Z -> r + gamma * (Z_target - alpha * log pi), for the target critic with the lowest mean.
@@ -33,7 +34,8 @@ def categorical_sac(
     # The policy maximizes min E[Z] - alpha * log pi, and alpha steers its entropy toward the target.
     entropy = -spaces.action_size / 2 if target_entropy is None else target_entropy
     policy_loss = n.policy_loss(rl.SoftPG(n.policy, n.critic, alpha=n.alpha))
-    policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=entropy)
+    if learn_alpha:
+        policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=entropy)
 
     def optimizer(own_network: object) -> optax.GradientTransformation:
         adam = wiring.optimizer(s)

@@ -128,7 +128,8 @@ def test_it_prefers_the_higher_expected_return(name, kind, choice):
 @pytest.mark.parametrize(("name", "kind"), cases(x for x in RECIPES if "alpha" in RECIPES[x].settings.rules()))
 def test_entropy_alone_has_its_discounted_value(name, kind):
     """Two actions and the interval from -1 to 1 both have the entropy log 2, which every step but the first earns."""
-    agent = build(name, kind, alpha=1.0, learn_alpha=False, gamma=0.9, n_step=3, tau=0.2, learning_rate=3e-3)
+    alpha = 0.5 if name == "categorical_sac" else 1.0  # Its last atom is 5.
+    agent = build(name, kind, alpha=alpha, learn_alpha=False, gamma=0.9, n_step=3, tau=0.2, learning_rate=3e-3)
     (value,) = (x for key, x in trainer(agent, 1000)(NO_REWARD)[1].items() if key.endswith("_td/q"))
     # A minimum over noisy critics, and TQC's truncation, are a little low on purpose. Unpaid windows would give 0.3.
-    assert 0.9 < value / (9 * math.log(2)) < 1.04
+    assert 0.9 < value / (9 * alpha * math.log(2)) < 1.04
