@@ -34,7 +34,7 @@ def measured(name, devices):
     runner = runners.CompiledRunner(agent, env, 0, None, Devices(devices))
     with runner.devices.active():
         chunk = runners._chunk.lower(agent, env, runner.loop, runner.monitor, np.int32(3)).compile()
-        loop, _ = chunk(runner.loop, runner.monitor, np.int32(3))
+        loop, _ = chunk({}, runner.loop, runner.monitor, np.int32(3))  # With its own optimizer, it is given no floats.
     slots = loop.train_state.slots.values()
     return (
         [slot["optimizer"] for slot in slots if isinstance(slot, dict) and "optimizer" in slot],
