@@ -40,7 +40,14 @@ CHOICES = {
 NO_REWARD = Task(sure=0.0, chance=0.5, delay=3, prize=0.0, endless=True)
 SPACES = {kind: describe(Box(0, 1, (3,)), x, 11) for kind, x in {"discrete": Discrete(2), "box": Box(-1, 1)}.items()}
 
-SMALL = {"hidden": (16, 16), "recurrent_size": 8, "embedding": 4, "particles": 8, "samples": 8}
+SMALL = {
+    "hidden": (16, 16),
+    "policy_hidden": (16, 16),
+    "recurrent_size": 8,
+    "embedding": 4,
+    "particles": 8,
+    "samples": 8,
+}
 REPLAY = {"num_envs": 32, "capacity": 100_000, "batch_size": 128, "updates": 1, "policy_delay": 1}
 PACE = {"learning_rate": 1e-3, "policy_rate_scale": 0.5, "tau": 0.1}
 QUICK = [("dqn", "discrete"), ("ppo_kl", "discrete"), ("sac", "discrete")]
