@@ -21,8 +21,8 @@ def unit_norm() -> optax.GradientTransformation:
     Examples:
         >>> optimizer, params = optax.chain(optax.sgd(1.0), rl.unit_norm()), {"w": jnp.array([[1.0], [0.0]])}
         >>> step, _ = optimizer.update({"w": jnp.array([[-2.0], [-4.0]])}, optimizer.init(params), params)
-        >>> print(optax.apply_updates(params, step)["w"][:, 0].round(2))
-        [0.6 0.8]
+        >>> print(*(f"{x:.2f}" for x in optax.apply_updates(params, step)["w"][:, 0]))
+        0.60 0.80
     """
 
     def projected(path: tuple, update: Array, w: Array) -> Array:

@@ -286,7 +286,7 @@ def test_presets_are_announced_and_yield_to_flags(called, capsys):
 def test_every_preset_is_valid():
     for agent, tasks in tomllib.loads((ROOT / "jaxrl/agents/presets.toml").read_text()).items():
         for task, keywords in tasks.items():
-            any_task = "CartPole-v1" if agent == "dqn" else "Pendulum-v1"
+            any_task = "CartPole-v1" if agent in ("dqn", "pqn") else "Pendulum-v1"
             env = any_task if task == "accelerator" else task if task in gymnasium.registry else f"jaxrl/{task}"
             built = rl.agents.RECIPES[agent](env, **rl.agents.preset(agent, task if task == "accelerator" else env))
             assert json.loads(json.dumps({name: built.settings[name] for name in keywords})) == keywords

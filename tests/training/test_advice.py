@@ -65,7 +65,7 @@ def test_defaults_and_presets_get_no_warning(caplog):
     for name, tasks in tomllib.loads((ROOT / "jaxrl/agents/presets.toml").read_text()).items():
         recipe = rl.agents.RECIPES[name]
         if sizes := tasks.pop("accelerator", None):
-            advise([recipe(POLE if name == "dqn" else "jaxrl/Pendulum-v1", **sizes)], 10**7)
+            advise([recipe(POLE if name in ("dqn", "pqn") else "jaxrl/Pendulum-v1", **sizes)], 10**7)
         for task, keywords in tasks.items():
             advise([recipe(task if task in gymnasium.registry else f"jaxrl/{task}", **keywords)], 10**5)
     assert not warnings(caplog)
