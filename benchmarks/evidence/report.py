@@ -1,5 +1,6 @@
 """The tables and curves of the studies. Each shows the runs that have a row so far."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def _parts(name: str) -> list[str]:
     return parts if study.marks else [*parts, f"![Each seed's training returns](evidence-{name}.png)"]
 
 
+@functools.cache  # Finding when one agent passes another asks for each second.
 def _runs(name: str, entry: str, task: str) -> list[rows.Row]:
     return sorted(rows.read("evidence", study=name, entry=entry, task=task), key=lambda row: row["seed"])
 

@@ -1,7 +1,5 @@
 """Keeps weights on the unit sphere."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import optax
@@ -32,9 +30,9 @@ def unit_norm() -> optax.GradientTransformation:
         squares = jnp.sum(jnp.square(moved), tuple(range(w.ndim - 1)))
         return moved * jax.lax.rsqrt(jnp.where(squares > 0, squares, 1)) - w
 
-    def update(updates: Tree, state: Any, params: Tree = None) -> tuple[Tree, Any]:
+    def update(updates: Tree, params: Tree) -> Tree:
         if params is None:
             raise UsageError("unit_norm needs the params: call optimizer.update(grads, state, params).")
-        return jax.tree.map_with_path(projected, updates, params), state
+        return jax.tree.map_with_path(projected, updates, params)
 
-    return optax.GradientTransformation(lambda params: optax.EmptyState(), update)
+    return optax.stateless(update)

@@ -60,7 +60,6 @@ class MLP:
         # A row that several share goes through the first layer once, unless it is so narrow that this saves nothing.
         if shared is not None and (shared.shape[1] < 8 or self.batch_norm or not self.hidden):
             x, shared = jnp.concatenate([_stretched(shared, len(x)), x], -1), None
-        activation = ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation
         x = self._batch_norm(x, is_training)
         for index, width in enumerate(self.hidden):
             if index == 1 and late_input is not None:
@@ -69,12 +68,20 @@ class MLP:
             if (isinstance(self.dropout, Array) or self.dropout) and (key := hk.maybe_next_rng_key()) is not None:
                 x = hk.dropout(key, self.dropout, x)
             if self.layer_norm:
-                x = hk.LayerNorm(-1, create_scale=True, create_offset=True)(x)
-            x = self._batch_norm(activation(x), is_training)
+                x = layer_norm(x)
+            x = self._batch_norm(self._activate(x), is_training)
         return x
+
+    def _activate(self, x: Array) -> Array:
+        return (ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation)(x)
 
     def _batch_norm(self, x: Array, is_training: bool) -> Array:
         return hk.BatchNorm(True, True, decay_rate=0.99, eps=1e-3)(x, is_training) if self.batch_norm else x
+
+
+def layer_norm(x: Array) -> Array:
+    """LayerNorm over the last axis, with a learned scale and offset."""
+    return hk.LayerNorm(-1, create_scale=True, create_offset=True)(x)
 
 
 def linear(x: Array, width: int, *, gain: float = 1.0, name: str | None = None, shared: Array | None = None) -> Array:

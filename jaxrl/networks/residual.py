@@ -2,12 +2,11 @@
 
 import dataclasses
 
-import haiku as hk
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.networks.mlp import ACTIVATIONS, MLP, linear
+from jaxrl.networks.mlp import MLP, layer_norm, linear
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +34,9 @@ class Residual(MLP):
         self, x: Array, is_training: bool = False, *, late_input: Array | None = None, shared: Array | None = None
     ) -> Array:
         """`[B, hidden[0]]`. The arguments are those of `MLP`, but `late_input` joins at the first layer."""
-        activation = ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation
         width, *blocks = self.hidden
         x = x if late_input is None else jnp.concatenate([x, late_input], -1)
         x = linear(x, width, gain=self.gain, shared=shared)
         for inner in blocks:
-            x += linear(activation(linear(_norm(x), inner, gain=self.gain)), width, gain=self.gain)
-        return _norm(x)
-
-
-def _norm(x: Array) -> Array:
-    return hk.LayerNorm(-1, create_scale=True, create_offset=True)(x)
+            x += linear(self._activate(linear(layer_norm(x), inner, gain=self.gain)), width, gain=self.gain)
+        return layer_norm(x)
