@@ -13,5 +13,5 @@ def squared(spaces: rl.Spaces) -> rl.Agent:
         spaces,
         critic=rl.networks.action_values(spaces, s.critic_body()),
         critic_loss=lambda n: rl.SoftTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma),
-        optimizer=optax.chain(optax.adam(s.learning_rate), rl.unit_norm()),
+        optimizer=optax.chain(rl.wiring.optimizer(s, halving_steps=s.halving_steps), rl.unit_norm()),
     )

@@ -11,12 +11,14 @@ from jaxrl.agents.categorical_sac import categorical_sac
 from jaxrl.agents.ddpg import ddpg, td3
 from jaxrl.agents.dqn import dqn
 from jaxrl.agents.feudal import feudal
+from jaxrl.agents.fql import fql, online_fql
 from jaxrl.agents.iql import iql
 from jaxrl.agents.naf import naf
 from jaxrl.agents.offline_awr import offline_awr
 from jaxrl.agents.ppo import ppo
 from jaxrl.agents.ppo_kl import ppo_kl
 from jaxrl.agents.pqn import pqn
+from jaxrl.agents.rebrac import online_rebrac, rebrac
 from jaxrl.agents.reinforce import reinforce
 from jaxrl.agents.sac import sac
 from jaxrl.agents.sac_variants import crossq, droq, redq, tqc
@@ -51,13 +53,17 @@ __all__ = [
     "dqn",
     "droq",
     "feudal",
+    "fql",
     "iql",
     "naf",
     "offline_awr",
+    "online_fql",
+    "online_rebrac",
     "ppo",
     "ppo_kl",
     "pqn",
     "preset",
+    "rebrac",
     "redq",
     "reinforce",
     "sac",

@@ -7,7 +7,7 @@ import optax
 import jaxrl as rl
 from jaxrl import setting, wiring
 
-SIZES = {"num_envs": 4, "batch_size": 128, "warmup": 2000}
+SIZES = {"num_envs": 2, "batch_size": 128, "warmup": 5000}
 
 
 @rl.recipe(takes="bounded", defaults=SIZES | {"learning_rate": 1e-3, "tau": 0.02})
@@ -21,6 +21,13 @@ def categorical_sac(
     target_entropy: float | None = setting(None, "By default minus half the action's size."),
     critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024),
     policy_delay: int = setting(2, "Critic updates per policy update.", low=1, high=2**20),
+    halving_steps: int = setting(
+        200_000,
+        "The learning rate is divided by 1 + step / this; 0 leaves it alone.",
+        low=0,
+        high=2**32 - 1,
+        unrecorded=0,
+    ),
     unit_norm: bool = setting(True, "Keep each unit's weights at length 1, in the default networks and optimizer."),
 ) -> rl.Agent:
     """SAC with categorical critics in normalized networks, in the line of XQC, SimbaV2 and FlashSAC."""
@@ -38,7 +45,7 @@ def categorical_sac(
         policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=entropy)
 
     def optimizer(own_network: object) -> optax.GradientTransformation:
-        adam = wiring.optimizer(s)
+        adam = wiring.optimizer(s, halving_steps=halving_steps)
         return optax.chain(adam, rl.unit_norm()) if unit_norm and not (own_network or s.optimizer) else adam
 
     learner = rl.Chain(

@@ -50,10 +50,10 @@ def run(arguments: Sequence[str]) -> None:
         recipe, options["on_start"] = apply_preset(recipe, env, overridden={*keywords, *texts})
     keywords = {name: x for name, x in keywords.items() if name not in texts}
     grid = {name: _values(recipe, name, given) for name, given in texts.items()}
-    data = command.get("data")
-    out = command.get("out") or default_folder(recipe, env, data, "sweep")
+    options |= {name: command.get(name) for name in ("data", "init")}
+    out = command.get("out") or default_folder(recipe, env, command, "sweep")
 
-    runs = sweep(lambda **point: recipe(env, **keywords, **point), env, grid=grid, out=out, data=data, **options)
+    runs = sweep(lambda **point: recipe(env, **keywords, **point), env, grid=grid, out=out, **options)
     for index in np.ndindex(runs.scores.shape[:-1]):
         scores = " ".join("diverged" if np.isnan(score) else f"{score:.4g}" for score in runs.scores[index])
         print(f"{runs.label(index)}: {scores}")

@@ -35,6 +35,7 @@ class CommandOptions(Keywords):
     data: str | None = setting(
         default=None, help="A Minari id or folder, or a .npz or .hdf5 file: offline data, or demonstrations for replay."
     )
+    init: str | None = setting(default=None, help="A run folder whose networks and statistics to start from.")
     presets: bool = setting(default=True, help="Apply the tuned settings for a known task.")
     accelerator: bool = setting(default=False, help="Use sizes that fill a GPU or TPU. They need many more steps.")
 
@@ -55,9 +56,10 @@ def run(arguments: Sequence[str]) -> None:
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"))
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, overridden=keywords)
-    out = command.get("out") or default_folder(recipe, env, command.get("data"), f"seed{options.get('seed', 0)}")
+    out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
+    options |= {name: command.get(name) for name in ("data", "init")}
     try:
-        finished = train(recipe(env, **keywords), env, out=out, data=command.get("data"), **options, **every_device)
+        finished = train(recipe(env, **keywords), env, out=out, **options, **every_device)
     except HostLostError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         os._exit(1)  # An orderly exit would wait for the lost host.
@@ -152,7 +154,14 @@ def apply_preset(recipe: Recipe, env: Env, *, overridden: Collection[str]) -> tu
     return recipe.with_preset(tuned), announce
 
 
-def default_folder(recipe: Recipe, env: Env, data: str | None, suffix: str) -> str:
+def default_folder(recipe: Recipe, env: Env, command: dict[str, Any], suffix: str) -> str:
     """Under `runs/`, named so that the same command finds it again."""
-    words = [recipe.__name__, env.name, *([Path(data).stem] if data else []), suffix]
+    data, init = command.get("data"), command.get("init")
+    words = [
+        recipe.__name__,
+        env.name,
+        *([Path(data).stem] if data else []),
+        *(["from", Path(init).name] if init else []),
+        suffix,
+    ]
     return "runs/" + re.sub(r"[^\w.-]+", "-", "-".join(words))

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.errors import UsageError
@@ -19,6 +20,21 @@ from jaxrl.core.spaces import Spaces
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, State, Tree
+
+
+class LastReward(NamedTuple):
+    """The place in a carry for the reward of the latest step, which `Agent.rewarded` fills."""
+
+    value: Array
+
+
+def last_rewards(carry: Tree) -> list[LastReward]:
+    """Those that a carry holds."""
+    return [x for x in jax.tree.leaves(carry, is_leaf=_is_last_reward) if _is_last_reward(x)]
+
+
+def _is_last_reward(x: Tree) -> bool:
+    return isinstance(x, LastReward)
 
 
 class Actor(Struct):
@@ -105,6 +121,14 @@ class Agent:
     def update(self, train_state: TrainState, trajectory: Transition, key: Array) -> tuple[TrainState, Metrics]:
         """Advances the clock by a `[horizon, rows]` trajectory and learns from it."""
         return self._update(train_state, trajectory, key)
+
+    def rewarded(self, carry: Tree, reward: ArrayLike) -> Tree:
+        """`carry`, told what its actions earned. With `previous_reward`, call this before `reset_carry`."""
+
+        def told(x: Tree) -> Tree:
+            return LastReward(jnp.asarray(reward, x.value.dtype).reshape(x.value.shape)) if _is_last_reward(x) else x
+
+        return jax.tree.map(told, carry, is_leaf=_is_last_reward)
 
     def reset_carry(self, carry: Tree, ended: Array) -> Tree:
         """`carry`, started afresh for the environments whose episode ended."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import gymnasium
@@ -18,6 +19,9 @@ ACTION_MASK = "action_mask"
 
 STATE = "state"
 """The key of a dict observation that holds a team's global state."""
+
+ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
+"""The keys of a goal environment's observation."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -97,6 +101,9 @@ class Spaces:
 
     In a team, `obs` and `action` are those of one agent, `agents` names them all, and `state` is the space of the
     global state, which observations hold only after `with_state()`.
+
+    For a goal environment, `judge(achieved, desired)` gives the rewards and terminations of a batch of goals. The
+    spaces of a loaded run lack it.
     """
 
     obs: Tree
@@ -104,6 +111,7 @@ class Spaces:
     time_limit: int | None = None
     agents: tuple[str, ...] = ()
     state: Tree = None
+    judge: Callable[[Tree, Tree], Tree] | None = dataclasses.field(default=None, repr=False, kw_only=True)
 
     @functools.cached_property
     def action_size(self) -> int:

@@ -19,6 +19,7 @@ _SUPPLIERS = {
     "value_target": "The `Advantages` learner supplies it",
     "weight": "A prioritized `Replay` learner supplies it",
     "steps": "The `NStep` learner supplies it",
+    "next_action": "`rebrac` takes it from the data's next row",
     "carry": "A recurrent agent's `act` records it",
 }
 
@@ -94,6 +95,10 @@ class Transition:
         """A copy with more extras."""
         return self.replace(extras=self.extras | extras)
 
+    def unmasked(self) -> Self:
+        """A copy without the extra `mask`, in which every sample is real."""
+        return self.replace(extras={name: x for name, x in self.extras.items() if name != "mask"})
+
     def flatten(self) -> Self:
         """The same samples along one batch axis."""
         rank, size = len(self.shape), math.prod(self.shape)
@@ -122,6 +127,12 @@ class Transition:
 
     def __repr__(self) -> str:
         return f"Transition(shape={self.shape}, extras={sorted(self.extras)})"
+
+
+def same_rows(first: Tree, second: Tree) -> Array:
+    """`[B]`: where two batches of observations are equal."""
+    equal = jax.tree.map(lambda x, y: jnp.all(x == y, tuple(range(1, x.ndim))), first, second)
+    return jnp.all(jnp.stack(jax.tree.leaves(equal)), 0)
 
 
 def spread_batch(batch: Transition) -> Transition:

@@ -1,5 +1,6 @@
 """What the loop needs from an environment: pure functions to compile, or a stepper to call on the host."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -9,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.spaces import ACTION_MASK, Spaces
+from jaxrl.core.spaces import ACTION_MASK, DESIRED, Spaces
 from jaxrl.core.types import Tree
+from jaxrl.envs.goals import CompiledJudge, HostedJudge, Judge
 from jaxrl.envs.spaces import describe
 
 
@@ -40,12 +42,17 @@ class Env:
     @functools.cached_property
     def spaces(self) -> Spaces:
         """The spaces as an agent sees them."""
-        return describe(self.observation_space, self.action_space, self.time_limit)
+        spaces = describe(self.observation_space, self.action_space, self.time_limit)
+        has_goals = isinstance(spaces.obs, dict) and DESIRED in spaces.obs
+        return dataclasses.replace(spaces, judge=self._judge(spaces)) if has_goals else spaces
 
     @functools.cached_property
     def name(self) -> str:
         """What messages call it."""
         return type(self).__name__
+
+    def _judge(self, spaces: Spaces) -> Judge:
+        return HostedJudge(self.name, spaces, lambda: self)
 
     def __repr__(self) -> str:
         return f"<{'compiled' if isinstance(self, CompiledEnv) else 'Gymnasium'} environment {self.name}>"
@@ -55,7 +62,8 @@ class CompiledEnv(Env):
     """An environment of pure functions, which trains inside `lax.scan`.
 
     A subclass sets `observation_space`, `action_space` and optionally `time_limit`, and defines `reset` and `step`
-    for one environment in its own units. The loop adds batching, the time limit and resets.
+    for one environment in its own units. The loop adds batching, the time limit and resets. For `hindsight`, it also
+    defines `compute_reward(achieved_goal, desired_goal, info)` and `compute_terminated`, for one pair of goals.
 
     Attributes:
         batched: Whether it steps all its copies itself. Then keys, actions, observations, rewards, flags and the
@@ -75,6 +83,9 @@ class CompiledEnv(Env):
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         """`(state, obs, reward, terminated)`, optionally with `truncated` as a fifth and an `info` dict as a sixth."""
         raise UsageError(f"{self.name} must define step(self, state, action, key) -> (state, obs, reward, terminated).")
+
+    def _judge(self, spaces: Spaces) -> Judge:
+        return CompiledJudge(self.name, spaces, lambda: self)
 
 
 class Outcome(NamedTuple):

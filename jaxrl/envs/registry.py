@@ -14,6 +14,7 @@ class Task(NamedTuple):
 
 TASKS = {
     "jaxrl/Acrobot-v1": Task("jaxrl.envs.tasks.acrobot:Acrobot", 500),
+    "jaxrl/BitFlip-v0": Task("jaxrl.envs.tasks.bit_flip:BitFlip", None),
     "jaxrl/CartPole-v1": Task("jaxrl.envs.tasks.cartpole:CartPole", 500),
     "jaxrl/Catch-v0": Task("jaxrl.envs.tasks.catch:Catch", None),
     "jaxrl/Maze-v0": Task("jaxrl.envs.tasks.maze:Maze", 100),

@@ -11,7 +11,9 @@ from jax import Array
 
 from jaxrl.core.types import Tree
 from jaxrl.core.weak_jit import WeakJit
+from jaxrl.envs.compiled.batched import full_step
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.envs.goals import METHODS
 from jaxrl.envs.registry import TASKS, original_of
 
 
@@ -26,18 +28,19 @@ class GymnasiumTask(gymnasium.Env):
         self._original: Any = gymnasium.make(original, render_mode=render_mode).unwrapped if original else None
         self.metadata = dict(self._original.metadata) if self._original else {"render_modes": []}
         self.observation_space, self.action_space = task.observation_space, task.action_space
+        vars(self).update({name: getattr(task, name) for name in METHODS if hasattr(task, name)})
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._key, self.state, obs = _reset(self.task, self.np_random.integers(2**32, dtype=np.uint32))
         self._show(None)
-        return np.array(obs), {}
+        return jax.tree.map(np.array, obs), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = np.asarray(action, self.action_space.dtype).reshape(self.action_space.shape or ())
-        self._key, self.state, obs, reward, terminated = _step(self.task, self._key, self.state, action)
+        self._key, self.state, obs, reward, terminated, _, info = _step(self.task, self._key, self.state, action)
         self._show(action)
-        return np.array(obs), float(reward), bool(terminated), False, {}
+        return jax.tree.map(np.array, obs), float(reward), bool(terminated), False, jax.tree.map(np.array, info)
 
     def render(self) -> Any:
         return self._original.render() if self._original and self.render_mode else None
@@ -79,4 +82,4 @@ def _reset(task: CompiledEnv, seed: Array) -> tuple[Any, ...]:
 @WeakJit
 def _step(task: CompiledEnv, key: Array, state: Tree, action: Array) -> tuple[Any, ...]:
     key, subkey = jax.random.split(key)
-    return key, *task.step(state, action, subkey)
+    return key, *full_step(task, state, action, subkey)

@@ -12,7 +12,8 @@ from jax.extend.core import jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.core import platform
-from jaxrl.core.agent import Agent, select_rows
+from jaxrl.core.agent import Agent, last_rewards, select_rows
+from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 
@@ -43,6 +44,8 @@ def acting(agent: Agent, weights: Tree) -> Acting:
     shown = {key: part for key, part in spaces.obs.items() if key not in unread} if unread else spaces.obs
     bare = spaces.shows_state and list(shown) == ["observation"]  # Only the state had made it a dict.
     shown = shown["observation"] if bare else shown
+    if last_rewards(agent.initial_carry(1)):
+        raise UsageError("A policy with previous_reward cannot be exported, since an exported one is given no rewards.")
     start, structure = jax.tree.flatten(agent.initial_carry(1))
     flagged = any(np.any(x) for x in start)  # If so, a last array says whether the episode has begun.
 

@@ -4,9 +4,11 @@ from jaxrl.learners.adapt_kl import AdaptKL
 from jaxrl.learners.advantages import Advantages
 from jaxrl.learners.compose import Chain, Every, Rewrite
 from jaxrl.learners.curious import Curious
+from jaxrl.learners.episode_replay import EpisodeReplay
 from jaxrl.learners.episodes import Episodes
 from jaxrl.learners.epochs import Epochs
 from jaxrl.learners.global_local import global_local_step
+from jaxrl.learners.hindsight import Hindsight
 from jaxrl.learners.minimize import Minimize
 from jaxrl.learners.polyak import Polyak
 from jaxrl.learners.q_lambda import QLambda
@@ -24,10 +26,12 @@ __all__ = [
     "Advantages",
     "Chain",
     "Curious",
+    "EpisodeReplay",
     "Episodes",
     "Epochs",
     "Every",
     "Gradient",
+    "Hindsight",
     "Minimize",
     "NStep",
     "ParameterServer",

@@ -1,9 +1,9 @@
 """Experience replay, uniform or prioritized."""
 
-import dataclasses
 import functools
 import logging
 from dataclasses import KW_ONLY
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,14 @@ from jaxrl.memory import FrameRing, Ring, SumTree
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
 
 logger = logging.getLogger("jaxrl")
+
+
+class Sample(NamedTuple):
+    """A batch, where it was read, and what reading reports. The position `capacity` stands for one with no priority."""
+
+    batch: Transition
+    positions: Array
+    report: Metrics
 
 
 class Replay(Learner):
@@ -56,12 +64,12 @@ class Replay(Learner):
         check_fields(self, learner=LEARNER, **counts, **amounts)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        ring = self._empty(_unmasked(batch))
+        ring = self._empty(batch.unmasked())
         slot: Tree = {"ring": ring, "seen": jnp.zeros((), jnp.uint32)}
-        sample = ring.read(jnp.zeros(self.batch_size, int))
+        sample = self._example(ring)
         if self.prioritized:
             slot |= {"priorities": SumTree.empty(self.capacity), "highest": jnp.ones(())}
-            sample = sample.with_extras(weight=jnp.ones(self.batch_size))
+            sample = sample.with_extras(weight=jnp.ones(sample.shape))
         return self.learner.init(train_state, sample).with_new_slot(self.name, slot)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
@@ -72,13 +80,11 @@ class Replay(Learner):
         def turn(carry: tuple[TrainState, Tree], index: Array) -> tuple[tuple[TrainState, Tree], Metrics]:
             train_state, slot = carry
             sample_key, learn_key = jax.random.split(jax.random.fold_in(key, index))
-            positions = (slot["priorities"] if self.prioritized else ring).sample(sample_key, self.batch_size)
-            sample = ring.read(positions)
-            if self.prioritized:
-                priority = slot["priorities"].get(positions)
-                sample = sample.with_extras(weight=(jnp.min(priority) / priority) ** self.importance_exponent)
-            train_state, aux = self.learner.update(train_state, sample, learn_key)
-            return (train_state, self._reprioritized(slot, positions, aux) if self.prioritized else slot), aux.metrics
+            sample = self._sampled(slot, ring, sample_key)
+            batch = self._weighted(slot, sample) if self.prioritized else sample.batch
+            train_state, aux = self.learner.update(train_state, batch, learn_key)
+            slot = self._reprioritized(slot, sample, aux) if self.prioritized else slot
+            return (train_state, slot), aux.metrics | sample.report
 
         # The ring stays out of the loop's carry, where vmap would select between two copies of it.
         ready = (slot["seen"] >= self.warmup) & (ring.size > 0)
@@ -87,19 +93,36 @@ class Replay(Learner):
         return train_state.with_slot(self.name, slot | {"ring": ring}), Aux(metrics)
 
     def only_storing(self) -> Learner | None:
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Replay)}
-        return _Store(**fields).replace(learner=Chain()) if self.name == "replay" else None
+        return _Store(self.replace(learner=Chain())) if self.name == "replay" else None
 
     def reading_through(self, view: View) -> Learner:
         return self.replace(learner=viewing(self.learner, view))
 
-    def _empty(self, batch: Transition) -> Ring | FrameRing:
+    # A replay with another kind of ring overrides the next five.
+    def _empty(self, batch: Transition) -> Any:
         if not self.share_frames:
             return Ring.empty(batch.flatten(), self.capacity)
         require_trajectory(self, batch)
         return FrameRing.empty(batch, self.capacity, self.span)
 
-    def _check_split(self, ring: Ring | FrameRing) -> None:
+    def _example(self, ring: Any) -> Transition:
+        return ring.read(jnp.zeros(self.batch_size, int))
+
+    def _added(self, ring: Any, batch: Transition, *, recorded: bool) -> tuple[Any, Array, Array | bool]:
+        """The ring, the rows that changed or else `capacity`, and which of those hold a transition."""
+        if self.share_frames:
+            return ring.add(batch.unmasked(), batch.mask)
+        return ring.add(batch.unmasked().flatten(), batch.mask.ravel()), ring.positions(batch.mask.ravel()), True
+
+    def _sampled(self, slot: Tree, ring: Any, key: Array) -> Sample:
+        positions = (slot["priorities"] if self.prioritized else ring).sample(key, self.batch_size)
+        return Sample(ring.read(positions), positions, {})
+
+    def _error(self, errors: Array, batch: Transition) -> Array:
+        """That of each position."""
+        return errors
+
+    def _check_split(self, ring: Any) -> None:
         # Padding would let any size be split, but a checkpoint's shapes must not depend on the number of devices.
         devices = device_count()
         if isinstance(ring, FrameRing) and ring.frames.capacity % devices:
@@ -107,39 +130,39 @@ class Replay(Learner):
         elif self.capacity % devices:
             _warn_of_copies(self.capacity, devices, "capacity a multiple")
 
-    def _stored(self, slot: Tree, batch: Transition) -> Tree:
-        ring, mask = slot["ring"], batch.mask.ravel()
-        if self.share_frames:
-            ring, positions, real = ring.add(_unmasked(batch), batch.mask)
-        else:
-            ring, positions, real = ring.add(_unmasked(batch).flatten(), mask), ring.positions(mask), True
-        slot = slot | {"ring": ring, "seen": jnp.minimum(slot["seen"] + mask.size, self.warmup)}
+    def _stored(self, slot: Tree, batch: Transition, *, recorded: bool = False) -> Tree:
+        ring, positions, real = self._added(slot["ring"], batch, recorded=recorded)
+        seen = slot["seen"] if recorded else jnp.minimum(slot["seen"] + batch.reward.size, self.warmup)
+        slot = slot | {"ring": ring, "seen": seen}
         if self.prioritized:  # A priority of 0 hides the rows that hold only a frame.
             slot["priorities"] = slot["priorities"].set(positions, real * slot["highest"], positions < self.capacity)
         return slot
 
-    def _reprioritized(self, slot: Tree, positions: Array, aux: Aux) -> Tree:
+    def _weighted(self, slot: Tree, sample: Sample) -> Transition:
+        ranked, priority = sample.positions < self.capacity, slot["priorities"].get(sample.positions)
+        weight = (jnp.min(priority, where=ranked, initial=jnp.inf) / priority) ** self.importance_exponent
+        return sample.batch.with_extras(weight=jnp.broadcast_to(jnp.where(ranked, weight, 1), sample.batch.shape))
+
+    def _reprioritized(self, slot: Tree, sample: Sample, aux: Aux) -> Tree:
         errors = [x for name, x in aux.per_sample.items() if name.endswith("/td_error")]
         if not errors:
             raise UsageError(f"Prioritized replay needs a loss that reports 'td_error'; got {sorted(aux.per_sample)}.")
-        priority = (jnp.abs(errors[0]) + 1e-6) ** self.priority_exponent
-        highest = jnp.maximum(slot["highest"], jnp.max(priority))
-        return slot | {"priorities": slot["priorities"].set(positions, priority), "highest": highest}
+        priority = (self._error(jnp.abs(errors[0]), sample.batch) + 1e-6) ** self.priority_exponent
+        priorities = slot["priorities"].set(sample.positions, priority, sample.positions < self.capacity)
+        return slot | {"priorities": priorities, "highest": jnp.maximum(slot["highest"], jnp.max(priority))}
 
 
-class _Store(Replay):
+class _Store(Learner):
     """Only stores, and counts nothing toward the warm-up."""
 
+    replay: Replay
+
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        slot = train_state.slots[self.name]
-        return train_state.with_slot(self.name, self._stored(slot, batch) | {"seen": slot["seen"]}), Aux()
+        name = self.replay.name
+        return train_state.with_slot(name, self.replay._stored(train_state.slots[name], batch, recorded=True)), Aux()
 
 
 @functools.cache  # An update is traced several times.
 def _warn_of_copies(rows: int, devices: int, remedy: str) -> None:
     message = "Replay has %s rows, which %d devices do not divide, so each holds them all. To split it, make %s of %d."
     logger.warning(message, f"{rows:,}", devices, remedy, devices)
-
-
-def _unmasked(batch: Transition) -> Transition:
-    return batch.replace(extras={name: x for name, x in batch.extras.items() if name != "mask"})

@@ -10,7 +10,7 @@ from jaxrl.core.agent import select_rows
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
 from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
+from jaxrl.core.transition import Transition, same_rows
 from jaxrl.core.types import Float
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.compose import around, viewing
@@ -83,30 +83,34 @@ class NStep(_Window):
         return self.steps - 1
 
     def _view(self, path: Transition) -> Transition:
-        length = path.shape[0] - self._memory
-        window = path[:length].with_extras(steps=jnp.ones((length, path.shape[1]), jnp.int32))
-        if soft := "entropy" in path.extras:
-            window = window.with_extras(window_entropy=jnp.zeros(window.shape))
-        for k in range(1, self.steps):
-            step = path[k : k + length]
-            longer = window.replace(
-                reward=window.reward + self.gamma**k * step.reward,
-                next_obs=step.next_obs,
-                terminated=step.terminated,
-                truncated=step.truncated,
-            ).with_extras(steps=window.extras["steps"] + 1)
-            if soft:
-                entropy = window.extras["window_entropy"] + self.gamma**k * step.extras["entropy"]
-                longer = longer.with_extras(window_entropy=entropy)
-            window = select_rows(~window.ended & step.mask & (window.extras["steps"] == k), longer, window)
-        return window
+        return spanning(path, self.steps, self.gamma)
+
+
+def spanning(path: Transition, steps: int, gamma: Float) -> Transition:
+    """`NStep`'s transitions, from each step of a path but its last `steps - 1`."""
+    length = path.shape[0] - (steps - 1)
+    window = path[:length].with_extras(steps=jnp.ones((length, path.shape[1]), jnp.int32))
+    if soft := "entropy" in path.extras:
+        window = window.with_extras(window_entropy=jnp.zeros(window.shape))
+    for k in range(1, steps):
+        step = path[k : k + length]
+        longer = window.replace(
+            reward=window.reward + gamma**k * step.reward,
+            next_obs=step.next_obs,
+            terminated=step.terminated,
+            truncated=step.truncated,
+        ).with_extras(steps=window.extras["steps"] + 1)
+        if soft:
+            entropy = window.extras["window_entropy"] + gamma**k * step.extras["entropy"]
+            longer = longer.with_extras(window_entropy=entropy)
+        window = select_rows(~window.ended & step.mask & (window.extras["steps"] == k), longer, window)
+    return window
 
 
 def _joined(past: Transition, batch: Transition) -> Transition:
     """One path. Where `batch` does not pick up where `past` left off, as after a restart, `past` is truncated."""
     if not past.shape[0]:
         return batch
-    equal = jax.tree.map(lambda x, y: jnp.all((x[-1] == y[0]).reshape(len(y[0]), -1), 1), past.next_obs, batch.obs)
-    continues = jnp.all(jnp.stack(jax.tree.leaves(equal)), 0)
+    continues = same_rows(past[-1].next_obs, batch[0].obs)
     past = past.replace(truncated=past.truncated.at[-1].max(~continues & ~past.terminated[-1]))
     return jax.tree.map(lambda x, y: jnp.concatenate([x, y]), past, batch)

@@ -1,8 +1,9 @@
 """Buffers of experience, as pytrees with pure methods."""
 
+from jaxrl.memory.episode_ring import EpisodeRing
 from jaxrl.memory.episodes import EpisodeMemory
 from jaxrl.memory.frames import FrameRing
 from jaxrl.memory.priorities import SumTree
 from jaxrl.memory.ring import Ring
 
-__all__ = ["EpisodeMemory", "FrameRing", "Ring", "SumTree"]
+__all__ = ["EpisodeMemory", "EpisodeRing", "FrameRing", "Ring", "SumTree"]

@@ -3,6 +3,7 @@
 from jaxrl.core.convolution import fast_convolutions
 from jaxrl.networks.curiosity import forward_model, icm_encoder, inverse_model
 from jaxrl.networks.feudal import FeudalCore, level_value, worker_logits, worker_policy
+from jaxrl.networks.flows import drawing, velocity_field
 from jaxrl.networks.heads import (
     action_values,
     deterministic_policy,
@@ -28,6 +29,7 @@ __all__ = [
     "Residual",
     "action_values",
     "deterministic_policy",
+    "drawing",
     "fast_convolutions",
     "features",
     "forward_model",
@@ -45,6 +47,7 @@ __all__ = [
     "squashed_policy",
     "state_value",
     "stochastic_policy",
+    "velocity_field",
     "worker_logits",
     "worker_policy",
 ]

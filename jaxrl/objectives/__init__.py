@@ -1,10 +1,12 @@
 """Losses as pure functions of params, one to a file."""
 
+from jaxrl.objectives.anchored_td import AnchoredTD
 from jaxrl.objectives.awr import AWR
 from jaxrl.objectives.behavior_cloning import BehaviorCloning
 from jaxrl.objectives.bound_penalty import BoundPenalty
 from jaxrl.objectives.categorical_td import CategoricalTD, HLGauss
 from jaxrl.objectives.clamp import Clamp
+from jaxrl.objectives.cql import CQL
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.cross_td import CrossTD
 from jaxrl.objectives.deterministic_td import DeterministicTD
@@ -12,6 +14,7 @@ from jaxrl.objectives.dpg import DPG
 from jaxrl.objectives.encode import Encode
 from jaxrl.objectives.entropy import Entropy
 from jaxrl.objectives.expectile_loss import ExpectileLoss
+from jaxrl.objectives.flow import FlowDistillation, FlowMatching
 from jaxrl.objectives.icm import ICM
 from jaxrl.objectives.kl_penalty import KLPenalty
 from jaxrl.objectives.manager_loss import ManagerLoss
@@ -38,10 +41,12 @@ from jaxrl.objectives.weight_decay import WeightDecay
 
 __all__ = [
     "AWR",
+    "CQL",
     "DPG",
     "ICM",
     "NAF",
     "SVGD",
+    "AnchoredTD",
     "BehaviorCloning",
     "BoundPenalty",
     "CategoricalTD",
@@ -51,6 +56,8 @@ __all__ = [
     "Encode",
     "Entropy",
     "ExpectileLoss",
+    "FlowDistillation",
+    "FlowMatching",
     "HLGauss",
     "KLPenalty",
     "ManagerLoss",

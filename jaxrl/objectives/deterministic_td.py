@@ -55,6 +55,9 @@ class DeterministicTD(Objective):
 
         action = deterministic_action(apply.frozen, self.target_policy, batch.next_obs, batch.action)
         action = jax.tree.map(smooth, action, optax.tree.random_like(key, action))
-        next_q = self.reduce(jax.lax.stop_gradient(q_values(apply.frozen, self.target, batch.next_obs, action)))
+        next_q = self._next_value(apply, batch, jax.lax.stop_gradient(action))
         q = q_values(apply, self.critic, batch.obs, batch.action)
         return squared_td_loss(q, bootstrap(batch, self.gamma, next_q), scale=1.0)
+
+    def _next_value(self, apply: Apply, batch: Transition, action: Array) -> Array:
+        return self.reduce(jax.lax.stop_gradient(q_values(apply.frozen, self.target, batch.next_obs, action)))

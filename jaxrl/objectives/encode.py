@@ -69,12 +69,31 @@ def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = Fal
         features, carry = run(apply.at(time), obs, select_rows(starts, recorded, carry))
         return carry, (features, carry)
 
-    recorded, starts = batch.extra("carry"), jnp.roll(batch.ended | ~batch.mask, 1, axis=0)
+    spans = batch.extras.get("steps", 1)  # The flags of a transition of several steps are those of its last.
+    recorded, starts = batch.extra("carry"), jnp.roll((batch.ended & (spans == 1)) | ~batch.mask, 1, axis=0)
     first = jax.tree.map(lambda x: x[0], recorded)
     _, (features, outgoing) = jax.lax.scan(step, first, (jnp.arange(len(starts)), batch.obs, recorded, starts))
+    if "steps" in batch.extras:
+        last = jnp.arange(len(starts))[:, None] + spans - 1
+        outgoing = jax.tree.map(lambda x: x[last, jnp.arange(batch.shape[1])], outgoing)
     # A final observation follows its own episode, so it takes one step from the outgoing carry, never the reset one.
     outgoing = jax.tree.map(lambda x: x.reshape(flat.shape + x.shape[2:]), jax.lax.stop_gradient(outgoing))
     return batch.replace(obs=features, next_obs=unflatten(apply.frozen(torso, flat.next_obs, outgoing)[0]))
+
+
+def burned_in(apply: Apply, batch: Transition, torso: Network, steps: int) -> Transition:
+    """`[T, B]` windows without their first `steps` steps, which only renew the carry (Kapturowski et al. 2019).
+
+    Those that are masked must be copies of the first real one, as `EpisodeRing.window` makes them.
+    """
+
+    def step(carry: Tree, inputs: tuple[Array, Tree, Array]) -> tuple[Tree, None]:
+        time, obs, real = inputs
+        return select_rows(real, apply.at(time).frozen(torso, obs, carry)[1], carry), None
+
+    early, late = batch[:steps], batch[steps:]
+    carry, _ = jax.lax.scan(step, batch[0].extra("carry"), (jnp.arange(steps), early.obs, early.mask))
+    return late.with_extras(carry=jax.tree.map(lambda x, first: x.at[0].set(first), late.extra("carry"), carry))
 
 
 def _is_recurrent(torso: Network, batch: Transition) -> bool:

@@ -16,7 +16,7 @@ from jaxrl.core.keywords import Keywords
 from jaxrl.core.rules import Rule
 from jaxrl.recipes.reads import Watched
 
-_RESERVED = ("data", "recipe", "replaced")  # A run folder lists these among the keywords.
+_RESERVED = ("data", "init", "recipe", "replaced")  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
 
 

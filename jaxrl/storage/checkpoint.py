@@ -121,6 +121,10 @@ class Checkpoint:
         start = len(prefix.rstrip("/"))
         return {_unescape(name[start and start + 1 :]): self._read(name) for name in self._names(prefix)}
 
+    def children(self, prefix: str) -> set[str]:
+        """The keys of the dict that was saved under `prefix`."""
+        return {_unescape(name.removeprefix(f"{prefix}/").partition("/")[0]) for name in self._names(prefix)}
+
     def close(self) -> None:
         """Lets go of the file now, instead of when the checkpoint is garbage."""
         self._close()

@@ -10,8 +10,9 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import require_memory, size_in_bytes
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import read_data
-from jaxrl.learners import Replay
-from jaxrl.learners.prefill import filled_replay
+from jaxrl.learners import EpisodeReplay, Replay
+from jaxrl.learners.prefill import episode_starts, filled_replay, keeping_replay
+from jaxrl.training.data_steps import CARRY
 
 logger = logging.getLogger("jaxrl")
 
@@ -31,6 +32,8 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
     if data is None:
         if agent.offline:
             raise UsageError(f"{agent.name} learns from recorded experience. Give it data=, or --data in a command.")
+        if keeping_replay(agent.learner):
+            raise UsageError("data_fraction is the share of each batch that comes from data. Give data=, or --data.")
         return
     require_memory(agent.footprint() | {"the data": size_in_bytes(data)}, "Use fewer episodes.")
     if agent.offline:
@@ -38,10 +41,14 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
             raise UsageError(f"The agent needs the extras {missing}. Add them to the data with data.with_extras.")
         return
     replay = _replay(agent)
-    if (given := sorted(data.extras)) != (recorded := sorted(agent.extras)):
+    if (given := sorted(data.extras)) != (recorded := sorted(set(agent.extras) - ({CARRY} - set(given)))):
         raise UsageError(f"Replay holds the extras that the agent records, {recorded}, but the data has {given}.")
-    pieces = int(np.sum(data.terminated | data.truncated)) + agent.rows
-    if (rows := len(data.reward) + replay.share_frames * replay.span * pieces) > replay.capacity:
+    if isinstance(replay, EpisodeReplay):  # Beside data that stays, the environments need room for a batch.
+        own = replay.batch_size * (replay.length or 1) * (replay.data_fraction is not None)
+        more = int(np.sum(episode_starts(data))) + 2 * agent.rows + own
+    else:
+        more = replay.share_frames * replay.span * (int(np.sum(data.terminated | data.truncated)) + agent.rows)
+    if (rows := len(data.reward) + more) > replay.capacity:
         raise UsageError(f"The data needs {rows:,} rows of replay, but capacity is {replay.capacity:,}. Raise it.")
 
 
@@ -49,7 +56,8 @@ def _replay(agent: Agent) -> Replay:
     if (replay := filled_replay(agent.learner)) is None:
         raise UsageError(
             f"{agent.name} has no replay to put the data in. Use an off-policy agent such as sac or dqn, or an "
-            "offline one: bc, iql, offline_awr or td3_bc. In an agent of your own, Replay must keep its default name, "
-            "and lie inside nothing but Chain, Rewrite, NStep, Curious and learners that define only_storing."
+            "offline one: bc, fql, iql, offline_awr, rebrac or td3_bc. In an agent of your own, Replay must keep its "
+            "default name, and lie inside nothing but Chain, Rewrite, NStep, Curious and learners that define "
+            "only_storing."
         )
     return replay

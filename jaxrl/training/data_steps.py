@@ -12,9 +12,15 @@ from jaxrl.training import turns
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import Loop
 
+CARRY = "carry"
+
 
 def absorb(agent: Agent, loop: Loop, data: Transition) -> Loop:
     """The state before the first step, with the data in its running moments and its replay."""
+    if not agent.offline and CARRY in agent.extras and CARRY not in data.extras:  # Only a burn-in can recover it.
+        (params, state, step), obs = loop.weights, agent.spaces.zero_obs(1)
+        first = agent.act(params, state, step, obs, agent.initial_carry(1), loop.key)[2][CARRY]
+        data = data.with_extras(carry=jax.tree.map(lambda x: jnp.broadcast_to(x, data.shape + x.shape[1:]), first))
     return loop.replace(train_state=prefill(agent.learner, loop.train_state, data, agent.rows)).spread()
 
 

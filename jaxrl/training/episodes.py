@@ -56,7 +56,7 @@ def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights:
         info = select_rows(live & step.ended, step.extras.get(batched.INFO, {}), info)
         returns, lengths = returns + jnp.where(live, step.reward, 0), lengths + live
         envs = batched.rewind(env, envs, step.ended, first, keys[:n])
-        return t + 1, envs, carry, returns, lengths, live & ~step.ended, info
+        return t + 1, envs, agent.rewarded(carry, step.reward), returns, lengths, live & ~step.ended, info
 
     info = {name: jnp.full(n, jnp.nan, float) for name in batched.info_names(env)}
     start = 0, first, agent.initial_carry(n), jnp.zeros(n), jnp.zeros(n, jnp.int32), jnp.ones(n, bool), info
@@ -140,7 +140,7 @@ def _step_from_python(policy: Policy, link: Link, sample: bool, seed: int) -> No
         action = jax.tree.map(np.asarray, action)
         if (outcome := link.step(action, is_valid(action))) is None:
             return
-        ended = outcome.terminated | outcome.truncated
+        carry, ended = policy.agent.rewarded(carry, outcome.reward), outcome.terminated | outcome.truncated
 
 
 def _call_back(policy: Policy, link: Link, sample: bool, seed: int) -> None:
@@ -158,7 +158,7 @@ def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, seed: A
         key, act_key = jax.random.split(key) if sample else (key, None)
         action, carry = act(agent, weights, envs.obs, carry, act_key)
         envs, reply = hosted.advance(agent.spaces, envs, action)
-        return envs, agent.reset_carry(carry, reply.terminated | reply.truncated), key
+        return envs, agent.reset_carry(agent.rewarded(carry, reply.reward), reply.terminated | reply.truncated), key
 
     start = envs, agent.initial_carry(len(jax.tree.leaves(envs.obs)[0])), jax.random.key(seed)
     return jax.lax.while_loop(lambda current: ~current[0].halted, advance, start)[0].steps

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.agent import Agent
+from jaxrl.core.agent import Agent, last_rewards
 from jaxrl.core.apply import named_key
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
@@ -108,6 +108,7 @@ class PythonRunner(GymRunner):
         steps: list[tuple] = []
         for t in range(self.agent.horizon):
             with self.devices.active():
+                carry = self._rewarded(carry, steps)
                 seen = self.devices.join((self.link.stepper.obs, ended), 0)
                 carry, chosen = _act(self.agent, weights, seen, carry, key, np.int32(t))
             if (ended := self._step(chosen, steps)) is None:  # type: ignore[assignment]
@@ -120,10 +121,16 @@ class PythonRunner(GymRunner):
             return None, steps
         with self.devices.active():
             seen, needed = self.devices.join((self.link.stepper.obs, ended), 0), loop.train_state.replace(slots={})
-            carry, ahead = _next_ahead(self.agent, loop.replace(train_state=needed), *seen)
+            told = loop.replace(train_state=needed, carry=self._rewarded(loop.carry, steps))
+            carry, ahead = _next_ahead(self.agent, told, *seen)
         action = jax.tree.map(self.devices.own_rows, ahead[0])
         self.link.send(action, is_valid(action))
         return (carry, ahead), steps
+
+    def _rewarded(self, carry: Tree, steps: list[tuple]) -> Tree:
+        return (
+            self.agent.rewarded(carry, self.devices.join(steps[-1][2], 0)) if steps and last_rewards(carry) else carry
+        )
 
     def _step(self, chosen: Tree, steps: list[tuple]) -> np.ndarray | None:
         """Adds a step and returns which episodes it ended, unless the link refuses it."""
@@ -148,7 +155,8 @@ def _learn(
     agent: Agent, loop: Loop, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[Loop, Monitor]:
     carry, ahead = chosen
-    carry = agent.reset_carry(carry, trajectory.ended[-1]) if ahead is None else carry
+    if ahead is None:
+        carry = agent.reset_carry(agent.rewarded(carry, trajectory.reward[-1]), trajectory.ended[-1])
     return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)
 
 

@@ -16,6 +16,7 @@ from jaxrl.envs.teams.joint_agent import joined
 from jaxrl.storage import Checkpoint
 from jaxrl.training.devices import Devices
 from jaxrl.training.gym_runners import CallbackRunner, PythonRunner
+from jaxrl.training.inheritance import Weights
 from jaxrl.training.runners import CompiledRunner, OfflineRunner
 
 
@@ -29,23 +30,26 @@ def open_runner(
     data: Transition | None,
     halt: Callable[[], Any],
     overlap: bool,
+    weights: Weights | None = None,
 ) -> Iterator[CompiledRunner]:
     """The runner for this kind of agent and environment, at the start or at a checkpoint."""
     agent, env = joined(agent, env)
     if agent.offline:
         assert data is not None
-        offline = OfflineRunner(agent, env, seed, checkpoint, devices, data, halt)
+        offline = OfflineRunner(agent, env, seed, checkpoint, devices, data, halt, weights)
         offline.attach(data)
         yield offline
         return
     if isinstance(env, CompiledEnv):
-        yield CompiledRunner(agent, env, seed, checkpoint, devices, data, halt)
+        yield CompiledRunner(agent, env, seed, checkpoint, devices, data, halt, weights)
         return
     assert isinstance(env, GymEnv)
     if devices.hosts > 1 and agent.num_envs % jax.device_count():
         raise UsageError(f"Each host steps its share, so num_envs must be a multiple of {jax.device_count()} devices.")
     calls_back = verdict(env).any_thread and platform.on_cpu() and devices.mesh is None
     with env.open(agent.num_envs // devices.hosts, seed + (devices.host << 32)) as stepper:
-        runner = (CallbackRunner if calls_back else PythonRunner)(agent, env, seed, checkpoint, devices, data, halt)
+        runner = (CallbackRunner if calls_back else PythonRunner)(
+            agent, env, seed, checkpoint, devices, data, halt, weights
+        )
         runner.attach(stepper, checkpoint, overlap=overlap)
         yield runner

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxrl.core.agent import Agent
+from jaxrl.core.agent import Agent, last_rewards
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Params, State, Tree
@@ -64,8 +64,14 @@ class Policy:
             return {}
         return self.agent.initial_carry(1 if n is None else n)
 
-    def step(self, obs: Tree, carry: Tree, key: Array | None = None, *, action_mask: Tree = None) -> tuple[Tree, Tree]:
-        """The action and the next carry."""
+    def step(
+        self, obs: Tree, carry: Tree, key: Array | None = None, *, action_mask: Tree = None, reward: Tree = None
+    ) -> tuple[Tree, Tree]:
+        """The action and the next carry. With `previous_reward`, `reward` is the last step's, or 0 before the first."""
+        if reward is not None:
+            carry = self.agent.rewarded(carry, reward)
+        elif last_rewards(carry):
+            raise UsageError("This policy reads its previous reward. Give step reward=, which is 0 at the first step.")
         if self._is_by_agent(obs):
             return self._step_team(obs, carry, key, action_mask)
         nothing_yet = self.agent.spaces.agents and isinstance(carry, dict) and not carry

@@ -16,7 +16,7 @@ from jaxrl.training import identity
 from jaxrl.training.resuming import as_begun
 
 _NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
-_NOT_THE_RECIPES = ("data", "recipe", "replaced")
+_NOT_THE_RECIPES = ("data", "init", "recipe", "replaced")
 
 logger = logging.getLogger("jaxrl")
 

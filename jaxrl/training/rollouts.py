@@ -17,7 +17,7 @@ from jaxrl.core.types import Tree
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.gym import hosted
-from jaxrl.memory import Ring
+from jaxrl.memory import EpisodeRing, Ring
 from jaxrl.training import turns
 from jaxrl.training.monitor import Monitor
 
@@ -54,12 +54,12 @@ class Loop:
 
     def spread(self) -> "Loop":
         """Environments and replay split over the run's devices, and everything else copied to each."""
-        train_state = jax.tree.map(
-            lambda x: spread(x, 0 if isinstance(x, Ring) else None),
-            self.train_state,
-            is_leaf=lambda x: isinstance(x, Ring),
-        )
+        train_state = jax.tree.map(lambda x: spread(x, 0 if _is_ring(x) else None), self.train_state, is_leaf=_is_ring)
         return Loop(train_state, spread(self.key, None), *spread((self.carry, self.running, self.envs, self.ahead)))
+
+
+def _is_ring(x: Tree) -> bool:
+    return isinstance(x, Ring | EpisodeRing)
 
 
 def start(agent: Agent, env: Env, seed: Array) -> Loop:
@@ -100,7 +100,8 @@ def collect(agent: Agent, env: Env, loop: Loop) -> tuple[Loop, Transition]:
         (envs, carry), (act_key, for_step) = current, drawn
         action, carry, extras = agent.act(params, state, step, envs.obs, carry, act_key)
         envs, transition = kind.step(env, envs, action, for_step)
-        return spread(((envs, agent.reset_carry(carry, transition.ended)), transition.with_extras(**extras)))
+        carry = agent.reset_carry(agent.rewarded(carry, transition.reward), transition.ended)
+        return spread(((envs, carry), transition.with_extras(**extras)))
 
     drawn = kind.draw(env, rollout_key(loop.key), agent.horizon, agent.num_envs)
     (envs, carry), trajectory = jax.lax.scan(advance, (loop.envs, loop.carry), drawn)
@@ -118,6 +119,7 @@ def collect_ahead(agent: Agent, env: Any, loop: Loop) -> tuple[Loop, Transition]
     """Finishes the step that was chosen ahead, and starts the next, which workers take while the agent learns."""
     action, extras = loop.ahead
     envs, transition = hosted.step(env, loop.envs, action)
+    loop = loop.replace(carry=agent.rewarded(loop.carry, transition.reward))
     loop = choose_ahead(agent, loop, envs.obs, transition.ended, rollout_key(loop.key))
     return loop.replace(envs=hosted.send(envs, loop.ahead[0])), transition.with_extras(**extras)[None]
 

@@ -4,8 +4,9 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from jaxrl.core.agent import Agent
@@ -58,11 +59,11 @@ class Run:
         return f"Run({self.agent.name!r}, steps={self.steps}{''.join(returns)}{out})"
 
 
-def describe(agent: Agent, env: Env, seed: int, data: str | None = None) -> dict[str, Any]:
+def describe(agent: Agent, env: Env, seed: int, start: Mapping[str, str] = MappingProxyType({})) -> dict[str, Any]:
     """The settings that a run folder records, and that a resumed run must repeat.
 
-    The data's fingerprint and the names of replaced parts go among the keywords, so that runs which differ in them
-    are not pooled.
+    `start` describes the run's `data` and `init`. That and the names of replaced parts go among the keywords, so that
+    runs which differ in them are not pooled.
     """
     # The arguments are one string, so that adding one counts as a change.
     source = env.source | {"kwargs": env.arguments} if env.source else {"name": env.name, "kwargs": env.arguments}
@@ -70,19 +71,19 @@ def describe(agent: Agent, env: Env, seed: int, data: str | None = None) -> dict
         "agent": agent.name,
         "env": source,
         "seed": seed,
-        "keywords": rebuilding.keywords_of(agent) | ({"data": data} if data else {}),
+        "keywords": rebuilding.keywords_of(agent) | dict(start),
         "spaces": to_json(agent.spaces),
         "defaults": defaults_of(agent, env.name),
         "recipe": rebuilding.recipe_of(agent),
     }
 
 
-def require_same_start(path: str | os.PathLike[str], data: str | None) -> None:
-    """Refuses data for a run that began with none. A folder would take it for a setting that a release added."""
-    if data and has_saved(Path(path).expanduser()):
+def require_same_start(path: str | os.PathLike[str], start: Mapping[str, str]) -> None:
+    """Refuses `data` or `init` for a run that began with none. A folder would take it for a newly added setting."""
+    if start and has_saved(Path(path).expanduser()):
         folder = RunFolder(path)
-        if "data" not in folder.settings.get("keywords", {}):
-            raise UsageError(f"The run in {folder.path} began without data. Leave data out, or use another folder.")
+        for name in sorted(start.keys() - folder.settings.get("keywords", {})):
+            raise UsageError(f"The run in {folder.path} began without {name}. Leave {name} out, or use another folder.")
 
 
 def recorded_env(path: str | os.PathLike[str]) -> Env:

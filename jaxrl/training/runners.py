@@ -17,6 +17,7 @@ from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.devices import Devices
 from jaxrl.training.evaluation import Evaluation, EvaluationOptions, play
+from jaxrl.training.inheritance import Weights, inherit
 from jaxrl.training.kin import KinJit
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.policy import Policy
@@ -28,6 +29,7 @@ _start = KinJit(rollouts.start, static=2)
 _empty_monitor = KinJit(rollouts.empty_monitor, static=2)
 _chunk = KinJit(rollouts.chunk, static=2, donate=2, tuned=True)
 _absorb = KinJit(data_steps.absorb, donate=1)
+_inherit = KinJit(inherit, donate=1)
 _offline_chunk = KinJit(data_steps.chunk, donate=2, tuned=True)
 
 
@@ -80,6 +82,7 @@ class CompiledRunner:
         devices: Devices,
         data: Transition | None = None,
         halt: Callable[[], Any] = bool,
+        weights: Weights | None = None,
     ) -> None:
         self.agent, self.env, self.seed, self.devices, self.halt = agent, env, seed, devices, halt
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
@@ -90,6 +93,7 @@ class CompiledRunner:
                 self.loop = self._placed(restored)
             else:
                 self.loop = _start(agent, env, np.uint32(seed))
+                self.loop = self.loop if weights is None else _inherit(agent, self.loop, weights)
                 self.loop = self.loop if data is None else _absorb(agent, self.loop, data)
 
     def advance(self, count: int) -> list[Exception | None]:

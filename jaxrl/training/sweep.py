@@ -19,11 +19,11 @@ from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.keywords import count
 from jaxrl.core.learner import TrainState
 from jaxrl.core.transition import Transition
-from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.make import make
 from jaxrl.storage import Checkpoint
 from jaxrl.storage.sweeps import SweepFolder
+from jaxrl.training import inheritance
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices, choose
@@ -39,7 +39,7 @@ from jaxrl.training.runners import Runner
 from jaxrl.training.runs import Runs, shown
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import runs_that_fit
-from jaxrl.training.train import open_writer, require_fit
+from jaxrl.training.train import describe_start, open_writer, require_fit
 from jaxrl.training.wave import Family, WaveRunner
 
 logger = logging.getLogger("jaxrl")
@@ -62,7 +62,7 @@ class _Member:
     point: dict[str, Any]
     seed: int
     agent: Agent
-    data: str | None
+    start: dict[str, str]
     path: Path | None = None
     steps: int = 0
     run: Run | None = None
@@ -78,6 +78,7 @@ def sweep(
     grid: Mapping[str, Iterable[Any]] | None = None,
     out: str | os.PathLike[str] | None = None,
     data: Any = None,
+    init: Any = None,
     devices: DeviceChoice = "all",
     on_start: Callable[[], object] | None = None,
     **options: Any,
@@ -97,6 +98,7 @@ def sweep(
         out: A folder in which each run gets an ordinary run folder. The same call resumes, and may add steps, seeds
             or values. Without one, a run's `state` keeps its params but not its optimizer or replay.
         data: As for `train`. All the runs share it.
+        init: As for `train`. All the runs start from it.
         devices: A count, "all" or a list of this host's devices.
         on_start: As for `train`.
         **options: `wave`, and those of `train`.
@@ -121,17 +123,17 @@ def sweep(
     if isinstance(factory, Agent):
         raise UsageError("sweep takes a function that builds the agent, such as lambda: rl.agents.ppo(env).")
     factory = factory_as_begun(factory, out)
-    one_device, mark = Devices(jax.local_devices()[:1]), None
+    one_device = Devices(jax.local_devices()[:1])
     members: list[_Member] = []
     for index in np.ndindex(shape[:-1]):
         point = {name: values[name][i] for name, i in zip(values, index, strict=True)}
         agent = factory(**point)
         require_fit(agent, env, o, one_device, saved=out is not None)
-        if not members and data is not None:
-            data = read(data, agent)
-            mark = fingerprint(data)
+        if not members:
+            data = None if data is None else read(data, agent)
+            start = describe_start(data, init)
         require_usable(data, agent)
-        members += [_Member((*index, k), point, seed, agent, mark) for k, seed in enumerate(seed_list)]
+        members += [_Member((*index, k), point, seed, agent, start) for k, seed in enumerate(seed_list)]
 
     with HeldSignals() as signals, contextlib.ExitStack() as stack:
         if out is not None:
@@ -140,6 +142,8 @@ def sweep(
                 member.path = folder.member({name: shown(x) for name, x in member.point.items()}, member.seed)
                 _find_progress(member, env, o)
         waiting = [member for member in members if not member.error and not member.run]
+        new = {member.agent: None for member in waiting if not member.steps and init is not None}
+        weights = {agent: inheritance.read(init, agent) for agent in new}
         if on_start and waiting:
             on_start()
         if not isinstance(env, CompiledEnv) and devices != "all" and chosen != jax.local_devices()[:1]:
@@ -152,7 +156,9 @@ def sweep(
         stack.callback(progress.close)
         for family, floats, wave, size in _waves(factory, env, values, waiting, o, chosen):
             if not signals.received:
-                _train(family, floats, wave, size, env, data, o, signals, one_device, progress)
+                _train(
+                    family, floats, wave, size, env, data, weights.get(wave[0].agent), o, signals, one_device, progress
+                )
         if signals.received and out is not None:
             logger.warning("Stopped and saved to %s. The same call resumes.", out)
 
@@ -194,8 +200,8 @@ def _find_progress(member: _Member, env: Env, o: SweepOptions) -> None:
     assert member.path
     if not member.path.exists():
         return
-    require_same_start(member.path, member.data)
-    with open_writer(member.path, member.agent, describe(member.agent, env, member.seed, member.data), o) as folder:
+    require_same_start(member.path, member.start)
+    with open_writer(member.path, member.agent, describe(member.agent, env, member.seed, member.start), o) as folder:
         member.error = folder.divergence()
         if checkpoint := folder.latest():
             member.steps = checkpoint.info["step"]
@@ -254,6 +260,7 @@ def _train(
     size: int,
     env: Env,
     data: Transition | None,
+    weights: inheritance.Weights | None,
     o: SweepOptions,
     signals: HeldSignals,
     devices: Devices,
@@ -262,7 +269,7 @@ def _train(
     agent = wave[0].agent
     with contextlib.ExitStack() as stack:
         writers = [
-            stack.enter_context(open_writer(m.path, m.agent, describe(m.agent, env, m.seed, m.data), o))
+            stack.enter_context(open_writer(m.path, m.agent, describe(m.agent, env, m.seed, m.start), o))
             if m.path
             else None
             for m in wave
@@ -271,10 +278,10 @@ def _train(
         runner: Runner
         if family:
             values = [{name: member.point[name] for name in floats} for member in wave]
-            runner = WaveRunner(family, values, [m.seed for m in wave], checkpoints, size, agent, data)
+            runner = WaveRunner(family, values, [m.seed for m in wave], checkpoints, size, agent, data, weights)
         else:
             runner = stack.enter_context(
-                open_runner(agent, env, wave[0].seed, checkpoints[0], devices, data, signals, o.overlap)
+                open_runner(agent, env, wave[0].seed, checkpoints[0], devices, data, signals, o.overlap, weights)
             )
         del checkpoints
         records = [Record(writer, runner.steps) for writer in writers]

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,12 +12,16 @@ import jax
 from jaxrl.core.agent import Agent, require_room
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import readable_bytes
+from jaxrl.core.struct import parts
+from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.make import make
 from jaxrl.envs.teams.joint_agent import require_same_team
+from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
-from jaxrl.training import identity
+from jaxrl.storage.folder import has_saved
+from jaxrl.training import identity, inheritance
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
@@ -44,6 +49,7 @@ def train(
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     data: Any = None,
+    init: Any = None,
     callback: Callback | None = None,
     eval_env: Any = None,
     devices: DeviceChoice = None,
@@ -64,6 +70,8 @@ def train(
             extends the run. Without one, nothing is written and nothing is evaluated unless `eval_every` is given.
         data: Anything that `read_data` takes. An offline agent learns from it alone, and uses `env` only to be
             evaluated. An off-policy agent starts with it in replay.
+        init: A run folder, a `Run` or a dict of params to start from. Each network of the same name is loaded, and a
+            run's statistics too. A resumed run must name it again, but does not read it.
         callback: Is given each report as a dict, with the latest evaluation's mean as `eval_return` once there is
             one. The run stops if it returns True.
         eval_env: Where to evaluate during training, if not in `env`. A user's vector environment needs one.
@@ -91,12 +99,14 @@ def train(
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
     data = None if data is None else read(data, agent)
     require_usable(data, agent)
-    mark = None if data is None or out is None else fingerprint(data)
+    start = describe_start(data, init) if out is not None else {}
     if out is not None:
-        require_same_start(out, mark)
+        require_same_start(out, start)
+    resumes = out is not None and has_saved(Path(out).expanduser())
+    weights = None if init is None or resumes else inheritance.read(init, agent)
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
-        settings = describe(agent, env, o.seed, mark)
+        settings = describe(agent, env, o.seed, start)
         folder, checkpoint = (None, None) if out is None else _open(out, agent, settings, o, placed, stack)
         if folder and checkpoint:
             reached = checkpoint.info["step"]
@@ -109,7 +119,9 @@ def train(
         if size := agent.footprint().get("replay"):
             logger.info("Replay takes %s.", readable_bytes(size))
         advise([agent], o.steps)
-        runner = stack.enter_context(open_runner(agent, env, o.seed, checkpoint, placed, data, signals, o.overlap))
+        runner = stack.enter_context(
+            open_runner(agent, env, o.seed, checkpoint, placed, data, signals, o.overlap, weights)
+        )
         del checkpoint, data  # The checkpoint's open file would keep its disk space after it is pruned.
         record = Record(folder, runner.steps)
         saves = folder is not None
@@ -122,6 +134,12 @@ def train(
         policy, train_state = Policy(given, *runner.weights(0)), runner.loop.train_state
         path = folder.path if folder else None
         return Run(policy, runner.steps, record.metrics, record.evaluations, path, lambda: train_state)
+
+
+def describe_start(data: Transition | None, init: Any) -> dict[str, str]:
+    """What a folder records of them."""
+    given = {"data": (data, fingerprint), "init": (init, inheritance.label)}
+    return {name: label(x) for name, (x, label) in given.items() if x is not None}
 
 
 def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, saved: bool) -> None:
@@ -141,6 +159,8 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
         )
     if o.checkpoint_every and not saved:
         raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
+    if any(isinstance(x, Hindsight) and not x.spaces.judge for x in parts(agent.learner)):
+        raise UsageError(NO_JUDGE)
     require_few_copies(agent, env)
     # Saving from several hosts gathers replay whole.
     require_room(agent, devices.mesh.size if devices.mesh and not (saved and devices.hosts > 1) else 1)

@@ -21,6 +21,7 @@ from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.episodes import compiled_episodes, play_compiled
 from jaxrl.training.evaluation import Evaluation, episode_seed, evaluation_of
+from jaxrl.training.inheritance import Weights, inherit
 from jaxrl.training.runners import evaluation_seed
 
 _AXIS = "runs"
@@ -90,16 +91,17 @@ class WaveRunner:
         size: int,
         agent: Agent,
         data: Transition | None,
+        weights: Weights | None = None,
     ) -> None:
         self.family = family = _kept(family)
         self.rollout_steps, self._count = agent.rollout_steps, len(seeds)
-        data = jax.device_put(data, NamedSharding(family.mesh, PartitionSpec()))
+        data, weights = jax.device_put((data, weights), NamedSharding(family.mesh, PartitionSpec()))
         self.offline = agent.offline
         self._data = data if self.offline else None
         order = np.minimum(np.arange(size), self._count - 1)
         self._floats = {name: np.array([floats[run][name] for run in order], np.float32) for name in floats[0]}
         self._seeds = np.array(seeds, np.uint32)[order]
-        self.loops, monitors = _start(family, self._floats, self._seeds, data)
+        self.loops, monitors = _start(family, self._floats, self._seeds, (data, weights))
         self.monitors = self._empty = jax.device_get(monitors)
         self._weights: list[Tree] | None = None
         self.steps = checkpoints[0].info["step"] if checkpoints[0] else 0
@@ -139,13 +141,14 @@ class WaveRunner:
 
 
 @WeakJit
-def _start(family: Family, floats: Tree, seeds: Array, data: Transition | None) -> Tree:
-    def start(agent: Agent, seed: Array, data: Transition | None) -> Tree:
-        agent, env = joined(agent, family.env)
+def _start(family: Family, floats: Tree, seeds: Array, given: Tree) -> Tree:
+    def start(agent: Agent, seed: Array, given: tuple[Transition | None, Weights | None]) -> Tree:
+        (agent, env), (data, weights) = joined(agent, family.env), given
         loop, monitor = rollouts.start(agent, env, seed), rollouts.empty_monitor(agent, env)
+        loop = loop if weights is None else inherit(agent, loop, weights)
         return loop if data is None else data_steps.absorb(agent, loop, data), monitor
 
-    return family.each(start, floats, seeds, data)
+    return family.each(start, floats, seeds, given)
 
 
 @functools.partial(WeakJit, donate=2, tuned=True)

@@ -19,7 +19,8 @@ from jaxrl.wiring.bounds import with_bounded_returns
 from jaxrl.wiring.curiosity import curious
 from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts, Soft
 from jaxrl.wiring.normalize import normalized
-from jaxrl.wiring.replay import Entropy, with_entropies, with_replay, with_warmup
+from jaxrl.wiring.previous import with_previous
+from jaxrl.wiring.replay import Entropy, with_entropies, with_episodes, with_replay, with_warmup
 from jaxrl.wiring.torsos import Torso, with_torso
 
 
@@ -56,7 +57,7 @@ def off_policy(
 
     def measured(apply: Apply, batch: Transition, key: Array) -> Array:
         assert entropy
-        return entropy(apply, encode(apply, batch, torso) if torso else batch, key)
+        return entropy(apply, encode(apply, batch[None], torso).flatten() if torso else batch, key)
 
     def unpaid(_: TrainState, batch: Transition) -> Transition:
         return batch.with_extras(window_entropy=jnp.zeros(batch.shape))
@@ -66,16 +67,26 @@ def off_policy(
         agent = with_torso(agent, torso)
     if s.n_step > 1 and isinstance(s, Soft) and not s.window_entropy:
         agent, entropy = dataclasses.replace(agent, learner=Rewrite(unpaid, agent.learner)), None
-    sizes = {"capacity": s.capacity, "batch_size": s.batch_size, "warmup": s.warmup, "updates": s.updates}
-    agent = with_replay(agent, prioritized=s.prioritized, n_step=s.n_step, gamma=s.gamma, **sizes)
+    recurrent = torso is not None and torso.initial_carry is not None
+    if s.core() and not recurrent:
+        raise UsageError("recurrent needs the torso that wiring.networks built. Give off_policy n.torso.")
+    if recurrent or s.hindsight or s.data_fraction is not None:
+        agent = with_episodes(agent, s, torso)
+    else:
+        sizes = {"capacity": s.capacity, "batch_size": s.batch_size, "warmup": s.warmup, "updates": s.updates}
+        agent = with_replay(agent, prioritized=s.prioritized, n_step=s.n_step, gamma=s.gamma, **sizes)
     if s.n_step > 1 and entropy:
         agent = with_entropies(agent, measured, warmup=s.warmup)
+    scale_rewards = scale_rewards and s.normalize and return_bound is None
     if s.normalize:
-        reward_gamma = 0.0 if scale_rewards and return_bound is None else None
+        reward_gamma = 0.0 if scale_rewards and not s.hindsight else None
         agent = normalized(agent, reward_gamma=reward_gamma, robust=s.obs_scaling == "robust")
     if return_bound is not None:
         agent = with_bounded_returns(agent, gamma=s.gamma, bound=return_bound)
-    return _curious(agent, s)
+    elif scale_rewards and s.hindsight:  # Rewards that are rare when acting are common in replay, so the largest is 1.
+        agent = with_bounded_returns(agent, gamma=0.0, bound=1.0)
+    agent = _curious(agent, s)
+    return with_previous(agent) if s.reminders() else agent
 
 
 def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:

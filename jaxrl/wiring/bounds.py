@@ -15,6 +15,7 @@ from jaxrl.core.types import Float
 from jaxrl.learners import Chain
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.compose import around, viewing
+from jaxrl.learners.hindsight import LARGEST_REWARD
 from jaxrl.learners.repeat import measured
 from jaxrl.ops.moments import running_returns
 from jaxrl.wiring.normalize import REWARD_SIZE
@@ -67,9 +68,11 @@ class _Peak(Learner):
         returns, running = running_returns(reward, batch.mask & batch.terminated, slot["running"], self.gamma)
         peak = jnp.maximum(train_state.state[PEAK], jnp.max(jnp.abs(returns)))
         largest = jnp.maximum(slot["largest_reward"], jnp.max(jnp.abs(reward)))
-        train_state = train_state.with_slot(PEAK, {"running": running, "largest_reward": largest})
         train_state, aux = self.learner.update(train_state.replace(state=train_state.state | {PEAK: peak}), batch, key)
 
+        if LARGEST_REWARD in aux.metrics:  # The agent may never yet have earned the rewards that it learns from.
+            peak, largest = (jnp.fmax(x, aux.metrics[LARGEST_REWARD]) for x in (peak, largest))
+        train_state = train_state.with_slot(PEAK, {"running": running, "largest_reward": largest})
         for clipped in (jnp.mean(x) for name, x in aux.metrics.items() if name.endswith("/clipped")):
             peak *= jnp.where((clipped > CLIPPED) & (peak * (1 - self.gamma) < largest), _GROWTH, 1)
         report = {PEAK: peak, REWARD_SIZE: masked_mean(jnp.abs(_scaled(reward, peak, self.bound)), batch.mask)}

@@ -56,6 +56,10 @@ class Common(Keywords):
         """Builds the recurrent core that policy and critic share, if they have one."""
         return None
 
+    def reminders(self) -> tuple[str, ...]:
+        """The keys that the networks' observations have beyond the environment's."""
+        return ()
+
 
 class Online(Common):
     """What the agents that learn from an environment share."""
@@ -129,7 +133,7 @@ class OnPolicyQ(Rollouts, Recurrent):
         return MLP(self.hidden, self.activation, layer_norm=True)
 
 
-class OffPolicy(Online):
+class OffPolicy(Online, Recurrent):
     """The keywords of an agent that learns from replay, which `off_policy` reads."""
 
     batch_size: int = count(default=256, help="Transitions per gradient step.")
@@ -140,9 +144,20 @@ class OffPolicy(Online):
     n_step: int = count(default=1, help="Rewards summed before bootstrapping.", high=100)
     prioritized: bool = setting(default=False, help="Replay transitions in proportion to their TD error.")
     layer_norm: bool = setting(default=False, help="Put LayerNorm in the critic.")
+    hindsight: int = count(default=0, low=0, help="Steps replayed with a goal achieved later, for each with its own.")
+    data_fraction: float | None = setting(
+        default=None, help="The share of each batch that comes from data, which then stays in replay.", low=0, high=1
+    )
+    sequence_length: int = count(default=16, help="If recurrent, the steps in each of a batch's windows.", high=2**14)
+    burn_in: int = count(default=8, low=0, help="The steps before a window that renew its carry.", high=2**14)
+    previous_action: bool = setting(default=False, help="Show the networks the action of the step before.")
+    previous_reward: bool = setting(default=False, help="Show the networks the reward of the step before.")
 
     def critic_body(self) -> MLP:
         return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)
+
+    def reminders(self) -> tuple[str, ...]:
+        return tuple(key for key in ("previous_action", "previous_reward") if getattr(self, key))
 
 
 class Soft(OffPolicy):
@@ -157,7 +172,7 @@ class SoftNormed(Soft):
     """`Soft`, for an agent whose policy and critic both have LayerNorm, and widths of their own."""
 
     hidden: tuple[int, ...] = setting(default=(256, 256), help="Widths of the critic's layers.", low=1, high=2**16)
-    policy_hidden: tuple[int, ...] = setting(default=(128, 128), help="Those of the policy's.", low=1, high=2**16)
+    policy_hidden: tuple[int, ...] = setting(default=(256, 256), help="Those of the policy's.", low=1, high=2**16)
     layer_norm: bool = setting(default=True, help="Put LayerNorm in both. Residual blocks always have it.")
     residual: bool = setting(default=False, help="Make each width after the first the inside of a residual block.")
 

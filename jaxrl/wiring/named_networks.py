@@ -23,6 +23,7 @@ from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import has_images, unpadded
 from jaxrl.objectives.encode import Encode, encode
 from jaxrl.wiring.groups import Common
+from jaxrl.wiring.previous import reminded
 from jaxrl.wiring.torsos import Torso, torso, without
 
 logger = logging.getLogger("jaxrl")
@@ -119,14 +120,15 @@ def networks(
     _check_critic_only(spaces, s, critic_acts=policy in (None, sampler))
 
     own = {role: x for role in heads if (x := getattr(s, role, None)) is not None}
+    seen = reminded(spaces, s.reminders())
     could_share = policy and critic and not critic_spaces and has_images(without(spaces, s.critic_only))
     shared = None
     if (core := core or s.core()) or (could_share and not own):
         body = dataclasses.replace(s.body(), hidden=s.hidden[:1])
-        shared = torso(spaces, core, body=body, bypass=s.critic_only, precision=s.precision, pad_images=s.pad_images)
+        shared = torso(seen, core, body=body, bypass=s.critic_only, precision=s.precision, pad_images=s.pad_images)
     elif could_share and (s.policy is None or s.critic is None):
         _warn_of_no_torso(type(s).__name__, *next((role, repr(x)) for role, x in own.items()))
-    features = shared.features if shared else spaces
+    features = shared.features if shared else seen
 
     named: dict[str, Any] = {"alpha": alpha, "beta": beta}
     examples: list[tuple[Any, ...]] = [(x,) for x in named.values() if isinstance(x, Scalar)]

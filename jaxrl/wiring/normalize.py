@@ -14,19 +14,20 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
+from jaxrl.core.spaces import ACHIEVED, ACTION_MASK, DESIRED, Range, Spaces
 from jaxrl.core.struct import Struct, parts
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, State, Tree
-from jaxrl.learners import Chain, NStep, Recent, Replay, Rewrite, Track, TrackReturns
+from jaxrl.learners import Chain, Hindsight, NStep, Recent, Replay, Rewrite, Track, TrackReturns
 from jaxrl.learners.compose import viewing
 from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.ops.moments import Moments, deviation
 
 REWARD_SIZE, RARE_REWARDS = "reward/size", "reward/rare"
 
-_GROUPS = ("observations", "images")
+OBSERVATION_GROUPS = ("observations", "images")
+_GOALS = (f"obs/{ACHIEVED}", f"obs/{DESIRED}")
 _LINEAR = 5.0
 """Deviations up to which an observation is only standardized."""
 _WILD = 30.0
@@ -53,8 +54,9 @@ def normalized(
     if normalizer_of(agent):
         raise UsageError("This agent is normalized already. Give its recipe normalize=False, or leave it as it is.")
     fresh = not agent.offline and not any(isinstance(x, Replay) for x in parts(agent.learner))
+    goals = any(isinstance(x, Hindsight) for x in parts(agent.learner))
     normalizer = Normalizer(
-        agent.spaces, reward_gamma=reward_gamma, reward_clip=reward_clip, on_policy=fresh, robust=robust
+        agent.spaces, reward_gamma=reward_gamma, reward_clip=reward_clip, on_policy=fresh, robust=robust, goals=goals
     )
     learner = viewing(agent.learner, view := normalizer.batch)
     viewed = tuple(x.learner for x in parts(learner) if isinstance(x, Rewrite) and x.rewrite is view)
@@ -101,6 +103,7 @@ class Normalizer(Struct):
         on_policy: Whether batches are whole rollouts that are learned from once, in which to look for rare rewards.
         robust: If not, observations are clipped to 5 deviations, an image's channels are pooled, 1e-8 is added to
             each variance, and every value counts in full.
+        goals: Whether achieved and desired goals share their statistics, since hindsight puts one in the other's place.
     """
 
     spaces: Spaces
@@ -109,10 +112,13 @@ class Normalizer(Struct):
     reward_clip: Float | None = None
     on_policy: bool = False
     robust: bool = True
+    goals: bool = False
 
     def obs(self, state: State, obs: Tree) -> Tree:
         """The normalized observation. Before any statistics exist, it is only cast to floats."""
-        moments = {path: m for group in _GROUPS for path, m in state.get(group, {}).items()}
+        moments = {path: m for group in OBSERVATION_GROUPS for path, m in state.get(group, {}).items()}
+        if self.goals and _GOALS[0] in moments:
+            moments |= dict.fromkeys(_GOALS, _pooled(*(moments[path] for path in _GOALS)))
 
         def normalize(keys: tuple, x: Array) -> Array:
             path = _path(keys)
@@ -141,7 +147,7 @@ class Normalizer(Struct):
         pooled: dict[str, Any] = {"observations": False, "images": pixel_axes if self.robust else True}
         observations = [
             Track(functools.partial(self._select, group), name=group, pooled=pooled[group], limit=limit)
-            for group in _GROUPS
+            for group in OBSERVATION_GROUPS
             if group in self._groups.values()
         ]
         return Chain(*rewards, learner, *observations)
@@ -155,7 +161,7 @@ class Normalizer(Struct):
         leaves = {_path(keys): leaf for keys, leaf in jax.tree.leaves_with_path(self.spaces.obs)}
         if self.spaces.masked:
             del leaves[f"obs/{ACTION_MASK}"]
-        return {path: _GROUPS[is_image(leaf)] for path, leaf in leaves.items() if isinstance(leaf, Range)}
+        return {path: OBSERVATION_GROUPS[is_image(leaf)] for path, leaf in leaves.items() if isinstance(leaf, Range)}
 
 
 class Normalized(Wrapper):
@@ -190,6 +196,12 @@ def _compressed(moments: Moments, x: Array) -> Array:
     near = jnp.clip(z, -_LINEAR, _LINEAR)
     far = jnp.minimum(jnp.abs(z - near), 1e38)  # The quotient can overflow.
     return near + jnp.sign(z) * jnp.log(1 + far)
+
+
+def _pooled(first: Moments, second: Moments) -> Moments:
+    """The mean and variance of an even mixture of two streams of one length."""
+    spread = (first.sum_sq_dev + second.sum_sq_dev) / 2 + first.count * ((first.mean - second.mean) / 2) ** 2
+    return dataclasses.replace(first, mean=(first.mean + second.mean) / 2, sum_sq_dev=spread)
 
 
 def _scaled(returns: Moments, reward: Array) -> Array:

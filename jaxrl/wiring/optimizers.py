@@ -1,5 +1,6 @@
 """The optimizer that a recipe's keywords ask for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,19 +12,29 @@ from jaxrl.core.types import Float, Tree
 from jaxrl.wiring.groups import Common
 
 
-def optimizer(s: Common, *, rate_scale: Float = 1.0, momentum: float = 0.9) -> optax.GradientTransformation:
-    """The user's optimizer, or else Adam with the settings' clipping and decay."""
+def optimizer(
+    s: Common, *, rate_scale: Float = 1.0, momentum: float = 0.9, halving_steps: int = 0
+) -> optax.GradientTransformation:
+    """The user's optimizer, or else Adam with the settings' clipping and decay.
+
+    With `halving_steps`, the rate is also divided by `1 + step / halving_steps`, which suits a run of any length.
+    """
     if s.optimizer is not None:
         return s.optimizer
+
+    def share(step: Array) -> Array:
+        left = jnp.maximum(1 - step / float(s.decay_steps), 0) if s.decay_steps else jnp.ones(())
+        return left / (1 + step / float(halving_steps)) if halving_steps else left
+
     clip = optax.identity() if s.max_grad_norm is None else optax.clip_by_global_norm(s.max_grad_norm)
-    decay = _decay(s.decay_steps) if s.decay_steps else optax.identity()
+    decay = _scaled(share) if s.decay_steps or halving_steps else optax.identity()
     return optax.chain(clip, optax.adam(rate_scale * s.learning_rate, b1=momentum), decay)
 
 
-def _decay(steps: int) -> optax.GradientTransformationExtraArgs:
-    """Scales updates linearly to 0 by environment steps, however many updates each of those brings."""
+def _scaled(share: Callable[[Array], Array]) -> optax.GradientTransformationExtraArgs:
+    """Scales updates by a function of environment steps, however many updates each of those brings."""
 
     def update(updates: Tree, state: Any, params: Tree = None, *, step: Array, **_: Any) -> tuple[Tree, Any]:
-        return jax.tree.map(lambda x: x * jnp.maximum(1 - step / float(steps), 0), updates), state
+        return jax.tree.map(lambda x: x * share(step), updates), state
 
     return optax.GradientTransformationExtraArgs(lambda params: optax.EmptyState(), update)

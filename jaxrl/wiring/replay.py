@@ -16,11 +16,14 @@ from jaxrl.core.learner import Learner, TrainState, View
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.learners import NStep, Replay, Rewrite
+from jaxrl.learners import EpisodeReplay, Hindsight, NStep, Replay, Rewrite
 from jaxrl.learners.compose import viewing
 from jaxrl.networks.heads import categoricals
 from jaxrl.networks.images import has_images
+from jaxrl.objectives.encode import burned_in
+from jaxrl.wiring.groups import OffPolicy
 from jaxrl.wiring.normalize import require_raw
+from jaxrl.wiring.torsos import Torso
 
 Entropy = Callable[[Apply, Transition, Array], Array]
 
@@ -62,6 +65,34 @@ def with_replay(
     if gamma is None:
         raise UsageError(f"with_replay sums n_step={n_step} rewards, so it needs the gamma of the critic's loss.")
     return dataclasses.replace(agent, learner=NStep(replay, steps=n_step, gamma=gamma))
+
+
+def with_episodes(agent: Agent, s: OffPolicy, torso: Torso | None) -> Agent:
+    """`agent`, learning from an `EpisodeReplay`: windows for a recurrent torso, and otherwise transitions."""
+    require_raw(agent, "with_episodes")
+    if s.hindsight and s.previous_reward:
+        raise UsageError("hindsight changes rewards, so previous_reward would belong to another goal. Leave one out.")
+    replay = EpisodeReplay(
+        agent.learner,
+        capacity=s.capacity,
+        batch_size=s.batch_size,
+        warmup=s.warmup * agent.spaces.team_size,
+        updates=s.updates,
+        prioritized=s.prioritized,
+        span=s.n_step,
+        gamma=s.gamma,
+        hindsight=Hindsight(agent.spaces, ratio=s.hindsight) if s.hindsight else None,
+        data_fraction=s.data_fraction,
+    )
+    if torso and torso.initial_carry:
+
+        def renewed(train_state: TrainState, batch: Transition) -> Transition:
+            networks = Apply(train_state.params, train_state.state, jax.random.key(0))
+            return burned_in(networks, batch, torso, s.burn_in)
+
+        learner, windows = Rewrite(renewed, agent.learner), -(-s.batch_size // s.sequence_length)
+        replay = replay.replace(learner=learner, batch_size=windows, length=s.sequence_length, before=s.burn_in)
+    return dataclasses.replace(agent, learner=replay)
 
 
 def with_entropies(agent: Agent, entropy: Entropy, *, warmup: int) -> Agent:

@@ -60,9 +60,13 @@ OVERRIDES = {
         "intrinsic_weight": 0,
         "entropy": 0.05,
     },
+    "fql": {"decay_steps": 1000, "flow_steps": 2},
     "iql": {"decay_steps": 1000},
     "offline_awr": {"decay_steps": 1000, "horizon": 4},
+    "online_fql": {"cloning": 0.03, "flow_steps": 2},
+    "online_rebrac": {"cloning": 0.01, "activation": "elu"},
     "ppo_kl": {"num_envs": 16, "horizon": 4},
+    "rebrac": {"decay_steps": 1000, "cloning": 1.0, "critic_penalty": 0.0},
     "redq": {"num_envs": 16, "critics": 3, "policy_delay": 2},
     "sql": {"particles": 8, "samples": 4, "ramp_steps": 0, "num_envs": 12, "hidden": (32, 32), "batch_size": 16},
     "td3": {"activation": "elu"},  # A small ReLU critic puts its peak on a kink, beside the parabola's.

@@ -44,6 +44,7 @@ histograms = network("options", lambda x: Histogram(x[..., None] * jnp.arange(4)
 option_quantiles = network("options", lambda x: Quantiles(x[..., None] * jnp.arange(4)), members=2)
 quadratic = network("quadratic", lambda x: QuadraticQ(x[:, 0], x[:, 1:3], x[:, 3:]))
 inverse, forward = (network(name, lambda x: x[:, :2]) for name in ("gaussian", "value"))
+velocity = Network("value", lambda obs, point, time: actor.fn(obs, point * time[:, None]))
 alpha = Scalar("alpha", 0.5)
 
 
@@ -60,10 +61,12 @@ class Case(NamedTuple):
 
 CASES = [
     Case(o.AWR(gaussian), "gaussian"),
+    Case(o.AnchoredTD(actor, critic, target(critic), penalty=0.3), "critic"),
     Case(o.BehaviorCloning(squashed), "squashed"),
     Case(o.BoundPenalty(gaussian, low=-0.3, high=0.4), "gaussian"),
     Case(o.CategoricalTD(squashed, histogram, target(histogram), alpha=alpha), "quantiles"),
     Case(o.CategoricalTD(categorical, histograms, target(histograms)), "options", discrete=True),
+    Case(o.CQL(critic, squashed, samples=2), "critic"),
     Case(o.Clamp(o.ValueLoss(value), limit=50.0), "value"),
     Case(o.CrossTD(squashed, critic), "critic", surrogate=True),
     Case(o.DPG(actor, critic), "actor"),
@@ -72,6 +75,8 @@ CASES = [
     Case(o.Encode(actor, o.ValueLoss(value, name="encoded")), "actor value"),
     Case(o.Entropy(squashed), "squashed"),
     Case(o.ExpectileLoss(value, target(critic)), "value"),
+    Case(o.FlowDistillation(actor, velocity, steps=2), "actor"),
+    Case(o.FlowMatching(velocity), "value"),
     Case(o.HLGauss(actor, histogram, target(histogram)), "quantiles"),
     Case(o.ICM(actor, inverse, forward), "actor gaussian value"),
     Case(o.KLPenalty(gaussian, stiffness=0.1), "gaussian"),
@@ -119,7 +124,7 @@ def make_batch(seed, discrete):
     extras |= {"distribution": diagonal_normal(uniform(-1, 1, 2), uniform(0.5, 1, 2))}
     action = rng.integers(6, size=SHAPE, dtype=np.int32) if discrete else uniform(-0.9, 0.9, 2)
     ends = rng.random((2, *SHAPE)) < 0.3
-    extras["displacement"] = extras["distribution"].mean()
+    extras["displacement"] = extras["next_action"] = extras["distribution"].mean()
     return jax.device_get(Transition(uniform(-1, 1, 2), action, uniform(-1, 1), uniform(-1, 1, 2), *ends, extras))
 
 

@@ -12,10 +12,12 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.once import warn_once
+from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action
 from jaxrl.envs.compiled.batched import reset_rows
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.envs.goals import CompiledJudge, Judge
 from jaxrl.envs.nests import leaves_like, named_leaves
 
 MEMBERS = ("observation_space", "action_space", "reset", "step")
@@ -40,6 +42,9 @@ class Adopted(CompiledEnv):
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         return self.inner.step(state, action, key)
+
+    def _judge(self, spaces: Spaces) -> Judge:
+        return CompiledJudge(self.name, spaces, lambda: self.inner)
 
 
 def require_count(name: str, value: Any, minimum: int) -> int:

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.compiled.batched import full_step
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.envs.goals import Judge
 
 
 class Repeated(CompiledEnv):
@@ -46,6 +48,9 @@ class Repeated(CompiledEnv):
         split = functools.partial(jax.random.split, num=self.times)
         state, steps = jax.lax.scan(once, state, (jax.vmap(split, out_axes=1) if self.batched else split)(key))
         return state, *(jax.vmap(until_the_end, 1) if self.batched else until_the_end)(*steps)
+
+    def _judge(self, spaces: Spaces) -> Judge:
+        return self.inner._judge(spaces)
 
     def _reset_from(self, state: Tree, key: Array, *ended: Array) -> tuple[Tree, Tree]:
         inner, obs = self.inner.reset_from(state[0], key, *ended)

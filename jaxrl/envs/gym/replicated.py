@@ -15,6 +15,7 @@ from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_leaves, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
+from jaxrl.envs.goals import HostedJudge, Judge, spare
 from jaxrl.envs.gym.copies import Copies, Origin, same
 from jaxrl.envs.gym.masks import METHOD, MaskInObservation
 from jaxrl.envs.gym.probing import find_mask
@@ -53,6 +54,9 @@ class ReplicatedEnv(GymEnv):
 
     def open(self, n: int, seed: int) -> Stepper:
         return _ReplicatedStepper(self, n, seed)
+
+    def _judge(self, spaces: Spaces) -> Judge:
+        return HostedJudge(self.name, spaces, functools.partial(spare, self.build))
 
 
 class _Moment(NamedTuple):

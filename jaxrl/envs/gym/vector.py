@@ -10,10 +10,11 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.spaces import Range
+from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
+from jaxrl.envs.goals import HostedJudge, Judge, spare
 from jaxrl.envs.gym.masks import KEY, METHOD, flat_mask, lift, lift_space
 from jaxrl.envs.gym.probing import find_mask
 from jaxrl.envs.gym.wrapping import statistics_of, time_limit_of
@@ -85,6 +86,10 @@ class UserVectorEnv(GymEnv):
             rows = list(self._pool.call(METHOD) if self._pool else getattr(self.vector.unwrapped, METHOD)())
         finals = np.broadcast_to(final, len(rows))
         return lift(obs, np.array([flat_mask(x, self.mask.size, final=f) for x, f in zip(rows, finals, strict=True)]))
+
+    def _judge(self, spaces: Spaces) -> Judge:
+        base: Any = self.vector.unwrapped
+        return HostedJudge(self.name, spaces, lambda: spare(base.env_fns[0]) if self._pool else base)
 
     def _has_mask_method(self) -> bool:
         if self._pool:

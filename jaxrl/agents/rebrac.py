@@ -1,0 +1,59 @@
+"""TD3 held near the data by two penalties, from a data set and then from an environment."""
+
+import dataclasses
+from typing import Any
+
+import jaxrl as rl
+from jaxrl import setting, wiring
+
+DEFAULTS = {"hidden": (256, 256, 256), "layer_norm": True, "learning_rate": 1e-3}
+
+
+class Anchored(wiring.Common):
+    cloning: float = setting(0.1, "The weight of the squared distance from the data, against Q / mean |Q|.", low=0)
+    policy_delay: int = setting(2, "Critic updates per update of the policy and the targets.", low=1, high=2**20)
+    smoothing: float = setting(0.2, "The deviation of the noise on the target's action.", low=0)
+
+
+class Offline(Anchored, wiring.OfflineQ):
+    critic_penalty: float = setting(0.01, "The weight of that distance in the critic's target.", low=0)
+
+
+class Online(Anchored, wiring.OffPolicy):
+    critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024)
+    noise: float = setting(0.1, "The deviation of the noise on each action, in half-ranges.", low=0)
+
+
+def bare(spaces: rl.Spaces, s: Offline | Online, td: Any, **penalty: float) -> tuple[rl.Agent, Any]:
+    """The agent that both recipes wire, and its torso."""
+    policy, q = rl.networks.deterministic_policy, rl.networks.action_values
+    n = wiring.networks(spaces, s, policy=policy, critic=q, members=s.critics)
+    fit = td(n.target_policy, n.critic, n.target, gamma=s.gamma, smoothing=s.smoothing, **penalty)
+    improve = rl.DPG(n.policy, n.critic, reduce=rl.minimum, relative=True) + s.cloning * rl.BehaviorCloning(n.policy)
+    delayed = rl.Chain(
+        rl.Polyak(n.critic, n.target, tau=s.tau),
+        rl.Minimize(n.encode(n.policy_loss(improve), train=False), wiring.optimizer(s)),
+        rl.Polyak(n.policy, n.target_policy, tau=s.tau),
+    )
+    learner = rl.Chain(rl.Minimize(n.critic_loss(fit), wiring.optimizer(s)), rl.Every(delayed, period=s.policy_delay))
+    return rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Greedy(n.policy), learner=learner), n.torso
+
+
+def with_next_action(_: rl.TrainState, pairs: rl.Transition) -> rl.Transition:
+    return pairs[:1].with_extras(next_action=pairs[1:].action)
+
+
+@rl.recipe(takes="bounded", defaults=DEFAULTS)
+def rebrac(spaces: rl.Spaces, s: Offline) -> rl.Agent:
+    """ReBRAC (Tarasov et al. 2023), offline: TD3 whose policy and targets both stay near the data's actions."""
+    agent, torso = bare(spaces, s, rl.AnchoredTD, penalty=s.critic_penalty)
+    agent = wiring.offline(agent, s, torso)
+    return dataclasses.replace(agent, horizon=2, learner=rl.Rewrite(with_next_action, agent.learner))
+
+
+@rl.recipe(takes="bounded", defaults=DEFAULTS | {"warmup": 0})
+def online_rebrac(spaces: rl.Spaces, s: Online) -> rl.Agent:
+    """ReBRAC with replay and no penalty in its targets, to go on from the weights of `rebrac` in the environment."""
+    agent, torso = bare(spaces, s, rl.DeterministicTD)
+    actor = rl.actors.Noisy(agent.actor, action_size=spaces.action_size, std=s.noise, decay=1.0)
+    return wiring.off_policy(dataclasses.replace(agent, actor=actor), s, torso)

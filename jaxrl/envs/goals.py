@@ -1,0 +1,127 @@
+"""A goal environment's `compute_reward` and `compute_terminated`, as one function that a compiled update can call."""
+
+import atexit
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import DESIRED, Choice, Spaces
+
+METHODS = ("compute_reward", "compute_terminated")
+_TRIAL_GOALS = 7
+
+
+class Judge:
+    """`achieved, desired -> reward, terminated`, for `[N, ...]` goals in the agent's form.
+
+    It looks for the methods when it is first traced, so an environment that lacks them serves every other use.
+    """
+
+    def __init__(self, name: str, spaces: Spaces, find: Callable[[], Any]) -> None:
+        """`find()` gives the object that has the methods."""
+        self._name, self._leaf, self._find = name, spaces.obs[DESIRED], find
+
+    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _methods(self) -> list[Callable[..., Any]]:
+        env = self._find()
+        wrapped = isinstance(env, gymnasium.Wrapper)
+        has, get = (type(env).has_wrapper_attr, type(env).get_wrapper_attr) if wrapped else (hasattr, getattr)
+        if missing := [name for name in METHODS if not has(env, name)]:
+            wanted = " and ".join(f"{name}(achieved_goal, desired_goal, info)" for name in missing)
+            raise UsageError(f"hindsight needs {self._name} to define {wanted}.")
+        return [get(env, name) for name in METHODS]
+
+    def _own_units(self, goal: Any) -> Any:
+        return goal + self._leaf.start.astype(np.int32) if isinstance(self._leaf, Choice) else goal
+
+    def _checked(self, name: str, call: Callable[[], Any]) -> Any:
+        """One pair's result."""
+        try:
+            result = call()
+        except Exception as error:
+            raise UsageError(
+                f"{self._name}.{name} raised {type(error).__name__}: {error}. hindsight gives it two goals and an "
+                "empty info, so it must work from the goals alone."
+            ) from error
+        if result is None or np.size(result) != 1:
+            raise UsageError(f"{self._name}.{name} must return one number for a pair of goals; got {result!r:.60}.")
+        return result
+
+
+class CompiledJudge(Judge):
+    """For pure functions of one pair of goals."""
+
+    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
+        methods = dict(zip(METHODS, self._methods, strict=True))
+
+        def one(*goals: Array) -> tuple[Array, ...]:
+            goals = tuple(map(self._own_units, goals))
+            results = (self._checked(name, functools.partial(x, *goals, {})) for name, x in methods.items())
+            return tuple(jnp.reshape(x, ()) for x in results)
+
+        reward, terminated = jax.vmap(one)(achieved, desired)
+        return reward.astype(float), terminated.astype(bool)
+
+
+class HostedJudge(Judge):
+    """For functions of NumPy arrays, which the program calls back on the host."""
+
+    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
+        shapes = [jax.ShapeDtypeStruct(achieved.shape[:1], dtype) for dtype in (np.float32, bool)]
+        judge = functools.partial(self._judged, self._batched)
+        reward, terminated = jax.pure_callback(judge, shapes, achieved, desired, vmap_method="sequential")
+        return reward, terminated
+
+    def _judged(self, methods: list[Callable[..., Any]], *goals: Array) -> list[np.ndarray]:
+        native = [self._native(x) for x in goals]
+        reward, terminated = (np.ravel(method(*native)) for method in methods)
+        return [reward.astype(np.float32), terminated.astype(bool)]
+
+    def _native(self, goal: Any) -> np.ndarray:
+        dtype = (self._leaf.start if isinstance(self._leaf, Choice) else self._leaf.low).dtype
+        return self._own_units(np.asarray(goal)).astype(dtype)
+
+    @functools.cached_property
+    def _batched(self) -> list[Callable[..., Any]]:
+        """Each method, for many pairs. Gymnasium-Robotics' rewards take a batch, and its terminations do not."""
+        shape, random = (2, _TRIAL_GOALS, *self._leaf.shape), np.random.default_rng(0)
+        drawn = random.integers(self._leaf.n, size=shape) if isinstance(self._leaf, Choice) else random.random(shape)
+        achieved, desired = self._native(drawn)
+        desired[::2] = achieved[::2]
+        batched: list[Callable[..., Any]] = []
+        for name, method in zip(METHODS, self._methods, strict=True):
+            self._checked(name, functools.partial(method, achieved[0], desired[0], {}))
+            together, apart = functools.partial(_together, method), functools.partial(_apart, method)
+            try:
+                at_once, each = np.asarray(together(achieved, desired), float), np.ravel(apart(achieved, desired))
+                agree = at_once.shape == each.shape and np.allclose(at_once, each)
+            except Exception:  # It was written for one pair, and may fail in any way on several.
+                agree = False
+            batched.append(together if agree else apart)
+        return batched
+
+
+def spare(build: Callable[[], gymnasium.Env]) -> gymnasium.Env:
+    """A copy that is never stepped, so that a method with side effects spoils no episode."""
+    env = build()
+    env.reset(seed=0)
+    atexit.register(env.close)
+    return env
+
+
+def _together(method: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray) -> Any:
+    return method(achieved, desired, np.full(len(achieved), {}))
+
+
+def _apart(method: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray) -> list[Any]:
+    return [method(*pair, {}) for pair in zip(achieved, desired, strict=True)]

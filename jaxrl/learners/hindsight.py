@@ -1,0 +1,80 @@
+"""Replays a step as if its goal had been one that its episode went on to achieve."""
+
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.agent import select_rows
+from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import ACHIEVED, DESIRED, Spaces
+from jaxrl.core.struct import Struct
+from jaxrl.core.summaries import masked_mean
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Metrics
+from jaxrl.learners.repeat import measured
+from jaxrl.memory import EpisodeRing
+from jaxrl.objectives.checks import COUNT, check_fields
+
+MISMATCH, LARGEST_REWARD = "hindsight/mismatch", "hindsight/largest_reward"
+NO_JUDGE = "hindsight needs the environment's compute_reward, which these spaces lack. Give the recipe the environment."
+
+
+class Hindsight(Struct):
+    """The "future" strategy of Andrychowicz et al. (2017), for an `EpisodeReplay`.
+
+    With probability `ratio / (ratio + 1)`, a window's goal becomes one that was achieved after its first step or after
+    a later step of the episode. Its rewards and terminations are then the environment's for that goal, and it stops
+    where it terminates. A termination that the old goal does not explain, such as a fall, stays one.
+
+    It reports `hindsight/mismatch`, the share of stored rewards that the environment's function does not reproduce.
+
+    Attributes:
+        spaces: Those of a goal environment, from `make`.
+    """
+
+    spaces: Spaces
+    _: KW_ONLY
+    ratio: int = 4
+
+    def __post_init__(self) -> None:
+        check_fields(self, ratio=COUNT)
+        obs = self.spaces.obs if isinstance(self.spaces.obs, dict) else {}
+        if missing := [key for key in (ACHIEVED, DESIRED) if key not in obs]:
+            raise UsageError(
+                f"hindsight needs a goal environment, but this one's observation has no {' and no '.join(missing)}. "
+                "Make it a Dict with those keys, and define compute_reward and compute_terminated."
+            )
+        example = jax.eval_shape(lambda: self.spaces.zero_obs(1))
+        if example[ACHIEVED] != example[DESIRED] or not hasattr(example[DESIRED], "shape"):
+            raise UsageError(f"hindsight needs {ACHIEVED} and {DESIRED} to be arrays of the same space.")
+        if self.spaces.judge:
+            jax.eval_shape(self.spaces.judge, example[ACHIEVED], example[DESIRED])
+
+    def __call__(
+        self, ring: EpisodeRing, positions: Array, window: Transition, key: Array, *, before: int = 0
+    ) -> tuple[Transition, Metrics]:
+        """`window`, which is `ring.window(positions, ..., before=before)`, with other goals; and the report."""
+        if not self.spaces.judge:
+            raise UsageError(NO_JUDGE)
+        coin_key, goal_key = jax.random.split(key)
+        later = jax.random.randint(goal_key, positions.shape, 0, ring.extent(positions)[1] + 1)
+        achieved, old = window.next_obs[ACHIEVED], window.obs[DESIRED]
+        new = jnp.broadcast_to(ring.read(positions, later).next_obs[ACHIEVED], old.shape)
+        both = (jnp.stack(pair).reshape(-1, *old.shape[2:]) for pair in ((achieved, achieved), (old, new)))
+        (paid, reward), (explained, reached) = (x.reshape(2, *window.shape) for x in self.spaces.judge(*both))
+
+        terminated = reached | (window.terminated & ~explained)
+        stops = terminated.at[:before].set(False)
+        relabeled = window.replace(
+            obs=window.obs | {DESIRED: new},
+            next_obs=window.next_obs | {DESIRED: new},
+            reward=reward.astype(window.reward.dtype),
+            terminated=terminated,
+            truncated=window.ended & ~terminated,
+        ).with_extras(mask=window.mask & (jnp.cumsum(stops, 0) == stops))
+        chosen = jax.random.uniform(coin_key, positions.shape) < self.ratio / (self.ratio + 1)
+        differs = ~jnp.isclose(paid, window.reward, rtol=1e-3, atol=1e-4)
+        report = {MISMATCH: masked_mean(differs.astype(float), window.mask), LARGEST_REWARD: jnp.max(jnp.abs(reward))}
+        return select_rows(jnp.broadcast_to(chosen, window.shape), relabeled, window), measured(report)

@@ -1,0 +1,84 @@
+"""Starting from the weights of another run."""
+
+import logging
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import jaxrl as rl
+from tests.training.support import assert_identical
+
+ENV = rl.make("jaxrl/CartPole-v1")
+SMALL = {"hidden": (4,), "batch_size": 4, "capacity": 64, "num_envs": 2, "warmup": 8, "dueling": False}
+QUIET = {"progress": False, "eval_every": 0, "tensorboard": False}
+AGENT = rl.agents.dqn(ENV, **SMALL)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return rl.train(AGENT, ENV, steps=40, seed=1, out=tmp_path_factory.mktemp("source"), **QUIET)
+
+
+def test_a_folder_and_a_run_give_their_networks_and_statistics_and_nothing_else(source):
+    for init in (source.out, source):
+        state = rl.train(AGENT, ENV, steps=2, init=init, **QUIET).state
+        assert_identical(state.params, source.state.params)
+        assert state.state["observations"]["obs"].count == 42
+        assert (state.step, state.slots["replay"]["ring"].size) == (2, 2)
+
+
+def test_params_alone_renew_the_target_and_warn_of_the_statistics(source, caplog):
+    with caplog.at_level(logging.INFO, "jaxrl"):
+        params = rl.train(AGENT, ENV, steps=2, init={"critic": source.policy.params["critic"]}, **QUIET).state.params
+    assert_identical(params, dict.fromkeys(("critic", "target"), source.policy.params["critic"]))
+    assert "Loaded critic from init" in caplog.text
+    assert "no statistics" in caplog.text
+
+
+def test_a_run_resumes_without_its_origin_and_refuses_another(source, tmp_path):
+    origin, out = shutil.copytree(source.out, tmp_path / "origin"), tmp_path / "run"
+    whole = rl.train(AGENT, ENV, steps=40, init=origin, **QUIET)
+    rl.train(AGENT, ENV, steps=20, init=origin, out=out, **QUIET)
+    shutil.rmtree(origin)
+    rl.train(AGENT, ENV, steps=40, init=origin, out=out, **QUIET)
+    assert_identical(rl.load(out).state, whole.state)
+    with pytest.raises(rl.UsageError, match="init="):
+        rl.train(AGENT, ENV, steps=60, out=out, **QUIET)
+    with pytest.raises(rl.UsageError, match="began without init"):
+        rl.train(AGENT, ENV, steps=60, seed=1, init=out, out=source.out, **QUIET)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"hidden": (5,)}, r"critic/linear/b has shape \(4,\) in init, and has shape \(5,\) in this agent"),
+        ({"dueling": True}, "critic/value/b is absent in init"),
+        ({"normalize": False}, "had normalize=True"),
+    ],
+)
+def test_what_does_not_fit_is_refused_by_name(source, changes, message):
+    for init in (source.out, source):
+        with pytest.raises(rl.UsageError, match=message):
+            rl.train(rl.agents.dqn(ENV, **SMALL | changes), ENV, steps=2, init=init, **QUIET)
+
+
+@pytest.mark.parametrize(("init", "message"), [({"actor": {}}, "none is one of this agent's"), (3, "got int")])
+def test_what_holds_no_weights_is_refused(init, message):
+    with pytest.raises(rl.UsageError, match=message):
+        rl.train(AGENT, ENV, steps=2, init=init, **QUIET)
+
+
+@pytest.mark.slow
+def test_every_run_of_a_sweep_starts_from_it(source):
+    runs = rl.sweep(lambda: AGENT, ENV, steps=2, seeds=2, init=source, devices=1, eval_episodes=1, progress=False)
+    for seed in range(2):
+        assert_identical(runs[seed].policy.params, source.policy.params)
+
+
+@pytest.mark.parametrize("name", ["fql", "rebrac"])
+def test_an_offline_agent_and_its_online_twin_have_the_same_weights(name):
+    agents = (rl.agents.RECIPES[x]("jaxrl/Pendulum-v1", hidden=(4,)) for x in (name, f"online_{name}"))
+    offline, online = (jax.tree.map(np.shape, (x.shapes[0].params, x.shapes[0].state)) for x in agents)
+    assert offline == online
