@@ -62,6 +62,7 @@ nav:
       - export.md
   - Topics:
       - memory.md
+      - goals.md
       - curiosity.md
       - pixels.md
       - asynchronous.md
