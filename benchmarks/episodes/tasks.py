@@ -11,6 +11,7 @@ from jax import Array
 
 import jaxrl as rl
 from jaxrl.envs.tasks import maze
+from jaxrl.envs.tasks.mountain_car_continuous import MountainCarContinuous
 from jaxrl.envs.tasks.pendulum import Pendulum
 
 
@@ -67,6 +68,16 @@ def maze_demonstrations() -> list[dict[str, Any]]:
         return rng.integers(4) if rng.random() < 0.2 else np.argmin(distance[*(cell + maze.MOVES).T])
 
     return _played(maze.Maze(), [act] * 20)
+
+
+def car_demonstrations() -> list[dict[str, Any]]:
+    """20 episodes that push the way that the car is moving, with noise."""
+    rng = np.random.default_rng(0)
+
+    def push(obs: np.ndarray) -> np.ndarray:
+        return np.clip(0.8 * np.sign(obs[1:]) + rng.normal(0, 0.2), -1, 1)
+
+    return _played(MountainCarContinuous(), [push] * 20)
 
 
 def _played(env: rl.CompiledEnv, policies: list[Callable[[Any], Any]]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from jax import Array
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, DESIRED, Spaces
 from jaxrl.core.types import Tree
-from jaxrl.envs.goals import CompiledJudge, HostedJudge, Judge
+from jaxrl.envs.goals import CompiledJudge, Judge
 from jaxrl.envs.spaces import describe
 
 
@@ -52,7 +52,7 @@ class Env:
         return type(self).__name__
 
     def _judge(self, spaces: Spaces) -> Judge:
-        return HostedJudge(self.name, spaces, lambda: self)
+        return CompiledJudge(self.name, spaces, self)
 
     def __repr__(self) -> str:
         return f"<{'compiled' if isinstance(self, CompiledEnv) else 'Gymnasium'} environment {self.name}>"
@@ -83,9 +83,6 @@ class CompiledEnv(Env):
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         """`(state, obs, reward, terminated)`, optionally with `truncated` as a fifth and an `info` dict as a sixth."""
         raise UsageError(f"{self.name} must define step(self, state, action, key) -> (state, obs, reward, terminated).")
-
-    def _judge(self, spaces: Spaces) -> Judge:
-        return CompiledJudge(self.name, spaces, lambda: self)
 
 
 class Outcome(NamedTuple):

@@ -24,16 +24,13 @@ class Judge:
     It looks for the methods when it is first traced, so an environment that lacks them serves every other use.
     """
 
-    def __init__(self, name: str, spaces: Spaces, find: Callable[[], Any]) -> None:
-        """`find()` gives the object that has the methods."""
-        self._name, self._leaf, self._find = name, spaces.obs[DESIRED], find
+    def __init__(self, name: str, spaces: Spaces, source: Any) -> None:
+        self._name, self._leaf, self._source = name, spaces.obs[DESIRED], source
 
     def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
         raise NotImplementedError
 
-    @functools.cached_property
-    def _methods(self) -> list[Callable[..., Any]]:
-        env = self._find()
+    def _methods_of(self, env: Any) -> list[Callable[..., Any]]:
         wrapped = isinstance(env, gymnasium.Wrapper)
         has, get = (type(env).has_wrapper_attr, type(env).get_wrapper_attr) if wrapped else (hasattr, getattr)
         if missing := [name for name in METHODS if not has(env, name)]:
@@ -42,7 +39,9 @@ class Judge:
         return [get(env, name) for name in METHODS]
 
     def _own_units(self, goal: Any) -> Any:
-        return goal + self._leaf.start.astype(np.int32) if isinstance(self._leaf, Choice) else goal
+        start = self._leaf.start if isinstance(self._leaf, Choice) else np.zeros((), self._leaf.low.dtype)
+        dtype = start.dtype if isinstance(goal, np.ndarray) else jax.dtypes.canonicalize_dtype(start.dtype)
+        return goal.astype(dtype) + start.astype(dtype)
 
     def _checked(self, name: str, call: Callable[[], Any]) -> Any:
         """One pair's result."""
@@ -59,10 +58,10 @@ class Judge:
 
 
 class CompiledJudge(Judge):
-    """For pure functions of one pair of goals."""
+    """For a `source` whose methods are pure functions of one pair of goals."""
 
     def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
-        methods = dict(zip(METHODS, self._methods, strict=True))
+        methods = dict(zip(METHODS, self._methods_of(self._source), strict=True))
 
         def one(*goals: Array) -> tuple[Array, ...]:
             goals = tuple(map(self._own_units, goals))
@@ -74,32 +73,28 @@ class CompiledJudge(Judge):
 
 
 class HostedJudge(Judge):
-    """For functions of NumPy arrays, which the program calls back on the host."""
+    """For methods on NumPy arrays, which the program calls back on the host. `source()` gives their object."""
 
     def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
         shapes = [jax.ShapeDtypeStruct(achieved.shape[:1], dtype) for dtype in (np.float32, bool)]
-        judge = functools.partial(self._judged, self._batched)
+        with jax.ensure_compile_time_eval():  # The environment may use JAX itself.
+            judge = functools.partial(self._judged, self._batched)
         reward, terminated = jax.pure_callback(judge, shapes, achieved, desired, vmap_method="sequential")
         return reward, terminated
 
     def _judged(self, methods: list[Callable[..., Any]], *goals: Array) -> list[np.ndarray]:
-        native = [self._native(x) for x in goals]
+        native = [self._own_units(np.asarray(x)) for x in goals]
         reward, terminated = (np.ravel(method(*native)) for method in methods)
         return [reward.astype(np.float32), terminated.astype(bool)]
-
-    def _native(self, goal: Any) -> np.ndarray:
-        dtype = (self._leaf.start if isinstance(self._leaf, Choice) else self._leaf.low).dtype
-        return self._own_units(np.asarray(goal)).astype(dtype)
 
     @functools.cached_property
     def _batched(self) -> list[Callable[..., Any]]:
         """Each method, for many pairs. Gymnasium-Robotics' rewards take a batch, and its terminations do not."""
-        shape, random = (2, _TRIAL_GOALS, *self._leaf.shape), np.random.default_rng(0)
-        drawn = random.integers(self._leaf.n, size=shape) if isinstance(self._leaf, Choice) else random.random(shape)
-        achieved, desired = self._native(drawn)
+        (space := Spaces(self._leaf, ()).observation_space).seed(0)
+        achieved, desired = np.array([[space.sample() for _ in range(_TRIAL_GOALS)] for _ in range(2)])
         desired[::2] = achieved[::2]
         batched: list[Callable[..., Any]] = []
-        for name, method in zip(METHODS, self._methods, strict=True):
+        for name, method in zip(METHODS, self._methods_of(self._source()), strict=True):
             self._checked(name, functools.partial(method, achieved[0], desired[0], {}))
             together, apart = functools.partial(_together, method), functools.partial(_apart, method)
             try:

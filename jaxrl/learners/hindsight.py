@@ -28,7 +28,7 @@ class Hindsight(Struct):
     a later step of the episode. Its rewards and terminations are then the environment's for that goal, and it stops
     where it terminates. A termination that the old goal does not explain, such as a fall, stays one.
 
-    It reports `hindsight/mismatch`, the share of stored rewards that the environment's function does not reproduce.
+    It reports `hindsight/mismatch`, the share of stored rewards and successes that the environment does not repeat.
 
     Attributes:
         spaces: Those of a goal environment, from `make`.
@@ -75,6 +75,7 @@ class Hindsight(Struct):
             truncated=window.ended & ~terminated,
         ).with_extras(mask=window.mask & (jnp.cumsum(stops, 0) == stops))
         chosen = jax.random.uniform(coin_key, positions.shape) < self.ratio / (self.ratio + 1)
-        differs = ~jnp.isclose(paid, window.reward, rtol=1e-3, atol=1e-4)
-        report = {MISMATCH: masked_mean(differs.astype(float), window.mask), LARGEST_REWARD: jnp.max(jnp.abs(reward))}
+        differs = ~jnp.isclose(paid, window.reward, rtol=1e-3, atol=1e-4) | (explained & ~window.terminated)
+        telling = window.mask & ((paid != 0) | (window.reward != 0) | explained)  # Most sparse rewards are 0 in both.
+        report = {MISMATCH: masked_mean(differs.astype(float), telling), LARGEST_REWARD: jnp.max(jnp.abs(reward))}
         return select_rows(jnp.broadcast_to(chosen, window.shape), relabeled, window), measured(report)

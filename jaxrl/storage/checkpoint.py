@@ -111,8 +111,8 @@ class Checkpoint:
                 raise self._mismatch(f"holds {name!r} as {saved}, where {expected} was expected")
         for name in self._names(prefix):
             # The first release kept priorities for every replay that shares frames, even one that samples uniformly.
-            known = re.sub("(priorities/nodes|highest)$", "ring/recent_positions", name) in wanted
-            if not known:
+            beside_frames = re.sub("(priorities/nodes|highest)$", "ring/recent_positions", name) in wanted
+            if name not in wanted and not beside_frames:
                 raise self._mismatch(f"holds an array {name!r} that was not expected")
         return jax.tree.unflatten(jax.tree.structure(template), map(self._restored, wanted))
 

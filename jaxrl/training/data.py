@@ -8,6 +8,7 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import require_memory, size_in_bytes
+from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import read_data
 from jaxrl.learners import EpisodeReplay, Replay
@@ -50,6 +51,9 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
         more = replay.share_frames * replay.span * (int(np.sum(data.terminated | data.truncated)) + agent.rows)
     if (rows := len(data.reward) + more) > replay.capacity:
         raise UsageError(f"The data needs {rows:,} rows of replay, but capacity is {replay.capacity:,}. Raise it.")
+    left = replay.capacity - len(data.reward)
+    if keeping_replay(agent.learner) and left < max(replay.warmup, replay.capacity / 10):
+        warn_once(f"The data stays in replay, and leaves the environments fewer than {left:,} rows. Raise capacity.")
 
 
 def _replay(agent: Agent) -> Replay:

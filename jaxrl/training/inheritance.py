@@ -4,6 +4,7 @@ import logging
 import os
 import zlib
 from collections.abc import Callable, Collection, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
@@ -33,11 +34,12 @@ class Weights(NamedTuple):
 
 
 class _Source(NamedTuple):
-    """The names of its params and state, and `read(part, name, shapes)` for one entry of either."""
+    """The names of its params and state, `read(part, name, shapes)` for one entry of either, and its keywords."""
 
     params: Collection[str]
     state: Collection[str] | None
     read: Callable[[str, str, Tree], Tree]
+    settings: Mapping[str, Any] = MappingProxyType({})
 
 
 def label(init: Any) -> str:
@@ -57,6 +59,7 @@ def read(init: Any, agent: Agent) -> Weights:
     networks = [network.name for network, *_ in agent.networks]
     if not (loaded := [name for name in networks if name in source.params]):
         raise UsageError(f"init has the networks {sorted(source.params)}, and none is one of this agent's: {networks}.")
+    _compare_settings(source.settings, agent.settings)
     _compare_scaling(source, own_state, loaded)
     params = {name: source.read("params", name, x) for name, x in shapes.params.items() if name in source.params}
     state = {name: source.read("state", name, x) for name, x in own_state.items() if name in (source.state or ())}
@@ -85,10 +88,10 @@ def inherit(agent: Agent, loop: Loop, weights: Weights) -> Loop:
 
 def _source(init: Any) -> _Source:
     if isinstance(init, Run):
-        return _in_memory(init.policy.params, init.policy.state)
+        return _in_memory(init.policy.params, init.policy.state)._replace(settings=init.agent.settings)
     if not isinstance(init, str | os.PathLike):
         return _in_memory(_checked(init), None)
-    if (checkpoint := RunFolder(init).latest()) is None:
+    if (checkpoint := (folder := RunFolder(init)).latest()) is None:
         raise UsageError(f"The run in {init} has no checkpoint yet, so there are no weights to start from.")
 
     def restore(part: str, name: str, shapes: Tree) -> Tree:
@@ -98,7 +101,8 @@ def _source(init: Any) -> _Source:
         except UsageError as error:
             raise _misfit(name, saved, shapes) from error
 
-    return _Source(checkpoint.children(f"{TRAIN_STATE}/params"), checkpoint.children(f"{TRAIN_STATE}/state"), restore)
+    params, state = (checkpoint.children(f"{TRAIN_STATE}/{part}") for part in ("params", "state"))
+    return _Source(params, state, restore, folder.settings["keywords"])
 
 
 def _checked(init: Any) -> Params:
@@ -132,6 +136,15 @@ def _misfit(name: str, given: Tree, wanted: Tree) -> UsageError:
     return UsageError(
         f"{reason}. Build the agent with the same networks and spaces, or give a dict of the params that fit."
     )
+
+
+def _compare_settings(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
+    """Those that change what the same weights compute."""
+    for name in ("activation", "obs_scaling", "pad_images"):
+        if name in theirs and name in ours and theirs[name] != ours[name]:
+            raise UsageError(f"The run that init names had {name}={theirs[name]!r}. Give this agent the same.")
+    if theirs and ours.get("normalize") and bool(theirs.get("hindsight")) != bool(ours.get("hindsight")):
+        logger.warning("hindsight changes how goals are normalized, so the networks of init must first adapt.")
 
 
 def _compare_scaling(source: _Source, own: State, loaded: list[str]) -> None:

@@ -93,7 +93,9 @@ class CompiledRunner:
                 self.loop = self._placed(restored)
             else:
                 self.loop = _start(agent, env, np.uint32(seed))
-                self.loop = self.loop if weights is None else _inherit(agent, self.loop, weights)
+                if weights is not None:  # Replay is made again, so the first one must go.
+                    self.loop = self.loop.replace(train_state=self.loop.train_state.replace(slots={}))
+                    self.loop = _inherit(agent, self.loop, weights)
                 self.loop = self.loop if data is None else _absorb(agent, self.loop, data)
 
     def advance(self, count: int) -> list[Exception | None]:

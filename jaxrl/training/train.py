@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,7 +19,6 @@ from jaxrl.envs.make import make
 from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
-from jaxrl.storage.folder import has_saved
 from jaxrl.training import identity, inheritance
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
@@ -102,8 +100,6 @@ def train(
     start = describe_start(data, init) if out is not None else {}
     if out is not None:
         require_same_start(out, start)
-    resumes = out is not None and has_saved(Path(out).expanduser())
-    weights = None if init is None or resumes else inheritance.read(init, agent)
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
         settings = describe(agent, env, o.seed, start)
@@ -114,6 +110,7 @@ def train(
                 logger.info("The run in %s already has %s steps.", out, f"{reached:,}")
                 return from_checkpoint(folder, checkpoint, given)
             logger.info("Resuming %s from step %s.", out, f"{reached:,}")
+        weights = None if init is None or checkpoint else inheritance.read(init, agent)
         if on_start:
             on_start()
         if size := agent.footprint().get("replay"):

@@ -85,8 +85,9 @@ def off_policy(
         agent = with_bounded_returns(agent, gamma=s.gamma, bound=return_bound)
     elif scale_rewards and s.hindsight:  # Rewards that are rare when acting are common in replay, so the largest is 1.
         agent = with_bounded_returns(agent, gamma=0.0, bound=1.0)
-    agent = _curious(agent, s)
-    return with_previous(agent) if s.reminders() else agent
+    if s.reminders() and s.curiosity:
+        raise UsageError(f"curiosity's model would read the answer in {s.reminders()[0]}. Leave one of the two out.")
+    return with_previous(agent) if s.reminders() else _curious(agent, s)
 
 
 def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:

@@ -15,6 +15,7 @@ import jaxrl as rl
 from jaxrl.agents import RECIPES
 from jaxrl.core.apply import Apply
 from jaxrl.objectives.encode import burned_in, encode
+from jaxrl.training.data import require_usable
 from jaxrl.wiring.normalize import normalizer_of
 from tests.agents.abilities import Noise, experience
 from tests.learners.support import KEY, Spy, close, spied
@@ -125,6 +126,29 @@ def test_what_cannot_work_is_refused_before_training():
         rl.train(rl.agents.dqn(dataclasses.replace(BITS.spaces, judge=None), hindsight=4), BITS, steps=1)
     with pytest.raises(rl.UsageError, match="would belong to another goal"):
         rl.agents.dqn(BITS, hindsight=4, previous_reward=True)
+    with pytest.raises(rl.UsageError, match="would read the answer"):
+        rl.agents.dqn(BITS, curiosity=True, previous_action=True)
+
+
+def test_data_that_leaves_little_room_is_warned_of(caplog):
+    agent = rl.agents.dqn(BITS, **SMALL | {"capacity": 30, "warmup": 25}, data_fraction=0.5)
+    with caplog.at_level(logging.WARNING, "jaxrl"):
+        require_usable(demonstrations(BITS), agent)
+    assert "leaves the environments fewer than 24 rows" in caplog.text
+
+
+def test_goals_reach_the_methods_in_their_own_type_and_a_spare_copy_may_use_jax():
+    class Grid(Noise):
+        def compute_reward(self, achieved_goal, desired_goal, info):
+            return jax.numpy.arange(5.0)[achieved_goal[0]]
+
+        def compute_terminated(self, achieved_goal, desired_goal, info):
+            return desired_goal[0] == 4
+
+    cell, goals = Box(0, 4, (1,), np.int32), np.array([[3.0], [4.0]], np.float32)
+    close(Grid(Dict(achieved_goal=cell, desired_goal=cell)).spaces.judge(goals, goals), [[3, 4], [0, 1]])
+    hosted = rl.make("jaxrl/BitFlip-v0", bits=1, wrappers=[gymnasium.wrappers.RecordEpisodeStatistics])
+    close(jax.jit(hosted.spaces.judge)(goals - 3, np.ones((2, 1))), [[-1, 0], [0, 1]])
 
 
 @pytest.mark.slow

@@ -82,6 +82,12 @@ def test_an_end_that_only_the_old_goal_explains_is_bootstrapped_and_other_reward
     assert report["hindsight/mismatch"] == 1
 
 
+def test_a_rare_reward_that_was_scaled_counts_in_full():
+    spaces = dataclasses.replace(SPACES, judge=lambda achieved, desired: (1.0 * (achieved == 5), achieved < 0))
+    steps = with_goals(counter(20)).replace(reward=np.float32(np.arange(20)[:, None] == 4) * 100)
+    assert learn(replay(hindsight=rl.Hindsight(spaces)), steps)[1][0]["hindsight/mismatch"] == 1
+
+
 def test_n_step_windows_stop_at_their_own_last_step():
     got = spied(learn(replay(batch_size=50, length=3, before=1, span=2), counter(6, reward=1.0))[0])[0]
     window = got[:, np.argmax(got.obs[1] == 2)]

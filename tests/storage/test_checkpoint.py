@@ -228,3 +228,9 @@ def test_a_large_buffer_is_not_copied_by_saving_or_restoring(path):
     path.unlink()
     assert saving < 0.1
     assert restoring < 0.5
+
+
+def test_priorities_come_back_whatever_ring_is_beside_them(path):
+    slot = {"ring": {"head": jnp.int32(3)}, "priorities": {"nodes": jnp.arange(4.0)}, "highest": jnp.float32(2)}
+    save(path, {"replay": slot}, {})
+    assert_identical(Checkpoint(path).restore(slot, "replay"), slot)

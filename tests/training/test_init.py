@@ -50,11 +50,20 @@ def test_a_run_resumes_without_its_origin_and_refuses_another(source, tmp_path):
         rl.train(AGENT, ENV, steps=60, seed=1, init=out, out=source.out, **QUIET)
 
 
+def test_a_run_that_died_before_its_first_checkpoint_starts_from_them_again(source, tmp_path):
+    options = {"steps": 2, "init": source.out, "out": tmp_path} | QUIET | {"eval_every": 2, "eval_episodes": 1}
+    rl.train(AGENT, ENV, **options)
+    for file in (tmp_path / "checkpoints").iterdir():
+        file.unlink()
+    assert_identical(rl.train(AGENT, ENV, **options).state.params, source.state.params)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"hidden": (5,)}, r"critic/linear/b has shape \(4,\) in init, and has shape \(5,\) in this agent"),
         ({"dueling": True}, "critic/value/b is absent in init"),
+        ({"activation": "tanh"}, "had activation='relu'"),
         ({"normalize": False}, "had normalize=True"),
     ],
 )

@@ -44,7 +44,7 @@ class Adopted(CompiledEnv):
         return self.inner.step(state, action, key)
 
     def _judge(self, spaces: Spaces) -> Judge:
-        return CompiledJudge(self.name, spaces, lambda: self.inner)
+        return CompiledJudge(self.name, spaces, self.inner)
 
 
 def require_count(name: str, value: Any, minimum: int) -> int:
