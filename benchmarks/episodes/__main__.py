@@ -21,15 +21,15 @@ def trial(study: Study, arm: Arm, seed: int) -> dict[str, Any]:
     env, began = rl.make(study.env), time.process_time()
     agent, options = rl.agents.RECIPES[arm.agent](env, **arm.keywords), dict[str, Any]()
     if study.figure == "steps":
-        options = {"log_every": LOOK_EVERY, "eval_every": LOOK_EVERY, "eval_episodes": 10}
+        options = {"log_every": LOOK_EVERY, "eval_every": LOOK_EVERY, "eval_episodes": EPISODES}
         options["callback"] = lambda report: report.get("eval_return", -math.inf) >= study.mark
     run = rl.train(agent, env, steps=study.steps, seed=seed, data=arm.data and arm.data(), progress=False, **options)
-    played = rl.evaluate(run.policy, env, episodes=EPISODES)
-    figures = played.info | {
-        "return": played.mean_return,
-        "steps": run.steps if played.mean_return >= study.mark else None,
-    }
-    return {"figure": figures[study.figure], "seconds": round(time.process_time() - began), "keywords": arm.keywords}
+    if study.figure == "steps":
+        figure = run.steps if run.evaluations[-1]["mean_return"] >= study.mark else None
+    else:
+        played = rl.evaluate(run.policy, env, episodes=EPISODES)
+        figure = (played.info | {"return": played.mean_return})[study.figure]
+    return {"figure": figure, "seconds": round(time.process_time() - began), "keywords": arm.keywords}
 
 
 def table(name: str) -> str:
