@@ -1,7 +1,12 @@
 """TD3 held near the data by two penalties, from a data set and then from an environment."""
 
 import dataclasses
+import functools
 from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
 
 import jaxrl as rl
 from jaxrl import setting, wiring
@@ -22,17 +27,22 @@ class Offline(Anchored, wiring.OfflineQ):
 class Online(Anchored, wiring.OffPolicy):
     critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024)
     noise: float = setting(0.1, "The deviation of the noise on each action, in half-ranges.", low=0)
+    cloning_steps: int = setting(20_000, "Steps over which cloning falls to 0.", low=1, high=2**32 - 1)
 
 
-def bare(spaces: rl.Spaces, s: Offline | Online, td: Any, **penalty: float) -> tuple[rl.Agent, Any]:
+def bare(spaces: rl.Spaces, s: Offline | Online, td: Any, cloning: optax.Schedule) -> tuple[rl.Agent, Any]:
     """The agent that both recipes wire, and its torso."""
     policy, q = rl.networks.deterministic_policy, rl.networks.action_values
     n = wiring.networks(spaces, s, policy=policy, critic=q, members=s.critics)
-    fit = td(n.target_policy, n.critic, n.target, gamma=s.gamma, smoothing=s.smoothing, **penalty)
-    improve = rl.DPG(n.policy, n.critic, reduce=rl.minimum, relative=True) + s.cloning * rl.BehaviorCloning(n.policy)
+    fit = td(n.target_policy, n.critic, n.target, gamma=s.gamma, smoothing=s.smoothing)
+    value, distance = rl.DPG(n.policy, n.critic, reduce=rl.minimum, relative=True), rl.BehaviorCloning(n.policy)
+
+    def improve(step: jax.Array) -> rl.Objective:
+        return n.encode(n.policy_loss(value + distance * jnp.asarray(cloning(step))), train=False)
+
     delayed = rl.Chain(
         rl.Polyak(n.critic, n.target, tau=s.tau),
-        rl.Minimize(n.encode(n.policy_loss(improve), train=False), wiring.optimizer(s)),
+        rl.Minimize(improve, wiring.optimizer(s)),
         rl.Polyak(n.policy, n.target_policy, tau=s.tau),
     )
     learner = rl.Chain(rl.Minimize(n.critic_loss(fit), wiring.optimizer(s)), rl.Every(delayed, period=s.policy_delay))
@@ -46,14 +56,15 @@ def with_next_action(_: rl.TrainState, pairs: rl.Transition) -> rl.Transition:
 @rl.recipe(takes="bounded", defaults=DEFAULTS)
 def rebrac(spaces: rl.Spaces, s: Offline) -> rl.Agent:
     """ReBRAC (Tarasov et al. 2023), offline: TD3 whose policy and targets both stay near the data's actions."""
-    agent, torso = bare(spaces, s, rl.AnchoredTD, penalty=s.critic_penalty)
+    td = functools.partial(rl.AnchoredTD, penalty=s.critic_penalty)
+    agent, torso = bare(spaces, s, td, optax.constant_schedule(s.cloning))
     agent = wiring.offline(agent, s, torso)
     return dataclasses.replace(agent, horizon=2, learner=rl.Rewrite(with_next_action, agent.learner))
 
 
 @rl.recipe(takes="bounded", defaults=DEFAULTS | {"warmup": 0})
 def online_rebrac(spaces: rl.Spaces, s: Online) -> rl.Agent:
-    """ReBRAC with replay and no penalty in its targets, to go on from the weights of `rebrac` in the environment."""
-    agent, torso = bare(spaces, s, rl.DeterministicTD)
+    """ReBRAC with replay, letting go of its penalties, to go on from the weights of `rebrac` in the environment."""
+    agent, torso = bare(spaces, s, rl.DeterministicTD, optax.linear_schedule(s.cloning, 0.0, float(s.cloning_steps)))
     actor = rl.actors.Noisy(agent.actor, action_size=spaces.action_size, std=s.noise, decay=1.0)
     return wiring.off_policy(dataclasses.replace(agent, actor=actor), s, torso)

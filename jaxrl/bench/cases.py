@@ -62,6 +62,9 @@ class Parts:
     def sampler(self) -> Network:
         return self.network("sampler", networks.sampler, self.batch.action)
 
+    def velocity(self) -> Network:
+        return self.network("flow", networks.velocity_field, self.batch.action, self.batch.reward)
+
     def value(self) -> Network:
         return self.network("value", networks.state_value)
 
@@ -103,6 +106,11 @@ class Parts:
         self.batch = self.batch.with_extras(distribution=diagonal_normal(mean, np.ones_like(mean)))
         return self.policy()
 
+    def with_next_action(self) -> Network:
+        """A deterministic policy, once the batch holds the actions that it is compared with."""
+        self.batch = self.batch.with_extras(next_action=self._numbers(self.spaces.action_size))
+        return self.actor()
+
     def with_displacement(self) -> Network:
         """A manager, once the batch holds the moves that its goals are compared with."""
         self.batch = self.batch.with_extras(displacement=self._numbers(_FEATURES))
@@ -143,8 +151,10 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "SVGD": (SQL, lambda n: o.SVGD(n.sampler(), n.critic(), particles=16)),
     "PPOClip": (PPO, lambda n: o.PPOClip(n.policy())),
     "AWR": (GAUSSIAN, lambda n: o.AWR(n.policy())),
+    "AnchoredTD": (SAC, lambda n: o.AnchoredTD(n.with_next_action(), n.critic(), n.critic("target"), smoothing=0.2)),
     "BehaviorCloning": (SAC, lambda n: o.BehaviorCloning(n.squashed())),
     "BoundPenalty": (GAUSSIAN, lambda n: o.BoundPenalty(n.policy())),
+    "CQL": (SAC, lambda n: o.CQL(n.critic(), n.squashed())),
     "CategoricalTD": (SAC, lambda n: o.CategoricalTD(n.squashed(), *n.histograms())),
     "Clamp": (PPO, lambda n: o.Clamp(o.ValueLoss(n.value()), limit=50.0)),
     "CrossTD": (SAC, lambda n: o.CrossTD(n.squashed(), n.critic())),
@@ -153,6 +163,8 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "Encode": (PPO, lambda n: o.Encode(n.encoder(), o.ValueLoss(n.on_features(networks.state_value)))),
     "Entropy": (PPO, lambda n: o.Entropy(n.policy())),
     "ExpectileLoss": (SAC, lambda n: o.ExpectileLoss(n.value(), n.critic("target"))),
+    "FlowDistillation": (SAC, lambda n: o.FlowDistillation(n.sampler(), n.velocity())),
+    "FlowMatching": (SAC, lambda n: o.FlowMatching(n.velocity())),
     "HLGauss": (SAC, lambda n: o.HLGauss(n.squashed(), *n.histograms())),
     "ICM": (PPO, lambda n: o.ICM(n.encoder(), *n.dynamics())),
     "KLPenalty": (GAUSSIAN, lambda n: o.KLPenalty(n.with_old_policy())),

@@ -55,7 +55,8 @@ def reminded(spaces: Spaces, keys: tuple[str, ...]) -> Spaces:
     shapes: dict[str, tuple[int, ...]] = {ACTION: (spaces.action_size + sum(spaces.choices),), REWARD: ()}
     more = {key: Range(np.full(shapes[key], -np.inf), np.full(shapes[key], np.inf)) for key in keys}
     fields: dict[str, Tree] = {x.name: getattr(spaces, x.name) for x in dataclasses.fields(Spaces)}
-    return Reminded(**fields | {"obs": _named(spaces.obs) | more}, bare=spaces, keys=keys)
+    fields["obs"] = _named(spaces.obs) | more
+    return Reminded(**fields, bare=spaces, keys=keys)
 
 
 def with_previous(agent: Agent) -> Agent:
