@@ -7,7 +7,7 @@ import optax
 import jaxrl as rl
 from jaxrl import setting, wiring
 
-SIZES = {"num_envs": 2, "batch_size": 128, "warmup": 5000}
+SIZES = {"num_envs": 4, "batch_size": 128, "warmup": 5000}
 
 
 @rl.recipe(takes="bounded", defaults=SIZES | {"learning_rate": 1e-3, "tau": 0.02})
