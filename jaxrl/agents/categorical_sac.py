@@ -18,7 +18,7 @@ def categorical_sac(
     atoms: int = setting(101, "The returns that a critic chooses among.", low=11, high=1024),
     alpha: float = setting(0.01, "The temperature, or its first value. The largest return is scaled to 4.", low=0),
     learn_alpha: bool = setting(True, "Tune the temperature toward the target entropy."),
-    target_entropy: float | None = setting(None, "By default minus half the action's size."),
+    target_entropy: float | None = setting(None, "By default minus the action's size."),
     critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024),
     policy_delay: int = setting(2, "Critic updates per policy update.", low=1, high=2**20),
     halving_steps: int = setting(
@@ -39,10 +39,9 @@ def categorical_sac(
     td = rl.CategoricalTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma)
 
     # The policy maximizes min E[Z] - alpha * log pi, and alpha steers its entropy toward the target.
-    entropy = -spaces.action_size / 2 if target_entropy is None else target_entropy
     policy_loss = n.policy_loss(rl.SoftPG(n.policy, n.critic, alpha=n.alpha))
     if learn_alpha:
-        policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=entropy)
+        policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=target_entropy)
 
     def optimizer(own_network: object) -> optax.GradientTransformation:
         adam = wiring.optimizer(s, halving_steps=halving_steps)
