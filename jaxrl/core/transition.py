@@ -1,7 +1,9 @@
 """The one data type: a step of experience, with any leading batch shape."""
 
 import dataclasses
+import functools
 import math
+import operator
 from typing import Any, Self
 
 import jax
@@ -129,10 +131,10 @@ class Transition:
         return f"Transition(shape={self.shape}, extras={sorted(self.extras)})"
 
 
-def same_rows(first: Tree, second: Tree) -> Array:
-    """`[B]`: where two batches of observations are equal."""
-    equal = jax.tree.map(lambda x, y: jnp.all(x == y, tuple(range(1, x.ndim))), first, second)
-    return jnp.all(jnp.stack(jax.tree.leaves(equal)), 0)
+def same_rows(first: Tree, second: Tree) -> Any:
+    """`[B]`: where two batches of observations are equal. NumPy arrays stay on the host."""
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
+    return functools.reduce(operator.and_, [(x == y).all(tuple(range(1, x.ndim))) for x, y in pairs])
 
 
 def spread_batch(batch: Transition) -> Transition:

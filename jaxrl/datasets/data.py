@@ -11,10 +11,10 @@ import numpy as np
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
-from jaxrl.core.transition import Transition
+from jaxrl.core.transition import Transition, same_rows
 from jaxrl.datasets import data_files
 from jaxrl.datasets.ends import flags
-from jaxrl.datasets.tables import Findings, from_table, require_finite, same
+from jaxrl.datasets.tables import Findings, from_table, require_finite
 from jaxrl.envs.make import make
 
 logger = logging.getLogger("jaxrl")
@@ -65,10 +65,15 @@ def read_data(data: Any, env: Any) -> Transition:
 
 def fingerprint(data: Transition) -> str:
     """The number of transitions and their CRC-32, by which a run folder knows its data again."""
-    checksum = 0
-    for x in jax.tree.leaves(data):
-        checksum = zlib.crc32(np.ascontiguousarray(x).data, checksum)
-    return f"{len(data.reward)} transitions, checksum {checksum:08x}"
+    return f"{len(data.reward)} transitions, checksum {checksum(data)}"
+
+
+def checksum(arrays: Any) -> str:
+    """The CRC-32 of a pytree's bytes. They are viewed as such because bfloat16 offers no buffer."""
+    total = 0
+    for x in jax.tree.leaves(arrays):
+        total = zlib.crc32(np.ravel(x).view(np.uint8).data, total)
+    return f"{total:08x}"
 
 
 def _from_tables(tables: Iterable[Mapping[str, Any]], spaces: Spaces, *, numbered: bool) -> list[Transition]:
@@ -103,7 +108,7 @@ def _in_order(data: Transition, spaces: Spaces) -> Transition:
         raise UsageError(f"Each of the data's extras must start with the batch shape {shape}.")
 
     real = np.asarray(data.extras.get("mask", np.ones(shape)), bool).T
-    data = data.replace(extras={name: x for name, x in data.extras.items() if name != "mask"})
+    data = data.unmasked()
     if len(shape) == 2 or not real.all():
         data = jax.tree.map(lambda x: x.swapaxes(0, len(shape) - 1)[real], data)
     _require_options(data, spaces)
@@ -151,7 +156,7 @@ def _choices(data: Transition) -> np.ndarray:
 def _cut(data: Transition) -> Transition:
     """Truncates every step that is not terminal and that the next row does not continue."""
     next_obs, following = jax.tree.map(lambda x: x[:-1], data.next_obs), jax.tree.map(lambda x: x[1:], data.obs)
-    continues = np.append(same(next_obs, following), False)
+    continues = np.append(same_rows(next_obs, following), False)
     return data.replace(truncated=data.truncated | ~(continues | data.terminated))
 
 

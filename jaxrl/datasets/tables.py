@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Spaces
-from jaxrl.core.transition import Transition
+from jaxrl.core.transition import Transition, same_rows
 from jaxrl.core.types import Tree
 from jaxrl.datasets.columns import Column, Columns, find_columns, spelling
 from jaxrl.datasets.ends import find_ends
@@ -72,7 +72,7 @@ def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> 
     findings.counts.update(rows=len(kept), dropped=np.sum(~kept), clipped=np.sum(clipped & kept))
     if "next_obs" in columns:
         cuts = np.flatnonzero((truncated & ~terminated)[:-1])
-        continues = same(_rows(next_obs, cuts), _rows(obs, cuts + 1)) & ~same(*_rows((obs, next_obs), cuts))
+        continues = same_rows(_rows(next_obs, cuts), _rows(obs, cuts + 1)) & ~same_rows(*_rows((obs, next_obs), cuts))
         findings.counts.update({"cuts": len(cuts), "cuts that continue": int(continues.sum())})
     if kept.all():
         return data
@@ -85,12 +85,6 @@ def require_finite(tree: Tree, name: str) -> None:
     for x in jax.tree.leaves(tree):
         if x.dtype.kind == "f" and not (finite := np.isfinite(x).all(tuple(range(1, x.ndim)))).all():
             raise UsageError(f"{name} is NaN or infinite in row {finite.argmin()}. Remove or repair that episode.")
-
-
-def same(first: Tree, second: Tree) -> np.ndarray:
-    """For each row, whether two batches of observations are equal."""
-    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
-    return np.all([(x == y).all(tuple(range(1, x.ndim))) for x, y in pairs], axis=0)
 
 
 def _is_rlds(columns: Columns) -> bool:

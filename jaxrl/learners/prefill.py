@@ -6,7 +6,7 @@ from jax import Array
 
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.struct import parts
-from jaxrl.core.transition import Transition, same_rows
+from jaxrl.core.transition import Transition
 from jaxrl.learners.compose import Chain
 from jaxrl.learners.episode_replay import EpisodeReplay
 from jaxrl.learners.replay import Replay
@@ -17,11 +17,14 @@ _BLOCK = 1024
 
 
 def prefill(learner: Learner, train_state: TrainState, data: Transition, width: int) -> TrainState:
-    """The state after the `[N]` transitions have come in as `width` environments' worth. The clock stays."""
+    """The state after the `[N]` transitions have come in as `width` environments' worth. The clock stays.
+
+    A row that the next does not continue must be flagged as an end, as `read_data` leaves it.
+    """
     passive, size, data = learner.only_storing() or Chain(), data.shape[0], jax.tree.map(jnp.asarray, data)
     rows, cuts = max(min(size, _BLOCK) // width, 1), jnp.minimum(-(-size // width) * jnp.arange(width + 1), size)
     if replay := keeping_replay(learner):
-        opens = episode_starts(data)
+        opens = jnp.append(True, data.ended[:-1])
         next_start = jax.lax.cummin(jnp.where(opens, jnp.arange(size), size), reverse=True)
         cuts = jnp.append(next_start, size)[cuts]  # Each episode stays whole.
         episodes = jnp.diff(jnp.cumulative_sum(opens, include_initial=True)[cuts])
@@ -36,11 +39,6 @@ def prefill(learner: Learner, train_state: TrainState, data: Transition, width: 
         return passive.update(train_state, batch.with_extras(mask=time < lengths), jax.random.key(0))[0]
 
     return jax.lax.fori_loop(0, -(-(jnp.max(lengths) + padding) // rows), turn, train_state)
-
-
-def episode_starts(data: Transition) -> Array:
-    """Which of `[N]` transitions do not follow from the one before."""
-    return jnp.append(True, data.ended[:-1] | ~same_rows(data[:-1].next_obs, data[1:].obs))
 
 
 def keeping_replay(learner: Learner) -> EpisodeReplay | None:

@@ -82,7 +82,7 @@ class EpisodeRing:
     def counts(self) -> tuple[Array, Array]:
         """For each lane, how many steps it holds, and how many of those are the first of their episode."""
         lanes, filled = self._lanes, self.sizes > 0
-        oldest, newest = self._at(lanes, self.heads - self.sizes), self._at(lanes, self.heads - 1)
+        oldest, newest = self._at(lanes, self.heads - self.sizes), self._newest(lanes)
         later = self._wrapped(lanes, self.episode[newest] - self.episode[oldest])
         return filled * (self.sizes - 1 - later), filled * (later + (self.time[oldest] == 0))
 
@@ -110,14 +110,14 @@ class EpisodeRing:
         if first == 1:
             return step
         lane, newer = draw(start_key, starts)
-        start = self.starts[self._at(lane, self.episode[self._at(lane, self.heads[lane] - 1)] - newer)]
+        start = self.starts[self._at(lane, self.episode[self._newest(lane)] - newer)]
         more = (first - 1) * jnp.sum(starts, dtype=float)
         return jnp.where(jax.random.uniform(coin_key, (n,)) * (more + jnp.sum(steps)) < more, start, step)
 
     def extent(self, positions: Array) -> tuple[Array, Array]:
         """How many steps of the same episode it holds before each position, and how many after."""
         lane = self._lane_of(positions)
-        newest, episode = self._at(lane, self.heads[lane] - 1), self.episode[positions]
+        newest, episode = self._newest(lane), self.episode[positions]
         last = jnp.where(episode == self.episode[newest], newest, self.starts[self._at(lane, episode + 1)] - 2)
         older = self.sizes[lane] - 1 - self._wrapped(lane, newest - positions)
         return jnp.minimum(self.time[positions], older) - 1, self._wrapped(lane, last - positions)
@@ -140,7 +140,7 @@ class EpisodeRing:
     def is_step(self, rows: Array) -> Array:
         """Whether each of these rows is a position."""
         lane = self._lane_of(rows)
-        newer = self._wrapped(lane, self._at(lane, self.heads[lane] - 1) - rows)
+        newer = self._wrapped(lane, self._newest(lane) - rows)
         return (self.time[rows] > 0) & (newer < self.sizes[lane] - 1)
 
     def ahead(self, count: int) -> Array:
@@ -149,7 +149,7 @@ class EpisodeRing:
 
     def _appended(self, step: Transition, lanes: Array) -> "EpisodeRing":
         head, real = self.heads[lanes], step.mask
-        newest = self._at(lanes, head - 1)
+        newest = self._newest(lanes)
         before = self.rows[newest]
         opens = real & ((self.sizes[lanes] == 0) | before.ended | ~same_rows(before.next_obs, step.obs))
         episode = self._wrapped(lanes, self.episode[newest] + opens)
@@ -185,6 +185,9 @@ class EpisodeRing:
 
     def _lane_of(self, rows: Array) -> Array:
         return _find(self._bases + self.lengths, rows)
+
+    def _newest(self, lane: Array) -> Array:
+        return self._at(lane, self.heads[lane] - 1)
 
     def _wrapped(self, lane: Array, index: Array) -> Array:
         return index % jnp.maximum(self.lengths[lane], 1)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.transition import Transition
+from jaxrl.core.transition import Transition, same_rows
 from jaxrl.core.types import Tree
 from jaxrl.memory.ring import Ring
 
@@ -57,8 +57,7 @@ class FrameRing:
         length = trajectory.shape[0]
         successors = jax.tree.map(lambda *x: jnp.concatenate(x), self.recent, trajectory.next_obs)
         stored = jnp.concatenate([self.recent_positions < self.frames.capacity, mask])[:length]
-        for earlier, obs in zip(jax.tree.leaves(successors), jax.tree.leaves(trajectory.obs), strict=True):
-            stored &= jnp.all((earlier[:length] == obs).reshape(*mask.shape, -1), -1)
+        stored &= jax.vmap(same_rows)(jax.tree.map(lambda x: x[:length], successors), trajectory.obs)
 
         written = _paired(mask & ~stored, mask)
         obs_at, next_at = self.frames.positions(written).reshape(length, 2, -1).swapaxes(0, 1)

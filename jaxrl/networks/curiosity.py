@@ -5,14 +5,13 @@ import dataclasses
 import haiku as hk
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Tree
 from jaxrl.networks.heads import HaikuFunction, categoricals
 from jaxrl.networks.images import channels_last, is_image
-from jaxrl.networks.inputs import features, one_hot
+from jaxrl.networks.inputs import action_features, features
 from jaxrl.networks.mlp import MLP, linear
 
 
@@ -53,10 +52,7 @@ def forward_model(spaces: Spaces, width: int = 256) -> HaikuFunction:
     """`features, action -> [B, F]`. Discrete parts of the action enter one-hot."""
 
     def forward(now: Array, action: Tree) -> Array:
-        parts = [
-            x if jnp.issubdtype(x.dtype, jnp.floating) else one_hot(x, np.array(spaces.choices))
-            for x in jax.tree.leaves(action)
-        ]
-        return linear(MLP((width,))(jnp.concatenate([now, *parts], -1)), now.shape[-1], name="output")
+        hidden = MLP((width,))(jnp.concatenate([now, action_features(spaces, action)], -1))
+        return linear(hidden, now.shape[-1], name="output")
 
     return forward

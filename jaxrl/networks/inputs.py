@@ -24,6 +24,15 @@ def features(spaces: Spaces, obs: Tree, *, convolve: Callable[[Array], Array] = 
     return jnp.concatenate(jax.tree.leaves(vectors), -1)
 
 
+def action_features(spaces: Spaces, action: Tree) -> Array:
+    """`[B, action_size + sum(choices)]`: an action's numbers, and then its choices one-hot."""
+    parts = [
+        x if jnp.issubdtype(x.dtype, jnp.floating) else one_hot(x, np.array(spaces.choices))
+        for x in jax.tree.leaves(action)
+    ]
+    return jnp.concatenate(parts, -1)
+
+
 def one_hot(index: Array, sizes: np.ndarray) -> Array:
     """`[B, sum(sizes)]`: the one-hot codes of each column of `index`, side by side."""
     sizes = np.ravel(sizes)

@@ -16,7 +16,7 @@ from jaxrl.core.keywords import Keywords
 from jaxrl.core.rules import Rule
 from jaxrl.recipes.reads import Watched
 
-_RESERVED = ("data", "init", "recipe", "replaced")  # A run folder lists these among the keywords.
+RESERVED = ("data", "init", "recipe", "replaced")  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
 
 
@@ -59,7 +59,7 @@ class Signature:
         for key, default in {**defaults, **self.own}.items():
             if default is inspect.Parameter.empty:
                 raise UsageError(f"Give {name}'s keyword {key} a default. A recipe can be called with none.")
-            if key in _RESERVED or inspect.isroutine(getattr(self.group or Keywords, key, None)):
+            if key in RESERVED or inspect.isroutine(getattr(self.group or Keywords, key, None)):
                 raise UsageError(f"A recipe cannot have a keyword named {key}. Rename that of {name}.")
             fields[key] = _field(hints.get(key), default, inherited.get(key), _help(described, key))
         namespace = {key: field for key, (_, field) in fields.items()}

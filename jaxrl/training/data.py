@@ -12,7 +12,7 @@ from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import read_data
 from jaxrl.learners import EpisodeReplay, Replay
-from jaxrl.learners.prefill import episode_starts, filled_replay, keeping_replay
+from jaxrl.learners.prefill import filled_replay, keeping_replay
 from jaxrl.training.data_steps import CARRY
 
 logger = logging.getLogger("jaxrl")
@@ -44,11 +44,12 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
     replay = _replay(agent)
     if (given := sorted(data.extras)) != (recorded := sorted(set(agent.extras) - ({CARRY} - set(given)))):
         raise UsageError(f"Replay holds the extras that the agent records, {recorded}, but the data has {given}.")
+    episodes = int(np.sum(data.terminated | data.truncated))
     if isinstance(replay, EpisodeReplay):  # Beside data that stays, the environments need room for a batch.
         own = replay.batch_size * (replay.length or 1) * (replay.data_fraction is not None)
-        more = int(np.sum(episode_starts(data))) + 2 * agent.rows + own
+        more = episodes + 2 * agent.rows + own
     else:
-        more = replay.share_frames * replay.span * (int(np.sum(data.terminated | data.truncated)) + agent.rows)
+        more = replay.share_frames * replay.span * (episodes + agent.rows)
     if (rows := len(data.reward) + more) > replay.capacity:
         raise UsageError(f"The data needs {rows:,} rows of replay, but capacity is {replay.capacity:,}. Raise it.")
     left = replay.capacity - len(data.reward)

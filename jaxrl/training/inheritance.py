@@ -2,7 +2,6 @@
 
 import logging
 import os
-import zlib
 from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.struct import parts
 from jaxrl.core.types import Params, State, Tree
+from jaxrl.datasets.data import checksum
 from jaxrl.envs.teams.joint_agent import member_of
 from jaxrl.learners import Polyak
 from jaxrl.storage import RunFolder
@@ -46,15 +46,19 @@ def label(init: Any) -> str:
     """What a run folder records of `train`'s keyword. A folder is not opened, since a resumed run does not need it."""
     if isinstance(init, str | os.PathLike):
         return os.path.normpath(init)
-    checksum = 0
-    for x in jax.tree.leaves(init.policy.params if isinstance(init, Run) else _checked(init)):
-        checksum = zlib.crc32(np.ascontiguousarray(x).tobytes(), checksum)
-    return f"params with checksum {checksum:08x}"
+    return f"params with checksum {checksum(init.policy.params if isinstance(init, Run) else _checked(init))}"
 
 
-def read(init: Any, agent: Agent) -> Weights:
-    """What the agent can take from `train`'s keyword. It says which networks that covers."""
-    source, shapes = _source(init), agent.shapes[0]
+def read(init: Any, agents: Collection[Agent]) -> dict[Agent, Weights]:
+    """What each agent can take from `train`'s keyword, which is opened once. It says which networks that covers."""
+    if init is None or not agents:
+        return {}
+    source = _source(init)
+    return {agent: _taken(source, agent) for agent in agents}
+
+
+def _taken(source: _Source, agent: Agent) -> Weights:
+    shapes = agent.shapes[0]
     own_state = agent.actor.policy_state(shapes.state)
     networks = [network.name for network, *_ in agent.networks]
     if not (loaded := [name for name in networks if name in source.params]):
@@ -95,11 +99,11 @@ def _source(init: Any) -> _Source:
         raise UsageError(f"The run in {init} has no checkpoint yet, so there are no weights to start from.")
 
     def restore(part: str, name: str, shapes: Tree) -> Tree:
-        saved = checkpoint.arrays(f"{TRAIN_STATE}/{part}/{name}")
+        prefix = f"{TRAIN_STATE}/{part}/{name}"
         try:
-            return checkpoint.restore(shapes, f"{TRAIN_STATE}/{part}/{name}")
+            return checkpoint.restore(shapes, prefix)
         except UsageError as error:
-            raise _misfit(name, saved, shapes) from error
+            raise _misfit(name, checkpoint.arrays(prefix), shapes) from error
 
     params, state = (checkpoint.children(f"{TRAIN_STATE}/{part}") for part in ("params", "state"))
     return _Source(params, state, restore, folder.settings["keywords"])

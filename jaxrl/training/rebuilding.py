@@ -11,12 +11,12 @@ from jaxrl.envs.spaces import from_json
 from jaxrl.recipes.lookup import OURS, built_in, find, is_built_in
 from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts, with_origin
 from jaxrl.recipes.outline import ACTING
+from jaxrl.recipes.signature import RESERVED
 from jaxrl.storage import RunFolder, manifest
 from jaxrl.training import identity
 from jaxrl.training.resuming import as_begun
 
 _NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
-_NOT_THE_RECIPES = ("data", "init", "recipe", "replaced")
 
 logger = logging.getLogger("jaxrl")
 
@@ -114,7 +114,7 @@ def _require_keywords(folder: RunFolder, agent: Agent, advice: str) -> None:
 
 
 def _recipe_keywords(folder: RunFolder) -> dict[str, Any]:
-    return {name: value for name, value in folder.settings["keywords"].items() if name not in _NOT_THE_RECIPES}
+    return {name: value for name, value in folder.settings["keywords"].items() if name not in RESERVED}
 
 
 def _own_parts(folder: RunFolder) -> set[str]:

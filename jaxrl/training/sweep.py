@@ -142,8 +142,7 @@ def sweep(
                 member.path = folder.member({name: shown(x) for name, x in member.point.items()}, member.seed)
                 _find_progress(member, env, o)
         waiting = [member for member in members if not member.error and not member.run]
-        new = {member.agent: None for member in waiting if not member.steps and init is not None}
-        weights = {agent: inheritance.read(init, agent) for agent in new}
+        weights = inheritance.read(init, {member.agent: None for member in waiting if not member.steps})
         if on_start and waiting:
             on_start()
         if not isinstance(env, CompiledEnv) and devices != "all" and chosen != jax.local_devices()[:1]:

@@ -110,7 +110,7 @@ def train(
                 logger.info("The run in %s already has %s steps.", out, f"{reached:,}")
                 return from_checkpoint(folder, checkpoint, given)
             logger.info("Resuming %s from step %s.", out, f"{reached:,}")
-        weights = None if init is None or checkpoint else inheritance.read(init, agent)
+        weights = None if checkpoint else inheritance.read(init, [agent]).get(agent)
         if on_start:
             on_start()
         if size := agent.footprint().get("replay"):

@@ -18,7 +18,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.learners import Recent
 from jaxrl.learners.compose import around
-from jaxrl.networks.inputs import one_hot
+from jaxrl.networks.inputs import action_features
 
 ACTION, REWARD = "previous_action", "previous_reward"
 
@@ -37,11 +37,7 @@ class Reminded(Spaces):
 
     def code(self, action: Tree) -> Array:
         """`[B, ...]` actions as `[B, features]`."""
-        if self.continuous:
-            return action.astype(jnp.float32)
-        parts = action if self.action_size else {"discrete": action}
-        codes = parts | {"discrete": one_hot(parts["discrete"], np.array(self.choices))}
-        return jnp.concatenate(jax.tree.leaves(codes), -1, jnp.float32)
+        return action_features(self, action).astype(jnp.float32)
 
 
 def reminded(spaces: Spaces, keys: tuple[str, ...]) -> Spaces:
