@@ -236,24 +236,31 @@ class Managed(Wrapper):
     It carries those `goals` and the `states` they were set in, oldest first, and records both, with `random_goal`.
 
     Attributes:
-        exploration: The probability that a Gaussian direction replaces the manager's goal.
+        exploration: The share of steps in which a Gaussian direction replaces the manager's goal.
+        hold: The steps for which each such direction stays. Directions that change at every step cancel in the sum.
     """
 
     _: KW_ONLY
     window: int
     width: int
     exploration: Float
+    hold: int = 1
 
     def initial_carry(self, n: int) -> Tree:
         past = {name: jnp.zeros((n, self.window, self.width)) for name in ("states", "goals")}
-        return past | {"actor": self.actor.initial_carry(n)}
+        return past | {"held": jnp.zeros(n, jnp.int32) if self.hold > 1 else (), "actor": self.actor.initial_carry(n)}
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         coin_key, goal_key, key = jax.random.split(key, 3)
-        random = jax.random.uniform(coin_key, obs[GOAL].shape[:1]) < (0.0 if greedy else self.exploration)
+        share = 0.0 if greedy else self.exploration
+        random = jax.random.uniform(coin_key, obs[GOAL].shape[:1]) < share / (self.hold - (self.hold - 1) * share)
         goal = select_rows(random, unit(jax.random.normal(goal_key, obs[GOAL].shape)), obs[GOAL])
+        held = carry["held"]  # For how many more steps the last goal stays.
+        if self.hold > 1:
+            goal, random = select_rows(held > 0, carry["goals"][:, -1], goal), random | (held > 0)
+            held = jnp.where(held > 0, held - 1, random * (self.hold - 1))
         newest = {"states": obs[STATE], "goals": goal}
         past = {name: jnp.concatenate([carry[name][:, 1:], x[:, None]], 1) for name, x in newest.items()}
         obs = obs | {GOAL: pool_goals(past["goals"])}
         action, inner, extras = self.actor.act(apply, step, obs, carry["actor"], key, greedy=greedy)
-        return action, past | {"actor": inner}, extras | past | {"random_goal": random}
+        return action, past | {"held": held, "actor": inner}, extras | past | {"random_goal": random}

@@ -1,94 +1,70 @@
-"""Trains each ability and its ablation on seeds 0 to 4. Run it from the repository's root.
+"""Trains each method and its ablation on seeds 0 to 4, and rewrites the tables of `docs/abilities.md`.
 
-Every result is saved as it arrives, so a second call runs only what is missing or has changed.
+    python -m benchmarks.abilities [TABLE ...]
+
+Each result is added to `results/abilities.json` as it arrives, so the same command runs only what is missing or has
+changed.
 """
 
 import argparse
-import dataclasses
-import json
-import sys
 import time
-from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
 
 import jaxrl as rl
-from benchmarks.abilities.experiments import EXPERIMENTS, Experiment
-from benchmarks.abilities.goal_following import goal_following
-from benchmarks.race.__main__ import machine
-from jaxrl.analysis import bootstrap_interval
+from benchmarks import pages, rows
+from benchmarks.abilities.experiment import Experiment
+from benchmarks.abilities.experiments import TABLES
+from benchmarks.system import system
 
-Record = dict[str, Any]
+SEEDS = range(5)
 
 
-def score(experiment: Experiment, seed: int) -> Record:
+def score(experiment: Experiment, seed: int) -> rows.Row:
     """Trains one seed, and plays its final policy."""
-    env, began = experiment.environment, time.process_time()
-    run = rl.train(experiment.built, env, steps=experiment.steps, seed=seed, progress=False)
-    policies = {"greedy": run.policy, "sampled": run.policy}
-    if experiment.uniform:  # With all weights at zero, every action has the same logit.
-        policies["uniform"] = dataclasses.replace(run.policy, params=jax.tree.map(np.zeros_like, run.policy.params))
+    began = time.process_time()
+    run = rl.train(experiment.built, experiment.environment, steps=experiment.steps, seed=seed, progress=False)
+    env, episodes = experiment.scoring_environment, experiment.episodes
     scores = {
-        name: rl.evaluate(policy, env, episodes=experiment.episodes, seed=seed, sample=name != "greedy").mean_return
-        for name, policy in policies.items()
+        name: rl.evaluate(run.policy, env, episodes=episodes, seed=seed, sample=name == "sampled").mean_return
+        for name in ("greedy", "sampled")
     }
-    scores |= goal_following(experiment, run, seed) if experiment.goals else {}
-    return {
-        "scores": {name: round(x, 4) for name, x in scores.items()},
-        "cpu_seconds": round(time.process_time() - began, 1),
-    }
+    scores |= experiment.measure(experiment, run, seed) if experiment.measure else {}
+    return {"scores": {name: round(x, 4) for name, x in scores.items()}, "seconds": round(time.process_time() - began)}
 
 
-def table(results: dict[str, Record]) -> str:
-    rows = [
-        ["experiment", "steps", "score", "mean (95% bootstrap interval)", "seeds"],
-        ["---", "--:", "---", "---", "---"],
-    ]
-    for name, result in results.items():
-        runs = [run["scores"] for run in result["seeds"].values()]
-        for measure in runs[0]:
-            values = [run[measure] for run in runs]
-            interval = "{:.3g} ({:.3g} to {:.3g})".format(*bootstrap_interval(values, statistic=np.mean))
-            rows.append(
-                [name, f"{result['setup']['steps']:,}", measure, interval, " ".join(f"{x:.3g}" for x in values)]
-            )
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def table(experiments: dict[str, Experiment]) -> str:
+    """Each cell has the mean, and then every seed."""
+    runs = {name: rows.read("abilities", setup=x.setup) for name, x in experiments.items()}
+    measures = list(dict.fromkeys(measure for own in runs.values() for row in own for measure in row["scores"]))
+
+    def cell(name: str, measure: str) -> str:
+        values = [row["scores"][measure] for row in runs[name] if measure in row["scores"]]
+        digits = 2 if max(map(abs, values), default=0) < 20 else 0
+        each = "; ".join(f"{x:,.{digits}f}" for x in values)
+        return f"**{np.mean(values):,.{digits}f}** ({each})" if values else ""
+
+    cells = ([name, f"{x.steps:,}", *(cell(name, measure) for measure in measures)] for name, x in experiments.items())
+    return pages.table(["", "steps", *measures], cells)
+
+
+def tables() -> dict[str, str]:
+    return {name: table(experiments) for name, experiments in TABLES.items()}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.abilities", description=__doc__)
-    parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX", help="run the names that start with these")
-    parser.add_argument("--seeds", type=int, default=5, help="how many seeds, from 0; at least 5 (default: 5)")
-    default_out = Path(__file__).parents[1] / "results" / "abilities.json"
-    parser.add_argument("--out", type=Path, default=default_out, help="the results file; give a new one to start over")
-    args = parser.parse_args()
-    if args.seeds < 5:
-        parser.error(f"--seeds must be at least 5; got {args.seeds}")
-    if not (names := [name for name in EXPERIMENTS if name.startswith(tuple(args.only))]):
-        parser.error(f"--only matches no experiment; they are {', '.join(EXPERIMENTS)}")
-
-    results = json.loads(args.out.read_text()) if args.out.exists() else {}
-    args.out.parent.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        experiment = EXPERIMENTS[name]
-        if results.get(name, {}).get("setup") != experiment.setup:
-            about = machine() | {"jax": jax.__version__}
-            results[name] = {"setup": experiment.setup, "machine": about, "seeds": {}}
-        for seed in (seed for seed in range(args.seeds) if str(seed) not in results[name]["seeds"]):
-            try:
-                results[name]["seeds"][str(seed)] = run = score(experiment, seed)
-            except rl.UsageError as error:
-                print(f"Skipping {name}: {error}", file=sys.stderr)
-                break
-            print(f"{name}, seed {seed}: {run}", file=sys.stderr)
-            partial = args.out.with_suffix(".partial")
-            partial.write_text(
-                json.dumps({key: results[key] for key in EXPERIMENTS if key in results}, indent=1) + "\n"
-            )
-            partial.replace(args.out)
-    print(table({name: results[name] for name in names if results[name]["seeds"]}))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.abilities", description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}; with none, it reports")
+    given = parser.parse_args().tables
+    if unknown := set(given) - TABLES.keys():
+        parser.error(f"there is no table {', '.join(unknown)}")
+    for name, experiment in (pair for table in given for pair in TABLES[table].items()):
+        for seed in SEEDS:
+            if not rows.read("abilities", setup=experiment.setup, seed=seed):
+                result = score(experiment, seed)
+                rows.add("abilities", {"setup": experiment.setup, "seed": seed} | result | {"system": system()})
+                print(f"{name}, seed {seed}: {result}", flush=True)
+    pages.rewrite(pages.DOCS / "abilities.md", tables())
 
 
 if __name__ == "__main__":

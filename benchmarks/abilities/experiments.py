@@ -1,14 +1,17 @@
 """What is trained, where, and for how long."""
 
 import dataclasses
-import functools
-import json
 from typing import Any
 
 import gymnasium
+import jax
 import numpy as np
 
 import jaxrl as rl
+from benchmarks.abilities.experiment import Experiment
+from benchmarks.abilities.goal_following import goal_following
+from benchmarks.abilities.routes import routes
+from benchmarks.abilities.tasks import Field, Television, TwoRoutes
 
 
 class HideVelocities(gymnasium.ObservationWrapper):
@@ -22,45 +25,11 @@ class HideVelocities(gymnasium.ObservationWrapper):
         return observation[::2]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Experiment:
-    """A recipe with its preset for the task and `changes`. All seeds share one compiled agent."""
-
-    agent: str
-    env: str
-    steps: int
-    changes: dict[str, Any] = dataclasses.field(default_factory=dict)
-    env_keywords: dict[str, Any] = dataclasses.field(default_factory=dict)
-    episodes: int = 1000
-    goals: bool = False  # Also measure how the worker follows goals.
-    uniform: bool = False  # Also score uniformly random actions.
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        return rl.agents.preset(self.agent, self.env) | self.changes
-
-    @property
-    def setup(self) -> dict[str, Any]:
-        """What a result depends on, as JSON."""
-        fields = {
-            name: getattr(self, name) for name in ("agent", "env", "env_keywords", "steps", "keywords", "episodes")
-        }
-        return json.loads(json.dumps(fields))
-
-    @functools.cached_property
-    def environment(self) -> Any:
-        return rl.make(self.env, **self.env_keywords)
-
-    @functools.cached_property
-    def built(self) -> rl.Agent:
-        return rl.agents.RECIPES[self.agent](self.environment, **self.keywords)
-
-
-def t_maze(length: int, steps: int, agent: str, *, goals: bool = False, **changes: Any) -> Experiment:
+def t_maze(length: int, steps: int, agent: str, **changes: Any) -> Experiment:
     # Gradients stop at a rollout's edge, so a rollout must hold whole episodes.
     longer = {"horizon": 4 * length, "gamma": 1 - 0.3 / length} if length > 10 else {}
     changes |= longer | {"decay_steps": steps}
-    return Experiment(agent, "jaxrl/TMaze-v0", steps, changes, {"length": length}, goals=goals)
+    return Experiment(agent, "jaxrl/TMaze-v0", steps, changes, {"length": length}, episodes=200)
 
 
 def blind_cartpole(**changes: Any) -> Experiment:
@@ -69,53 +38,79 @@ def blind_cartpole(**changes: Any) -> Experiment:
     return Experiment("ppo", "CartPole-v1", 250_000, changes, {"wrappers": [f"{__name__}:HideVelocities"]}, 20)
 
 
-def feudal_cartpole(steps: int = 200_000, **changes: Any) -> Experiment:
-    return Experiment("feudal", "jaxrl/CartPole-v1", steps, changes | {"decay_steps": steps}, episodes=100, goals=True)
+def field(weight: float) -> Experiment:
+    sizes = {"hidden": [32], "recurrent_size": 32, "goal_size": 2, "num_envs": 16, "decay_steps": 500_000}
+    rates = {"learning_rate": 3e-3, "gamma": 0.9, "manager_gamma": 0.99, "random_goals": 0.5}
+    changes = sizes | rates | {"intrinsic_weight": weight}
+    return Experiment("feudal", Field, 500_000, changes, episodes=100, measure=goal_following)
 
 
-CURIOUS = {"curiosity": True, "curiosity_weight": 0.002, "curiosity_size": 64}
-MAZE_DQN = {
-    "hidden": [64, 64],
-    "batch_size": 64,
-    "num_envs": 16,
-    "capacity": 20_000,
-    "n_step": 3,
-    "learning_rate": 1e-3,
-}
-MINATAR = {
-    "hidden": [64],
-    "num_envs": 32,
-    "horizon": 32,
-    "epochs": 2,
-    "minibatches": 4,
-    "learning_rate": 2e-3,
-    "entropy": 0.01,
-}
+def television(agent: str, steps: int, **changes: Any) -> Experiment:
+    return Experiment(agent, Television, steps, rl.agents.preset(agent, "jaxrl/Maze-v0") | changes)
 
-EXPERIMENTS = {
-    "tmaze-10/feed-forward": t_maze(10, 200_000, "ppo"),
-    **{
-        f"tmaze-{length}/{name}": experiment
-        for length, steps in ((10, 200_000), (30, 300_000), (100, 600_000))
-        for name, experiment in {
-            "lstm": t_maze(length, steps, "ppo", recurrent="lstm"),
-            "dilated": t_maze(length, steps, "ppo", recurrent="dilated"),
-            "feudal": t_maze(length, steps, "feudal", goals=length == 10),
-        }.items()
+
+def mimic(**without: bool) -> Experiment:
+    return Experiment("deepmimic", "jaxrl/Mimic-v0", 150_000, env_keywords=without, episodes=100, scored_on={})
+
+
+def two_routes(agent: str, **changes: Any) -> Experiment:
+    sizes = SMALL | {"num_envs": 1, "warmup": 500, "gamma": 0.9}
+    return Experiment(agent, TwoRoutes, 10_000, sizes | changes, episodes=100, measure=routes)
+
+
+def uniform(experiment: Experiment, run: rl.Run, seed: int) -> dict[str, float]:
+    """With all weights at zero, every action has the same logit."""
+    policy = dataclasses.replace(run.policy, params=jax.tree.map(np.zeros_like, run.policy.params))
+    played = rl.evaluate(policy, experiment.environment, episodes=experiment.episodes, seed=seed, sample=True)
+    return {"uniform": played.mean_return}
+
+
+ICM, RND = {"curiosity": True}, {"curiosity": True, "curiosity_model": "rnd"}
+SMALL = {"hidden": [64, 64], "batch_size": 64, "learning_rate": 1e-3, "tau": 0.02, "updates": 1, "n_step": 1}
+LOCOMOTION = SMALL | {"num_envs": 2, "warmup": 2000}
+RIVALS = {"sql": {"particles": 8, "samples": 8, "reward_scale": 30.0}, "sac": {}, "ddpg": {}}
+
+TABLES = {
+    "sql": {
+        f"`{agent}` on {task}": Experiment(agent, task, steps, LOCOMOTION | changes, episodes=5, preset=False)
+        for task, steps in (("HalfCheetah-v5", 40_000), ("Reacher-v5", 20_000))
+        for agent, changes in RIVALS.items()
     },
-    "blind-cartpole/feed-forward": blind_cartpole(),
-    "blind-cartpole/lstm": blind_cartpole(recurrent="lstm"),
-    "cartpole/feudal": feudal_cartpole(),
-    "cartpole/feudal-weight-0": feudal_cartpole(intrinsic_weight=0.0),
-    "cartpole/feudal-weight-1": feudal_cartpole(intrinsic_weight=1.0),
-    "cartpole/feudal-short-goals": feudal_cartpole(
-        400_000, goal_steps=3, radius=3, horizon=20, random_goals=0.3, lam=0.8, intrinsic_weight=0.2
-    ),
-    "maze/ppo": Experiment("ppo", "jaxrl/Maze-v0", 400_000),
-    "maze/ppo-curiosity": Experiment("ppo", "jaxrl/Maze-v0", 400_000, CURIOUS),
-    "maze/dqn": Experiment("dqn", "jaxrl/Maze-v0", 250_000, MAZE_DQN),
-    "maze/dqn-curiosity": Experiment("dqn", "jaxrl/Maze-v0", 250_000, MAZE_DQN | CURIOUS),
-    "catch/ppo": Experiment("ppo", "jaxrl/Catch-v0", 60_000, {"decay_steps": 60_000}, uniform=True),
-    "catch/dqn": Experiment("dqn", "jaxrl/Catch-v0", 40_000),
-    "breakout/ppo": Experiment("ppo", "gymnax/Breakout-MinAtar", 50_000, MINATAR, episodes=100, uniform=True),
+    "routes": {
+        "`sql`": two_routes("sql", reward_scale=3.0, particles=8),
+        "`sac`": two_routes("sac"),
+        "`sac` at the temperature of `sql`": two_routes("sac", alpha=1 / 3, learn_alpha=False, normalize=False),
+    },
+    "t-maze": {
+        "10 cells, no memory": t_maze(10, 200_000, "ppo"),
+        "10 cells, LSTM": t_maze(10, 200_000, "ppo", recurrent="lstm"),
+        "100 cells, LSTM": t_maze(100, 1_000_000, "ppo", recurrent="lstm"),
+        "100 cells, dilated LSTM": t_maze(100, 1_000_000, "ppo", recurrent="dilated"),
+        "30 cells, `feudal`": t_maze(30, 2_500_000, "feudal", learning_rate=1.5e-3, manager_gamma=0.99),
+    },
+    "blind-cartpole": {"no memory": blind_cartpole(), "LSTM": blind_cartpole(recurrent="lstm")},
+    "field": {f"`intrinsic_weight={weight}`": field(weight) for weight in (0.3, 0.0)},
+    "maze": {
+        "`ppo`": Experiment("ppo", "jaxrl/Maze-v0", 400_000),
+        "`ppo` with ICM": Experiment("ppo", "jaxrl/Maze-v0", 400_000, ICM),
+    },
+    "television": {
+        "`dqn`": television("dqn", 300_000),
+        "`dqn` with ICM": television("dqn", 300_000, **ICM),
+        "`dqn` with RND": television("dqn", 300_000, **RND),
+        "`dqn` with RND, `stored_bonus=True`": television("dqn", 300_000, **RND, stored_bonus=True),
+    },
+    "mimic": {
+        "`deepmimic`": mimic(),
+        "without reference-state starts": mimic(reference_starts=False),
+        "without early termination": mimic(early_termination=False),
+    },
+    "a3c": {
+        f'`rule="{rule}"`': Experiment("a3c", "jaxrl/Pendulum-v1", 2_000_000, {"rule": rule}, episodes=100)
+        for rule in ("arrival", "average")
+    },
+    "pixels": {
+        "`ppo` on Catch": Experiment("ppo", "jaxrl/Catch-v0", 60_000, {"decay_steps": 60_000}, measure=uniform),
+        "`dqn` on Catch": Experiment("dqn", "jaxrl/Catch-v0", 40_000),
+    },
 }

@@ -1,6 +1,5 @@
-"""Measures `cos(s_{t+c} - s_t, g_t)` for a trained FeUdal agent, and for three controls."""
+"""Measures `cos(s_{t+c} - s_t, g_t)` for a trained FeUdal worker."""
 
-import dataclasses
 import functools
 
 import jax
@@ -8,8 +7,7 @@ import numpy as np
 from jax import Array
 
 import jaxrl as rl
-from benchmarks.abilities.experiments import Experiment
-from jaxrl.actors import Explore
+from benchmarks.abilities.experiment import Experiment
 from jaxrl.ops import cosine
 from jaxrl.training import rollouts
 
@@ -17,38 +15,18 @@ from jaxrl.training import rollouts
 def goal_following(experiment: Experiment, run: rl.Run, seed: int) -> dict[str, float]:
     """The mean cosine over the windows in which the latent state moved.
 
-    `cosine` is the agent as trained. `shuffled_goals` sets the same moves against the goals of other steps, and
-    `random_worker` takes uniform actions under the same manager. A manager that only predicts the worker can beat
-    both, so `imposed_goals` makes every goal random: only a worker that obeys then scores above 0.
+    Under its own goals, a manager that only predicts the worker would score well. So every goal is random here, and
+    only a worker that obeys scores above 0.
     """
-
-    def pairs(random_actions: float, random_goals: float) -> tuple[np.ndarray, np.ndarray]:
-        step = jax.device_get(_play(experiment, run.state, np.uint32(1000 + seed), random_actions, random_goals))
-        # The oldest entry of step t's window was set c steps before step t + 1.
-        moves, goals = (
-            step.extras["states"][1:, :, -1] - step.extras["states"][:-1, :, 0],
-            step.extras["goals"][:-1, :, 0],
-        )
-        real = ~(step.terminated | step.truncated)[:-1] & goals.any(-1) & (np.linalg.norm(moves, axis=-1) > 1e-4)
-        return moves[real], goals[real]
-
-    moves, goals = pairs(0.0, 0.0)
-    measured = {
-        "cosine": (moves, goals),
-        "shuffled_goals": (moves, np.random.default_rng(seed).permutation(goals)),
-        "random_worker": pairs(1.0, 0.0),
-        "imposed_goals": pairs(0.0, 1.0),
-    }
-    return {name: float(np.mean(jax.jit(cosine)(*pair))) for name, pair in measured.items()}
+    step = jax.device_get(_play(experiment, run.state, np.uint32(1000 + seed)))
+    # The oldest entry of step t's window was set c steps before step t + 1.
+    moves, goals = step.extras["states"][1:, :, -1] - step.extras["states"][:-1, :, 0], step.extras["goals"][:-1, :, 0]
+    real = ~(step.terminated | step.truncated)[:-1] & goals.any(-1) & (np.linalg.norm(moves, axis=-1) > 1e-4)
+    return {"cosine under random goals": float(np.mean(np.asarray(cosine(moves, goals))[real]))}
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _play(
-    experiment: Experiment, train_state: rl.TrainState, seed: Array, random_actions: Array, random_goals: Array
-) -> rl.Transition:
+def _play(experiment: Experiment, train_state: rl.TrainState, seed: Array) -> rl.Transition:
     env = experiment.environment
-    agent = rl.agents.feudal(
-        env, **experiment.keywords | {"num_envs": 64, "horizon": 500, "random_goals": random_goals}
-    )
-    agent = dataclasses.replace(agent, actor=Explore(agent.actor, env.spaces, probability=lambda _: random_actions))
+    agent = rl.agents.feudal(env, **experiment.keywords | {"num_envs": 64, "horizon": 500, "random_goals": 1.0})
     return rollouts.collect(agent, env, rollouts.start(agent, env, seed).replace(train_state=train_state))[1]

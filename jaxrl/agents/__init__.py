@@ -9,6 +9,7 @@ from jaxrl.agents.awr import awr
 from jaxrl.agents.bc import bc
 from jaxrl.agents.categorical_sac import categorical_sac
 from jaxrl.agents.ddpg import ddpg, td3
+from jaxrl.agents.deepmimic import deepmimic
 from jaxrl.agents.dqn import dqn
 from jaxrl.agents.feudal import feudal
 from jaxrl.agents.fql import fql, online_fql
@@ -50,6 +51,7 @@ __all__ = [
     "categorical_sac",
     "crossq",
     "ddpg",
+    "deepmimic",
     "dqn",
     "droq",
     "feudal",

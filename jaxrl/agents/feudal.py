@@ -18,15 +18,15 @@ def with_pooled_goals(batch: rl.Transition) -> rl.Transition:
 def with_displacement(batch: rl.Transition) -> rl.Transition:
     """An encoded `[T, B]` trajectory with `s_{t+c} - s_t` as the extra `displacement`.
 
-    It masks random goals, and steps whose episode or rollout ends before `s_{t+c}`.
+    It masks the steps whose episode or rollout ends before `s_{t+c}`. Those with a random goal count: they are how
+    the manager finds out about directions that it would not have set.
     """
     length, window = batch.shape[0], batch.extra("goals").shape[2]
     last = jnp.arange(length) + window - 1  # The step that arrives in s_{t+c}.
     breaks = batch.ended | ~batch.mask
     episode = jnp.cumsum(breaks, 0) - breaks
     reached = (last < length)[:, None] & (episode[last] == episode) & batch.mask[last]
-    mask = batch.mask & reached & ~batch.extra("random_goal")
-    return batch.with_extras(displacement=batch.next_obs[STATE][last] - batch.obs[STATE], mask=mask)
+    return batch.with_extras(displacement=batch.next_obs[STATE][last] - batch.obs[STATE], mask=batch.mask & reached)
 
 
 @rl.recipe(takes="discrete", defaults={"hidden": (256,), "learning_rate": 1e-3, "horizon": 40, "entropy": 0.01})
@@ -35,13 +35,15 @@ def feudal(
     s: wiring.OnPolicy,
     *,
     value_weight: float = setting(0.5, "The weight of each level's value loss.", low=0),
-    recurrent_size: int = setting(256, "The units of each level's LSTM, and of a goal.", low=1, high=2**14),
+    recurrent_size: int = setting(256, "The units of each level's LSTM.", low=1, high=2**14),
+    goal_size: int = setting(4, "The size of a goal; 0 for recurrent_size.", low=0, high=2**14, unrecorded=0),
     embedding: int = setting(16, "The size that the worker projects goals to.", low=1, high=2**14),
     goal_steps: int = setting(10, "Steps for which a goal is pooled, rewarded and judged.", low=1, high=2**10),
     radius: int = setting(10, "The dilation of the manager's LSTM.", low=1, high=2**10),
     intrinsic_weight: float = setting(0.1, "The weight of the worker's reward for following goals.", low=0),
     manager_gamma: float = setting(0.999, "The manager's discount; gamma is the worker's.", low=0, high=1),
     random_goals: float = setting(0.05, "The share of goals that are random.", low=0, high=1),
+    hold_steps: int = setting(20, "Steps for which a random goal stays.", low=1, high=2**20, unrecorded=1),
 ) -> rl.Agent:
     """FeUdal networks (Vezhnevets et al. 2017). `policy` and `critic` are the worker's."""
     if goal_steps > s.horizon:
@@ -49,7 +51,7 @@ def feudal(
     n = wiring.networks(
         spaces,
         s,
-        core=functools.partial(rl.networks.FeudalCore, recurrent_size, radius),
+        core=functools.partial(rl.networks.FeudalCore, recurrent_size, radius, goal_size=goal_size),
         policy=lambda features, _: rl.networks.worker_policy(features, embedding),
         critic=lambda features, _: rl.networks.level_value(features, WORKER),
     )
@@ -73,6 +75,6 @@ def feudal(
         rl.Rewrite(with_intrinsic_reward, level(worker_loss, n.critic, s.gamma)),
         level(manager_loss, manager_critic, manager_gamma),
     )
-    worker = rl.actors.Sample(n.policy)
-    actor = rl.actors.Managed(worker, window=goal_steps, width=recurrent_size, exploration=random_goals)
+    worker, width = rl.actors.Sample(n.policy), goal_size or recurrent_size
+    actor = rl.actors.Managed(worker, window=goal_steps, width=width, exploration=random_goals, hold=hold_steps)
     return wiring.on_policy(rl.Agent(spaces=n.features, networks=networks, actor=actor, learner=learner), s, n.torso)

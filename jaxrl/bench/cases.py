@@ -84,8 +84,8 @@ class Parts:
     def alpha(self) -> Any:
         return self._added(Scalar("alpha", 1.0))
 
-    def encoder(self) -> Network:
-        return self._added(Network("encoder", networks.icm_encoder(self.spaces, size=_FEATURES)), self.batch.obs)
+    def encoder(self, name: str = "encoder") -> Network:
+        return self._added(Network(name, networks.icm_encoder(self.spaces, size=_FEATURES)), self.batch.obs)
 
     def on_features(self, head: Callable[[Spaces, networks.MLP], Any]) -> Network:
         """A default network that reads the encoder's output."""
@@ -167,6 +167,7 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "FlowMatching": (SAC, lambda n: o.FlowMatching(n.velocity())),
     "HLGauss": (SAC, lambda n: o.HLGauss(n.squashed(), *n.histograms())),
     "ICM": (PPO, lambda n: o.ICM(n.encoder(), *n.dynamics())),
+    "RND": (PPO, lambda n: o.RND(n.encoder(), n.encoder("target"))),
     "KLPenalty": (GAUSSIAN, lambda n: o.KLPenalty(n.with_old_policy())),
     "ManagerLoss": (PPO, lambda n: o.ManagerLoss(n.with_displacement())),
     "MeanRegression": (GAUSSIAN, lambda n: o.MeanRegression(n.policy(), noise=0.5)),

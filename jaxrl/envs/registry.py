@@ -18,6 +18,7 @@ TASKS = {
     "jaxrl/CartPole-v1": Task("jaxrl.envs.tasks.cartpole:CartPole", 500),
     "jaxrl/Catch-v0": Task("jaxrl.envs.tasks.catch:Catch", None),
     "jaxrl/Maze-v0": Task("jaxrl.envs.tasks.maze:Maze", 100),
+    "jaxrl/Mimic-v0": Task("jaxrl.envs.tasks.mimic:Mimic", 200),
     "jaxrl/MountainCar-v0": Task("jaxrl.envs.tasks.mountain_car:MountainCar", 200),
     "jaxrl/MountainCarContinuous-v0": Task("jaxrl.envs.tasks.mountain_car_continuous:MountainCarContinuous", 999),
     "jaxrl/MultiGoal-v0": Task("jaxrl.envs.tasks.multi_goal:MultiGoal", 30),

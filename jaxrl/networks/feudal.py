@@ -23,17 +23,24 @@ class FeudalCore(hk.RNNCore):
 
     `feudal/state` is the manager's latent state, `feudal/manager` its dilated LSTM's output, and `feudal/goal` that
     at unit length. `feudal/worker` is the output of the worker's LSTM.
+
+    With a `goal_size`, the state and the goal are first projected to that size. An agent can move in only a few
+    directions, so nearly all those of a wide space are out of its reach.
     """
 
-    def __init__(self, width: int = 256, radius: int = 10, name: str | None = None) -> None:
+    def __init__(self, width: int = 256, radius: int = 10, name: str | None = None, *, goal_size: int = 0) -> None:
         super().__init__(name=name)
-        self.width = width
+        self.width, self.goal_size = width, goal_size
         self.manager, self.worker = Dilated(hk.LSTM(width, name="manager"), radius), hk.LSTM(width, name="worker")
 
     def __call__(self, inputs: Array, state: Tree) -> tuple[dict[str, Array], Tree]:
         latent = jax.nn.relu(linear(inputs, self.width, name="state"))
         (manager, slow), (worker, fast) = self.manager(latent, state[0]), self.worker(inputs, state[1])
-        return {STATE: latent, GOAL: unit(manager), MANAGER: manager, WORKER: worker}, (slow, fast)
+        place, goal = self._projected(latent, "place"), unit(self._projected(manager, "goal"))
+        return {STATE: place, GOAL: goal, MANAGER: manager, WORKER: worker}, (slow, fast)
+
+    def _projected(self, x: Array, name: str) -> Array:
+        return linear(x, self.goal_size, name=name) if self.goal_size else x
 
     def initial_state(self, batch_size: int | None) -> Tree:
         return self.manager.initial_state(batch_size), self.worker.initial_state(batch_size)

@@ -23,13 +23,17 @@ class DilatedState(NamedTuple):
 class Dilated(hk.RNNCore):
     """`radius` copies of a core's state that share its weights and take turns (Vezhnevets et al. 2017, sec. 4.1).
 
-    Step t updates copy `t mod radius` only, so each sees a sequence `radius` times shorter. The output is the mean
-    of the copies' latest outputs. The core's output must be the first leaf of its state, as in an LSTM or a GRU.
+    Step t updates copy `t mod radius` only, so each sees a sequence `radius` times shorter. The output is `pool` over
+    the copies' latest outputs. The core's output must be the first leaf of its state, as in an LSTM or a GRU.
+
+    Only one copy sees an event of one step. A mean shrinks its trace `radius` times, so `jnp.sum` learns it sooner.
     """
 
-    def __init__(self, core: hk.RNNCore, radius: int = 10, name: str | None = None) -> None:
+    def __init__(
+        self, core: hk.RNNCore, radius: int = 10, name: str | None = None, *, pool: Callable[..., Array] = jnp.mean
+    ) -> None:
         super().__init__(name=name)
-        self.core, self.radius = core, radius
+        self.core, self.radius, self.pool = core, radius, pool
 
     def __call__(self, inputs: Tree, state: DilatedState) -> tuple[Array, DilatedState]:
         rows = jnp.arange(len(state.turn))
@@ -41,14 +45,11 @@ class Dilated(hk.RNNCore):
         active = state.turn[:, None] == jnp.arange(self.radius)
         cores = select_rows(active, jax.tree.map(lambda x: x[:, None], updated), state.cores)
         turn = jnp.where(state.turn + 1 < self.radius, state.turn + 1, 0)  # A remainder cannot be exported to ONNX.
-        return jnp.mean(jax.tree.leaves(cores)[0], 1), DilatedState(cores, turn)
+        return self.pool(jax.tree.leaves(cores)[0], axis=1), DilatedState(cores, turn)
 
     def initial_state(self, batch_size: int | None) -> DilatedState:
         cores = jax.tree.map(lambda x: jnp.repeat(x[:, None], self.radius, 1), self.core.initial_state(batch_size))
         return DilatedState(cores, jnp.zeros(batch_size, jnp.int32))
-
-
-CORES: dict[str, Callable[[int], hk.RNNCore]] = {"lstm": hk.LSTM, "dilated": lambda size: Dilated(hk.LSTM(size))}
 
 
 def initial_state(core: Callable[[], hk.RNNCore], n: int) -> Tree:

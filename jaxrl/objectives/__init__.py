@@ -29,6 +29,7 @@ from jaxrl.objectives.quantile_q import QuantileQLearning
 from jaxrl.objectives.quantile_td import QuantileTD
 from jaxrl.objectives.reductions import first, mean, mean_minus_std, minimum
 from jaxrl.objectives.relabel import Relabel
+from jaxrl.objectives.rnd import RND
 from jaxrl.objectives.soft_pg import SoftPG
 from jaxrl.objectives.soft_td import SoftTD
 from jaxrl.objectives.soft_value_td import SoftValueTD
@@ -45,6 +46,7 @@ __all__ = [
     "DPG",
     "ICM",
     "NAF",
+    "RND",
     "SVGD",
     "AnchoredTD",
     "BehaviorCloning",

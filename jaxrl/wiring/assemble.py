@@ -1,6 +1,7 @@
 """Adds to a bare agent whatever a group of keywords asks for."""
 
 import dataclasses
+from typing import Any
 
 import jax.numpy as jnp
 import optax
@@ -16,7 +17,7 @@ from jaxrl.core.types import Float
 from jaxrl.learners import Rewrite
 from jaxrl.objectives.encode import encode
 from jaxrl.wiring.bounds import with_bounded_returns
-from jaxrl.wiring.curiosity import curious
+from jaxrl.wiring.curiosity import curious, curious_in_replay
 from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts, Soft
 from jaxrl.wiring.normalize import normalized
 from jaxrl.wiring.previous import with_previous
@@ -31,7 +32,7 @@ def on_policy(agent: Agent, s: Rollouts, torso: Torso | None = None) -> Agent:
         agent = with_torso(agent, torso)
     if s.normalize:
         agent = normalized(agent, reward_gamma=s.gamma, reward_clip=s.reward_clip, robust=s.obs_scaling == "robust")
-    return _curious(agent, s)
+    return curious(agent, **_curiosity(s)) if s.curiosity else agent
 
 
 def off_policy(
@@ -65,6 +66,8 @@ def off_policy(
     agent = with_warmup(dataclasses.replace(agent, num_envs=s.num_envs, horizon=1), s.warmup)
     if torso:
         agent = with_torso(agent, torso)
+    if s.curiosity and not s.stored_bonus:
+        agent = curious_in_replay(agent, **_curiosity(s))
     if s.n_step > 1 and isinstance(s, Soft) and not s.window_entropy:
         agent, entropy = dataclasses.replace(agent, learner=Rewrite(unpaid, agent.learner)), None
     recurrent = torso is not None and torso.initial_carry is not None
@@ -87,7 +90,9 @@ def off_policy(
         agent = with_bounded_returns(agent, gamma=0.0, bound=1.0)
     if s.reminders() and s.curiosity:
         raise UsageError(f"curiosity's model would read the answer in {s.reminders()[0]}. Leave one of the two out.")
-    return with_previous(agent) if s.reminders() else _curious(agent, s)
+    if s.curiosity and s.stored_bonus:
+        return curious(agent, **_curiosity(s))
+    return with_previous(agent) if s.reminders() else agent
 
 
 def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
@@ -103,8 +108,11 @@ def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
     return normalized(agent, robust=s.obs_scaling == "robust") if s.normalize else agent
 
 
-def _curious(agent: Agent, s: Online) -> Agent:
-    if not s.curiosity:
-        return agent
-    optimizer = s.optimizer or optax.adam(s.curiosity_rate)
-    return curious(agent, weight=s.curiosity_weight, width=s.curiosity_size, optimizer=optimizer, precision=s.precision)
+def _curiosity(s: Online) -> dict[str, Any]:
+    return {
+        "model": s.curiosity_model,
+        "weight": s.curiosity_weight,
+        "width": s.curiosity_size,
+        "optimizer": s.optimizer or optax.adam(s.curiosity_rate),
+        "precision": s.precision,
+    }

@@ -9,20 +9,41 @@ import optax
 from jaxrl.core.agent import Agent
 from jaxrl.core.learner import TrainState
 from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
+from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, State, Tree
 from jaxrl.learners import Chain, Curious, Minimize, Replay, Rewrite
 from jaxrl.networks.curiosity import forward_model, icm_encoder, inverse_model
 from jaxrl.networks.images import has_images
-from jaxrl.objectives import ICM
+from jaxrl.objectives import ICM, RND
 from jaxrl.wiring.normalize import normalizer_of
 
 _BATCH_SIZE, _MEMORY = 64, 8192
 
 
+def _icm(spaces: Spaces, obs: Tree, width: int, precision: str) -> tuple[Objective, list[tuple]]:
+    encoder = Network("icm_encoder", icm_encoder(spaces, width), precision=precision)
+    inverse = Network("icm_inverse", inverse_model(spaces, width), precision=precision)
+    forward = Network("icm_forward", forward_model(spaces, width), precision=precision)
+    code = jnp.zeros(jax.eval_shape(lambda: encoder(encoder.init(jax.random.key(0), obs), obs)).shape)
+    examples = [(encoder, obs), (inverse, code, code), (forward, code, spaces.zero_action(2))]
+    return ICM(encoder, inverse, forward, detach=True), examples
+
+
+def _rnd(spaces: Spaces, obs: Tree, width: int, precision: str) -> tuple[Objective, list[tuple]]:
+    predictor = Network("rnd_predictor", icm_encoder(spaces, width), precision=precision)
+    target = Network("rnd_target", icm_encoder(spaces, width), precision=precision)
+    return RND(predictor, target), [(predictor, obs), (target, obs)]
+
+
+MODELS = {"icm": _icm, "rnd": _rnd}
+
+
 def curious(
     agent: Agent,
     *,
+    model: str = "icm",
     weight: Float = 2e-3,
     width: int = 256,
     optimizer: optax.GradientTransformation | None = None,
@@ -35,16 +56,13 @@ def curious(
 
     Args:
         agent: Any agent that acts in an environment.
+        model: "icm" pays for steps whose effect is hard to predict, and "rnd" for observations that are rare.
         weight: The mean bonus per step, in the task's reward units.
         width: Of the model's hidden layers.
         optimizer: The model's; by default Adam at 1e-3.
         precision: As for `Network`.
     """
     spaces, normalizer = agent.spaces, normalizer_of(agent)
-    encoder = Network("icm_encoder", icm_encoder(spaces, width), precision=precision)
-    inverse = Network("icm_inverse", inverse_model(spaces, width), precision=precision)
-    forward = Network("icm_forward", forward_model(spaces, width), precision=precision)
-    icm = ICM(encoder, inverse, forward, detach=True)
 
     def normalized(state: State, obs: Tree) -> Tree:
         return normalizer.obs(state, obs) if normalizer else obs
@@ -58,18 +76,30 @@ def curious(
         obs, next_obs = (normalized(train_state.state, x) for x in (batch.obs, batch.next_obs))
         return batch.replace(obs=obs, action=jax.tree.map(clip, batch.action), next_obs=next_obs)
 
+    surprise, examples = MODELS[model](spaces, normalized({}, spaces.zero_obs(2)), width, precision)
     fit = Replay(
-        Rewrite(view, Minimize(icm, optimizer or optax.adam(1e-3))),
+        Rewrite(view, Minimize(surprise, optimizer or optax.adam(1e-3))),
         capacity=max(_MEMORY, 2 * agent.horizon * agent.rows),
         batch_size=_BATCH_SIZE,
         updates=max(agent.rollout_steps // _BATCH_SIZE, 1),
         share_frames=has_images(spaces),
         name="curiosity_replay",
     )
-    obs = normalized({}, spaces.zero_obs(2))
-    code = jnp.zeros(jax.eval_shape(lambda: encoder(encoder.init(jax.random.key(0), obs), obs)).shape)
     return dataclasses.replace(
         agent,
-        networks=[*agent.networks, (encoder, obs), (inverse, code, code), (forward, code, spaces.zero_action(2))],
-        learner=Chain(Curious(icm, agent.learner, weight=weight, view=view), Rewrite(bare, fit)),
+        networks=[*agent.networks, *examples],
+        learner=Chain(Curious(surprise, agent.learner, weight=weight, view=view), Rewrite(bare, fit)),
     )
+
+
+def curious_in_replay(
+    agent: Agent, *, model: str, weight: Float, width: int, optimizer: optax.GradientTransformation, precision: str
+) -> Agent:
+    """A bare `agent`, paid a bonus on each batch that it learns from, which then trains the model too.
+
+    A stored bonus would go on paying for what was new long ago, and would set the scale of sparse rewards. This one
+    is added after scaling, and once for a window of several steps.
+    """
+    surprise, examples = MODELS[model](agent.spaces, agent.spaces.zero_obs(2), width, precision)
+    learner = Chain(Curious(surprise, agent.learner, weight=weight), Minimize(surprise, optimizer))
+    return dataclasses.replace(agent, networks=[*agent.networks, *examples], learner=learner)

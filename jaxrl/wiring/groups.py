@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import haiku as hk
+import jax.numpy as jnp
 import optax
 
 from jaxrl.core.keywords import Keywords, count, duration, part, setting
@@ -14,7 +15,7 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import Spaces
 from jaxrl.networks.heads import HaikuFunction, stochastic_policy
 from jaxrl.networks.mlp import ACTIVATIONS, MLP
-from jaxrl.networks.recurrent import CORES
+from jaxrl.networks.recurrent import Dilated
 from jaxrl.networks.residual import Residual
 
 
@@ -66,8 +67,11 @@ class Online(Common):
 
     gamma: float = setting(default=0.99, help="The discount.", low=0, high=1)
     num_envs: int = count(default=1, help="Environments stepped together.")
-    curiosity: bool = setting(default=False, help="Add a bonus for surprising transitions to the reward (ICM).")
-    curiosity_weight: float = setting(default=2e-3, help="The mean bonus per step, in the task's reward units.", low=0)
+    curiosity: bool = setting(default=False, help="Add a bonus for surprising transitions to the reward.")
+    curiosity_model: str = setting(
+        default="icm", help="What surprises: the effect of an action, or a rare observation.", choices=("icm", "rnd")
+    )
+    curiosity_weight: float = setting(default=2e-3, help="The bonus for a step of average surprise.", low=0)
     curiosity_rate: float = setting(default=1e-3, help="Adam's step size for the curiosity model.", low=0)
     curiosity_size: int = count(default=256, help="The width of that model's hidden layers.", high=2**16)
 
@@ -85,14 +89,23 @@ class Recurrent(Common):
     """The keywords of an agent that can have a recurrent core."""
 
     recurrent: str | None = setting(
-        default=None, help="A core shared by policy and critic; in Python, also `lambda: hk.GRU(64)`.", choices=CORES
+        default=None,
+        help="A core shared by policy and critic; in Python, also `lambda: hk.GRU(64)`.",
+        choices=("lstm", "dilated"),
     )
     recurrent_size: int = count(default=64, help="The core's units.", high=2**14)
+    dilated_pool: str = setting(
+        default="sum", unrecorded="mean", help="How the dilated core joins its ten outputs.", choices=("sum", "mean")
+    )
 
     def core(self) -> Callable[[], hk.RNNCore] | None:
-        if isinstance(self.recurrent, str):
-            return functools.partial(CORES[self.recurrent], self.recurrent_size)
-        return self.recurrent
+        if self.recurrent == "dilated":
+            return functools.partial(_dilated_lstm, self.recurrent_size, self.dilated_pool)
+        return functools.partial(hk.LSTM, self.recurrent_size) if self.recurrent == "lstm" else self.recurrent  # type: ignore[return-value]
+
+
+def _dilated_lstm(size: int, pool: str) -> hk.RNNCore:
+    return Dilated(hk.LSTM(size), pool=getattr(jnp, pool))
 
 
 class OnPolicy(Rollouts):
@@ -152,6 +165,9 @@ class OffPolicy(Online, Recurrent):
     burn_in: int = count(default=8, low=0, help="The steps before a window that renew its carry.", high=2**14)
     previous_action: bool = setting(default=False, help="Show the networks the action of the step before.")
     previous_reward: bool = setting(default=False, help="Show the networks the reward of the step before.")
+    stored_bonus: bool = setting(
+        default=False, unrecorded=True, help="Fix curiosity's bonus when a step is collected, not when it is replayed."
+    )
 
     def critic_body(self) -> MLP:
         return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)

@@ -4,6 +4,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 import jaxrl as rl
+from jaxrl.core.struct import parts
 from tests.agents.abilities import Noise, experience
 from tests.objectives.tables import KEY, close
 
@@ -17,7 +18,7 @@ def test_every_recipe_that_explores_takes_the_keyword():
         env = Noise(Box(0, 200, (2,)))
         env = env if recipe.takes.includes(env.spaces) else Noise(env.observation_space, Box(-1, 1, (2,)))
         agent = recipe(env, **CURIOUS)
-        assert isinstance(agent.learner.learners[0], rl.Curious), name
+        assert sum(isinstance(x, rl.Curious) for x in parts(agent.learner)) == 1, name
 
 
 @pytest.mark.slow
@@ -32,9 +33,20 @@ def test_mixed_actions_and_a_nested_observation():
         assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, first.params[name], last.params[name])))
 
 
-def test_n_step_replay_sums_the_bonus_of_every_step():
+@pytest.mark.parametrize("model", ["icm", "rnd"])
+def test_replay_keeps_the_tasks_rewards_and_the_bonus_follows_the_model(model):
     env = Noise(Box(0, 200, (2,)), Box(-1, 1, (1,)))
-    agent = rl.agents.naf(env, **CURIOUS, n_step=2, gamma=0.5, capacity=32, batch_size=4, warmup=4)
+    sizes = {"n_step": 1, "capacity": 32, "batch_size": 4, "warmup": 0, "curiosity_rate": 0.03}
+    _, steps, metrics, last = experience(rl.agents.naf(env, **CURIOUS, **sizes, curiosity_model=model), env, 20)
+    close(last.slots["replay"]["ring"].data.reward[:20], steps.reward.ravel())
+    close(last.state["returns"].mean, steps.reward.mean())
+    surprise = metrics[f"{model}/forward"]
+    close(metrics["curiosity/bonus"], 0.5 * surprise / (np.cumsum(surprise) / np.arange(1, 21)), atol=1e-4)
+
+
+def test_n_step_replay_sums_a_stored_bonus_of_every_step():
+    env = Noise(Box(0, 200, (2,)), Box(-1, 1, (1,)))
+    agent = rl.agents.naf(env, **CURIOUS, stored_bonus=True, n_step=2, gamma=0.5, capacity=32, batch_size=4, warmup=4)
     _, steps, metrics, last = experience(agent, env, 20)
     reward, ended = steps.reward.ravel() + metrics["curiosity/bonus"], (steps.terminated | steps.truncated).ravel()
     assert metrics["curiosity/bonus"].min() > 1e-3

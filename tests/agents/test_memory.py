@@ -1,18 +1,21 @@
+import distrax
+import haiku as hk
 import haiku as hk
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import jaxrl as rl
 from jaxrl.agents.feudal import with_displacement
-from jaxrl.networks.feudal import STATE
+from jaxrl.networks.feudal import GOAL, STATE
 from tests.agents.abilities import Noise, assert_resumes_and_loads_exactly, experience
 from tests.objectives.tables import batch_of, close, floats
 
 VECTOR = Box(0, 2, (2,))
 SMALL = {"hidden": (4,), "recurrent_size": 4, "num_envs": 2, "horizon": 6}
-FEUDAL = {"goal_steps": 3, "radius": 2, "embedding": 2, "random_goals": 0.3}
+FEUDAL = {"goal_steps": 3, "radius": 2, "embedding": 2, "random_goals": 0.3, "hold_steps": 1}
 
 
 class Mismatch(rl.Objective):
@@ -71,12 +74,12 @@ def assert_goal_windows(extras, ended):
     assert 0.1 < extras["random_goal"].mean() < 0.5
 
 
-def test_the_manager_is_judged_only_on_its_own_goals_within_an_episode_and_a_rollout():
+def test_the_manager_is_judged_on_random_goals_too_but_only_within_an_episode_and_a_rollout():
     state, flag = floats(np.arange(8) ** 2)[:, None, None], lambda t: np.arange(8)[:, None] == t
     extras = {"goals": np.zeros((8, 1, 3, 1)), "random_goal": flag(4), "terminated": flag(3)}
     batch = jax.jit(with_displacement)(batch_of(8, 1, obs={STATE: state}, next_obs={STATE: state + 100}, **extras))
-    assert np.flatnonzero(batch.mask).tolist() == [0, 1, 5]
-    close(batch.extras["displacement"][batch.mask].ravel(), [104 - 0, 109 - 1, 149 - 25])
+    assert np.flatnonzero(batch.mask).tolist() == [0, 1, 4, 5]
+    close(batch.extras["displacement"][batch.mask].ravel(), [104 - 0, 109 - 1, 136 - 16, 149 - 25])
 
 
 def test_a_rollout_shorter_than_a_goal_is_refused():
@@ -95,3 +98,27 @@ def test_a_saved_policy_resumes_and_acts_exactly(tmp_path):
     assert all(np.any(x) for x in jax.tree.leaves(steps[0][1]) if x.dtype == np.float32)
     with pytest.raises(rl.UsageError, match="recurrent"):
         policies[0](floats([1, 0]))
+
+
+def test_a_random_goal_stays_for_its_steps_and_the_share_is_the_one_asked_for():
+    n = 4000
+    worker = rl.actors.Sample(rl.Network("policy", lambda obs: distrax.Categorical(obs[GOAL])))
+    actor = rl.actors.Managed(worker, window=2, width=2, exploration=0.25, hold=4)
+    obs, apply = {STATE: jnp.zeros((n, 2)), GOAL: jnp.zeros((n, 2))}, rl.Apply({"policy": {}}, {}, jax.random.key(0))
+
+    def step(carry, key):
+        _, carry, extras = actor.act(apply, 0.0, obs, carry, key, greedy=False)
+        return carry, (extras["random_goal"], extras["goals"][:, -1])
+
+    random, goals = jax.lax.scan(step, actor.initial_carry(n), jax.random.split(jax.random.key(1), 24))[1]
+    close(random[12:].mean(), 0.25, atol=0.02)
+    first = np.asarray(goals[:, random[0]])
+    assert (first[:4] == first[0]).all() and (first[4] != first[0]).all()
+
+
+@pytest.mark.parametrize("keywords, factor", [({}, 10), ({"dilated_pool": "mean"}, 1)])
+def test_the_dilated_core_passes_on_one_step_at_full_size(keywords, factor):
+    core = rl.agents.ppo.settings(recurrent="dilated", recurrent_size=3, **keywords).core()
+    first_step = hk.transform(lambda: (x := core())(jnp.ones((1, 2)), x.initial_state(1)))
+    output, state = jax.jit(lambda key: first_step.apply(first_step.init(key), None))(jax.random.key(0))
+    close(output, factor * state.cores.hidden[:, 0] / 10)

@@ -90,6 +90,7 @@ CASES = [
     Case(o.QRegression(options), "options", discrete=True),
     Case(o.QuantileQLearning(option_quantiles, target(option_quantiles), huber=1.0), "options", discrete=True),
     Case(o.QuantileTD(squashed, quantiles, target(quantiles)), "quantiles"),
+    Case(o.RND(actor, target(actor)), "actor"),
     Case(o.Relabel(lambda batch: batch.replace(obs=batch.next_obs), o.ValueLoss(value, name="relabeled")), "value"),
     Case(o.SVGD(actor, critic, particles=4), "actor", surrogate=True),
     Case(o.SoftPG(squashed, critic, alpha=alpha), "squashed"),

@@ -7,7 +7,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.learners import Curious
-from jaxrl.objectives import ICM
+from jaxrl.objectives import ICM, RND
 from tests.objectives.tables import KEY, batch_of, close, floats, run, table
 
 ENCODER, FORWARD = table("encoder", lambda scale, obs: scale * obs), table("forward")
@@ -53,3 +53,14 @@ def test_an_output_that_would_broadcast_is_refused(name):
     batch = BATCH.replace(action=floats(np.zeros((2, 2))))
     with pytest.raises(UsageError, match=f"Network '{name}'"):
         run(ICM(ENCODER, table("inverse"), FORWARD), batch, **PARAMS | {name: floats([[0], [0]])})
+
+
+def test_rnd_regresses_on_the_target_at_the_next_observation_and_leaves_it_alone():
+    loss, aux, grads = run(RND(ENCODER, ENCODER.renamed("target")), BATCH, encoder=1.0, target=3.0)
+    close(aux.per_sample["rnd/forward"], [0, (2 - 6) ** 2 / 2])
+    close([loss, grads["encoder"], grads["target"]], [4, -4, 0])
+
+
+def test_rnd_refuses_outputs_that_would_broadcast():
+    with pytest.raises(UsageError, match="expected that of 'encoder'"):
+        run(RND(FORWARD, ENCODER), BATCH, encoder=1.0, forward=floats([[0], [0]]))

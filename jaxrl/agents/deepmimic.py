@@ -1,0 +1,31 @@
+"""The learner of DeepMimic."""
+
+import functools
+
+import jaxrl as rl
+from jaxrl import setting, wiring
+
+
+@rl.recipe(takes="bounded", defaults={"learning_rate": 1e-3, "std": 0.2, "num_envs": 16, "horizon": 32, "gamma": 0.95})
+def deepmimic(
+    spaces: rl.Spaces,
+    s: wiring.OnPolicy,
+    *,
+    minibatches: int = setting(4, "Gradient steps per rollout.", low=1, high=2**20),
+    weight_decay: float = setting(0.0, "The weight of half the squared weights.", low=0),
+) -> rl.Agent:
+    """DeepMimic's actor-critic (Peng et al. 2018): move the policy's mean toward the noisy actions that did well.
+
+    The regression has no minimum, so each rollout gets one pass.
+    """
+    policy = functools.partial(rl.networks.stochastic_policy, std=s.std, learn_std=False)
+    n = wiring.networks(spaces, s, policy=policy, critic=rl.networks.state_value)
+    policy_loss = n.policy_loss(rl.MeanRegression(n.policy, noise=s.std) + weight_decay * rl.WeightDecay(n.policy))
+    critic_loss = n.critic_loss(rl.ValueLoss(n.critic) + weight_decay * rl.WeightDecay(n.critic))
+    step = rl.Chain(
+        rl.Minimize(critic_loss, wiring.optimizer(s)),
+        rl.Minimize(n.encode(policy_loss, train=False), wiring.optimizer(s)),
+    )
+    learner = rl.Advantages(n.critic, rl.Epochs(step, epochs=1, minibatches=minibatches), gamma=s.gamma, lam=s.lam)
+    agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
+    return wiring.on_policy(agent, s, n.torso)
