@@ -104,6 +104,7 @@ from jaxrl.objectives import (
     q_values,
 )
 from jaxrl.recipes.recipe import recipe
+from jaxrl.storage.tracker import Tracker
 from jaxrl.training import Evaluation, Policy, Run, Runs, evaluate, load, sweep, train
 
 if TYPE_CHECKING:
@@ -187,6 +188,7 @@ __all__ = [
     "Temperature",
     "Track",
     "TrackReturns",
+    "Tracker",
     "TrainState",
     "Transition",
     "TrustRegion",

@@ -13,8 +13,7 @@ from jaxrl.cli.main import _COMMANDS
 from jaxrl.core.apply import Apply
 from jaxrl.core.spaces import Spaces
 from jaxrl.envs.registry import TASKS
-from jaxrl.training.options import TrainOptions
-from jaxrl.training.sweep import SweepOptions
+from jaxrl.training.options import SweepOptions, TrainOptions
 from tests.cli.support import parser_of
 
 SNAPSHOT = Path(__file__).with_suffix(".txt")

@@ -38,9 +38,10 @@ def read_config(path: str, known: Collection[str] = ()) -> dict[str, Any]:
     for name, value in values.items():
         if name == "wrapper" and any(isinstance(x, dict) for x in (value if isinstance(value, list) else [value])):
             raise UsageError(f"""In {path}, write each wrapper as text: wrapper = ["module:Name(size=4)", ...]""")
-        if isinstance(value, dict) and name not in ("env_arg", "grid"):
+        if isinstance(value, dict) and name not in ("env_arg", "grid", "search"):
             raise UsageError(
-                f"The config {path} has a table [{name}]. Settings go at the top; only [env-arg] and [grid] are tables."
+                f"The config {path} has a table [{name}]. Settings go at the top; only [env-arg], [grid] and [search] "
+                "are tables."
             )
         _require_plain(value, path, [name])
     for key, value in values["env_arg"].items() if isinstance(values.get("env_arg"), dict) else ():

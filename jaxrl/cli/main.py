@@ -14,6 +14,7 @@ from jaxrl.core.errors import NonFiniteError, UsageError, unknown
 _COMMANDS = {
     "train": "Train an agent, or resume its run: jaxrl train sac Pendulum-v1 --steps 20000",
     "sweep": "Train seeds times a grid: jaxrl sweep ppo jaxrl/CartPole-v1 --seeds 8 --grid learning-rate=1e-4,1e-3",
+    "tune": "Search for an agent's best settings: jaxrl tune ppo jaxrl/CartPole-v1 --steps 50000 --trials 30",
     "eval": "Score a run's policy: jaxrl eval runs/sac-Pendulum-v1-seed0",
     "export": "Write a run's policy as ONNX or StableHLO: jaxrl export runs/sac-Pendulum-v1-seed0 policy.onnx",
     "plot": "Draw learning curves over seeds: jaxrl plot runs",

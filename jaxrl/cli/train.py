@@ -36,6 +36,8 @@ class CommandOptions(Keywords):
         default=None, help="A Minari id or folder, or a .npz or .hdf5 file: offline data, or demonstrations for replay."
     )
     init: str | None = setting(default=None, help="A run folder whose networks and statistics to start from.")
+    freeze: tuple[str, ...] = setting(default=(), help="Networks that stay as they are, such as policy or torso.")
+    track: tuple[str, ...] = setting(default=(), help="Send the run to wandb, mlflow or your own module:Tracker.")
     presets: bool = setting(default=True, help="Apply the tuned settings for a known task.")
     accelerator: bool = setting(default=False, help="Use sizes that fill a GPU or TPU. They need many more steps.")
 
@@ -57,7 +59,7 @@ def run(arguments: Sequence[str]) -> None:
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, overridden=keywords)
     out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
-    options |= {name: command.get(name) for name in ("data", "init")}
+    options |= passed_on(command)
     try:
         finished = train(recipe(env, **keywords), env, out=out, **options, **every_device)
     except HostLostError as error:
@@ -67,6 +69,11 @@ def run(arguments: Sequence[str]) -> None:
     if finished.evaluations:
         last = finished.evaluations[-1]
         print(f"Mean return {last['mean_return']:.2f} over {len(last['returns'])} episodes at step {last['step']:,}.")
+
+
+def passed_on(command: dict[str, Any]) -> dict[str, Any]:
+    """Those of the command's own options that `train` and `sweep` take as they are."""
+    return {name: command[name] for name in ("data", "init", "freeze", "track") if name in command}
 
 
 def new_parser(command: str, description: str) -> Parser:
@@ -162,6 +169,7 @@ def default_folder(recipe: Recipe, env: Env, command: dict[str, Any], suffix: st
         env.name,
         *([Path(data).stem] if data else []),
         *(["from", Path(init).name] if init else []),
+        *(["frozen", *command["freeze"]] if command.get("freeze") else []),
         suffix,
     ]
     return "runs/" + re.sub(r"[^\w.-]+", "-", "-".join(words))

@@ -1,7 +1,7 @@
 """One optimizer step on an objective."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY
+from collections.abc import Callable, Collection
+from dataclasses import KW_ONLY, field
 
 import jax
 import jax.numpy as jnp
@@ -36,12 +36,14 @@ class Minimize(Learner):
             `obj_fn` and `grad_fn`. If it has params for evaluation, as a schedule-free one does, those are the ones
             that the train state holds.
         name: The optimizer state's slot. It defaults to the objective's name.
+        frozen: Networks that get no gradient and stay as they are, though the objective would train them.
     """
 
     objective: Objective | Callable[[Array], Objective]
     optimizer: optax.GradientTransformation
     _: KW_ONLY
     name: str = ""
+    frozen: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         check_fields(
@@ -66,7 +68,8 @@ class Minimize(Learner):
         trained = training_params(slot["optimizer"], {x: train_state.params[x] for x in slot["trains"]})
 
         def loss(trained: Params) -> tuple[Array, Aux]:
-            return objective(train_state.params | trained, batch, key, train_state.state)
+            live = {x: own for x, own in trained.items() if x not in self.frozen}
+            return objective(train_state.params | live, batch, key, train_state.state)
 
         (value, aux), grads = jax.value_and_grad(loss, has_aux=True)(trained)
         updates, optimizer_state = self._adapted(objective, trained).update(
@@ -74,7 +77,7 @@ class Minimize(Learner):
         )
         params = train_state.params | evaluation_params(optimizer_state, optax.apply_updates(trained, updates))
         metrics = aux.metrics | {f"grad_norm/{network}": _norm(grad) for network, grad in grads.items()}
-        train_state = train_state.replace(params=params, state=aux.state)
+        train_state = restored(train_state.replace(params=params, state=aux.state), train_state, self.frozen)
         train_state = train_state.with_slot(name, slot | {"optimizer": optimizer_state})
         return train_state, Aux(measured(metrics), aux.per_sample)
 
@@ -89,6 +92,12 @@ class Minimize(Learner):
         if not isinstance(objective, Objective):
             raise UsageError(f"Minimize's schedule returned {type(objective).__name__}; return an Objective.")
         return objective
+
+
+def restored(after: TrainState, before: TrainState, names: Collection[str]) -> TrainState:
+    """`after`, with the params and state that these names had `before`."""
+    params, state = ({name: x for name, x in own.items() if name in names} for own in (before.params, before.state))
+    return after.replace(params=after.params | params, state=after.state | state)
 
 
 def _norm(tree: Tree) -> Array:

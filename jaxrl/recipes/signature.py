@@ -16,7 +16,7 @@ from jaxrl.core.keywords import Keywords
 from jaxrl.core.rules import Rule
 from jaxrl.recipes.reads import Watched
 
-RESERVED = ("data", "init", "recipe", "replaced")  # A run folder lists these among the keywords.
+RESERVED = ("data", "init", "freeze", "evolve", "recipe", "replaced")  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
 
 

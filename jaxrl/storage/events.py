@@ -2,39 +2,37 @@
 
 import struct
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxrl.storage import files
-from jaxrl.storage.logs import Row
+from jaxrl.storage.tracker import Tracker
 
 
-class EventFile:
-    """A new event file in `folder`. TensorBoard hides what earlier files hold from `purge_step` on.
+class TensorBoard(Tracker):
+    """A new event file in `folder`. TensorBoard hides what earlier files hold from `step` on.
 
     Events are appended at once. tensorboardX's own writer queues them for a thread, so that a kill loses some,
     and a full disk ends the thread and blocks training on the queue.
     """
 
-    def __init__(self, folder: Path, purge_step: int) -> None:
+    def start(self) -> None:
         from tensorboardX.proto.event_pb2 import SessionLog
 
-        folder.mkdir(exist_ok=True)
-        self.path = folder / f"events.out.tfevents.{time.time_ns()}"
+        assert self.folder
+        self.folder.mkdir(exist_ok=True)
+        self._path = self.folder / f"events.out.tfevents.{time.time_ns()}"
         self._append(file_version="brain.Event:2")
-        self._append(step=purge_step, session_log=SessionLog(status=SessionLog.START))
+        self._append(step=self.step, session_log=SessionLog(status=SessionLog.START))
 
-    def write(self, row: Row, prefix: str = "") -> None:
-        """Adds the row's numbers and histograms, and leaves out everything else."""
-        values: list[dict[str, Any]] = []
-        for name, value in row.items():
-            if isinstance(value, int | float) and name != "step":
-                values.append({"tag": prefix + name, "simple_value": value})
-            elif isinstance(value, dict) and value.get("counts") and "edges" in value:
-                values.append({"tag": prefix + name, "histo": _histogram(value["counts"], value["edges"])})
-        self._append(step=row["step"], summary={"value": values})
+    def log(self, step: int, values: dict[str, Any]) -> None:
+        entries = [
+            {"tag": name}
+            | ({"histo": _histogram(x["counts"], x["edges"])} if isinstance(x, dict) else {"simple_value": x})
+            for name, x in values.items()
+        ]
+        self._append(step=step, summary={"value": entries})
 
     def _append(self, **fields: Any) -> None:
         from tensorboardX.proto.event_pb2 import Event
@@ -42,7 +40,7 @@ class EventFile:
 
         event = Event(wall_time=time.time(), **fields).SerializeToString()
         parts = struct.pack("<Q", len(event)), event
-        files.append(self.path, b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts))
+        files.append(self._path, b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts))
 
 
 def _histogram(counts: list[int], edges: list[float]) -> dict[str, Any]:

@@ -23,9 +23,11 @@ from jaxrl.core.once import warn_once
 from jaxrl.core.types import Tree
 from jaxrl.storage import checkpoint, files, logs, manifest
 from jaxrl.storage.checkpoint import Checkpoint, DamagedCheckpoint
-from jaxrl.storage.events import EventFile
+from jaxrl.storage.events import TensorBoard
+from jaxrl.storage.tracker import Guarded
 
 DIVERGED = "diverged.txt"
+EVALUATION = "evaluation/"
 _LOCK = ".jaxrl.lock"
 
 logger = logging.getLogger("jaxrl")
@@ -67,6 +69,10 @@ class RunFolder:
             )
         return None
 
+    def at(self, step: int) -> Checkpoint:
+        """The checkpoint of one step."""
+        return Checkpoint(self._checkpoint_path(step))
+
     def best(self) -> Checkpoint:
         """The checkpoint that scored best in the evaluations during training."""
         if not self._best.exists():
@@ -90,6 +96,9 @@ class RunFolder:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.path)!r})"
+
+    def _checkpoint_path(self, step: int) -> Path:
+        return self._checkpoints / f"step-{int(step):012d}.safetensors"
 
     def _newest_first(self) -> list[Path]:
         names = (re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in self._checkpoints.glob("step-*"))
@@ -125,7 +134,7 @@ class RunWriter(RunFolder):
         if tensorboard and not self._tensorboard:
             raise missing_extra("Writing TensorBoard events", "tensorboard")
         self._keep = keep
-        self._events: EventFile | None = None
+        self._events: Guarded | None = None
         self._purge_step: int | None = None
         self._verified: dict[Path, tuple[int, int]] = {}
 
@@ -160,12 +169,12 @@ class RunWriter(RunFolder):
 
     def log_evaluation(self, step: int, row: Mapping[str, Any]) -> None:
         """Adds an evaluation. Arrays are stored whole, as lists."""
-        self._log(self._evaluations, step, row, "evaluation/")
+        self._log(self._evaluations, step, row, EVALUATION)
 
     def save(self, step: int, tree: Tree, info: dict[str, Any]) -> None:
         """Adds a checkpoint, whose info gains `step`, and once it is on disk removes all but the last `keep`."""
         self._check_open()
-        path = self._checkpoints / f"step-{int(step):012d}.safetensors"
+        path = self._checkpoint_path(step)
         self._checkpoints.mkdir(exist_ok=True)
         if path.exists() and not self._intact(path):
             _set_aside(path)
@@ -224,12 +233,12 @@ class RunWriter(RunFolder):
         if self._tensorboard:
             if self._events is None:
                 purge_step = row["step"] if self._purge_step is None else self._purge_step
-                self._events = EventFile(self.path / "tensorboard", purge_step)
-            self._events.write(row, tag_prefix)
+                self._events = Guarded(TensorBoard(folder=self.path / "tensorboard", step=purge_step))
+            self._events.log(row, tag_prefix)
 
     def _save(self, path: Path, step: int, tree: Tree, info: dict[str, Any]) -> None:
         # Logs go first: a resumed run drops rows past its checkpoint, but cannot bring back rows before it.
-        for log in (self._metrics, self._evaluations, *([self._events.path] if self._events else [])):
+        for log in (self._metrics, self._evaluations, *self.path.glob("tensorboard/events.*")):
             files.sync(log)
         files.sync_folder(self.path)
         checkpoint.save(path, tree, info | {"step": int(step)})

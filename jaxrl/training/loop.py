@@ -63,7 +63,7 @@ def drive(
             review(reports[run], progress.said)
         returns = [records[run].metrics[-1]["return"] for run in runs if "return" in records[run].metrics[-1]]
         progress.update(steps, float(np.mean(returns)) if returns else None)
-        return callback is not None and any(_asks_to_stop(callback, records[run]) for run in runs)
+        return callback is not None and sum(_asks_to_stop(callback, records[run]) for run in runs) > 0
 
     def advance() -> bool:
         """Runs a chunk and whatever is then due. Returns whether the callback asks to stop."""
@@ -136,10 +136,15 @@ def drive(
             raise
 
 
+def is_yes(answer: object) -> bool:
+    """Whether a callback asks to stop. The count that a write returns does not."""
+    return answer is True or answer is np.True_
+
+
 def _asks_to_stop(callback: Callback, record: Record) -> bool:
     latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}
-    answer = callback(record.metrics[-1] | latest)
-    if stop := answer is True or answer is np.True_:  # Not the count from a write.
+    answer = callback(record.metrics[-1] | latest | record.about)
+    if stop := is_yes(answer):
         logger.info("The callback stopped the run at step %s.", f"{record.metrics[-1]['step']:,}")
     return stop
 

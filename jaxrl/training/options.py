@@ -40,6 +40,15 @@ class TrainOptions(RunOptions):
     seed: int = setting(default=0, help="The source of all the run's randomness.", low=0, high=2**32 - 1)
 
 
+class SweepOptions(RunOptions):
+    """The keywords of `sweep` that are also flags."""
+
+    wave: int | None = count(default=None, help="Runs trained at once; by default as many as fit in memory.")
+    evolve: bool = setting(
+        default=False, help="Population-based training: after each evaluation, the worst runs copy and vary the best."
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Schedule:
     """The options' intervals in whole rollouts. Everything is also due at the end."""

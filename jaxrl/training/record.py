@@ -1,14 +1,17 @@
 """One run's history, in memory and in its folder."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.types import Tree
-from jaxrl.storage import RunFolder, RunWriter
+from jaxrl.storage import RunFolder, RunWriter, logs
+from jaxrl.storage.folder import EVALUATION
 from jaxrl.training.evaluation import Evaluation
+from jaxrl.training.tracking import Tracking
 
 
 def is_scored(evaluations: list[dict[str, Any]], steps: int) -> bool:
@@ -19,13 +22,23 @@ def is_scored(evaluations: list[dict[str, Any]], steps: int) -> bool:
 class Record:
     """Takes a run's reports, evaluations and checkpoints from `steps` on. It writes them if `folder` is a writer.
 
+    Its trackers first get any of the folder's rows that they lack, and are finished when its `with` block ends.
+
     Attributes:
+        about: What tells the run apart, for a sweep's callback.
         error: Why the run stopped early, if it did. Nothing is recorded after that.
         spoiled: Whether that error is in its state, which must then not be saved.
     """
 
-    def __init__(self, folder: RunFolder | None, steps: int) -> None:
+    def __init__(
+        self,
+        folder: RunFolder | None,
+        steps: int,
+        tracking: Tracking | None = None,
+        about: Mapping[str, Any] | None = None,
+    ) -> None:
         self.writer = folder if isinstance(folder, RunWriter) else None
+        self._tracking, self.about = tracking, dict(about or {})
         self.error: Exception | None = None
         self.spoiled = False
         self.metrics: list[dict[str, Any]] = []
@@ -37,12 +50,24 @@ class Record:
                 [row for row in rows if row["step"] <= steps] for rows in (folder.metrics(), folder.evaluations())
             )
         self._best = self._best_on_disk()
+        for row in self.metrics:
+            self._track(row["step"], row)
+        for row in self.evaluations:
+            self._track(row["step"], row, EVALUATION)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if self._tracking:
+            self._tracking.finish(failed=bool(kind or self.error))
 
     def report(self, steps: int, metrics: dict[str, Any]) -> None:
         """Adds a row of metrics."""
         self.metrics.append({"step": steps} | metrics)
         if self.writer:
             self.writer.log(steps, metrics)
+        self._track(steps, {name: logs.summary(x) for name, x in metrics.items()} if self._tracking else {})
 
     def evaluated(self, steps: int, evaluation: Evaluation, weights: Tree) -> None:
         """Adds an evaluation, and keeps the policy if it is the best so far."""
@@ -52,6 +77,7 @@ class Record:
             self.error = NonFiniteError("the return of an evaluation", steps)
             return
         self.evaluations.append({"step": steps} | evaluation.as_json())
+        self._track(steps, evaluation.as_json(), EVALUATION)
         if self.writer:
             self.writer.log_evaluation(steps, evaluation.as_json())
             if evaluation.mean_return >= self._best:
@@ -75,6 +101,10 @@ class Record:
         """Notes a divergence in the folder."""
         if self.writer and isinstance(self.error, NonFiniteError):
             self.writer.mark_diverged(str(self.error))
+
+    def _track(self, steps: int, values: Mapping[str, Any], prefix: str = "") -> None:
+        if self._tracking:
+            self._tracking.send(logs.strict_row(steps, values), prefix)
 
     def _best_on_disk(self) -> float:
         try:

@@ -62,8 +62,8 @@ class Run:
 def describe(agent: Agent, env: Env, seed: int, start: Mapping[str, str] = MappingProxyType({})) -> dict[str, Any]:
     """The settings that a run folder records, and that a resumed run must repeat.
 
-    `start` describes the run's `data` and `init`. That and the names of replaced parts go among the keywords, so that
-    runs which differ in them are not pooled.
+    `start` describes the run's `data`, `init` and `freeze`. That and the names of replaced parts go among the keywords,
+    so that runs which differ in them are not pooled.
     """
     # The arguments are one string, so that adding one counts as a change.
     source = env.source | {"kwargs": env.arguments} if env.source else {"name": env.name, "kwargs": env.arguments}
@@ -79,7 +79,7 @@ def describe(agent: Agent, env: Env, seed: int, start: Mapping[str, str] = Mappi
 
 
 def require_same_start(path: str | os.PathLike[str], start: Mapping[str, str]) -> None:
-    """Refuses `data` or `init` for a run that began with none. A folder would take it for a newly added setting."""
+    """Refuses any of `start` for a run that began without it. A folder would take it for a newly added setting."""
     if start and has_saved(Path(path).expanduser()):
         folder = RunFolder(path)
         for name in sorted(start.keys() - folder.settings.get("keywords", {})):

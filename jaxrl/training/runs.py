@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl.analysis import plot_curves, tidy
+from jaxrl.analysis.lineage import plot_lineage
 from jaxrl.core.errors import UsageError
 from jaxrl.training.run import Run
 
@@ -24,6 +25,8 @@ class Runs:
         scores: Each run's mean return in its final evaluation, with one axis per grid key and a last one for seeds.
             It is NaN for a run that diverged or did not finish.
         diverged: The error of each run that diverged, by its index.
+        lineage: With `evolve`, a row for each run's first `values`, and one for each time that it copied a `parent`.
+            Runs are numbered in the order of `scores.ravel()`.
     """
 
     grid: Mapping[str, Sequence[Any]]
@@ -31,6 +34,7 @@ class Runs:
     scores: np.ndarray
     diverged: Mapping[tuple[int, ...], str]
     _runs: Mapping[tuple[int, ...], Run]
+    lineage: Sequence[dict[str, Any]] = ()
 
     def __getitem__(self, index: int | tuple[int, ...]) -> Run:
         index = index if isinstance(index, tuple) else (index,)
@@ -64,6 +68,13 @@ class Runs:
         for index, run in sorted(self._runs.items()):
             groups.setdefault(self.label(index), []).append(run.metrics)
         return plot_curves(groups, metric=metric, ax=ax)
+
+    def plot_lineage(self) -> Any:
+        """With `evolve`, each run's evaluations and values, with the winner's ancestors marked. Returns the figure."""
+        if not self.lineage or np.isnan(self.scores).all():
+            raise UsageError("There is no lineage to plot. It needs a finished sweep with evolve=True.")
+        evaluations = [self._runs[x].evaluations if x in self._runs else [] for x in np.ndindex(self.scores.shape)]
+        return plot_lineage(self.lineage, evaluations, int(np.nanargmax(self.scores)))
 
     def table(self) -> list[dict[str, Any]]:
         """One row per run, step and metric, for `pandas.DataFrame`."""

@@ -19,7 +19,7 @@ from jaxrl.envs.make import make
 from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
-from jaxrl.training import identity, inheritance
+from jaxrl.training import freezing, identity, inheritance
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
@@ -35,6 +35,7 @@ from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import require_few_copies, require_room_to_update
+from jaxrl.training.tracking import Track, Tracking, tracker_classes
 
 logger = logging.getLogger("jaxrl")
 
@@ -48,6 +49,8 @@ def train(
     out: str | os.PathLike[str] | None = None,
     data: Any = None,
     init: Any = None,
+    freeze: freezing.Freeze = (),
+    track: Track = None,
     callback: Callback | None = None,
     eval_env: Any = None,
     devices: DeviceChoice = None,
@@ -70,6 +73,8 @@ def train(
             evaluated. An off-policy agent starts with it in replay.
         init: A run folder, a `Run` or a dict of params to start from. Each network of the same name is loaded, and a
             run's statistics too. A resumed run must name it again, but does not read it.
+        freeze: The names of networks that stay as they are. So then do the observations' statistics from `init`.
+        track: "wandb", "mlflow", a subclass of `Tracker`, or a list of those, to send reports and evaluations to.
         callback: Is given each report as a dict, with the latest evaluation's mean as `eval_return` once there is
             one. The run stops if it returns True.
         eval_env: Where to evaluate during training, if not in `env`. A user's vector environment needs one.
@@ -97,7 +102,8 @@ def train(
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
     data = None if data is None else read(data, agent)
     require_usable(data, agent)
-    start = describe_start(data, init) if out is not None else {}
+    held, trackers = freezing.held(freeze, agent, init), tracker_classes(track)
+    start = describe_start(data, init, freeze) if out is not None or trackers else {}
     if out is not None:
         require_same_start(out, start)
 
@@ -117,10 +123,14 @@ def train(
             logger.info("Replay takes %s.", readable_bytes(size))
         advise([agent], o.steps)
         runner = stack.enter_context(
-            open_runner(agent, env, o.seed, checkpoint, placed, data, signals, o.overlap, weights)
+            open_runner(
+                freezing.frozen(agent, held), env, o.seed, checkpoint, placed, data, signals, o.overlap, weights
+            )
         )
         del checkpoint, data  # The checkpoint's open file would keep its disk space after it is pruned.
-        record = Record(folder, runner.steps)
+        path, tracked = folder.path if folder else None, trackers and placed.host == 0
+        tracking = Tracking(trackers, settings, "", path, runner.steps) if tracked else None
+        record = stack.enter_context(Record(folder, runner.steps, tracking))
         saves = folder is not None
         drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, saves=saves, callback=callback)
         record.finish()
@@ -129,13 +139,16 @@ def train(
         if signals.received and folder:
             logger.warning("Stopped at step %s and saved to %s. The same call resumes.", f"{runner.steps:,}", out)
         policy, train_state = Policy(given, *runner.weights(0)), runner.loop.train_state
-        path = folder.path if folder else None
         return Run(policy, runner.steps, record.metrics, record.evaluations, path, lambda: train_state)
 
 
-def describe_start(data: Transition | None, init: Any) -> dict[str, str]:
+def describe_start(data: Transition | None, init: Any, freeze: freezing.Freeze = ()) -> dict[str, str]:
     """What a folder records of them."""
-    given = {"data": (data, fingerprint), "init": (init, inheritance.label)}
+    given: dict[str, tuple[Any, Callable]] = {
+        "data": (data, fingerprint),
+        "init": (init, inheritance.label),
+        "freeze": (freezing.named(freeze) or None, ",".join),
+    }
     return {name: label(x) for name, (x, label) in given.items() if x is not None}
 
 

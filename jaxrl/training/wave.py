@@ -21,6 +21,7 @@ from jaxrl.storage import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.episodes import compiled_episodes, play_compiled
 from jaxrl.training.evaluation import Evaluation, episode_seed, evaluation_of
+from jaxrl.training.freezing import frozen
 from jaxrl.training.inheritance import Weights, inherit
 from jaxrl.training.runners import evaluation_seed
 
@@ -38,6 +39,7 @@ class Family:
         mesh: The devices that the runs are dealt to.
         vectorized: Whether a device runs its share under `vmap`, or one after another. On a CPU the second is the
             faster, since each run's matrices then stay in the cache.
+        held: What is frozen.
     """
 
     factory: Callable[..., Agent]
@@ -45,6 +47,7 @@ class Family:
     env: CompiledEnv
     mesh: Mesh
     vectorized: bool
+    held: tuple[str, ...] = ()
 
     @classmethod
     def on(
@@ -55,7 +58,7 @@ class Family:
 
     def agent(self, floats: dict[str, Any]) -> Agent:
         """One of them. The floats may be traced."""
-        return self.factory(**dict(self.fixed), **floats)
+        return frozen(self.factory(**dict(self.fixed), **floats), self.held)
 
     def each(self, function: Callable[..., Tree], floats: dict[str, Array], own: Tree, shared: Tree = ()) -> Tree:
         """`function(agent, own, shared)` for every run. `floats`, `own` and the result have an axis of runs."""
@@ -134,6 +137,16 @@ class WaveRunner:
 
     def snapshot(self, run: int) -> Tree:
         return {"loop": _extract(self.family, self.loops, run)}
+
+    def copy(self, source: int, run: int) -> None:
+        """Gives a run all the state of another but its random key."""
+        loop = _extract(self.family, self.loops, source).replace(key=self.loops.key[run])
+        self.loops, self._weights = _insert(self.family, self.loops, loop, run), None
+
+    def set_floats(self, run: int, values: dict[str, float]) -> None:
+        """They are arguments of the programs, so nothing is compiled again."""
+        for name, value in values.items():
+            self._floats[name][run] = value
 
     def _unstacked(self, tree: Tree) -> list[Tree]:
         leaves, structure = jax.tree.flatten(tree)

@@ -1,6 +1,5 @@
 import distrax
 import haiku as hk
-import haiku as hk
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import jaxrl as rl
 from jaxrl.agents.feudal import with_displacement
+from jaxrl.core.apply import Apply
 from jaxrl.networks.feudal import GOAL, STATE
 from tests.agents.abilities import Noise, assert_resumes_and_loads_exactly, experience
 from tests.objectives.tables import batch_of, close, floats
@@ -104,7 +104,7 @@ def test_a_random_goal_stays_for_its_steps_and_the_share_is_the_one_asked_for():
     n = 4000
     worker = rl.actors.Sample(rl.Network("policy", lambda obs: distrax.Categorical(obs[GOAL])))
     actor = rl.actors.Managed(worker, window=2, width=2, exploration=0.25, hold=4)
-    obs, apply = {STATE: jnp.zeros((n, 2)), GOAL: jnp.zeros((n, 2))}, rl.Apply({"policy": {}}, {}, jax.random.key(0))
+    obs, apply = {STATE: jnp.zeros((n, 2)), GOAL: jnp.zeros((n, 2))}, Apply({"policy": {}}, {}, jax.random.key(0))
 
     def step(carry, key):
         _, carry, extras = actor.act(apply, 0.0, obs, carry, key, greedy=False)

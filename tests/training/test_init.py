@@ -4,11 +4,15 @@ import logging
 import shutil
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import jaxrl as rl
-from tests.training.support import assert_identical
+from jaxrl.training.freezing import frozen
+from tests.agents.abilities import experience
+from tests.training.support import Zero, assert_close, assert_identical
 
 ENV = rl.make("jaxrl/CartPole-v1")
 SMALL = {"hidden": (4,), "batch_size": 4, "capacity": 64, "num_envs": 2, "warmup": 8, "dueling": False}
@@ -91,3 +95,44 @@ def test_an_offline_agent_and_its_online_twin_have_the_same_weights(name):
     agents = (rl.agents.RECIPES[x]("jaxrl/Pendulum-v1", hidden=(4,)) for x in (name, f"online_{name}"))
     offline, online = (jax.tree.map(np.shape, (x.shapes[0].params, x.shapes[0].state)) for x in agents)
     assert offline == online
+
+
+def test_a_frozen_network_and_the_statistics_stay_and_the_run_loads_and_resumes(source, tmp_path):
+    run = rl.train(AGENT, ENV, steps=20, init=source, freeze="critic", out=tmp_path, **QUIET)
+    assert_identical(rl.load(tmp_path).state, run.state)
+    assert_identical(run.state.params["critic"], source.state.params["critic"])
+    assert_identical(run.state.state["observations"], source.state.state["observations"])
+    assert run.metrics[-1]["grad_norm/critic"] == 0
+    with pytest.raises(rl.UsageError, match="freeze='critic'"):
+        rl.train(AGENT, ENV, steps=40, init=source, out=tmp_path, **QUIET)
+    with pytest.raises(rl.UsageError, match=r"no network 'actor' to freeze. This agent has critic\."):
+        rl.train(AGENT, ENV, steps=40, freeze=["actor"], **QUIET)
+
+
+@pytest.mark.parametrize("name", ["ppo", "a3c", "trpo"])
+def test_the_others_learn_beside_a_frozen_network_whatever_steps_it(name):
+    decaying = optax.adamw(0.1, weight_decay=0.5)
+    agent = rl.agents.RECIPES[name](ENV, hidden=(4,), num_envs=4, horizon=8, optimizer=decaying, normalize=False)
+    agent = frozen(agent, ("policy",))
+    first, _, _, last = experience(agent, ENV, 2)
+    assert_identical(last.params["policy"], first.params["policy"])
+    assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, last.params["critic"], first.params["critic"])))
+
+
+def test_a_frozen_network_holds_between_the_steps_of_one_update():
+    a, b = rl.Scalar("a", 2.0), rl.Scalar("b", 2.0)
+
+    class Product(rl.Objective):
+        def per_sample(self, apply, batch, key):
+            return jnp.log(apply(a)) * jnp.log(apply(b)) + 0 * batch.reward, {}
+
+    steps = [rl.Minimize(Product(), optax.sgd(0.5), name=name) for name in "xy"]
+    agent = rl.Agent(spaces=ENV.spaces, networks=[(a,), (b,)], actor=Zero(ENV.spaces), learner=rl.Chain(*steps))
+    params = experience(frozen(agent, ("a",)), ENV, 1)[-1].params
+    assert_close(jax.tree.leaves(params), [np.log(2), 0])  # Two steps of half of log(a) each.
+
+
+@pytest.mark.slow
+def test_a_sweep_freezes_too(source):
+    runs = rl.sweep(lambda: AGENT, ENV, steps=20, seeds=2, devices=1, init=source, freeze=["critic"], progress=False)
+    assert_identical([run.policy.params["critic"] for run in runs], [source.state.params["critic"]] * 2)

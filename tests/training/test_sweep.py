@@ -67,14 +67,14 @@ def test_a_sweep_that_does_not_fit_runs_in_waves(monkeypatch):
     state = 2 * sum(ppo().footprint().values())
     monkeypatch.setattr("jaxrl.training.sizes.activations", lambda *_: state)  # One for each of the four devices.
     monkeypatch.setattr("jaxrl.training.sizes.device_memory", lambda: (4.5 + 4) * state / 0.9)
-    monkeypatch.setattr(module, "_train", lambda family, floats, wave, size, *_: sizes.append((len(wave), size)))
+    monkeypatch.setattr(module, "train_wave", lambda wave, _: sizes.append((len(wave.members), wave.size)))
     rl.sweep(ppo, ENV, steps=32, seeds=11, **QUIET)
     assert sizes == [(4, 4), (4, 4), (3, 4)]
 
 
 def test_a_float_that_decides_a_shape_is_not_traced(monkeypatch):
     module, traced = importlib.import_module("jaxrl.training.sweep"), []
-    monkeypatch.setattr(module, "_train", lambda family, floats, *_: traced.append(floats))
+    monkeypatch.setattr(module, "train_wave", lambda wave, _: traced.append(wave.floats))
     grid = {"horizon": [1e1, 2e1], "gamma": [0.5, 0.9]}
     rl.sweep(lambda **point: rl.agents.a2c(ENV, **point), ENV, steps=1, seeds=1, grid=grid)
     assert traced == [["gamma"], ["gamma"]]

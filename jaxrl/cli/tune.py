@@ -1,0 +1,120 @@
+"""`jaxrl tune`."""
+
+import functools
+import logging
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxrl.analysis import bootstrap_interval
+from jaxrl.cli.axes import axes, listed
+from jaxrl.cli.cache import use_compilation_cache
+from jaxrl.cli.environment import EnvOptions
+from jaxrl.cli.flags import as_text, parsed, take
+from jaxrl.cli.train import CommandOptions, default_folder, new_parser, passed_on, read_arguments, resolve, sized
+from jaxrl.core.errors import UsageError, missing_extra
+from jaxrl.core.keywords import Keywords, count, setting
+from jaxrl.recipes.recipe import Recipe
+from jaxrl.storage import files
+from jaxrl.training import train, tuning
+from jaxrl.training.search import Between, Space, default_space
+
+logger = logging.getLogger("jaxrl")
+
+_FIRST_SEED, _FIRST_CHECK_SEED = 1000, 2000
+"""Both are far from the seeds that a final experiment is likely to use."""
+_EVALUATIONS = 4
+
+
+class Options(Keywords):
+    """What the command takes beside the agent's keywords and the search space."""
+
+    steps: int = count(default=100_000, help="Steps of each run.", high=2**53)
+    trials: int = count(default=30, help="Settings to try. A larger number extends the study.", high=10_000)
+    seeds: int = count(default=3, help="Runs for each trial.", high=100)
+    check_seeds: int = count(default=5, help="New seeds for the winner and the starting settings.", low=2, high=100)
+    eval_episodes: int = count(default=20, help="Episodes per evaluation.", high=1024)
+    default_search: bool = setting(default=True, help="Search the recipe's usual keywords beside those of --search.")
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Runs or resumes a study, writes its winner as a settings file, and checks it on new seeds."""
+    parser = new_parser("tune", "Search for an agent's best settings with Optuna. The same command resumes.")
+    search_help = "A range as LOW..HIGH, or choices as A,B. Repeatable. A keyword that a flag sets is not searched."
+    parser.add_argument("--search", action="append", metavar="KEY=LOW..HIGH", help=search_help)
+    values = read_arguments(parser, arguments, Options)
+    o, command, wanted = Options(**take(Options, values)), take(CommandOptions, values), values.pop("search", [])
+    task = {name: values[name] for name in ("agent", "env", "env_arg", "wrapper") if values.get(name)}
+    task |= take(EnvOptions, dict(values)) | {"steps": o.steps}
+    task |= {name: x for name, x in passed_on(command).items() if x and name != "track"}
+    use_compilation_cache()
+    recipe, env, given = resolve(values, Options)
+    preset = recipe.preset(env.name) if command.get("presets", True) else {}
+    fixed = preset | sized(recipe, env, given, accelerator=command.get("accelerator", False))
+    start = dict(recipe(env, **fixed).settings)
+    space = {name: x for name, x in default_space(recipe, start).items() if o.default_search and name not in given}
+    space |= _space(recipe, wanted)
+    if not space:
+        raise UsageError("There is nothing to search. Name a keyword and its range: --search learning-rate=1e-4..1e-2")
+    _toml(task)
+
+    def build(**point: Any) -> Any:
+        return recipe(env, **fixed | point)
+
+    every = dict.fromkeys(("eval_every", "log_every"), -(-o.steps // _EVALUATIONS))
+    options = {"steps": o.steps, "eval_episodes": o.eval_episodes, "progress": False} | every | passed_on(command)
+    trained = functools.partial(train, env=env, **options)
+    out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
+    setup = {"task": task, "settings": start, "search": space, "runs": {"seeds": o.seeds, "episodes": o.eval_episodes}}
+    with tuning.open_study(out, setup) as study:
+        shown = (f"{name}={x if isinstance(x, Between) else as_text(x)}" for name, x in space.items())
+        logger.info("Searching %s", " ".join(shown))
+        seeds, others = (range(x, x + n) for x, n in ((_FIRST_SEED, o.seeds), (_FIRST_CHECK_SEED, o.check_seeds)))
+        best = tuning.search(study, build, trained, space, start, trials=o.trials, seeds=seeds)
+        settings = {name: "none" if x is None else x for name, x in (fixed | best).items()}
+        with files.replacing(out / "best.toml") as file:
+            file.write(_toml(task | {"presets": False} | settings).encode())
+        logger.info("Training the winner and the starting settings on %d new seeds.", o.check_seeds)
+        for label, point in (("The winner", best), ("The starting settings", {})):
+            print(f"{label}: {_summary(tuning.checked(study, build, trained, point, others))}")
+    print(f"To train with the winner: jaxrl train --config {shlex.quote(str(out / 'best.toml'))}")
+
+
+def _space(recipe: Recipe, wanted: Any) -> Space:
+    space: Space = {}
+    for name, given in axes("search", wanted, recipe.settings.rules()).items():
+        if isinstance(given, str) and len(ends := re.split(r"\s*\.\.+\s*", given.strip())) == 2:
+            low, high = (parsed(recipe.settings, {name: x})[name] for x in ends)
+            if not {type(low), type(high)} <= {int, float} or low >= high:
+                raise UsageError(f"A range is two numbers, the lower first, as in 1e-4..1e-2; {name} has {given}.")
+            space[name] = Between(low, high)
+        else:
+            space[name] = listed(recipe, name, given)
+    return space
+
+
+def _toml(values: dict[str, Any]) -> str:
+    try:
+        import tomli_w
+    except ImportError as error:
+        raise missing_extra("Tuning", "tune") from error
+    try:
+        return tomli_w.dumps(values)
+    except TypeError as error:
+        raise UsageError(f"A settings file cannot hold one of these values, such as a null: {error}") from error
+
+
+def _summary(scores: list[float]) -> str:
+    each = " ".join("diverged" if np.isnan(x) else f"{x:.4g}" for x in scores)
+    if np.isnan(scores).any():
+        return each
+    return (
+        "mean return {:.4g} (95% interval {:.4g} to {:.4g}) from ".format(
+            *bootstrap_interval(scores, statistic=np.mean)
+        )
+        + each
+    )

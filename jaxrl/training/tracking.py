@@ -1,0 +1,87 @@
+"""Sends each of a run's reports and evaluations to its trackers once, across resumes."""
+
+import importlib.util
+import json
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxrl.core.errors import UsageError, missing_extra, unknown
+from jaxrl.envs import ids
+from jaxrl.storage import files, logs
+from jaxrl.storage.services import SERVICES
+from jaxrl.storage.text import to_json
+from jaxrl.storage.tracker import Guarded, Tracker
+
+Track = str | type[Tracker] | Sequence[str | type[Tracker]] | None
+
+NAME = "trackers.json"
+
+
+def tracker_classes(track: Track) -> list[type[Tracker]]:
+    """Those that `train`'s keyword names."""
+    return list(dict.fromkeys(map(_tracker_class, track if isinstance(track, list | tuple) else filter(None, [track]))))
+
+
+def _tracker_class(given: Any) -> type[Tracker]:
+    if isinstance(given, str) and ":" not in given:
+        if (name := given.strip().lower()) == "tensorboard":
+            raise UsageError("TensorBoard's events go into the run's folder. Give tensorboard=True, or --tensorboard.")
+        if name not in SERVICES:
+            raise unknown("tracker", given, SERVICES)
+        if importlib.util.find_spec(name) is None:
+            raise missing_extra(f"Tracking with {name}", name)
+        return SERVICES[name]
+    found = ids.load(given) if isinstance(given, str) else given
+    if not (isinstance(found, type) and issubclass(found, Tracker)):
+        raise UsageError(
+            f'track takes "wandb", "mlflow" or a subclass of rl.Tracker, which it builds; got {given!r:.60}.'
+        )
+    return found
+
+
+class Tracking:
+    """The trackers of one run.
+
+    A service cannot forget the rows that a resumed run logs again. So `trackers.json` in the run's folder has, for
+    each tracker, the last step of each kind of row that it took.
+    """
+
+    def __init__(
+        self, classes: Sequence[type[Tracker]], described: dict[str, Any], label: str, folder: Path | None, step: int
+    ) -> None:
+        self._file = folder / NAME if folder else None
+        self._state = (_read(self._file) if step else None) or {"id": uuid.uuid4().hex, "sent": {}}
+        self._write()
+        env, seed = described["env"].get("id") or described["env"]["name"], described["seed"]
+        own = {"agent": described["agent"], "env": env, "env_arguments": described["env"]["kwargs"], "seed": seed}
+        settings = json.loads(to_json(described["keywords"] | own, "the settings"))
+        group = " ".join(filter(None, [described["agent"], env, label]))
+        about: dict[str, Any] = {"id": self._state["id"], "name": f"{group} seed={seed}", "group": group}
+        self._trackers = [Guarded(kind(**about, settings=dict(settings), folder=folder, step=step)) for kind in classes]
+
+    def send(self, row: logs.Row, prefix: str = "") -> None:
+        """Gives a row to those that have not had its step."""
+        for guarded in self._trackers:
+            sent = self._state["sent"].setdefault(type(guarded.tracker).__name__, {})
+            if row["step"] > sent.get(prefix, -1) and guarded.log(row, prefix):
+                sent[prefix] = row["step"]
+                self._write()
+
+    def finish(self, failed: bool) -> None:
+        for guarded in self._trackers:
+            guarded.finish(failed)
+
+    def _write(self) -> None:
+        if self._file:
+            with files.replacing(self._file) as file:
+                file.write(json.dumps(self._state).encode())
+
+
+def _read(file: Path | None) -> dict[str, Any] | None:
+    try:
+        state = json.loads(file.read_bytes()) if file else {}
+        return {"id": uuid.UUID(state["id"]).hex, "sent": dict(state["sent"])}
+    except (OSError, ValueError, LookupError, TypeError):  # The run then appears anew, with all its history.
+        return None

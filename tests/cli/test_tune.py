@@ -1,0 +1,116 @@
+"""`jaxrl tune`, on runs whose score is a known function of their settings."""
+
+import math
+import tomllib
+from types import SimpleNamespace
+
+import pytest
+
+import jaxrl as rl
+from jaxrl.cli import tune as command
+from jaxrl.cli.main import main
+from jaxrl.training.search import Between, default_space
+
+pytest.importorskip("optuna")
+COMMAND = "tune a2c jaxrl/CartPole-v1 --steps 100 --seeds 2 --check-seeds 2 --no-default-search --search lr=1e-5..1"
+
+
+@pytest.fixture
+def runs(monkeypatch, tmp_path):
+    """The rate, seed and number of evaluations of each run. The best rate is 0.01, and one above 0.3 diverges."""
+    done = []
+
+    def train(agent, *, seed, callback=bool, **_):
+        rate = agent.settings["learning_rate"]
+        if rate > 0.3:
+            raise rl.NonFiniteError("the loss", 1)
+        score = -abs(math.log10(rate) + 2)
+        evaluations = next((n for n in (1, 2, 3, 4) if callback is not bool and callback({"eval_return": score})), 4)
+        done.append((rate, seed, evaluations))
+        return SimpleNamespace(evaluations=[{"mean_return": score}])
+
+    monkeypatch.setattr("jaxrl.cli.tune.train", train)
+    monkeypatch.chdir(tmp_path)
+    return done
+
+
+def tune(flags):
+    return main([*COMMAND.split(), *flags.split()])
+
+
+def test_it_finds_the_best_prunes_and_checks_on_other_seeds(runs, tmp_path, capsys):
+    assert tune("--trials 25 --hidden 4 --max-grad-norm none --out study") == 0
+    best = tomllib.loads((tmp_path / "study/best.toml").read_text())
+    assert best["learning_rate"] == pytest.approx(0.01, rel=0.4)
+    assert runs[:2] == [(1e-3, 1000, 4), (1e-3, 1001, 4)]  # The recipe's own settings come first.
+    assert any(evaluations == 2 for *_, evaluations in runs)
+    assert runs[-4:] == [(rate, seed, 4) for rate in (best["learning_rate"], 1e-3) for seed in (2000, 2001)]
+    assert "The starting settings: mean return -1 " in capsys.readouterr().out
+
+    assert main(["train", "--config", "study/best.toml", "--out", "run", "--eval-every", "0"]) == 0
+    settings = rl.load("run").agent.settings
+    assert [settings[x] for x in ("learning_rate", "hidden", "max_grad_norm")] == [best["learning_rate"], (4,), None]
+
+
+def test_an_interrupted_study_goes_on_with_the_same_trials(runs, monkeypatch):
+    tune("--trials 5 --out whole")
+    whole, train = runs[:-4], command.train
+    runs.clear()
+
+    def interrupted(agent, **options):
+        if len(runs) == 4:
+            raise KeyboardInterrupt
+        return train(agent, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("jaxrl.cli.tune.train", interrupted)
+        assert tune("--trials 5 --out parts") == 130
+    assert tune("--trials 5 --out parts") == 0
+    assert runs[:-4] == whole
+    count = len(runs)
+    assert (tune("--trials 5 --out parts"), len(runs)) == (0, count)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--gamma 0.5", "settings.gamma=0.99, but now it is 0.5"),
+        ("--search gamma=0.5,0.9", "began without search.gamma"),
+        ("--search gamma=0.9..0.5", "the lower first"),
+        ("--search gamma=0.9..2", "gamma must be at most 1"),
+        ("--search gama=0.5..0.9", "Did you mean 'gamma'"),
+        ("--out .", "something other than a study"),
+    ],
+)
+def test_a_changed_or_impossible_study_is_refused(flags, message, runs, capsys):
+    tune("--trials 1 --out study")
+    assert tune(f"--trials 2 --out study {flags}") == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_config_has_ranges_and_choices_in_a_table(runs, tmp_path):
+    lines = [
+        'agent = "a2c"',
+        'env = "jaxrl/CartPole-v1"',
+        "[search]",
+        'learning-rate = "1e-2 .. 2e-2"',
+        "hidden = [[4], [4, 4]]",
+    ]
+    (tmp_path / "search.toml").write_text("\n".join(lines))
+    assert main(["tune", "--config", "search.toml", "--trials", "2", "--out", "study"]) == 0
+    best = tomllib.loads((tmp_path / "study/best.toml").read_text())
+    assert 0.01 <= best["learning_rate"] <= 0.02 and best["hidden"] in ([4], [4, 4])
+
+
+def test_every_recipe_has_a_space_that_holds_its_defaults_and_a_users_keyword_joins_it():
+    for recipe in rl.agents.RECIPES.values():
+        start = vars(recipe.settings())
+        space = default_space(recipe, start)
+        assert space["learning_rate"] == pytest.approx((start["learning_rate"] / 10, start["learning_rate"] * 10))
+        assert all(start[name] in x for name, x in space.items() if not isinstance(x, Between))
+
+    @rl.recipe
+    def mine(env, *, caution: float = rl.setting(0.5, high=1), width: int = 3):
+        return rl.agents.a2c(env)
+
+    assert default_space(mine, vars(mine.settings())) == {"caution": Between(0.125, 1)}
