@@ -40,38 +40,43 @@ plugins:
 
 nav:
   - Home: index.md
-  - Start:
-      - concepts.md
+  - Getting started:
+      - start.md
       - migrating.md
-  - Parts:
-      - objectives.md
-      - networks.md
-      - learners.md
-      - agents.md
-      - environments.md
-      - suites.md
-      - teams.md
-      - extending.md
-  - Training:
+  - How to train:
       - runs.md
-      - format.md
+      - agents.md
+      - fine-tuning.md
+      - tracking.md
+      - tuning.md
       - scaling.md
       - accelerators.md
       - statistics.md
-      - offline.md
       - export.md
-  - Topics:
-      - memory.md
-      - goals.md
-      - curiosity.md
+      - bench.md
+  - How to use your own problem:
+      - environments.md
+      - suites.md
+      - teams.md
       - pixels.md
+      - goals.md
+      - memory.md
+      - curiosity.md
+      - offline.md
+      - extending.md
+  - Concepts:
+      - concepts.md
+      - objectives.md
+      - networks.md
+      - learners.md
       - asynchronous.md
-  - Measurements:
+  - Results:
       - results.md
-      - mujoco.md
       - evidence.md
+      - mujoco.md
       - abilities.md
       - speed.md
-      - bench.md
+  - Reference:
+      - format.md
   - API reference: # The hook adds its pages.
       - All names: api.md

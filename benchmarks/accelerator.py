@@ -50,12 +50,21 @@ def resumes_exactly() -> bool:
     return jax.tree.all(jax.tree.map(np.array_equal, resumed.state.params, whole.state.params))
 
 
-def main() -> None:
-    system, rows, exact = describe_system(), [trained(*case) for case in CASES], resumes_exactly()
+def described(system: dict, rows: list[dict]) -> str:
     figures = ("{steps:,}", "{first_report:.1f}", "{rate:,.0f}", "{return:,.0f}")
     cells = [[f"`{row['agent']}`", row["task"], *(text.format(**row) for text in figures)] for row in rows]
     table = pages.table(["agent", "task", "steps", "first tenth, s", "steps/s after it", "return"], cells)
-    print(text := f"On {system['device']}, with jax {system['jax']}:\n\n{table}")
+    return f"On {system['device']}, with jax {system['jax']}:\n\n{table}"
+
+
+def tables() -> dict[str, str]:
+    saved = json.loads(RESULTS.read_text()) if RESULTS.exists() else None
+    return {"measured": described(saved["system"], saved["rows"])} if saved else {}
+
+
+def main() -> None:
+    system, rows, exact = describe_system(), [trained(*case) for case in CASES], resumes_exactly()
+    print(text := described(system, rows))
     if system["platform"] != "cpu":
         RESULTS.write_text(json.dumps({"system": system, "rows": rows, "resumes_exactly": exact}, indent=1) + "\n")
         pages.rewrite(pages.DOCS / "accelerators.md", {"measured": text})

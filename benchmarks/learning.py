@@ -109,6 +109,11 @@ def cells(case: Case) -> list[str]:
     return [f"`{agent}`", case.env, f"{case.steps:,}", str(case.at_least), *(scores.get(seed, "") for seed in SEEDS)]
 
 
+def tables() -> dict[str, str]:
+    heading = ["agent", "task", "steps", "pass mark", *(f"seed {seed}" for seed in SEEDS)]
+    return {"learning": pages.table(heading, map(cells, CASES))}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", metavar="AGENT[:TASK]", help="Run just these.")
@@ -117,8 +122,7 @@ def main() -> None:
         for seed in SEEDS:
             if (not only or {case.agent, f"{case.agent}:{case.env}"} & set(only)) and seed not in rows_of(case):
                 rows.add("learning", measure(case, seed))
-    heading = ["agent", "task", "steps", "pass mark", *(f"seed {seed}" for seed in SEEDS)]
-    pages.rewrite(pages.DOCS / "results.md", {"learning": pages.table(heading, map(cells, CASES))})
+    pages.rewrite(pages.DOCS / "results.md", tables())
 
 
 if __name__ == "__main__":

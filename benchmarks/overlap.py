@@ -59,13 +59,17 @@ def cells(rates: dict[str, list[float]]) -> list[str]:
     return [*(f"{statistics.median(x):,.0f}" for x in rates.values()), gain("a worker"), gain("no worker")]
 
 
+def tables() -> dict[str, str]:
+    results = json.loads(RESULTS.read_text())["steps_per_second"]
+    headings = ["task", *WAYS, "overlap over a worker", "overlap over no worker"]
+    return {"overlap": pages.table(headings, [[task, *cells(rates)] for task, rates in results.items()])}
+
+
 def main() -> None:
     results = {task: measure(task) for task in TASKS}
     RESULTS.write_text(json.dumps({"system": describe_system(), "steps_per_second": results}, indent=1) + "\n")
-    headings = ["task", *WAYS, "overlap over a worker", "overlap over no worker"]
-    table = pages.table(headings, [[task, *cells(rates)] for task, rates in results.items()])
-    print(table)
-    pages.rewrite(pages.DOCS / "speed.md", {"overlap": table})
+    print(*tables().values())
+    pages.rewrite(pages.DOCS / "speed.md", tables())
 
 
 if __name__ == "__main__":

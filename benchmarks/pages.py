@@ -12,9 +12,12 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
 
 
-def rewrite(page: Path, sections: dict[str, str]) -> None:
-    """Replaces what stands between `<!-- name -->` and the next `<!-- end -->`."""
-    text = page.read_text("utf-8")
+def filled(text: str, sections: dict[str, str]) -> str:
+    """`text`, with each section between `<!-- name -->` and the next `<!-- end -->`."""
     for name, section in sections.items():
         text = re.sub(rf"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n\n{section}\n\n\2", text)
-    page.write_text(text, "utf-8")
+    return text
+
+
+def rewrite(page: Path, sections: dict[str, str]) -> None:
+    page.write_text(filled(page.read_text("utf-8"), sections), "utf-8")

@@ -102,15 +102,19 @@ def cells(row: dict) -> list[str]:
     return [row["frames"], str(row["batch"]), row["jax"], *times, f"{ratio:.2f}"]
 
 
+def tables() -> dict[str, str]:
+    heading = ["frames", "batch", "jax", "plain gradient", "our gradient", "update in `rl.train`", "ratio"]
+    return {"speed": table(heading, map(cells, json.loads(RESULTS.read_text("utf-8"))))}
+
+
 def main() -> None:
     """Replaces the rows of this version of JAX, in the results and in the manual."""
     earlier = json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else []
     rows = [row for row in earlier if row["jax"] != jax.__version__] + [measure(*case) for case in CASES]
     rows.sort(key=lambda row: (row["frames"], row["jax"]))
     RESULTS.write_text(json.dumps(rows, indent=1) + "\n", "utf-8")
-    heading = ["frames", "batch", "jax", "plain gradient", "our gradient", "update in `rl.train`", "ratio"]
-    rewrite(DOCS / "pixels.md", {"speed": (text := table(heading, map(cells, rows)))})
-    print(text)
+    rewrite(DOCS / "pixels.md", tables())
+    print(*tables().values())
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import matplotlib
 import pytest
 
 import jaxrl as rl
+from benchmarks import accelerator, manual, pages
 from jaxrl.cli import train
 from jaxrl.cli.flags import flag, take
 from jaxrl.recipes.lookup import find
@@ -53,7 +54,9 @@ def test_code_runs(page, tmp_path, monkeypatch):
             continue
         exec(compile(block, f"{page.name}, block {number}", "exec"), vars(module))
     if page.name == "README.md":
-        assert module.losses[-1] < module.losses[0] - 0.1
+        stepped = module.jax.tree.map(lambda x, grad: x - 0.01 * grad, module.params, module.grads)
+        before, after = (module.loss(x, module.batch, module.key)[0] for x in (module.params, stepped))
+        assert after < before - 0.01
         assert all(not x.any() for x in module.jax.tree.leaves(module.grads["critic"]))
 
 
@@ -98,7 +101,7 @@ def test_the_commands_parse(tmp_path, monkeypatch):
         for name in mine.keys() & set(arguments):
             parser.add_keywords(name, mine[name].settings)
         values = parser.read(arguments)
-        if "names" in values:  # The parser knows every agent's flags, and only the recipe knows its own.
+        if values.get("names"):  # The parser knows every agent's flags, and only the recipe knows its own.
             take((rl.agents.RECIPES | mine)[values["names"][0]].settings, values)
             assert not values.keys() & of_agents, arguments
 
@@ -174,3 +177,12 @@ def test_tables_lists_and_formulas_survive_in_the_site(site):
     for name, text in site.items():
         prose = re.sub(r"<pre.*?</pre>|<code.*?</code>", "", text, flags=re.DOTALL)
         assert not re.findall(r"`|(?<!\d)\*\*|^ *[-|] .*|\]\(", prose, re.MULTILINE), name  # 2**32 is no markup.
+
+
+def test_every_table_of_figures_is_what_the_result_files_give():
+    sections = manual.sections()
+    for page in PAGES:
+        text, own = page.read_text("utf-8"), sections.get(page, {})
+        assert text == pages.filled(text, own), f"{page.name} is out of date. Run python -m benchmarks.manual."
+        unmeasured = {"end", "names", *(["measured"] if not accelerator.RESULTS.exists() else [])}
+        assert set(re.findall(r"<!-- ([\w-]+) -->", text)) - unmeasured <= own.keys(), page.name

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from notebooks.execute import NOTEBOOKS, client_for, executed
 
 ROOT = Path(__file__).parents[1]
-EXTRAS = ("plot", "export", "onnx", "data")
+EXTRAS = ("plot", "export", "onnx", "data", "video")
 MACHINE_PATH = re.compile(r"(?<![\w.])/(home|Users|root|tmp|work|usr|opt|var|mnt|private)/|site-packages|\b[A-Z]:\\")
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -39,8 +39,8 @@ def assert_presentable(notebook):
     assert max(len(text_of(output).splitlines()) for output in outputs) <= 25
 
 
-def test_there_are_six_in_order():
-    assert [path.name.split("-")[0] for path in NOTEBOOKS] == list("123456")
+def test_there_are_eight_in_order():
+    assert [path.name.split("-")[0] for path in NOTEBOOKS] == list("12345678")
 
 
 @each_notebook
@@ -71,7 +71,7 @@ def allowed_modules():
 
 
 @each_notebook
-def test_it_imports_nothing_beyond_the_four_extras(path, allowed_modules):
+def test_it_imports_nothing_beyond_a_few_extras(path, allowed_modules):
     # Parsing also refuses IPython's magics and shell escapes, which could install or load anything.
     source = "\n".join(cell.source for cell in code_cells(nbformat.read(path, as_version=4)))
     nodes = list(ast.walk(ast.parse(source)))

@@ -109,6 +109,9 @@ TABLES = {
         f'`rule="{rule}"`': Experiment("a3c", "jaxrl/Pendulum-v1", 2_000_000, {"rule": rule}, episodes=100)
         for rule in ("arrival", "average")
     },
+    "kl": {
+        f"`{agent}`": Experiment(agent, "Hopper-v5", 200_000, episodes=10, preset=False) for agent in ("ppo", "ppo_kl")
+    },
     "pixels": {
         "`ppo` on Catch": Experiment("ppo", "jaxrl/Catch-v0", 60_000, {"decay_steps": 60_000}, measure=uniform),
         "`dqn` on Catch": Experiment("dqn", "jaxrl/Catch-v0", 40_000),

@@ -1,6 +1,5 @@
 """Normalizes the returns of the sweeps and of the held-out runs, and sets them out in tables."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -74,9 +73,11 @@ def _gather(
     return np.array([[[found[who, seed, task] for task in tasks] for seed in seeds] for who in contenders])
 
 
-@functools.cache
 def _floor(task: str) -> float:
-    return random_score(task.removeprefix("jaxrl/"))
+    """The return of uniform actions. It is measured once, so that the tables need no simulator."""
+    if not rows.read("uniform", task=task):
+        rows.add("uniform", {"task": task, "mean_return": random_score(task.removeprefix("jaxrl/"))})
+    return rows.read("uniform", task=task)[0]["mean_return"]
 
 
 def _whole(seconds: Sequence[float]) -> str:

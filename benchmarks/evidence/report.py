@@ -3,6 +3,7 @@
 import functools
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,20 @@ def tables() -> dict[str, str]:
     return {name: "\n\n".join(_parts(name)) if rows.read("evidence", study=name) else _NOT_RUN for name in STUDIES}
 
 
+def headline(name: str) -> str:
+    """A study's means alone."""
+    study = STUDIES[name]
+
+    def cell(entry: str, task: str) -> str:
+        runs = _runs(name, entry, task)
+        return f"{np.mean([row['mean_return'] for row in runs]):,.0f}" if runs else "not run"
+
+    return table(["", *study.tasks], [[x, *(cell(x, task) for task in study.tasks)] for x in study.entries])
+
+
 def charts(folder: Path) -> None:
     """For each study that has runs, every seed's training returns against steps and against seconds."""
     import matplotlib.pyplot as plt
-    from matplotlib.ticker import EngFormatter
 
     for name, study in STUDIES.items():
         if study.marks or not (tasks := [x for x in study.tasks if rows.read("evidence", study=name, task=x)]):
@@ -27,15 +38,27 @@ def charts(folder: Path) -> None:
         figure, axes = plt.subplots(len(tasks), 2, figsize=(10, 3 * len(tasks)), layout="constrained", squeeze=False)
         for task, pair in zip(tasks, axes, strict=True):
             for x, ax in zip(("steps", "seconds"), pair, strict=True):
-                for index, entry in enumerate(study.entries):
-                    for seen, row in enumerate(_runs(name, entry, task)):
-                        label = None if seen else entry.replace("`", "")
-                        ax.plot(row["curve"][x], row["curve"]["return"], color=f"C{index}", linewidth=1, label=label)
-                ax.set(title=task, xlabel=x, ylabel="training return", xlim=(0, None))
-                ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-                ax.grid(alpha=0.3)
-        axes[0, 0].legend(frameon=False, fontsize="small")
+                _draw(ax, name, task, x)
+        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
         figure.savefig(folder / f"evidence-{name}.png", dpi=90, metadata={"Software": None})
+
+    figure, ax = plt.subplots(figsize=(7, 2.8), layout="constrained")  # The README's.
+    _draw(ax, "minutes", "HalfCheetah-v5", "seconds")
+    ax.set_xlabel("seconds on one CPU core, from the start of the process")
+    ax.legend(frameon=False)
+    figure.savefig(folder / "learning.png", dpi=100, metadata={"Software": None})
+
+
+def _draw(ax: Any, name: str, task: str, x: str) -> None:
+    from matplotlib.ticker import EngFormatter
+
+    for index, entry in enumerate(STUDIES[name].entries):
+        for seen, row in enumerate(_runs(name, entry, task)):
+            label = None if seen else entry.replace("`", "")
+            ax.plot(row["curve"][x], row["curve"]["return"], color=f"C{index}", linewidth=1, label=label)
+    ax.set(title=task, xlabel=x, ylabel="training return", xlim=(0, None))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.grid(alpha=0.3)
 
 
 _NOT_RUN = "This study has not been run."

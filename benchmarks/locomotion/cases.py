@@ -8,6 +8,9 @@ import jaxrl as rl
 from benchmarks import rows
 from jaxrl.cli.flags import as_text, flag
 
+_ACTING = ("obs_scaling", "reward_clip")
+"""Keywords that older rows lack, and that change what these runs do."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Case:
@@ -34,18 +37,23 @@ class Case:
         """The keywords of a recorded run that the command would not give it today."""
         settings = rl.agents.RECIPES[self.agent].settings(**rl.agents.preset(self.agent, self.env) | self.flags)
         today = json.loads(json.dumps(vars(settings)))
-        return {name: value for name, value in row["keywords"].items() if today.get(name, value) != value}
+        rules = settings.rules().items()
+        then = {name: rule.unrecorded for name, rule in rules if name in _ACTING} | row["keywords"]
+        return {name: value for name, value in then.items() if today.get(name, value) != value}
 
 
-_MATCHED = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
+_MATCHED = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000, "obs_scaling": "clipped"}
 _PAPER = {"learning_rate": 3e-4, "updates": 1, "tau": 0.005, "n_step": 1, "layer_norm": False, "alpha": 1.0}
 _SMALL = {"hidden": (64, 64), "learning_rate": 1e-3, "batch_size": 64, "particles": 8, "samples": 8}
 
+_CLIPPED = {"obs_scaling": "clipped"}
+_BOTH_CLIPPED = _CLIPPED | {"reward_clip": 10.0}
+
 PUBLISHED = {
-    "ppo-hopper": Case("ppo", "Hopper-v5", 10**6, 8, {}, 2100, 3000, ("2,383 ± 272", "2,410")),
-    "ppo-cheetah": Case("ppo", "HalfCheetah-v5", 10**6, 3, {}, 3000, 5800, ("1,443 ± 46", "5,819")),
-    "trpo-hopper": Case("trpo", "Hopper-v5", 10**6, 3, {}, 2100, 3000, ("", "3,618")),
-    "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, {}, 8200, 11_000, ("9,635 ± 1,424", "9,535")),
+    "ppo-hopper": Case("ppo", "Hopper-v5", 10**6, 8, _BOTH_CLIPPED, 2100, 3000, ("2,383 ± 272", "2,410")),
+    "ppo-cheetah": Case("ppo", "HalfCheetah-v5", 10**6, 3, _BOTH_CLIPPED, 3000, 5800, ("1,443 ± 46", "5,819")),
+    "trpo-hopper": Case("trpo", "Hopper-v5", 10**6, 3, _BOTH_CLIPPED, 2100, 3000, ("", "3,618")),
+    "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, _CLIPPED, 8200, 11_000, ("9,635 ± 1,424", "9,535")),
 }
 SHORT = {
     "sac-hopper": Case("sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER),
@@ -53,14 +61,9 @@ SHORT = {
         "sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER | {"learning_rate": 1e-3}, note=" at a rate of 0.001"
     ),
     "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, 1, _MATCHED),
-    "sql-reacher": Case("sql", "Reacher-v5", 15_000, flags=_SMALL | {"reward_scale": 30.0}),
+    "sql-reacher": Case("sql", "Reacher-v5", 15_000, flags=_SMALL | _CLIPPED | {"reward_scale": 30.0}),
 }
 CASES = PUBLISHED | SHORT
-
-
-def dropped(name: str) -> list[rows.Row]:
-    """The runs under settings that the case no longer has."""
-    return [row for row in rows.read("mujoco", case=name) if CASES[name].differences(row)]
 
 
 def results(name: str) -> list[rows.Row]:

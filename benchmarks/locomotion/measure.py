@@ -1,14 +1,13 @@
 """Trains one seed of a case through the command line, scores it, and boils its folder down to a row."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import rows
+from benchmarks.learning import jaxrl
 from benchmarks.locomotion.cases import CASES
 from benchmarks.system import system
 
@@ -33,11 +32,6 @@ def measure(name: str, seed: int) -> rows.Row:
         "curve": curve,
         "system": system(),
     }
-
-
-def jaxrl(*arguments: object) -> str:
-    command = [sys.executable, "-m", "jaxrl", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def _curve(folder: Path) -> dict[str, list[Any]]:

@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from benchmarks.locomotion.cases import CASES, PUBLISHED, SHORT, dropped, results
+from benchmarks.locomotion.cases import CASES, PUBLISHED, SHORT, results
 from benchmarks.pages import table
 
 
@@ -17,7 +17,6 @@ def tables() -> dict[str, str]:
     return {
         "published": table([*heading, "pass mark", "aim", "CleanRL", "Zoo"], published),
         "short": table(heading, map(_cells, SHORT)),
-        "others": table(["agent", "task", "settings that differ", "seed: return"], _other_settings()),
         "commands": f"```sh\n{commands}\n```",
     }
 
@@ -47,9 +46,6 @@ def chart(path: Path) -> None:
 
 
 def _draw(ax: Any, name: str, x: str, color: str) -> None:
-    for index, row in enumerate(dropped(name)):
-        label = None if index else f"{CASES[name].agent}, dropped presets"
-        ax.plot(row["curve"][x], row["curve"]["return"], "--", color="gray", linewidth=1, label=label)
     for index, row in enumerate(results(name)):
         label = None if index else CASES[name].agent + CASES[name].note
         ax.plot(row["curve"][x], row["curve"]["return"], color=color, linewidth=1, alpha=0.8, label=label)
@@ -67,17 +63,6 @@ def _cells(name: str) -> list[str]:
     minutes = statistics.median(row["curve"]["seconds"][-1] for row in runs) / 60
     processors = ", ".join(sorted({row["system"].split(",")[0] for row in runs}))
     return [*start, each, f"**{_number(mean)}**{missed}", f"{minutes:.1f}", processors]
-
-
-def _other_settings() -> list[list[str]]:
-    scores: dict[tuple[str, str, str], list[str]] = {}
-    for name, case in CASES.items():
-        for row in dropped(name):
-            settings = ", ".join(f"`{keyword}={value}`" for keyword, value in case.differences(row).items())
-            scores.setdefault((f"`{case.agent}`", case.env, settings), []).append(
-                f"{row['seed']}: {_number(row['mean_return'])}"
-            )
-    return [[*key, "; ".join(each)] for key, each in scores.items()]
 
 
 def _number(x: float) -> str:

@@ -39,18 +39,18 @@ def chart(results: Results, path: Path) -> None:
     bars: dict[str, dict[str, list[float]]] = {}
     for case, jax, result in _cases(results, "speed"):
         for peer in list(result["libraries"])[1:]:
-            bars.setdefault(f"{case}, against {NAMES[peer]}", {})[jax] = _ratios(result, peer)
+            bars.setdefault(f"{case}, against {NAMES[peer]}", {})[jax] = ratios(result, peer)
     if not bars:
         return
     figure = Figure((8, 1.2 + 0.42 * len(bars)), layout="constrained")
     ax, height, legend = figure.subplots(), 0.8 / len(results), {}
     for row, versions in enumerate(bars.values()):
-        for place, (jax, ratios) in enumerate(versions.items()):
-            y, middle = row + (place - (len(versions) - 1) / 2) * height, statistics.median(ratios)
-            whiskers = [[middle - min(ratios)], [max(ratios) - middle]]
+        for place, (jax, own) in enumerate(versions.items()):
+            y, middle = row + (place - (len(versions) - 1) / 2) * height, statistics.median(own)
+            whiskers = [[middle - min(own)], [max(own) - middle]]
             color = f"C{list(results).index(jax)}"
             legend[f"jax {jax}"] = ax.barh(y, middle, height, xerr=whiskers, color=color, error_kw={"linewidth": 1})
-            ax.annotate(f"{middle:.2f}x", (max(ratios), y), (4, 0), **LABEL)
+            ax.annotate(f"{middle:.2f}x", (max(own), y), (4, 0), **LABEL)
     ax.axvline(1, color="gray", linestyle=":")
     ax.set_yticks(range(len(bars)), list(bars))
     ax.set_xlabel("jaxrl's steps per second over the peer's")
@@ -81,7 +81,7 @@ def _speed_rows(result: dict[str, Any]) -> list[list[str]]:
     shares = [100 * run["limit_seconds"] / run["seconds"] for run in result["libraries"]["jaxrl"]["runs"]]
     share = _spread(shares, 0, "%") if result["precision"] == "float32" else ""  # The limit is float32's.
     ours, others = [*cells("jaxrl"), share], list(result["libraries"])[1:]
-    rows = [[*ours, NAMES[peer], *cells(peer), _spread(_ratios(result, peer), 2, "x")] for peer in others]
+    rows = [[*ours, NAMES[peer], *cells(peer), _spread(ratios(result, peer), 2, "x")] for peer in others]
     return rows or [[*ours, "", "", "", ""]]
 
 
@@ -105,7 +105,8 @@ def _rate(result: dict[str, Any], run: dict[str, Any]) -> float:
     return (result["steps"] - run.get("idle_steps", 0)) / run["seconds"]
 
 
-def _ratios(result: dict[str, Any], peer: str) -> list[float]:
+def ratios(result: dict[str, Any], peer: str) -> list[float]:
+    """jaxrl's rate over the peer's, in each round."""
     rounds = zip(result["libraries"]["jaxrl"]["runs"], result["libraries"][peer]["runs"], strict=True)
     return [_rate(result, ours) / _rate(result, theirs) for ours, theirs in rounds]
 
