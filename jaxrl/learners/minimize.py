@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
@@ -50,6 +50,7 @@ class Minimize(Learner):
             self,
             objective=Rule("an Objective, or a function from the step to one", callable),
             optimizer=Rule("an optax optimizer, such as optax.adam(3e-4)", lambda x: hasattr(x, "update")),
+            frozen=Rule("a list of the names of networks", lambda x: isinstance(x, tuple | list)),
         )
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
@@ -57,6 +58,8 @@ class Minimize(Learner):
         names = objective.trains(train_state.params, batch, train_state.state)
         if not names:
             raise UsageError(f"{objective.name} trains no network: it never calls apply(network, ...).")
+        for name in set(self.frozen) - train_state.params.keys():
+            raise unknown("network to freeze", name, train_state.params)
         trained = {name: train_state.params[name] for name in names}
         slot = {"optimizer": self._adapted(objective, trained).init(trained), "trains": dict.fromkeys(names, ())}
         return train_state.with_new_slot(self.name or objective.name, slot)

@@ -48,7 +48,11 @@ def frozen(agent: Agent, names: tuple[str, ...]) -> Agent:
     def is_step(x: Any) -> bool:
         return isinstance(x, Minimize)
 
-    learner = jax.tree.map(lambda x: x.replace(frozen=names) if is_step(x) else x, agent.learner, is_leaf=is_step)
+    def marked(x: Any) -> Any:
+        return x.replace(frozen=(*x.frozen, *networks)) if is_step(x) else x
+
+    networks = [name for name in names if name not in OBSERVATION_GROUPS]
+    learner = jax.tree.map(marked, agent.learner, is_leaf=is_step)
     return dataclasses.replace(agent, learner=_Holding(learner, names))
 
 

@@ -59,18 +59,21 @@ class Tracking:
         settings = json.loads(to_json(described["keywords"] | own, "the settings"))
         group = " ".join(filter(None, [described["agent"], env, label]))
         about: dict[str, Any] = {"id": self._state["id"], "name": f"{group} seed={seed}", "group": group}
-        self._trackers = [Guarded(kind(**about, settings=dict(settings), folder=folder, step=step)) for kind in classes]
+        self._trackers: dict[str, Guarded] = {}
+        for kind in classes:
+            name = f"{kind.__name__} {len(self._trackers)}" if kind.__name__ in self._trackers else kind.__name__
+            self._trackers[name] = Guarded(kind(**about, settings=dict(settings), folder=folder, step=step))
 
     def send(self, row: logs.Row, prefix: str = "") -> None:
         """Gives a row to those that have not had its step."""
-        for guarded in self._trackers:
-            sent = self._state["sent"].setdefault(type(guarded.tracker).__name__, {})
+        for name, guarded in self._trackers.items():
+            sent = self._state["sent"].setdefault(name, {})
             if row["step"] > sent.get(prefix, -1) and guarded.log(row, prefix):
                 sent[prefix] = row["step"]
                 self._write()
 
     def finish(self, failed: bool) -> None:
-        for guarded in self._trackers:
+        for guarded in self._trackers.values():
             guarded.finish(failed)
 
     def _write(self) -> None:

@@ -2,6 +2,7 @@ import itertools
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -9,7 +10,7 @@ from scipy import stats
 
 from jaxrl.envs.make import make
 from jaxrl.envs.registry import TASKS, register
-from jaxrl.envs.tasks import maze, t_maze
+from jaxrl.envs.tasks import maze, mimic, t_maze
 
 KEY = jax.random.key(0)
 TWINS = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
@@ -125,3 +126,31 @@ def test_catch_can_be_won_from_its_pixels():
             state, obs, reward, terminated = step(state, policy(obs))
             assert (terminated == (t == 14)).all()
             np.testing.assert_array_equal(reward, expected if t == 14 else 0)
+
+
+def test_the_arm_loses_energy_only_to_its_damping():
+    def energy(angles, speeds):
+        turns, rates = jnp.cumsum(angles), jnp.cumsum(speeds)
+        velocities = mimic.LENGTH * jnp.cumsum(rates * jnp.stack([jnp.cos(turns), jnp.sin(turns)]), 1)
+        return jnp.sum(velocities**2) / 2 - mimic.GRAVITY * mimic.LENGTH * jnp.sum(jnp.cumsum(jnp.cos(turns)))
+
+    def excess(angles, speeds, torques):
+        power = jax.jvp(energy, (angles, speeds), (speeds, mimic.acceleration(angles, speeds, torques)))[1]
+        return power - (torques - mimic.DAMPING * speeds) @ speeds
+
+    drawn = np.random.default_rng(0).normal(0, 2, (3, 50, 2)).astype(np.float32)
+    np.testing.assert_allclose(jax.jit(jax.vmap(excess))(*drawn), 0, atol=2e-3)
+
+
+@pytest.mark.parametrize("helped", [True, False])
+def test_the_arm_starts_on_its_clip_and_a_limp_one_strays(helped):
+    env = make("jaxrl/Mimic-v0", reference_starts=helped, early_termination=helped)
+    step, (state, _) = steps(env), resets(env, 200)
+    np.testing.assert_allclose(state[1], np.stack([state[0], np.sin(state[0])], 1), atol=1e-5)
+    assert np.ptp(state[0]) == pytest.approx(2 * np.pi * helped, abs=0.2)
+    rewards, ended = [], False
+    for _ in range(50):
+        state, _, reward, terminated = step(state, np.zeros((200, 2), np.float32))
+        rewards, ended = [*rewards, reward.mean()], ended | terminated
+    assert rewards[0] > 0.8 and np.mean(rewards) < 0.4
+    assert (ended == helped).all()

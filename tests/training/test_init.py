@@ -1,5 +1,6 @@
 """Starting from the weights of another run."""
 
+import dataclasses
 import logging
 import shutil
 
@@ -130,6 +131,11 @@ def test_a_frozen_network_holds_between_the_steps_of_one_update():
     agent = rl.Agent(spaces=ENV.spaces, networks=[(a,), (b,)], actor=Zero(ENV.spaces), learner=rl.Chain(*steps))
     params = experience(frozen(agent, ("a",)), ENV, 1)[-1].params
     assert_close(jax.tree.leaves(params), [np.log(2), 0])  # Two steps of half of log(a) each.
+
+    own = dataclasses.replace(agent, learner=steps[0].replace(frozen=["b"]))
+    assert_close(jax.tree.leaves(experience(frozen(own, ("a",)), ENV, 1)[-1].params), [np.log(2)] * 2)
+    with pytest.raises(rl.UsageError, match="Unknown network to freeze 'c'"):
+        dataclasses.replace(agent, learner=steps[0].replace(frozen=["c"])).init(jax.random.key(0))
 
 
 @pytest.mark.slow

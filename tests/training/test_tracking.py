@@ -66,6 +66,12 @@ def test_a_failure_is_one_warning_and_a_resume_sends_what_was_missed(notes, tmp_
     assert steps_of(notes.rows, "steps_per_second") == [32, 64, 96, 128, 160]
 
 
+def test_trackers_whose_classes_share_a_name_each_get_every_row(notes):
+    namesake = type(notes.__name__, (notes,), {"rows": []})
+    rl.train(AGENT, ENV, steps=64, track=[notes, namesake], **EVERY)
+    assert steps_of(notes.rows, "steps_per_second") == steps_of(namesake.rows, "steps_per_second") == [32, 64]
+
+
 def test_an_error_in_training_marks_the_run_as_failed(notes):
     with pytest.raises(ZeroDivisionError):
         rl.train(AGENT, ENV, steps=64, track=notes, callback=lambda _: 1 / 0, **EVERY)
