@@ -93,6 +93,9 @@ TABLES = {
     "maze": {
         "`ppo`": Experiment("ppo", "jaxrl/Maze-v0", 400_000),
         "`ppo` with ICM": Experiment("ppo", "jaxrl/Maze-v0", 400_000, ICM),
+        "`dqn`": Experiment("dqn", "jaxrl/Maze-v0", 150_000),
+        "`dqn` with ICM": Experiment("dqn", "jaxrl/Maze-v0", 150_000, ICM),
+        "`dqn` with RND": Experiment("dqn", "jaxrl/Maze-v0", 150_000, RND),
     },
     "television": {
         "`dqn`": television("dqn", 300_000),

@@ -46,10 +46,11 @@ SAC_AT_A_MILLION = {
 """The SAC baseline in SimbaV2's result files, on the v4 tasks. A return is divided by it before tasks are pooled."""
 
 OURS = {"`categorical_sac`": Entry("categorical_sac")}
+PLAIN = "neither that nor LayerNorm"
 ABLATIONS = {
     "the squared loss": Entry("benchmarks.evidence.ablations:squared"),
     "no unit norm": Entry("categorical_sac", {"unit_norm": False}),
-    "neither that nor LayerNorm": Entry("categorical_sac", {"unit_norm": False, "layer_norm": False}),
+    PLAIN: Entry("categorical_sac", {"unit_norm": False, "layer_norm": False}),
     "critics of 128x128": Entry("categorical_sac", {"hidden": (128, 128)}),
 }
 _TEN_MILLION = {"hidden": (128,), "activation": "relu", "normalize": False, "decay_steps": 10**7}
@@ -71,6 +72,7 @@ STUDIES = {
         OURS, ["dm_control/cheetah-run", "dm_control/walker-run"], [0], steps=250_000, env={"action_repeat": 2}
     ),
     "ablation": Study(OURS | ABLATIONS, ["HalfCheetah-v5", "Hopper-v5"], seconds=120),
+    "late": Study({PLAIN: ABLATIONS[PLAIN]}, ["HalfCheetah-v5"], [0], steps=10**6, every=5000),
     "minatar": Study({"`pqn`": Entry("pqn", PQN_MINATAR), "`ppo`": Entry("ppo", PPO_MINATAR)}, MINATAR, steps=10**7),
     "solve": Study(
         {"`pqn`": Entry("pqn"), "`dqn`": Entry("dqn")},
