@@ -66,7 +66,9 @@ def run(arguments: Sequence[str]) -> None:
         return recipe(env, **fixed | point)
 
     every = dict.fromkeys(("eval_every", "log_every"), -(-o.steps // _EVALUATIONS))
-    options = {"steps": o.steps, "eval_episodes": o.eval_episodes, "progress": False} | every | passed_on(command)
+    options: dict[str, Any] = (
+        {"steps": o.steps, "eval_episodes": o.eval_episodes, "progress": False} | every | passed_on(command)
+    )
     trained = functools.partial(train, env=env, **options)
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     setup = {"task": task, "settings": start, "search": space, "runs": {"seeds": o.seeds, "episodes": o.eval_episodes}}

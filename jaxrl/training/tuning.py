@@ -42,7 +42,7 @@ def open_study(folder: Path, setup: dict[str, Any]) -> Iterator[Any]:
         storage = JournalStorage(JournalFileBackend(str(folder / JOURNAL)))
         pruner = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=1)
         options = {"direction": "maximize", "load_if_exists": True}
-        study = optuna.create_study(storage=storage, pruner=pruner, study_name="jaxrl", **options)  # type: ignore[arg-type]
+        study = optuna.create_study(storage=storage, pruner=pruner, study_name="jaxrl", **options)
         recorded, advice = study.user_attrs.get("setup", setup), "Resume with the same settings, or give a new folder."
         manifest.check_settings(folder, recorded, setup, advice)
         for part, values in setup.items():

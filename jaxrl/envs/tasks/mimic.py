@@ -46,7 +46,7 @@ class Mimic(CompiledEnv):
     def step(self, state: tuple[Array, ...], action: Array, key: Array) -> tuple[Any, ...]:
         phase, angles, speeds = state
         for _ in range(SUBSTEPS):
-            change = DT / SUBSTEPS * acceleration(angles, speeds, TORQUES * jnp.clip(action, -1, 1))
+            change = DT / SUBSTEPS * acceleration(angles, speeds, jnp.clip(action, -1, 1) * TORQUES)
             speeds = jnp.clip(speeds + change, -FASTEST, FASTEST)
             angles += DT / SUBSTEPS * speeds
         phase += 2 * np.pi * DT / PERIOD
