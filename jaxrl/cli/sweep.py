@@ -2,13 +2,13 @@
 
 import importlib.util
 import logging
-import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from jaxrl.bench.device import cores
 from jaxrl.cli.axes import axes, listed
 from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.devices import DeviceOptions, provide_cpu_devices
@@ -47,7 +47,7 @@ def run(arguments: Sequence[str]) -> None:
     values = {name: x for name, x in values.items() if (name, x) != ("devices", "all")}  # That is the default.
     options, command, given = take(Options, values), take(CommandOptions, values), values.pop("grid", [])
     options.setdefault("steps", Options().steps)
-    provide_cpu_devices(options.get("devices") or os.cpu_count() or 1)
+    provide_cpu_devices(options.get("devices") or cores())
     options["devices"] = options.get("devices") or "all"
     use_compilation_cache()
     recipe, env, keywords = resolve(values, Options)

@@ -1,6 +1,5 @@
 """`jaxrl tune`."""
 
-import functools
 import logging
 import re
 import shlex
@@ -20,8 +19,8 @@ from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.keywords import Keywords, count, setting
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.storage import files
-from jaxrl.training import train, tuning
-from jaxrl.training.search import Between, Space, default_space
+from jaxrl.training import Run, train, tuning
+from jaxrl.training.search import Between, Space, as_parameters, default_space
 
 logger = logging.getLogger("jaxrl")
 
@@ -69,7 +68,15 @@ def run(arguments: Sequence[str]) -> None:
     options: dict[str, Any] = (
         {"steps": o.steps, "eval_episodes": o.eval_episodes, "progress": False} | every | passed_on(command)
     )
-    trained = functools.partial(train, env=env, **options)
+
+    def trained(agent: Any, **own: Any) -> Run:
+        level = logger.level
+        logger.setLevel(logging.WARNING)  # Every run would say the same things.
+        try:
+            return train(agent, env, **options, **own)
+        finally:
+            logger.setLevel(level)
+
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     setup = {"task": task, "settings": start, "search": space, "runs": {"seeds": o.seeds, "episodes": o.eval_episodes}}
     with tuning.open_study(out, setup) as study:
@@ -80,8 +87,14 @@ def run(arguments: Sequence[str]) -> None:
         settings = {name: "none" if x is None else x for name, x in (fixed | best).items()}
         with files.replacing(out / "best.toml") as file:
             file.write(_toml(task | {"presets": False} | settings).encode())
-        logger.info("Training the winner and the starting settings on %d new seeds.", o.check_seeds)
-        for label, point in (("The winner", best), ("The starting settings", {})):
+        unbeaten = study.best_trial.number == 0 and as_parameters(start, space).keys() == space.keys()
+        arms = (
+            {"The starting settings, which no trial beat": {}}
+            if unbeaten
+            else {"The winner": best, "The starting settings": {}}
+        )
+        logger.info("Checking on %d new seeds.", o.check_seeds)
+        for label, point in arms.items():
             print(f"{label}: {_summary(tuning.checked(study, build, trained, point, others))}")
     print(f"To train with the winner: jaxrl train --config {shlex.quote(str(out / 'best.toml'))}")
 

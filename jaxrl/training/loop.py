@@ -24,8 +24,6 @@ logger = logging.getLogger("jaxrl")
 
 Callback = Callable[[dict[str, Any]], Any]
 
-_CHUNK_SECONDS = 0.25
-
 
 def drive(
     runner: Runner,
@@ -76,7 +74,8 @@ def drive(
         except NonFiniteError as error:  # An action that was held back, so nothing has been learned from it.
             if records[0].is_clean(runner.steps, runner.weights(0)[0]):
                 records[0].error = error
-        rollouts = max(1, min(4 * rollouts, int(taken * _CHUNK_SECONDS / (time.monotonic() - began + 1e-6)), 2**20))
+        fitting = int(taken * runner.chunk_seconds / (time.monotonic() - began + 1e-6))
+        rollouts = max(1, min(4 * rollouts, fitting, 2**20))
         sound, told = [run for run, record in enumerate(records) if not record.error], False
         if sound and runner.steps > start:
             try:

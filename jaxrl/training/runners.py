@@ -32,6 +32,8 @@ _absorb = KinJit(data_steps.absorb, donate=1)
 _inherit = KinJit(inherit, donate=1)
 _offline_chunk = KinJit(data_steps.chunk, donate=2, tuned=True)
 
+CHUNK_SECONDS = 0.25
+
 
 class Runner(Protocol):
     """One or more runs that advance in step. Lists have an entry for each.
@@ -41,12 +43,14 @@ class Runner(Protocol):
         rollout_steps: How many a rollout adds.
         offline: Whether they learn from a data set, so that a step is an update.
         intact: Whether their state is at hand, and not in a chunk that failed.
+        chunk_seconds: How long a call of `advance` should last.
     """
 
     steps: int
     rollout_steps: int
     offline: bool
     intact: bool
+    chunk_seconds: float
 
     def advance(self, count: int) -> Sequence[Exception | None]:
         """Runs `count` rollouts and their updates, or fewer if it is halted, and returns what has spoiled each run.
@@ -71,7 +75,7 @@ class Runner(Protocol):
 class CompiledRunner:
     """One run in a compiled environment. Each `advance` donates `loop`, so keep no reference to an earlier one."""
 
-    offline, intact = False, True
+    offline, intact, chunk_seconds = False, True, CHUNK_SECONDS
 
     def __init__(
         self,

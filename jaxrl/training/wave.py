@@ -12,6 +12,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxrl.core.agent import Agent
+from jaxrl.core.limits import size_in_bytes
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.core.weak_jit import WeakJit
@@ -23,9 +24,11 @@ from jaxrl.training.episodes import compiled_episodes, play_compiled
 from jaxrl.training.evaluation import Evaluation, episode_seed, evaluation_of
 from jaxrl.training.freezing import frozen
 from jaxrl.training.inheritance import Weights, inherit
-from jaxrl.training.runners import evaluation_seed
+from jaxrl.training.runners import CHUNK_SECONDS, evaluation_seed
 
 _AXIS = "runs"
+_BYTES_PER_SECOND = 10**8
+"""Runs that take turns copy their state in each chunk. To outweigh that, a chunk lasts a second for this much."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,18 +63,31 @@ class Family:
         """One of them. The floats may be traced."""
         return frozen(self.factory(**dict(self.fixed), **floats), self.held)
 
-    def each(self, function: Callable[..., Tree], floats: dict[str, Array], own: Tree, shared: Tree = ()) -> Tree:
+    def each(
+        self, function: Callable[..., Tree], floats: Tree, own: Tree, shared: Tree, in_turn: Callable = jax.lax.map
+    ) -> Tree:
         """`function(agent, own, shared)` for every run. `floats`, `own` and the result have an axis of runs."""
 
         def on_device(runs: Tree, shared: Tree) -> Tree:
             def one(run: Tree) -> Tree:
                 return function(self.agent(run[0]), run[1], shared)
 
-            return jax.vmap(one)(runs) if self.vectorized else jax.lax.map(one, runs)
+            return jax.vmap(one)(runs) if self.vectorized else in_turn(one, runs)
 
         split, whole = PartitionSpec(_AXIS), PartitionSpec()
         spread = jax.shard_map(on_device, mesh=self.mesh, in_specs=(split, whole), out_specs=split, check_vma=False)
         return spread((floats, own), shared)
+
+
+def _in_place(one: Callable[[Tree], Tree], runs: Tree) -> Tree:
+    """`lax.map` for a result that is like its input. It makes no second stack, which would hold every run's replay."""
+    floats, own = runs
+
+    def turn(run: Array, own: Tree) -> Tree:
+        new = one(jax.tree.map(lambda x: x[run], (floats, own)))
+        return jax.tree.map(lambda stack, x: stack.at[run].set(x), own, new)
+
+    return jax.lax.fori_loop(0, len(jax.tree.leaves(own)[0]), turn, own)
 
 
 @functools.lru_cache(maxsize=4)
@@ -106,6 +122,8 @@ class WaveRunner:
         self._seeds = np.array(seeds, np.uint32)[order]
         self.loops, monitors = _start(family, self._floats, self._seeds, (data, weights))
         self.monitors = self._empty = jax.device_get(monitors)
+        copied = 0 if family.vectorized else size_in_bytes(self.loops) / family.mesh.size
+        self.chunk_seconds = max(CHUNK_SECONDS, copied / _BYTES_PER_SECOND)
         self._weights: list[Tree] | None = None
         self.steps = checkpoints[0].info["step"] if checkpoints[0] else 0
         template = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), self.loops)
@@ -172,7 +190,7 @@ def _chunk(family: Family, floats: Tree, loops: Tree, monitors: Tree, call: Arra
             return rollouts.chunk(*joined(agent, family.env), own[0], own[1], call)
         return data_steps.chunk(agent, data, own[0], own[1], call)
 
-    return family.each(chunk, floats, (loops, monitors), (call, data))
+    return family.each(chunk, floats, (loops, monitors), (call, data), _in_place)
 
 
 @functools.partial(WeakJit, static=2)

@@ -20,7 +20,7 @@ def runs(monkeypatch, tmp_path):
     """The rate, seed and number of evaluations of each run. The best rate is 0.01, and one above 0.3 diverges."""
     done = []
 
-    def train(agent, *, seed, callback=bool, **_):
+    def train(agent, env, *, seed, callback=bool, **_):
         rate = agent.settings["learning_rate"]
         if rate > 0.3:
             raise rl.NonFiniteError("the loss", 1)
@@ -54,19 +54,19 @@ def test_it_finds_the_best_prunes_and_checks_on_other_seeds(runs, tmp_path, caps
 
 def test_an_interrupted_study_goes_on_with_the_same_trials(runs, monkeypatch):
     tune("--trials 5 --out whole")
-    whole, train = runs[:-4], command.train
+    whole, train = [run for run in runs if run[1] < 2000], command.train
     runs.clear()
 
-    def interrupted(agent, **options):
+    def interrupted(agent, env, **options):
         if len(runs) == 4:
             raise KeyboardInterrupt
-        return train(agent, **options)
+        return train(agent, env, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr("jaxrl.cli.tune.train", interrupted)
         assert tune("--trials 5 --out parts") == 130
     assert tune("--trials 5 --out parts") == 0
-    assert runs[:-4] == whole
+    assert [run for run in runs if run[1] < 2000] == whole
     count = len(runs)
     assert (tune("--trials 5 --out parts"), len(runs)) == (0, count)
 
@@ -86,6 +86,12 @@ def test_a_changed_or_impossible_study_is_refused(flags, message, runs, capsys):
     tune("--trials 1 --out study")
     assert tune(f"--trials 2 --out study {flags}") == 2
     assert message in capsys.readouterr().err
+
+
+def test_it_says_so_when_no_trial_beats_the_starting_settings(runs, capsys):
+    assert tune("--trials 2 --learning-rate 0.01 --out study") == 0
+    assert "The starting settings, which no trial beat:" in capsys.readouterr().out
+    assert [seed for _, seed, _ in runs if seed >= 2000] == [2000, 2001]
 
 
 def test_a_config_has_ranges_and_choices_in_a_table(runs, tmp_path):

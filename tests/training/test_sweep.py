@@ -1,11 +1,12 @@
 import dataclasses
 import importlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.training.wave import Family
+from jaxrl.training.wave import Family, WaveRunner
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, Compilations, assert_close, assert_identical, pair
 
 ENV = pair("ppo", "jaxrl/CartPole-v1")[1]
@@ -151,3 +152,20 @@ def test_results_become_a_table_and_a_plot(swept):
 def test_bad_sweeps_are_refused(change, message):
     with pytest.raises(rl.UsageError, match=message):
         rl.sweep(**{"factory": ppo, "env": ENV, "steps": 1} | change)
+
+
+@pytest.mark.slow
+def test_a_large_replay_is_not_copied_for_every_step(monkeypatch):
+    """Each chunk copies it. Here that takes longer than a chunk is meant to, which must not keep chunks at one step."""
+    env, chunks, clock, advance = rl.make("jaxrl/Pendulum-v1"), [], [0.0], WaveRunner.advance
+
+    def slowly(self, count):
+        chunks.append(count)
+        clock[0] += 0.3 + count / 1000
+        return advance(self, count)
+
+    monkeypatch.setattr(WaveRunner, "advance", slowly)
+    monkeypatch.setattr("jaxrl.training.loop.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    sizes = SMALL_SAC | {"capacity": 10**6}
+    rl.sweep(lambda: rl.agents.sac(env, **sizes), env, steps=200, log_every=200, seeds=3, devices=1, **QUIET)
+    assert sum(chunks) == 200 and len(chunks) < 8
