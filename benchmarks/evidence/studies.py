@@ -46,7 +46,7 @@ SAC_AT_A_MILLION = {
 """The SAC baseline in SimbaV2's result files, on the v4 tasks. A return is divided by it before tasks are pooled."""
 
 OURS = {"`categorical_sac`": Entry("categorical_sac")}
-PLAIN = "neither that nor LayerNorm"
+PLAIN = "no unit norm and no LayerNorm"
 ABLATIONS = {
     "the squared loss": Entry("benchmarks.evidence.ablations:squared"),
     "no unit norm": Entry("categorical_sac", {"unit_norm": False}),
