@@ -43,7 +43,7 @@ class Options(Keywords):
 def run(arguments: Sequence[str]) -> None:
     """Runs or resumes a study, writes its winner as a settings file, and checks it on new seeds."""
     parser = new_parser("tune", "Search for an agent's best settings with Optuna. The same command resumes.")
-    search_help = "A range as LOW..HIGH, or choices as A,B. Repeatable. A keyword that a flag sets is not searched."
+    search_help = "A range as LOW..HIGH, or choices as A,B. Repeatable."
     parser.add_argument("--search", action="append", metavar="KEY=LOW..HIGH", help=search_help)
     values = read_arguments(parser, arguments, Options)
     o, command, wanted = Options(**take(Options, values)), take(CommandOptions, values), values.pop("search", [])
@@ -87,7 +87,7 @@ def run(arguments: Sequence[str]) -> None:
         settings = {name: "none" if x is None else x for name, x in (fixed | best).items()}
         with files.replacing(out / "best.toml") as file:
             file.write(_toml(task | {"presets": False} | settings).encode())
-        unbeaten = study.best_trial.number == 0 and as_parameters(start, space).keys() == space.keys()
+        unbeaten = study.best_trial.params == as_parameters(start, space)
         arms = (
             {"The starting settings, which no trial beat": {}}
             if unbeaten
@@ -109,6 +109,8 @@ def _space(recipe: Recipe, wanted: Any) -> Space:
             space[name] = Between(low, high)
         else:
             space[name] = listed(recipe, name, given)
+        if not space[name]:
+            raise UsageError(f"The search has no values for {name}. Give a range or at least one choice.")
     return space
 
 

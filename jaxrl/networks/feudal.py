@@ -25,7 +25,8 @@ class FeudalCore(hk.RNNCore):
     at unit length. `feudal/worker` is the output of the worker's LSTM.
 
     With a `goal_size`, the state and the goal are first projected to that size. An agent can move in only a few
-    directions, so nearly all those of a wide space are out of its reach.
+    directions, so nearly all those of a wide space are out of its reach. No gradient reaches the state's
+    projection, which stays random: a manager that could move it would only have to make its goals come true.
     """
 
     def __init__(self, width: int = 256, radius: int = 10, name: str | None = None, *, goal_size: int = 0) -> None:

@@ -16,7 +16,7 @@ class WandB(Tracker):
 
         self._run = wandb.init(
             project=os.environ.get("WANDB_PROJECT", "jaxrl"),
-            group=os.environ.get("WANDB_RUN_GROUP", self.group[:128]),
+            group=os.environ.get("WANDB_RUN_GROUP", self.group),
             id=self.id,
             name=self.name,
             config=self.settings,

@@ -144,7 +144,8 @@ def _misfit(name: str, given: Tree, wanted: Tree) -> UsageError:
 
 def _compare_settings(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
     """Those that change what the same weights compute."""
-    for name in ("activation", "obs_scaling", "pad_images"):
+    dilated = theirs.get("recurrent") == ours.get("recurrent") == "dilated"
+    for name in ("activation", "obs_scaling", "pad_images", *(["dilated_pool"] if dilated else [])):
         if name in theirs and name in ours and theirs[name] != ours[name]:
             raise UsageError(f"The run that init names had {name}={theirs[name]!r}. Give this agent the same.")
     if theirs and ours.get("normalize") and bool(theirs.get("hindsight")) != bool(ours.get("hindsight")):

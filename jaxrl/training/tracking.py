@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import uuid
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ def _tracker_class(given: Any) -> type[Tracker]:
         raise UsageError(
             f'track takes "wandb", "mlflow" or a subclass of rl.Tracker, which it builds; got {given!r:.60}.'
         )
+    if found.__init__ is not Tracker.__init__:
+        raise UsageError(f"Training builds {found.__name__} itself. Move the code of its __init__ into start(self).")
     return found
 
 
@@ -57,8 +60,10 @@ class Tracking:
         env, seed = described["env"].get("id") or described["env"]["name"], described["seed"]
         own = {"agent": described["agent"], "env": env, "env_arguments": described["env"]["kwargs"], "seed": seed}
         settings = json.loads(to_json(described["keywords"] | own, "the settings"))
-        group = " ".join(filter(None, [described["agent"], env, label]))
-        about: dict[str, Any] = {"id": self._state["id"], "name": f"{group} seed={seed}", "group": group}
+        title = " ".join(filter(None, [described["agent"], env, label]))
+        checksum = zlib.crc32(json.dumps(settings | {"seed": None}, sort_keys=True).encode())
+        group = f"{title:.119} {checksum:08x}"  # W&B takes 128 characters.
+        about: dict[str, Any] = {"id": self._state["id"], "name": f"{title} seed={seed}", "group": group}
         self._trackers: dict[str, Guarded] = {}
         for kind in classes:
             name = f"{kind.__name__} {len(self._trackers)}" if kind.__name__ in self._trackers else kind.__name__

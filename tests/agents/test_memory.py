@@ -7,7 +7,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import jaxrl as rl
-from jaxrl.agents.feudal import with_displacement
+from jaxrl.agents.feudal import with_displacement, with_own_displacement
 from jaxrl.core.apply import Apply
 from jaxrl.networks.feudal import GOAL, STATE
 from tests.agents.abilities import Noise, assert_resumes_and_loads_exactly, experience
@@ -60,7 +60,8 @@ def test_unrolling_reproduces_the_log_probabilities_of_acting(name, env, keyword
     ended = trajectories.terminated | trajectories.truncated
     assert trajectories.truncated.any() and ended[:, :-1].any() and not ended[:, -1].all()
     assert metrics["mismatch/error"].max() < 1e-5 < 1e-2 < metrics["mismatch/spread"].max()
-    assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, first.params["torso"], last.params["torso"])))
+    for layer, same in jax.tree.map(np.array_equal, first.params["torso"], last.params["torso"]).items():
+        assert set(same.values()) == {layer.endswith("/place")}, layer  # FeUdal's projection of the state is fixed.
     if name == "feudal":
         assert trajectories.action.min() == 1
         assert_goal_windows(trajectories.extras, ended)
@@ -77,7 +78,9 @@ def assert_goal_windows(extras, ended):
 def test_the_manager_is_judged_on_random_goals_too_but_only_within_an_episode_and_a_rollout():
     state, flag = floats(np.arange(8) ** 2)[:, None, None], lambda t: np.arange(8)[:, None] == t
     extras = {"goals": np.zeros((8, 1, 3, 1)), "random_goal": flag(4), "terminated": flag(3)}
-    batch = jax.jit(with_displacement)(batch_of(8, 1, obs={STATE: state}, next_obs={STATE: state + 100}, **extras))
+    steps = batch_of(8, 1, obs={STATE: state}, next_obs={STATE: state + 100}, **extras)
+    assert np.flatnonzero(jax.jit(with_own_displacement)(steps).mask).tolist() == [0, 1, 5]
+    batch = jax.jit(with_displacement)(steps)
     assert np.flatnonzero(batch.mask).tolist() == [0, 1, 4, 5]
     close(batch.extras["displacement"][batch.mask].ravel(), [104 - 0, 109 - 1, 136 - 16, 149 - 25])
 

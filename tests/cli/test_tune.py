@@ -79,6 +79,7 @@ def test_an_interrupted_study_goes_on_with_the_same_trials(runs, monkeypatch):
         ("--search gamma=0.9..0.5", "the lower first"),
         ("--search gamma=0.9..2", "gamma must be at most 1"),
         ("--search gama=0.5..0.9", "Did you mean 'gamma'"),
+        ("--search hidden=;", "no values for hidden"),
         ("--out .", "something other than a study"),
     ],
 )

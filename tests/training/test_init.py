@@ -11,6 +11,7 @@ import optax
 import pytest
 
 import jaxrl as rl
+from jaxrl.training import inheritance
 from jaxrl.training.freezing import frozen
 from tests.agents.abilities import experience
 from tests.training.support import Zero, assert_close, assert_identical
@@ -142,3 +143,9 @@ def test_a_frozen_network_holds_between_the_steps_of_one_update():
 def test_a_sweep_freezes_too(source):
     runs = rl.sweep(lambda: AGENT, ENV, steps=20, seeds=2, devices=1, init=source, freeze=["critic"], progress=False)
     assert_identical([run.policy.params["critic"] for run in runs], [source.state.params["critic"]] * 2)
+
+
+def test_a_dilated_core_that_pooled_in_another_way_is_refused():
+    old, new = ({"recurrent": "dilated", "dilated_pool": pool} for pool in ("mean", "sum"))
+    with pytest.raises(rl.UsageError, match="dilated_pool='mean'"):
+        inheritance._compare_settings(old, new)

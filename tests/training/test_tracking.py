@@ -92,9 +92,14 @@ def test_a_sweep_tracks_each_run_and_its_callback_stops_them_all(notes):
     runs = rl.sweep(build, ENV, track=notes, callback=watch, **sizes, **EVERY)
     assert seen == [(step, 0.1, seed) for step in (32, 64) for seed in (0, 1)]
     assert [run.steps for run in runs] == [64, 64]
-    assert [(x.group, x.settings["seed"]) for x in notes.made] == [
-        ("ppo jaxrl/CartPole-v1 rate=0.1", s) for s in (0, 1)
-    ]
+    assert [x.name for x in notes.made] == [f"ppo jaxrl/CartPole-v1 rate=0.1 seed={seed}" for seed in (0, 1)]
+    assert notes.made[0].group == notes.made[1].group
+
+
+def test_runs_with_other_settings_are_in_another_group(notes):
+    for gamma in (0.99, 0.9):
+        rl.train(pair("ppo", "jaxrl/CartPole-v1", gamma=gamma)[0], ENV, steps=32, track=notes, progress=False)
+    assert notes.made[0].group != notes.made[1].group
 
 
 @pytest.mark.parametrize(
@@ -102,6 +107,7 @@ def test_a_sweep_tracks_each_run_and_its_callback_stops_them_all(notes):
     [
         ("wand", "Did you mean 'wandb'"),
         (rl.Tracker(), "a subclass"),
+        (type("Own", (rl.Tracker,), {"__init__": lambda self: None}), "into start"),
         ("tensorboard", "--tensorboard"),
         ("MLflow", "extra"),
     ],
