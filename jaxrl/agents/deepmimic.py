@@ -6,7 +6,7 @@ import jaxrl as rl
 from jaxrl import setting, wiring
 
 
-@rl.recipe(takes="bounded", defaults={"learning_rate": 1e-3, "std": 0.2, "num_envs": 16, "horizon": 32, "gamma": 0.95})
+@rl.recipe(takes="bounded", defaults={"learning_rate": 1e-3, "std": 0.2, "num_envs": 16, "horizon": 32})
 def deepmimic(
     spaces: rl.Spaces,
     s: wiring.OnPolicy,
