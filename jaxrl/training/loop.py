@@ -36,11 +36,11 @@ def drive(
     saves: bool,
     callback: Callback | None = None,
     progress: Progress | None = None,
-) -> None:
+) -> bool:
     """Advances the runner's runs to the end, to a signal, to the callback's word, or until all have failed.
 
     Whatever is raised on the way, the last good state is saved first. An offline run plays no episodes of its own, so
-    its reports take the return of its evaluations.
+    its reports take the return of its evaluations. Returns whether the callback asked to stop.
     """
     schedule = Schedule.of(o, runner.rollout_steps)
     if runner.steps % runner.rollout_steps:
@@ -48,7 +48,7 @@ def drive(
     scoring = Scoring(runner, records, eval_env, o, schedule.eval_every)
     saving = Saving(runner, records, seconds=o.checkpoint_seconds, enabled=saves)
     progress = progress or Progress(len(records), enabled=o.progress and devices.host == 0)
-    rollouts, reported = 1, (time.monotonic(), runner.steps)
+    rollouts, reported, stopped = 1, (time.monotonic(), runner.steps), 0
 
     def report(runs: list[int]) -> bool:
         """Returns whether the callback asks to stop."""
@@ -92,7 +92,7 @@ def drive(
 
     def turn() -> bool:
         """Advances and saves, in step with any other hosts. Returns whether to go on."""
-        nonlocal rollouts
+        nonlocal rollouts, stopped
         told, failure = False, None
         try:
             told = advance()
@@ -133,17 +133,13 @@ def drive(
             with contextlib.suppress(OSError):  # The first error says more.
                 saving.fall_back()
             raise
-
-
-def is_yes(answer: object) -> bool:
-    """Whether a callback asks to stop. The count that a write returns does not."""
-    return answer is True or answer is np.True_
+    return bool(stopped)
 
 
 def _asks_to_stop(callback: Callback, record: Record) -> bool:
     latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}
     answer = callback(record.metrics[-1] | latest | record.about)
-    if stop := is_yes(answer):
+    if stop := answer is True or answer is np.True_:  # Not the count from a write.
         logger.info("The callback stopped the run at step %s.", f"{record.metrics[-1]['step']:,}")
     return stop
 

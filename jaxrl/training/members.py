@@ -20,7 +20,7 @@ from jaxrl.training.devices import Devices
 from jaxrl.training.evolution import Lineage, Population
 from jaxrl.training.freezing import frozen
 from jaxrl.training.grids import MOST_OPEN, can_trace
-from jaxrl.training.loop import Callback, drive, is_yes
+from jaxrl.training.loop import Callback, drive
 from jaxrl.training.opening import open_runner
 from jaxrl.training.options import SweepOptions
 from jaxrl.training.policy import Policy
@@ -138,14 +138,7 @@ def _even_share(total: int, most: int) -> int:
 
 def train_wave(wave: Wave, shared: Shared) -> bool:
     """Gives each member its `run`. Returns whether the callback asked to stop."""
-    members, o, stopped = wave.members, shared.o, False
-
-    def callback(report: dict[str, Any]) -> bool:
-        nonlocal stopped
-        answer = is_yes(shared.callback and shared.callback(report))
-        stopped |= answer
-        return answer
-
+    members, o = wave.members, shared.o
     with contextlib.ExitStack() as stack:
         settings = [describe(m.agent, shared.env, m.seed, m.start) for m in members]
         writers = [
@@ -160,8 +153,17 @@ def train_wave(wave: Wave, shared: Shared) -> bool:
             records.append(stack.enter_context(Record(writer, runner.steps, tracking, about)))
         if shared.lineage:
             runner = Population(runner, [member.number for member in members], records, shared.lineage)
-        given = {"signals": shared.signals, "devices": shared.devices, "progress": shared.progress}
-        drive(runner, records, o, eval_env=shared.env, saves=bool(members[0].path), callback=callback, **given)  # type: ignore[arg-type]
+        stopped = drive(
+            runner,
+            records,
+            o,
+            eval_env=shared.env,
+            signals=shared.signals,
+            devices=shared.devices,
+            saves=bool(members[0].path),
+            callback=shared.callback,
+            progress=shared.progress,
+        )
         for index, (member, record) in enumerate(zip(members, records, strict=True)):
             _conclude(member, record, runner.steps, runner.weights(index))
     return stopped
