@@ -29,7 +29,7 @@ def measure(length: int) -> rows.Row:
 def tables() -> dict[str, str]:
     def cells(row: rows.Row) -> list[str]:
         ratios = [ours / theirs for ours, theirs in zip(row["ppo_kl"], row["ppo"], strict=True)]
-        spread = f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+        spread = pages.spread(ratios, 2, "x")
         return [str(row["length"]), *(f"{statistics.median(row[x]):,.0f}" for x in ("ppo", "ppo_kl")), spread]
 
     heading = ["steps in an episode", "`ppo`, steps/s", "`ppo_kl`, steps/s", "ratio"]

@@ -54,7 +54,7 @@ def measure(task: str) -> dict[str, list[float]]:
 def cells(rates: dict[str, list[float]]) -> list[str]:
     def gain(over: str) -> str:
         ratios = [new / old for new, old in zip(rates["a worker and overlap"], rates[over], strict=True)]
-        return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+        return pages.spread(ratios, 2, "x")
 
     return [*(f"{statistics.median(x):,.0f}" for x in rates.values()), gain("a worker"), gain("no worker")]
 

@@ -1,6 +1,7 @@
 """Writes results into the manual."""
 
 import re
+import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,6 +11,11 @@ DOCS = Path(__file__).parents[1] / "docs"
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """In Markdown."""
     return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+
+
+def spread(values: Sequence[float], digits: int, unit: str = "") -> str:
+    """The median, and in brackets the least and the greatest."""
+    return f"{statistics.median(values):.{digits}f}{unit} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
 def filled(text: str, sections: dict[str, str]) -> str:

@@ -2,11 +2,11 @@
 
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.pages import table
+from benchmarks.pages import spread, table
 
 Results = dict[str, dict[str, Any]]
 """By version of jax, then by part, then by case."""
@@ -79,15 +79,15 @@ def _speed_rows(result: dict[str, Any]) -> list[list[str]]:
         return [f"{rate:,.0f}", "" if None in returns else f"{statistics.median(returns):,.0f}"]
 
     shares = [100 * run["limit_seconds"] / run["seconds"] for run in result["libraries"]["jaxrl"]["runs"]]
-    share = _spread(shares, 0, "%") if result["precision"] == "float32" else ""  # The limit is float32's.
+    share = spread(shares, 0, "%") if result["precision"] == "float32" else ""  # The limit is float32's.
     ours, others = [*cells("jaxrl"), share], list(result["libraries"])[1:]
-    rows = [[*ours, NAMES[peer], *cells(peer), _spread(ratios(result, peer), 2, "x")] for peer in others]
+    rows = [[*ours, NAMES[peer], *cells(peer), spread(ratios(result, peer), 2, "x")] for peer in others]
     return rows or [[*ours, "", "", "", ""]]
 
 
 def _first_step_rows(result: dict[str, Any]) -> list[list[str]]:
     return [
-        [NAMES[library], *(_spread([run[state] for run in side["runs"]], 1) for state in ("cold", "cached"))]
+        [NAMES[library], *(spread([run[state] for run in side["runs"]], 1) for state in ("cold", "cached"))]
         for library, side in result["libraries"].items()
     ]
 
@@ -97,7 +97,7 @@ def _solved_rows(result: dict[str, Any]) -> list[list[str]]:
     for library, side in result["libraries"].items():
         seconds = [run["seconds"] if run["steps"] else float("inf") for run in side["runs"]]
         steps = "; ".join(f"{run['steps']:,}" if run["steps"] else "unsolved" for run in side["runs"])
-        rows.append([NAMES[library], _spread(seconds, 0).replace("inf", "never"), steps])
+        rows.append([NAMES[library], spread(seconds, 0).replace("inf", "never"), steps])
     return rows
 
 
@@ -109,7 +109,3 @@ def ratios(result: dict[str, Any], peer: str) -> list[float]:
     """jaxrl's rate over the peer's, in each round."""
     rounds = zip(result["libraries"]["jaxrl"]["runs"], result["libraries"][peer]["runs"], strict=True)
     return [_rate(result, ours) / _rate(result, theirs) for ours, theirs in rounds]
-
-
-def _spread(values: Sequence[float], digits: int, unit: str = "") -> str:
-    return f"{statistics.median(values):.{digits}f}{unit} ({min(values):.{digits}f} to {max(values):.{digits}f})"
