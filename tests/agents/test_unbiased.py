@@ -1,7 +1,7 @@
 """Every recipe finds the optimum of small tasks that punish a biased objective.
 
-Agents keep their defaults, but for keywords that set only size and pace. A task is a row of numbers, so one compiled
-program trains an agent on all of them.
+Agents keep their defaults, but for keywords that set only size, pace and exploration. A task is a row of numbers, so
+one compiled program trains an agent on all of them.
 """
 
 import functools
@@ -50,12 +50,14 @@ SMALL = {
 }
 REPLAY = {"num_envs": 32, "capacity": 100_000, "batch_size": 128, "updates": 1, "policy_delay": 1}
 PACE = {"learning_rate": 1e-3, "policy_rate_scale": 0.5, "tau": 0.1}
+# With less noise, a deterministic policy tries so narrow a range of actions that luck hides the slope of their values.
+WIDE = {"noise": 0.5}
 QUICK = [("dqn", "discrete"), ("ppo_kl", "discrete"), ("sac", "discrete")]
 
 
 def build(name, kind, **changes):
     rules = RECIPES[name].settings.rules()
-    sizes = SMALL | (REPLAY if "capacity" in rules else {}) | (PACE if "tau" in rules else {})
+    sizes = SMALL | WIDE | (REPLAY if "capacity" in rules else {}) | (PACE if "tau" in rules else {})
     return RECIPES[name](SPACES[kind], **{key: x for key, x in (sizes | changes).items() if key in rules})
 
 
