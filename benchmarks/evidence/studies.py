@@ -53,8 +53,11 @@ ABLATIONS = {
     PLAIN: Entry("categorical_sac", {"unit_norm": False, "layer_norm": False}),
     "critics of 128x128": Entry("categorical_sac", {"hidden": (128, 128)}),
 }
-_TEN_MILLION = {"hidden": (128,), "activation": "relu", "normalize": False, "decay_steps": 10**7}
-PQN_MINATAR = _TEN_MILLION | {
+PQN_MINATAR = {
+    "hidden": (128,),
+    "activation": "relu",
+    "normalize": False,
+    "decay_steps": 10**7,
     "num_envs": 128,
     "horizon": 32,
     "epochs": 2,
@@ -63,7 +66,6 @@ PQN_MINATAR = _TEN_MILLION | {
     "exploration_steps": 10**6,
 }
 """The authors' rollouts and schedules."""
-PPO_MINATAR = _TEN_MILLION | {"num_envs": 64, "epochs": 4, "minibatches": 8, "learning_rate": 2.5e-3, "entropy": 0.01}
 MINATAR = ["gymnax/Breakout-MinAtar", "gymnax/SpaceInvaders-MinAtar"]
 STUDIES = {
     "minutes": Study(OURS | {"SBX's SAC": Entry("sac", library="sbx")}, list(SAC_AT_A_MILLION), seconds=300),
@@ -73,7 +75,9 @@ STUDIES = {
     ),
     "ablation": Study(OURS | ABLATIONS, ["HalfCheetah-v5", "Hopper-v5"], seconds=120),
     "late": Study({PLAIN: ABLATIONS[PLAIN]}, ["HalfCheetah-v5"], [0], steps=10**6, every=5000),
-    "minatar": Study({"`pqn`": Entry("pqn", PQN_MINATAR), "`ppo`": Entry("ppo", PPO_MINATAR)}, MINATAR, steps=10**7),
+    "minatar": Study(
+        {"`pqn`": Entry("pqn", PQN_MINATAR), "`ppo`": Entry("benchmarks.evidence.flat:ppo")}, MINATAR, steps=10**7
+    ),
     "solve": Study(
         {"`pqn`": Entry("pqn"), "`dqn`": Entry("dqn")},
         ["jaxrl/CartPole-v1", "jaxrl/Acrobot-v1"],
