@@ -76,7 +76,7 @@ STUDIES = {
     "ablation": Study(OURS | ABLATIONS, ["HalfCheetah-v5", "Hopper-v5"], seconds=120),
     "late": Study({PLAIN: ABLATIONS[PLAIN]}, ["HalfCheetah-v5"], [0], steps=10**6, every=5000),
     "minatar": Study(
-        {"`pqn`": Entry("pqn", PQN_MINATAR), "`ppo`": Entry("benchmarks.evidence.flat:ppo")}, MINATAR, steps=10**7
+        {"`pqn`": Entry("pqn", PQN_MINATAR), "`ppo`": Entry("benchmarks.evidence.flat:ppo")}, MINATAR, [0], steps=10**7
     ),
     "solve": Study(
         {"`pqn`": Entry("pqn"), "`dqn`": Entry("dqn")},
