@@ -25,7 +25,7 @@ def tables() -> dict[str, str]:
 
 def _tuning(agent: str) -> str:
     labels = list(map(tune.label, tune.CANDIDATES[agent]))
-    returns = _gather("tuning", "mean_return", agent, "candidate", labels, tune.SEEDS[agent], tune.TASKS)
+    returns = _returns("tuning", agent, "candidate", labels, tune.SEEDS[agent], tune.TASKS)
     scores = normalized(returns, list(map(_floor, tune.TASKS)))
     body = [[task, *(_each(x[:, i]) for x in returns)] for i, task in enumerate(tune.TASKS)]
     summaries = [
@@ -37,39 +37,32 @@ def _tuning(agent: str) -> str:
 
 def _held_out(agent: str) -> str:
     libraries, tasks = ["jaxrl", held_out.PEERS[agent]], held_out.TASKS[agent]
-    returns, seconds = (
-        _gather("held_out", name, agent, "library", libraries, held_out.SEEDS, tasks)
-        for name in ("mean_return", "seconds")
-    )
-    scores, ratios = normalized(returns, list(map(_floor, tasks))), seconds[1] / seconds[0]
-    body = [
-        [task, _each([_floor(task)]), *(_each(x[:, i]) for x in returns), *(_whole(x[:, i]) for x in seconds)]
-        for i, task in enumerate(tasks)
-    ]
+    returns = _returns("held_out", agent, "library", libraries, held_out.SEEDS, tasks)
+    scores = normalized(returns, list(map(_floor, tasks)))
+    body = [[task, _each([_floor(task)]), *(_each(x[:, i]) for x in returns)] for i, task in enumerate(tasks)]
     body += _summaries("", scores)
     if fresh := [i for i, task in enumerate(tasks) if task in held_out.FRESH]:
         body += _summaries(f" of the last {len(fresh)}", scores[..., fresh])
     names = [NAMES[library] for library in libraries]
     better = rl.analysis.bootstrap_interval(*scores, statistic=rl.analysis.probability_of_improvement)
     return (
-        table(["task", "random", *names, *(f"{name}, s" for name in names)], body)
+        table(["task", "random", *names], body)
         + f"\n\nA jaxrl run beats one of {names[1]}'s on the same task with probability "
-        + "{:.2f} ({:.2f} to {:.2f}). ".format(*better)
-        + f"In the median pair, {names[1]} takes {np.median(ratios):.1f} times as long."
+        + "{:.2f} ({:.2f} to {:.2f}).".format(*better)
     )
 
 
 def _summaries(of: str, scores: np.ndarray) -> list[list[str]]:
     iqms = ["**{:.2f}** ({:.2f} to {:.2f})".format(*rl.analysis.bootstrap_interval(x)) for x in scores]
     means = [f"{x.mean():.2f}" for x in scores]
-    return [[f"**IQM{of}**", "", *iqms, "", ""], [f"mean{of}", "", *means, "", ""]]
+    return [[f"**IQM{of}**", "", *iqms], [f"mean{of}", "", *means]]
 
 
-def _gather(
-    file: str, value: str, agent: str, key: str, contenders: Sequence[str], seeds: Sequence[int], tasks: Sequence[str]
+def _returns(
+    file: str, agent: str, key: str, contenders: Sequence[str], seeds: Sequence[int], tasks: Sequence[str]
 ) -> np.ndarray:
     """`[contenders, seeds, tasks]`."""
-    found = {(row[key], row["seed"], row["task"]): row[value] for row in rows.read(file, agent=agent)}
+    found = {(row[key], row["seed"], row["task"]): row["mean_return"] for row in rows.read(file, agent=agent)}
     return np.array([[[found[who, seed, task] for task in tasks] for seed in seeds] for who in contenders])
 
 
@@ -78,10 +71,6 @@ def _floor(task: str) -> float:
     if not rows.read("uniform", task=task):
         rows.add("uniform", {"task": task, "mean_return": random_score(task.removeprefix("jaxrl/"))})
     return rows.read("uniform", task=task)[0]["mean_return"]
-
-
-def _whole(seconds: Sequence[float]) -> str:
-    return "; ".join(f"{x:.0f}" for x in seconds)
 
 
 def _each(returns: Sequence[float]) -> str:

@@ -8,9 +8,6 @@ import jaxrl as rl
 from benchmarks import rows
 from jaxrl.cli.flags import as_text, flag
 
-_ACTING = ("obs_scaling", "reward_clip")
-"""Keywords that older rows lack, and that change what these runs do."""
-
 
 @dataclasses.dataclass(frozen=True)
 class Case:
@@ -20,11 +17,11 @@ class Case:
     env: str
     steps: int
     seeds: int = 3
-    flags: dict[str, Any] = dataclasses.field(default_factory=dict)
     at_least: int | None = None
     aim: int | None = None
     published: tuple[str, str] = ("", "")
     """CleanRL's figure and the Zoo's."""
+    flags: dict[str, Any] = dataclasses.field(default_factory=dict)
     note: str = ""
     """What tells it from another case of its agent and task."""
 
@@ -38,30 +35,27 @@ class Case:
         settings = rl.agents.RECIPES[self.agent].settings(**rl.agents.preset(self.agent, self.env) | self.flags)
         today = json.loads(json.dumps(vars(settings)))
         rules = settings.rules().items()
-        then = {name: rule.unrecorded for name, rule in rules if name in _ACTING} | row["keywords"]
+        then = {name: rule.unrecorded for name, rule in rules if rule.unrecorded is not None} | row["keywords"]
         return {name: value for name, value in then.items() if today.get(name, value) != value}
 
 
-_MATCHED = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000, "obs_scaling": "clipped"}
+_MATCHED = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
 _PAPER = {"learning_rate": 3e-4, "updates": 1, "tau": 0.005, "n_step": 1, "layer_norm": False, "alpha": 1.0}
 _SMALL = {"hidden": (64, 64), "learning_rate": 1e-3, "batch_size": 64, "particles": 8, "samples": 8}
 
-_CLIPPED = {"obs_scaling": "clipped"}
-_BOTH_CLIPPED = _CLIPPED | {"reward_clip": 10.0}
-
 PUBLISHED = {
-    "ppo-hopper": Case("ppo", "Hopper-v5", 10**6, 8, _BOTH_CLIPPED, 2100, 3000, ("2,383 ± 272", "2,410")),
-    "ppo-cheetah": Case("ppo", "HalfCheetah-v5", 10**6, 3, _BOTH_CLIPPED, 3000, 5800, ("1,443 ± 46", "5,819")),
-    "trpo-hopper": Case("trpo", "Hopper-v5", 10**6, 3, _BOTH_CLIPPED, 2100, 3000, ("", "3,618")),
-    "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, _CLIPPED, 8200, 11_000, ("9,635 ± 1,424", "9,535")),
+    "ppo-hopper": Case("ppo", "Hopper-v5", 10**6, 8, 2100, 3000, ("2,383 ± 272", "2,410")),
+    "ppo-cheetah": Case("ppo", "HalfCheetah-v5", 10**6, 3, 3000, 5800, ("1,443 ± 46", "5,819")),
+    "trpo-hopper": Case("trpo", "Hopper-v5", 10**6, 3, 2100, 3000, ("", "3,618")),
+    "sac-cheetah": Case("sac", "HalfCheetah-v5", 10**6, 1, 8200, 11_000, ("9,635 ± 1,424", "9,535")),
 }
 SHORT = {
-    "sac-hopper": Case("sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER),
+    "sac-hopper": Case("sac", "Hopper-v5", 100_000, flags=_MATCHED | _PAPER),
     "sac-hopper-faster": Case(
-        "sac", "Hopper-v5", 100_000, 1, _MATCHED | _PAPER | {"learning_rate": 1e-3}, note=" at a rate of 0.001"
+        "sac", "Hopper-v5", 100_000, flags=_MATCHED | _PAPER | {"learning_rate": 1e-3}, note=" at a rate of 0.001"
     ),
-    "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, 1, _MATCHED),
-    "sql-reacher": Case("sql", "Reacher-v5", 15_000, flags=_SMALL | _CLIPPED | {"reward_scale": 30.0}),
+    "crossq-hopper": Case("crossq", "Hopper-v5", 100_000, flags=_MATCHED),
+    "sql-reacher": Case("sql", "Reacher-v5", 15_000, flags=_SMALL | {"reward_scale": 30.0}),
 }
 CASES = PUBLISHED | SHORT
 
