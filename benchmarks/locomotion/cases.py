@@ -7,6 +7,7 @@ from typing import Any
 import jaxrl as rl
 from benchmarks import rows
 from jaxrl.cli.flags import as_text, flag
+from jaxrl.core.rules import unrecorded_values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +35,7 @@ class Case:
         """The keywords of a recorded run that the command would not give it today."""
         settings = rl.agents.RECIPES[self.agent].settings(**rl.agents.preset(self.agent, self.env) | self.flags)
         today = json.loads(json.dumps(vars(settings)))
-        rules = settings.rules().items()
-        then = {name: rule.unrecorded for name, rule in rules if rule.unrecorded is not None} | row["keywords"]
+        then = unrecorded_values(settings.rules()) | row["keywords"]
         return {name: value for name, value in then.items() if today.get(name, value) != value}
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import sys
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -96,3 +96,8 @@ class Rule:
             side, bound = ("at least", self.low) if value < self.low else ("at most", self.high)
             return UsageError(f"{name} must be {side} {bound}; got {value}.")
         return UsageError(f"{name} must be {'true or false' if self.kind is bool else 'text'}; got {value!r}.")
+
+
+def unrecorded_values(rules: Mapping[str, Rule]) -> dict[str, Any]:
+    """For each keyword that was added later, the value that a run had if it is older than the keyword."""
+    return {name: rule.unrecorded for name, rule in rules.items() if rule.unrecorded is not None}

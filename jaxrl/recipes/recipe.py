@@ -13,6 +13,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords
 from jaxrl.core.once import warn_once
+from jaxrl.core.rules import unrecorded_values
 from jaxrl.core.spaces import STATE, Spaces
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
@@ -72,13 +73,13 @@ class Recipe:
         if isinstance(env, Env) and env.num_envs is not None and "num_envs" in self.settings.rules():
             given.setdefault("num_envs", env.num_envs)
         agent, call = self._build(env.spaces, {**self.settings.checked(self._preset or {}), **given}, given)
-        settings, rules = self._recorded(agent, call), self.settings.rules()
+        settings = self._recorded(agent, call)
         declared = vars(self.settings())
         origin = Origin(
             name=self.__name__,
             path=self.path,
             defaults={key: (declared if key in call else settings)[key] for key in self._open(agent, call)},
-            unrecorded={key: rule.unrecorded for key, rule in rules.items() if rule.unrecorded is not None},
+            unrecorded=unrecorded_values(self.settings.rules()),
             given=given,
             call={key: self._plain(key, x, CUSTOM) for key, x in call.items()},
             preset=self.preset,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.rules import unrecorded_values
 from jaxrl.recipes.lookup import built_in
 from jaxrl.storage import files
 from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
@@ -121,7 +122,7 @@ def _first_defaults(recipe: str, env: str) -> dict[str, Any] | None:
 
 def _unrecorded(recipe: str) -> dict[str, Any]:
     rules = built_in()[recipe].settings.rules() if recipe in built_in() else {}
-    return json.loads(json.dumps({name: x.unrecorded for name, x in rules.items() if x.unrecorded is not None}))
+    return json.loads(json.dumps(unrecorded_values(rules)))
 
 
 def _version(package: str) -> str | None:
