@@ -5,7 +5,7 @@ from typing import Any
 import jaxrl as rl
 from jaxrl import setting, wiring
 
-SIZES = {"hidden": (128, 128), "layer_norm": True, "batch_size": 128, "updates": 2, "n_step": 3}
+SIZES = {"hidden": (128, 128), "layer_norm": True, "batch_size": 128, "updates": 2}
 REDUCTIONS: dict[str, Any] = {"minimum": rl.minimum, "mean": rl.mean}
 
 
