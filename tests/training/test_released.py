@@ -20,6 +20,8 @@ from tests.training.released.cases import ARCHIVE, CALLS, COMMANDS, ON, OPTIONS,
 from tests.training.support import Idle
 
 QUICK = {"dqn", "mid_episode", "pixels_43"}
+MIGRATIONS = {"dqn", "mid_episode", "pixels_43", "curious", "feudal", "bc"}
+"""One run for each way in which an old folder is brought up to date."""
 A2C = rl.agents.a2c
 
 
@@ -38,8 +40,9 @@ def said(caplog):
     return [record.message for record in caplog.records if "defaults have changed" in record.message]
 
 
-def cases():
-    return [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in CALLS]
+def cases(quick, slow):
+    marks = dict.fromkeys(slow, pytest.mark.slow) | dict.fromkeys(quick, ())
+    return [pytest.param(name, marks=marks.get(name, pytest.mark.exhaustive)) for name in CALLS]
 
 
 def test_the_archive_has_every_recipe_of_the_release(released):
@@ -47,12 +50,17 @@ def test_the_archive_has_every_recipe_of_the_release(released):
     assert {run.settings["agent"] for run in find_runs([released])} == set(table)
 
 
-@pytest.mark.parametrize("name", cases())
-def test_a_released_run_loads_with_the_same_actions_and_its_call_resumes_it(name, released):
-    out, expected = released / name, json.loads((released / "expected.json").read_text())[name]
-    (agent, arguments), before, loaded = call(name), recorded(out), rl.load(out)
-    for key, found in behavior(loaded).items():
+@pytest.mark.parametrize("name", cases(QUICK, CALLS))
+def test_a_released_run_loads_with_the_same_actions(name, released):
+    expected = json.loads((released / "expected.json").read_text())[name]
+    for key, found in behavior(rl.load(released / name)).items():
         np.testing.assert_allclose(found, expected[key], rtol=1e-4, atol=1e-5, err_msg=key)
+
+
+@pytest.mark.parametrize("name", cases({"mid_episode"}, MIGRATIONS))
+def test_a_released_runs_call_resumes_it(name, released):
+    out = released / name
+    (agent, arguments), before, loaded = call(name), recorded(out), rl.load(out)
     assert rl.load(out, agent).agent.settings == loaded.agent.settings
     resumed = rl.train(agent, **arguments, steps=STEPS + 8, out=out)
     assert resumed.steps == STEPS + 8
@@ -63,7 +71,7 @@ def test_a_released_run_loads_with_the_same_actions_and_its_call_resumes_it(name
         np.testing.assert_array_equal(steps.obs[3:20], steps.next_obs[:17])
 
 
-@pytest.mark.parametrize("name", ["command", pytest.param("sweep", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.slow) for name in COMMANDS])
 def test_a_released_command_resumes_and_a_sweeps_new_seeds_join_the_old(name, released):
     out = released / name
     before = {run.path: recorded(run.path) for run in find_runs([out])}
