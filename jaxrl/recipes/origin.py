@@ -1,7 +1,7 @@
 """How an agent came from its recipe, which tells whether and how it can be built again."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxrl.core.agent import Agent
@@ -26,7 +26,10 @@ class Origin:
         preset: The recipe's preset for an environment's id.
         uses_preset: Whether the preset was to fill in keywords, as on the command line.
         built: The agent as the recipe returned it.
-        again: Calls the recipe with the same spaces and any keywords.
+        again: Calls the recipe with the same spaces and any keywords, even those that have no effect.
+        chosen: The given keywords that repeat neither a default nor a preset.
+        idle: The keywords that have no effect, each with the reason.
+        conflicts: What the user's own parts contradict, in words.
         inherited: The defaults and preset that it took from a run folder, if it did.
         lacks: For an agent that `load` rebuilt, the user's own parts that it was rebuilt without.
     """
@@ -41,6 +44,9 @@ class Origin:
     uses_preset: bool
     built: Agent
     again: Callable[..., Agent]
+    chosen: Sequence[str] = ()
+    idle: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    conflicts: Sequence[str] = ()
     inherited: dict[str, Any] | None = None
     lacks: frozenset[str] = frozenset()
 

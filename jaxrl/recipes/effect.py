@@ -1,0 +1,62 @@
+"""Refuses the keywords of a call that cannot take effect."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import jax
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.recipes.origin import origin_of
+
+_TOLERATING = contextvars.ContextVar("tolerating", default=False)
+
+
+@contextlib.contextmanager
+def tolerating() -> Iterator[None]:
+    """Recipes refuse no keyword for lack of effect in the block: its values are on record, or are judged later."""
+    token = _TOLERATING.set(True)
+    try:
+        yield
+    finally:
+        _TOLERATING.reset(token)
+
+
+def idle(agent: Agent) -> Mapping[str, str]:
+    """The keywords that have no effect on this agent, whether they were given or not, each with the reason."""
+    return origin.idle if (origin := origin_of(agent)) else {}
+
+
+def require_effect(agents: Iterable[Agent]) -> None:
+    """Refuses a keyword that was given and has no effect in any of the agents, such as those of a grid."""
+    origins = [origin for agent in agents if (origin := origin_of(agent))]
+    if _TOLERATING.get():
+        return
+    for origin in origins:
+        for conflict in origin.conflicts:
+            raise UsageError(conflict)
+    for origin in origins:
+        for name in origin.chosen:
+            if all(name in x.idle for x in origins):
+                shown = name if callable(value := origin.given[name]) else f"{name}={value!r:.60}"
+                raise UsageError(f"{shown} has no effect in {origin.name}, since {origin.idle[name]}. Leave it out.")
+
+
+def chosen(given: Mapping[str, Any], defaults: Mapping[str, Any], presets: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The keywords that the caller chose: those that repeat neither a default nor a preset that was passed.
+
+    Python asks for a preset by passing all its keywords, perhaps with a few of the values changed.
+    """
+    repeated = {name for name, x in given.items() if isinstance(x, jax.core.Tracer) or same(x, defaults[name])}
+    for preset in (x for x in presets if x.keys() <= given.keys()):
+        kept = {name for name, x in preset.items() if same(given[name], x)}
+        repeated |= kept if 2 * len(kept) > len(preset) else set()
+    return [name for name in given if name not in repeated]
+
+
+def same(first: Any, second: Any) -> bool:
+    """Whether two values of a keyword are known to be equal. A file has lists for tuples, and a sweep traces floats."""
+    first, second = (list(x) if isinstance(x, tuple) else x for x in (first, second))
+    return (first == second) is True
