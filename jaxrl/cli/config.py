@@ -6,13 +6,15 @@ import logging
 import re
 import tomllib
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxrl.cli.environment import env_arguments
 from jaxrl.cli.flags import keyword
 from jaxrl.cli.numbers import literal
 from jaxrl.core.errors import UsageError
+from jaxrl.training import trust
 
 logger = logging.getLogger("jaxrl")
 
@@ -48,6 +50,22 @@ def read_config(path: str, known: Collection[str] = ()) -> dict[str, Any]:
         if isinstance(value, str) and isinstance(literal(value), int | float):
             logger.warning("In %s, %s is the text %r. For a number or a switch, drop the quotes.", path, key, value)
     return values
+
+
+def remember(values: Mapping[str, Any]) -> None:
+    """Notes that the user has trained with these settings, so that a folder's config may hold them."""
+    agent, env, arguments, wrappers, others = _calls(values)
+    trust.remember_module(agent)
+    trust.remember_env(env, arguments, wrappers)
+    trust.remember_text(agent, others)
+
+
+def _calls(values: Mapping[str, Any]) -> tuple[str, str, dict[str, Any], list[str], dict[str, Any]]:
+    """The agent, the environment with its arguments and wrappers, and the other settings."""
+    others = dict(values)
+    agent, env, wrappers = str(others.pop("agent", "")), str(others.pop("env", "")), others.pop("wrapper", [])
+    wrappers = [str(x) for x in (wrappers if isinstance(wrappers, list | tuple) else [wrappers])]
+    return agent, env, env_arguments(others.pop("env_arg", {})), wrappers, others
 
 
 def agent_in(path: str) -> str:

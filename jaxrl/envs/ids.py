@@ -11,6 +11,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from jaxrl.core.errors import UsageError, missing_extra, nearest, unknown
+from jaxrl.envs import modules
 
 _BAD_ARGUMENTS = re.compile(
     r"got an unexpected keyword argument '\w+'|missing \d+ required [\w -]+: '\w+'|takes no arguments"
@@ -43,6 +44,7 @@ def import_module(name: str) -> Any:
     """The module, or an error if it is that module that is missing rather than one that it imports."""
     if not all(part.isidentifier() for part in name.split(".")):
         raise UsageError(f"{name!r} is not a module name. Write it as in an import statement: package.module:Name.")
+    modules.reach(name)
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:

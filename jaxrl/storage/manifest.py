@@ -12,7 +12,7 @@ from typing import Any
 from jaxrl.core.errors import UsageError
 from jaxrl.core.rules import unrecorded_values
 from jaxrl.recipes.lookup import built_in
-from jaxrl.storage import files
+from jaxrl.storage import files, links
 from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
 from jaxrl.storage.text import to_json
 
@@ -46,6 +46,7 @@ def read(folder: Path) -> dict[str, Any]:
     path, advice = folder / NAME, "Give the folder that training wrote to."
     if not folder.exists():
         raise UsageError(f"There is no folder {folder}. {advice}")
+    links.require_contained(folder)
     if not path.is_file():
         reason = f"it has no {NAME}" if folder.is_dir() else "it is a file"
         raise UsageError(f"{folder} is not a run folder: {reason}. {advice}")

@@ -8,6 +8,7 @@ from typing import Any
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.spaces import from_json
+from jaxrl.recipes.effect import tolerating
 from jaxrl.recipes.lookup import OURS, built_in, find, is_built_in
 from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts, with_origin
 from jaxrl.recipes.outline import ACTING
@@ -41,6 +42,7 @@ def recipe_of(agent: Agent) -> dict[str, Any] | None:
     return {"name": f"{OURS}:{origin.name}"} if is_built_in(origin) else {"name": origin.path, "call": origin.call}
 
 
+@tolerating()
 def rebuilt(folder: RunFolder) -> Agent:
     """The recorded recipe's agent. The user's own optimizer and losses do not matter for acting, so it lacks them."""
     name, own = folder.settings["agent"], _own_parts(folder)

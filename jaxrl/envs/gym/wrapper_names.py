@@ -48,13 +48,18 @@ def parse(text: str) -> tuple[Wrapper, dict[str, Any]]:
     return found, {str(keyword.arg): _value(keyword, name) for keyword in call.keywords}
 
 
+def name_and_arguments(text: str) -> tuple[str, dict[str, Any]]:
+    """As `parse`, with the `module:Name` in place of what it names."""
+    return text.partition("(")[0].strip(), parse(text)[1]
+
+
 def name_of(wrapper: Any) -> str | None:
     """The text from which `parse` finds the wrapper in another process, if there is any.
 
     Arguments are put in order and spelled in one way, so that the same wrapper is always recorded alike.
     """
     if isinstance(wrapper, str):
-        name, arguments = wrapper.partition("(")[0].strip(), parse(wrapper)[1]
+        name, arguments = name_and_arguments(wrapper)
     elif isinstance(wrapper, functools.partial) and not wrapper.args:
         name, arguments = ids.name_of(wrapper.func) or "", wrapper.keywords
     else:
