@@ -1,5 +1,6 @@
 """Picks the command and turns errors into one line. It imports no JAX until a command needs it."""
 
+import contextlib
 import importlib
 import logging
 import os
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 
 import jaxrl
 from jaxrl.core.errors import NonFiniteError, UsageError, unknown
+from jaxrl.envs.gym.handlers import StepAbandoned
 
 _COMMANDS = {
     "train": "Train an agent, or resume its run: jaxrl train sac Pendulum-v1 --steps 20000",
@@ -50,6 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except StepAbandoned:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(130)
     except KeyboardInterrupt:
         return 130
     finally:

@@ -154,7 +154,7 @@ def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key
 def _learn(
     agent: Agent, loop: Loop, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[Loop, Monitor]:
-    carry, ahead = chosen
+    (carry, ahead), trajectory = chosen, trajectory.replace(reward=trajectory.reward.astype(float))
     if ahead is None:
         carry = agent.reset_carry(agent.rewarded(carry, trajectory.reward[-1]), trajectory.ended[-1])
     return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)

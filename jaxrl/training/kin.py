@@ -113,6 +113,8 @@ class KinJit(WeakJit):
 
     def compile(self, *args: Any, options: dict[str, Any] | None = None) -> Callable[..., Any]:
         """A function of the arguments that are not static."""
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            return functools.partial(self, *args[: self._static])
         return functools.partial(self.lower(*args).compile(options), kin_of(args[0])[1])
 
     def _split(self, args: tuple) -> tuple[tuple, tuple]:

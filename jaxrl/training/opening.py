@@ -6,11 +6,11 @@ from typing import Any
 
 import jax
 
-from jaxrl.core import platform
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.transition import Transition
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
+from jaxrl.envs.gym.hosted import can_call_back
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.teams.joint_agent import joined
 from jaxrl.storage import Checkpoint
@@ -46,7 +46,7 @@ def open_runner(
     assert isinstance(env, GymEnv)
     if devices.hosts > 1 and agent.num_envs % jax.device_count():
         raise UsageError(f"Each host steps its share, so num_envs must be a multiple of {jax.device_count()} devices.")
-    calls_back = verdict(env).any_thread and platform.on_cpu() and devices.mesh is None
+    calls_back = verdict(env).any_thread and can_call_back() and devices.mesh is None
     with env.open(agent.num_envs // devices.hosts, seed + (devices.host << 32)) as stepper:
         runner = (CallbackRunner if calls_back else PythonRunner)(
             agent, env, seed, checkpoint, devices, data, halt, weights

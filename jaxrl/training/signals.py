@@ -4,8 +4,9 @@ import contextlib
 import os
 import signal
 import threading
-from typing import Any, Self
+from typing import Self
 
+from jaxrl.envs.gym.handlers import Handlers
 from jaxrl.training.progress import in_notebook
 
 _HELD = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -25,16 +26,13 @@ class HeldSignals:
 
     def __enter__(self) -> Self:
         self.received: int | None = None
-        self._handlers: dict[int, Any] = {}
         self._forced = False
-        if threading.current_thread() is threading.main_thread():
-            for number in _HELD:
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._handlers[number] = signal.signal(number, self._note)
+        held = _HELD if threading.current_thread() is threading.main_thread() else []
+        self._handlers = Handlers([x for x in held if signal.getsignal(x) not in (signal.SIG_IGN, None)], self._note)
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:
-        self._release()
+        self._handlers.release()
         interrupted = self.received == signal.SIGINT
         if self.received and (not interrupted if self._forced else not error and not (interrupted and in_notebook())):
             signal.raise_signal(self.received)
@@ -52,9 +50,5 @@ class HeldSignals:
             self.received = number
         elif number not in _WITH_OTHERS:
             self.received, self._forced = number, True
-            self._release()
+            self._handlers.release()
             raise KeyboardInterrupt
-
-    def _release(self) -> None:
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())

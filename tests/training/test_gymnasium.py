@@ -188,9 +188,10 @@ class Swapping(gymnasium.Wrapper):
         return obs, 1e-40, *rest
 
 
-def test_a_swapped_environment_with_denormal_rewards_resumes_exactly_under_x64(tmp_path, caplog):
+@BOTH_WAYS
+def test_a_swapped_environment_with_denormal_rewards_resumes_exactly_under_x64(same_thread, tmp_path, caplog):
     with jax.enable_x64(True):
-        env = rl.make(GymClock, wrappers=[Swapping])
+        env = rl.make(GymClock, wrappers=[Swapping], same_thread=same_thread)
         agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=Spy())
         for steps in (4, 6):
             run = rl.train(agent, env, steps=steps, out=tmp_path, **QUIET)

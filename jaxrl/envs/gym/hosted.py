@@ -4,6 +4,7 @@ No exception may cross back into the program, which would lose its state. When t
 "halted", and the program ends without learning from the unfinished rollout.
 """
 
+import ctypes
 import dataclasses
 import functools
 import itertools
@@ -19,11 +20,13 @@ import numpy as np
 from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
 
+from jaxrl.core import platform
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import GymEnv
+from jaxrl.envs.gym.handlers import StepAbandoned
 from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.gym.packing import Packing
 from jaxrl.envs.gym.workers import WorkerError
@@ -64,6 +67,11 @@ class Reply(NamedTuple):
     halted: Any
 
 
+def can_call_back() -> bool:
+    """Whether programs can step environments here. Without `jit` there are no programs."""
+    return platform.on_cpu() and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+
+
 class Host:
     """Answers a program's calls with the steps of a link."""
 
@@ -71,6 +79,7 @@ class Host:
         self.link, self._number, packing = link, next(_NUMBERS), _packing(spaces, link.n)
         self._words = np.zeros(packing.shape.shape, np.uint32)
         self._reply: Reply = packing.views(self._words)
+        self._stepping: int | None = None
         _HOSTS[self._number] = self
 
     @property
@@ -97,14 +106,18 @@ class Host:
             self.link.error = error
             self.link.stepper.abort()
             if not wait([running], _PATIENCE_SECONDS).done:
-                raise
+                self._interrupt()
+            if not wait([running], _PATIENCE_SECONDS).done:
+                raise StepAbandoned from error
         if isinstance(raised := self.link.error, Exception) and not isinstance(raised, _NOT_OF_THREADS):
             raised.add_note("If the environment works only on the thread that built it, give make same_thread=True.")
         return running.result()
 
     def step(self, action: Tree, valid: bool) -> np.ndarray:
         """The packed reply, which the next overwrites."""
+        self._stepping = threading.get_ident()
         reply, outcome = self._reply, self.link.step(action, valid)
+        self._stepping = None
         if outcome is None:
             reply.halted[:] = True
             return self._words
@@ -114,6 +127,11 @@ class Host:
         if outcome.mask is not None:
             reply.real[:] = outcome.mask
         return self._words
+
+    def _interrupt(self) -> None:
+        """Raises `KeyboardInterrupt` in a step that is under way, as soon as that runs any Python."""
+        if thread := self._stepping:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt))
 
 
 def draw(env: GymEnv, key: Array, horizon: int, n: int) -> tuple[Array, None]:

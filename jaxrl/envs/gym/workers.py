@@ -27,6 +27,7 @@ import numpy as np
 
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.copies import Copies
+from jaxrl.envs.gym.handlers import Handlers
 from jaxrl.envs.ids import load
 
 GRACE = 2.0
@@ -70,6 +71,9 @@ class Workers:
 
     def replay(self, *arrays: Any) -> tuple[Any, ...]:
         return self._call("replay", arrays)
+
+    def infos(self, *arrays: np.ndarray) -> tuple[Any, ...]:
+        return self._call("infos", arrays)
 
     def kill(self) -> None:
         """Ends the workers at once, and with them another thread's wait for their replies."""
@@ -203,8 +207,7 @@ def _stop(workers: list[_Worker]) -> None:
 
 def serve(descriptor: int) -> None:
     """A worker's whole life: it answers requests until the parent closes the pipe."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a simulator's own subprocess does not inherit this.
+    Handlers((signal.SIGINT, signal.SIGTERM), lambda *_: None)  # A simulator's own subprocess would inherit SIG_IGN.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.set_inheritable(descriptor, False)
     pipe, copies = Connection(descriptor), None
