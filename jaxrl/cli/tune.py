@@ -3,24 +3,29 @@
 import logging
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxrl.analysis import bootstrap_interval
+from jaxrl.cli import config
 from jaxrl.cli.axes import axes, listed
 from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.environment import EnvOptions
 from jaxrl.cli.flags import as_text, parsed, take
 from jaxrl.cli.train import CommandOptions, default_folder, new_parser, passed_on, read_arguments, resolve, sized
+from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.keywords import Keywords, count, setting
+from jaxrl.recipes.effect import same
+from jaxrl.recipes.origin import origin_of
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.storage import files
 from jaxrl.training import Run, train, tuning
 from jaxrl.training.search import Between, Space, as_parameters, default_space
+from jaxrl.training.trials import Trials
 
 logger = logging.getLogger("jaxrl")
 
@@ -54,9 +59,14 @@ def run(arguments: Sequence[str]) -> None:
     recipe, env, given = resolve(values, Options)
     preset = recipe.preset(env.name) if command.get("presets", True) else {}
     fixed = preset | sized(recipe, env, given, accelerator=command.get("accelerator", False))
+    out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
+    named, began = _space(recipe, wanted), tuning.recorded_setup(out)
+    if began and (kept := _kept(recipe(env, **fixed), began["settings"], given)):
+        logger.info("The study keeps the settings that it began with: %s", _shown(kept))
+        fixed |= recipe.settings.checked(kept)
     start = dict(recipe(env, **fixed).settings)
-    space = {name: x for name, x in default_space(recipe, start).items() if o.default_search and name not in given}
-    space |= _space(recipe, wanted)
+    usual = {name: x for name, x in default_space(recipe, start).items() if o.default_search and name not in given}
+    space = {name: x for name, x in usual.items() if not began or name in began["search"]} | named
     if not space:
         raise UsageError("There is nothing to search. Name a keyword and its range: --search learning-rate=1e-4..1e-2")
     _toml(task)
@@ -77,14 +87,17 @@ def run(arguments: Sequence[str]) -> None:
         finally:
             logger.setLevel(level)
 
-    out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     setup = {"task": task, "settings": start, "search": space, "runs": {"seeds": o.seeds, "episodes": o.eval_episodes}}
-    with tuning.open_study(out, setup) as study:
-        shown = (f"{name}={x if isinstance(x, Between) else as_text(x)}" for name, x in space.items())
-        logger.info("Searching %s", " ".join(shown))
+    if began:  # Releases add and remove keywords.
+        setup["settings"] = began["settings"] | {k: x for k, x in start.items() if k in began["settings"] or k in given}
+    with tuning.open_study(out) as study:
+        tuning.require_setup(study, out, setup)
+        logger.info("Searching %s", _shown(space))
         seeds, others = (range(x, x + n) for x, n in ((_FIRST_SEED, o.seeds), (_FIRST_CHECK_SEED, o.check_seeds)))
-        best = tuning.search(study, build, trained, space, start, trials=o.trials, seeds=seeds)
+        runs = Trials(study, build, trained, start, seeds)
+        best = tuning.search(runs, space, trials=o.trials)
         settings = {name: "none" if x is None else x for name, x in (fixed | best).items()}
+        config.remember(task | settings)
         with files.replacing(out / "best.toml") as file:
             file.write(_toml(task | {"presets": False} | settings).encode())
         unbeaten = study.best_trial.params == as_parameters(start, space)
@@ -95,8 +108,20 @@ def run(arguments: Sequence[str]) -> None:
         )
         logger.info("Checking on %d new seeds.", o.check_seeds)
         for label, point in arms.items():
-            print(f"{label}: {_summary(tuning.checked(study, build, trained, point, others))}")
+            print(f"{label}: {_summary([runs.checked(point, seed) for seed in others])}")
     print(f"To train with the winner: jaxrl train --config {shlex.quote(str(out / 'best.toml'))}")
+
+
+def _kept(agent: Agent, recorded: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+    """What a study began with for the keywords that the command leaves out, where defaults or presets now differ."""
+    origin = origin_of(agent)
+    assert origin
+    then = {name: x for name, x in {**origin.unrecorded, **recorded}.items() if name in origin.defaults}
+    return {name: x for name, x in then.items() if name not in given and not same(x, agent.settings[name])}
+
+
+def _shown(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={x if isinstance(x, Between) else as_text(x)}" for name, x in values.items())
 
 
 def _space(recipe: Recipe, wanted: Any) -> Space:
@@ -126,7 +151,7 @@ def _toml(values: dict[str, Any]) -> str:
 
 
 def _summary(scores: list[float]) -> str:
-    each = " ".join("diverged" if np.isnan(x) else f"{x:.4g}" for x in scores)
+    each = " ".join("failed" if np.isnan(x) else f"{x:.4g}" for x in scores)
     if np.isnan(scores).any():
         return each
     return (

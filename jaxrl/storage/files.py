@@ -1,6 +1,7 @@
 """Writes that a crash or a full disk cannot leave half done."""
 
 import contextlib
+import itertools
 import os
 import secrets
 from collections.abc import Iterator
@@ -38,6 +39,12 @@ def append(path: Path, record: bytes) -> None:
             with contextlib.suppress(OSError):
                 os.truncate(path, size)
             raise
+
+
+def name_for_damaged(path: Path) -> Path:
+    """A free name beside it, under which to keep a damaged file."""
+    names = (path.with_name(f"{path.name}.damaged-{number}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
 
 
 def sync(path: Path) -> None:

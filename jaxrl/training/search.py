@@ -1,7 +1,8 @@
 """Which values a study tries for each keyword."""
 
 import math
-from collections.abc import Mapping
+import random
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from jaxrl.recipes.lookup import built_in
@@ -61,6 +62,27 @@ def suggested(trial: Any, space: Space) -> dict[str, Any]:
         return suggest(name, *values, log=0 < 10 * values.low <= values.high * (1 + 1e-9))
 
     return {name: one(name, values) for name, values in space.items()}
+
+
+def size(space: Space) -> float:
+    """How many points it has. A range of floats makes that infinite."""
+    return math.prod(math.inf if (x := _parameters(values)) is None else len(x) for values in space.values())
+
+
+def untried_near(parameters: Mapping[str, Any], space: Space, tried: Collection[frozenset]) -> dict[str, Any]:
+    """Draws one of a point's parameters again at a time, until its items are not among those `tried`."""
+    near, rng = dict(parameters), random.Random(len(tried))
+    while frozenset(near.items()) in tried:
+        values = space[name := rng.choice(list(space))]
+        near[name] = rng.uniform(*values) if (x := _parameters(values)) is None else rng.choice(x)
+    return near
+
+
+def _parameters(values: Between | list[Any]) -> range | None:
+    """What Optuna can store for a keyword, unless it is any float."""
+    if not isinstance(values, Between):
+        return range(len(values))
+    return range(values.low, int(values.high) + 1) if isinstance(values.low, int) else None
 
 
 def as_parameters(point: Mapping[str, Any], space: Space) -> dict[str, Any]:

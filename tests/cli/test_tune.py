@@ -1,5 +1,6 @@
 """`jaxrl tune`, on runs whose score is a known function of their settings."""
 
+import json
 import math
 import tomllib
 from types import SimpleNamespace
@@ -10,6 +11,8 @@ import jaxrl as rl
 from jaxrl.cli import tune as command
 from jaxrl.cli.main import main
 from jaxrl.training.search import Between, default_space
+from jaxrl.training.trials import is_behind
+from tests.storage.faults import full_disk
 
 pytest.importorskip("optuna")
 COMMAND = "tune a2c jaxrl/CartPole-v1 --steps 100 --seeds 2 --check-seeds 2 --no-default-search --search lr=1e-5..1"
@@ -87,6 +90,102 @@ def test_a_changed_or_impossible_study_is_refused(flags, message, runs, capsys):
     tune("--trials 1 --out study")
     assert tune(f"--trials 2 --out study {flags}") == 2
     assert message in capsys.readouterr().err
+
+
+def rates(runs):
+    return [rate for rate, seed, _ in runs if seed == 1000]
+
+
+def failing(monkeypatch, error):
+    """Makes each run raise `error(rate, seed)`, unless that is None."""
+    train = command.train
+
+    def fragile(agent, env, **options):
+        if raised := error(agent.settings["learning_rate"], options["seed"]):
+            raise raised
+        return train(agent, env, **options)
+
+    monkeypatch.setattr(command, "train", fragile)
+
+
+def choose(choices, flags=""):
+    return main([*COMMAND.replace("1e-5..1", choices).split(), "--out", "study", *flags.split()])
+
+
+def test_no_point_is_tried_twice_and_a_study_ends_when_none_is_left(runs, capsys):
+    assert choose("0.001,0.01,0.02,0.1", "--trials 30 --search horizon=1..3") == 0
+    assert sorted(rates(runs)) == sorted([0.001, 0.01, 0.02, 0.1] * 3)
+    assert "All 12 points" in capsys.readouterr().err
+
+
+def test_a_trial_is_pruned_by_its_latest_report():
+    others = [dict(enumerate([x] * 3)) for x in (1, 2, 4, 9)]
+    assert is_behind([450, 450, 2.9], others) and not is_behind([0, 0, 3], others)
+    assert not is_behind([0], others) and not is_behind([0, 0], others[:3])
+
+
+def test_a_point_whose_run_raises_is_dropped_and_so_is_a_check(runs, monkeypatch, tmp_path, capsys):
+    failing(monkeypatch, lambda rate, seed: RuntimeError("no solution") if rate > 0.01 or seed == 2001 else None)
+    assert choose("0.001,0.01,0.02,0.1") == 0
+    out, err = capsys.readouterr()
+    assert err.count("dropped (RuntimeError: no solution)") == 2 and "in fragile" in err
+    assert "The starting settings: -1 failed" in out
+    assert tomllib.loads((tmp_path / "study/best.toml").read_text())["learning_rate"] == 0.01
+
+
+def test_an_outage_is_raised_and_costs_no_trial(runs, monkeypatch):
+    with monkeypatch.context() as patch:
+        failing(patch, lambda *_: RuntimeError("no license") if len(runs) >= 2 else None)
+        for _ in range(4):
+            with pytest.raises(RuntimeError, match="no license"):
+                choose("0.001,0.01,0.1")
+    assert choose("0.001,0.01,0.1") == 0
+    assert sorted(rates(runs)) == [0.001, 0.01, 0.1]
+
+
+@pytest.mark.parametrize(("error", "attempts"), [(RuntimeError, 1), (SystemExit, 3)])
+def test_a_first_trial_that_keeps_ending_the_command_is_dropped(error, attempts, runs, monkeypatch):
+    failing(monkeypatch, lambda rate, seed: error() if (rate, seed) == (0.001, 1000) else None)
+    for _ in range(attempts):
+        with pytest.raises(error):
+            choose("0.001,0.01")
+    assert (choose("0.001,0.01"), rates(runs)) == (0, [0.01])
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (rl.UsageError, 2)])
+def test_neither_ctrl_c_nor_bad_input_costs_the_first_trial(error, status, runs, monkeypatch):
+    with monkeypatch.context() as patch:
+        failing(patch, lambda *_: error())
+        assert [choose("0.001,0.01") for _ in range(4)] == [status] * 4
+    assert (choose("0.001,0.01"), rates(runs)) == (0, [0.001, 0.01])
+
+
+def test_a_study_survives_a_full_disk_and_a_cut_anywhere_in_its_journal(runs, tmp_path, capsys):
+    tune("--trials 2 --out whole")
+    journal, best = (tmp_path / "whole/study.jsonl").read_bytes(), (tmp_path / "whole/best.toml").read_text()
+    with full_disk(len(journal) // 2):
+        assert tune("--trials 2 --out full") == 1
+    assert tune("--trials 2 --out full") == 0
+    assert (tmp_path / "full/best.toml").read_text() == best and "damaged" not in capsys.readouterr().err
+    lines = journal.splitlines(keepends=True)
+    for cut in range(0, len(lines), 5):
+        (folder := tmp_path / str(cut)).mkdir()
+        damaged = b"".join([*lines[:cut], lines[cut][:9], *(lines[:1] if cut % 2 else [])])
+        (folder / "study.jsonl").write_bytes(damaged)
+        assert tune(f"--trials 2 --out {cut}") == 0
+        assert (folder / "best.toml").read_text() == best
+        assert f"damaged at line {cut + 1} " in capsys.readouterr().err
+        assert (folder / "study.jsonl.damaged-1").read_bytes() == damaged
+
+
+def test_a_study_keeps_the_defaults_that_it_began_with(runs, tmp_path):
+    tune("--trials 1 --lam 0.25 --out study")
+    journal = tmp_path / "study/study.jsonl"
+    entries = [json.loads(line) for line in journal.read_text().splitlines()]
+    del entries[1]["user_attr"]["setup"]["settings"]["entropy"]  # As if the keyword were newer than the study.
+    journal.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    assert tune("--trials 2 --out study") == 0
+    assert tomllib.loads((tmp_path / "study/best.toml").read_text())["lam"] == 0.25
 
 
 def test_it_says_so_when_no_trial_beats_the_starting_settings(runs, capsys):
