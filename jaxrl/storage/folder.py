@@ -4,7 +4,6 @@ import contextlib
 import errno
 import functools
 import importlib.util
-import itertools
 import logging
 import os
 import re
@@ -21,12 +20,12 @@ from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.limits import readable_bytes
 from jaxrl.core.once import warn_once
 from jaxrl.core.types import Tree
-from jaxrl.storage import checkpoint, files, logs, manifest
+from jaxrl.storage import checkpoint, files, links, logs, manifest
 from jaxrl.storage.checkpoint import Checkpoint, DamagedCheckpoint
 from jaxrl.storage.events import TensorBoard
 from jaxrl.storage.tracker import Guarded
 
-DIVERGED = "diverged.txt"
+METRICS, EVALUATIONS, DIVERGED = "metrics.jsonl", "evaluations.jsonl", "diverged.txt"
 EVALUATION = "evaluation/"
 _LOCK = ".jaxrl.lock"
 
@@ -48,7 +47,7 @@ class RunFolder:
         self.settings: dict[str, Any] = recorded["settings"]
         self.recipe = manifest.recipe(recorded)
         self._checkpoints, self._best = self.path / "checkpoints", self.path / "best.safetensors"
-        self._metrics, self._evaluations = self.path / "metrics.jsonl", self.path / "evaluations.jsonl"
+        self._metrics, self._evaluations = self.path / METRICS, self.path / EVALUATIONS
 
     def latest(self) -> Checkpoint | None:
         """The newest intact checkpoint, or None if the run has saved none yet."""
@@ -68,6 +67,11 @@ class RunFolder:
                 "Restore one from a backup, or start again in a new folder."
             )
         return None
+
+    def saved_steps(self) -> dict[int, Path]:
+        """The file of each step that has a checkpoint, damaged or not, newest first."""
+        names = (re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in self._checkpoints.glob("step-*"))
+        return dict(sorted(((int(name[1]), self._checkpoints / name[0]) for name in names if name), reverse=True))
 
     def at(self, step: int) -> Checkpoint:
         """The checkpoint of one step."""
@@ -101,9 +105,7 @@ class RunFolder:
         return self._checkpoints / f"step-{int(step):012d}.safetensors"
 
     def _newest_first(self) -> list[Path]:
-        names = (re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in self._checkpoints.glob("step-*"))
-        ordered = sorted(filter(None, names), key=lambda name: -int(name[1]))
-        return [self._checkpoints / name[0] for name in ordered]
+        return list(self.saved_steps().values())
 
 
 class RunWriter(RunFolder):
@@ -156,8 +158,11 @@ class RunWriter(RunFolder):
             raise
 
     def rewind(self, step: int) -> None:
-        """Forgets what was logged after `step`, which a resumed run is about to log again."""
+        """Forgets what was logged or saved after `step`, which a resumed run is about to do again."""
         self._check_open()
+        for later, path in self.saved_steps().items():
+            if later > step and self._intact(path):
+                path.unlink()
         for path in (self._metrics, self._evaluations):
             logs.rewind(path, step)
         (self.path / DIVERGED).unlink(missing_ok=True)
@@ -279,7 +284,7 @@ def _matching_run(folder: Path, settings: dict[str, Any], replace_unsaved: bool)
     if not names:
         return None
     if manifest.NAME not in names:
-        raise UsageError(f"{folder} holds something other than a run, such as {names[0]!r}. {advice}")
+        raise UsageError(f"{folder} holds something other than a run, such as {names[0]!r}, and no run.json. {advice}")
     recorded = manifest.read(folder)
     if replace_unsaved and not has_saved(folder) and recorded["settings"] != settings:
         return None
@@ -305,6 +310,7 @@ def is_ours_before(name: str, path: Path) -> bool:
 
 def locked(folder: Path) -> filelock.BaseFileLock:
     """Creates the folder and takes its lock, or refuses if another writer has it."""
+    links.require_contained(folder)
     lock = filelock.FileLock(folder / _LOCK, thread_local=False, fallback_to_soft=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -321,8 +327,7 @@ def locked(folder: Path) -> filelock.BaseFileLock:
 
 
 def _set_aside(path: Path) -> None:
-    names = (path.with_name(f"{path.name}.damaged-{number}") for number in itertools.count(1))
-    target = path.rename(next(name for name in names if not name.exists()))
+    target = path.rename(files.name_for_damaged(path))
     logger.warning("The checkpoint %s is damaged. It is kept as %s.", path, target.name)
 
 

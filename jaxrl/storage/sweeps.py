@@ -22,11 +22,14 @@ class SweepFolder:
         self.path, self._keys = Path(path).expanduser().absolute(), sorted(keys)
         self._is_started()
         self._lock = locked(self.path)
-        if not self._is_started():
-            with files.replacing(self.path / _NAME) as file:
-                file.write(
-                    json.dumps({"format": _FORMAT, "format_version": FORMAT_VERSION, "keys": self._keys}).encode()
-                )
+        manifest = {"format": _FORMAT, "format_version": FORMAT_VERSION, "keys": self._keys}
+        try:
+            if not self._is_started():
+                with files.replacing(self.path / _NAME) as file:
+                    file.write(json.dumps(manifest).encode())
+        except BaseException:
+            self._lock.release()
+            raise
 
     def member(self, point: Mapping[str, str], seed: int) -> Path:
         """Such as `learning_rate=0.001/seed=3`. Characters that mean something in a path are escaped."""
@@ -48,7 +51,8 @@ class SweepFolder:
             manifest = json.loads((self.path / _NAME).read_bytes())
             version, keys = int(manifest["format_version"]), manifest["keys"]
         except (OSError, ValueError, LookupError, TypeError):
-            raise UsageError(f"{self.path} holds something other than a sweep. Give a new or empty folder.") from None
+            reason = f"holds something other than a sweep, or has lost its {_NAME}"
+            raise UsageError(f"{self.path} {reason}. Give a new or empty folder.") from None
         check_version(self.path / _NAME, version)
         if keys != self._keys:
             raise UsageError(f"The sweep in {self.path} is over {keys}, not {self._keys}. Give a new folder.")

@@ -9,7 +9,7 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import CompiledEnv, Env
-from jaxrl.storage import logs
+from jaxrl.storage import Checkpoint, files, logs
 from jaxrl.training.grids import MOST_OPEN, can_trace
 from jaxrl.training.options import SweepOptions
 from jaxrl.training.record import Record, is_scored
@@ -62,7 +62,7 @@ class Lineage:
         self, points: Sequence[dict[str, float]], seeds: Sequence[int], grid: Grid, folder: Path | None
     ) -> None:
         self.grid, self._path = grid, folder / NAME if folder else None
-        first = [
+        self._first = first = [
             {"step": 0, "run": run, "parent": None, "seed": seed, "values": point}
             for run, (point, seed) in enumerate(zip(points, seeds, strict=True))
         ]
@@ -71,15 +71,30 @@ class Lineage:
             len(founders) < min(len(first), len(self.rows))
         ):
             raise UsageError(f"The population in {folder} began with another grid or other seeds. Give a new folder.")
+
+    def resume(self, checkpoint: Checkpoint | None) -> None:
+        """Goes on from a run's checkpoint, or from the start. It refuses if rows that led there are lost."""
+        if checkpoint:
+            needed = checkpoint.info.get("rows", {}).get(NAME, len(self._first))
+            if (lost := needed - self.count(checkpoint.info["step"])[NAME]) > 0:
+                raise UsageError(
+                    f"{self._path} has lost {lost} of its rows, which hold the values that the runs train with. "
+                    "Restore it from a backup, or start again in a new folder."
+                )
         if self._path:
             logs.drop_torn_line(self._path)
-        for row in first[len(founders) :]:
+        for row in self._first[len(self.rows) :]:
             self.add(row)
 
+    def count(self, step: int) -> dict[str, int]:
+        """How many rows a checkpoint of this step rests on."""
+        return {NAME: sum(row["step"] < step for row in self.rows)}
+
     def add(self, row: logs.Row) -> None:
-        self.rows.append(row)
         if self._path:
             logs.append(self._path, row)
+            files.sync(self._path)
+        self.rows.append(row)
 
     def rewind(self, step: int) -> None:
         """Forgets the copies from `step` on, which a checkpoint of that step does not hold."""
@@ -105,6 +120,7 @@ class Population:
         lineage.rewind(wave.steps)
         for place, run in enumerate(runs):
             wave.set_floats(place, lineage.values(run))
+            records[place].other_rows = lineage.count
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._wave, name)
@@ -123,7 +139,7 @@ class Population:
         for place in ranked[:quarter]:
             if scores[parent := int(rng.choice(ranked[-quarter:]))] > scores[place]:
                 values = explored(self._lineage.values(self._runs[parent]), self._lineage.grid, rng)
-                self._wave.copy(parent, place)
-                self._wave.set_floats(place, values)
                 who = {"step": steps, "run": self._runs[place], "parent": self._runs[parent]}
                 self._lineage.add(who | {"score": scores[place], "parent_score": scores[parent], "values": values})
+                self._wave.copy(parent, place)
+                self._wave.set_floats(place, values)

@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
+
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import NonFiniteError
+from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.learner import TrainState
 from jaxrl.core.transition import Transition
 from jaxrl.envs.env import CompiledEnv, Env
-from jaxrl.storage import RunWriter
+from jaxrl.storage import RunFolder, RunWriter
 from jaxrl.storage.tracker import Tracker
 from jaxrl.training import inheritance
 from jaxrl.training.devices import Devices
 from jaxrl.training.evolution import Lineage, Population
 from jaxrl.training.freezing import frozen
+from jaxrl.training.gaps import warn_of_gaps
 from jaxrl.training.grids import MOST_OPEN, can_trace
 from jaxrl.training.loop import Callback, drive
 from jaxrl.training.opening import open_runner
@@ -48,6 +51,7 @@ class Member:
     agent: Agent
     start: dict[str, str]
     path: Path | None = None
+    begun: bool = False
     steps: int = 0
     run: Run | None = None
     error: str | None = None
@@ -83,22 +87,39 @@ def find_progress(member: Member, env: Env, o: SweepOptions) -> None:
     assert member.path
     if not member.path.exists():
         return
+    member.begun = True
     require_same_start(member.path, member.start)
     with open_writer(member.path, member.agent, describe(member.agent, env, member.seed, member.start), o) as folder:
-        member.error = folder.divergence()
-        if checkpoint := folder.latest():
+        member.error, checkpoint = folder.divergence(), folder.latest()
+        warn_of_gaps(folder, checkpoint)
+        if checkpoint:
             member.steps = checkpoint.info["step"]
             if member.error or (member.steps >= o.steps and is_scored(folder.evaluations(), member.steps)):
                 member.run = _saved(member, from_checkpoint(folder, checkpoint, member.agent))
 
 
-def align(members: list[Member]) -> None:
+def align(members: list[Member], lineage: Lineage) -> None:
     """Takes the runs of a population back to one step, if a kill came while they were being saved one by one."""
     sound = [member for member in members if not member.error]
-    if not all(member.run for member in sound):
-        steps = min(member.steps for member in sound)
+    if len({member.steps for member in sound}) > 1 or not all(member.run for member in sound):
+        steps = _common_step(sound)
         for member in sound:
             member.steps, member.run = steps, None
+    first = (sound or members)[0]
+    lineage.resume(RunFolder(first.path).at(first.steps) if first.path and first.steps else None)
+
+
+def _common_step(members: list[Member]) -> int:
+    """The last that all have saved. It is 0 only if nothing says that they were ever all saved."""
+    behind = min(members, key=lambda member: member.steps)
+    saved = [set(RunFolder(member.path).saved_steps() if member.path and member.begun else ()) for member in members]
+    steps = max((x for x in set.intersection(*saved) if x <= behind.steps), default=0)
+    if not steps and len(set.union(*saved)) > (1 if all(member.begun for member in members) else 0):
+        raise UsageError(
+            f"The population cannot go on, since {behind.path} has no checkpoint of a step that the other runs have. "
+            "Restore it from a backup, or start again in a new folder."
+        )
+    return steps
 
 
 def waves(
@@ -110,8 +131,10 @@ def waves(
     devices: list[Any],
 ) -> Iterable[Wave]:
     """The unfinished runs, in groups that can advance together."""
-    if not isinstance(env, CompiledEnv):
-        yield from (Wave(None, [], [member], 1) for member in waiting)
+    is_eager = jax.config.jax_disable_jit and not o.evolve  # type: ignore[attr-defined]
+    if is_eager or not isinstance(env, CompiledEnv):
+        # Those that have begun come last, so that one whose environment always raises cannot hold up the rest.
+        yield from (Wave(None, [], [member], 1) for member in sorted(waiting, key=lambda member: member.begun))
         return
     floats = [name for name, values in grid.items() if all(isinstance(x, float) for x in values)]
     floats = [name for name in floats if waiting and can_trace(factory, waiting[0].point, name)]
@@ -188,7 +211,6 @@ def _conclude(member: Member, record: Record, steps: int, weights: tuple) -> Non
         member.error = str(record.error)
         settings = ", ".join(filter(None, [_label(member), f"seed={member.seed}"]))
         logger.warning("The run with %s diverged: %s", settings, member.error)
-        record.finish()
     params, state, step = weights
     slim, policy = TrainState(params, state, {}, step), Policy(member.agent, params, state, step)
     run = Run(policy, steps, record.metrics, record.evaluations, member.path, lambda: slim)

@@ -1,16 +1,18 @@
 """One run's history, in memory and in its folder."""
 
-from collections.abc import Mapping
+import bisect
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
 import numpy as np
 
-from jaxrl.core.errors import NonFiniteError, UsageError
+from jaxrl.core.errors import NonFiniteError
 from jaxrl.core.types import Tree
 from jaxrl.storage import RunFolder, RunWriter, logs
-from jaxrl.storage.folder import EVALUATION
+from jaxrl.storage.folder import EVALUATION, EVALUATIONS, METRICS
 from jaxrl.training.evaluation import Evaluation
+from jaxrl.training.gaps import best_score
 from jaxrl.training.tracking import Tracking
 
 
@@ -28,6 +30,7 @@ class Record:
         about: What tells the run apart, for a sweep's callback.
         error: Why the run stopped early, if it did. Nothing is recorded after that.
         spoiled: Whether that error is in its state, which must then not be saved.
+        other_rows: Given a step, how many rows of which other logs a checkpoint of that step rests on.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Record:
         self._tracking, self.about = tracking, dict(about or {})
         self.error: Exception | None = None
         self.spoiled = False
+        self.other_rows: Callable[[int], dict[str, int]] = lambda steps: {}
         self.metrics: list[dict[str, Any]] = []
         self.evaluations: list[dict[str, Any]] = []
         if self.writer:
@@ -49,7 +53,7 @@ class Record:
             self.metrics, self.evaluations = (
                 [row for row in rows if row["step"] <= steps] for rows in (folder.metrics(), folder.evaluations())
             )
-        self._best = self._best_on_disk()
+        self._best = best_score(self.writer) if self.writer else -np.inf
         for row in self.metrics:
             self._track(row["step"], row)
         for row in self.evaluations:
@@ -64,9 +68,9 @@ class Record:
 
     def report(self, steps: int, metrics: dict[str, Any]) -> None:
         """Adds a row of metrics."""
-        self.metrics.append({"step": steps} | metrics)
         if self.writer:
             self.writer.log(steps, metrics)
+        self.metrics.append({"step": steps} | metrics)
         self._track(steps, {name: logs.summary(x) for name, x in metrics.items()} if self._tracking else {})
 
     def evaluated(self, steps: int, evaluation: Evaluation, weights: Tree) -> None:
@@ -76,14 +80,21 @@ class Record:
         if not np.isfinite(evaluation.returns).all():
             self.error = NonFiniteError("the return of an evaluation", steps)
             return
-        self.evaluations.append({"step": steps} | evaluation.as_json())
-        self._track(steps, evaluation.as_json(), EVALUATION)
         if self.writer:
-            self.writer.log_evaluation(steps, evaluation.as_json())
-            if evaluation.mean_return >= self._best:
+            if evaluation.mean_return >= self._best:  # First, since a resume does not repeat a logged evaluation.
                 self._best = evaluation.mean_return
                 train_state = dict(zip(("params", "state", "step"), weights, strict=True))
                 self.writer.save_best(steps, {"loop": {"train_state": train_state}}, {"mean_return": self._best})
+            self.writer.log_evaluation(steps, evaluation.as_json())
+        self.evaluations.append({"step": steps} | evaluation.as_json())
+        self._track(steps, evaluation.as_json(), EVALUATION)
+
+    def save(self, steps: int, snapshot: Tree) -> None:
+        """Adds a checkpoint, which counts the logs' rows so that a resume can tell if any are lost."""
+        if self.writer:
+            own = {METRICS: self.metrics, EVALUATIONS: self.evaluations}
+            rows = {name: bisect.bisect(x, steps, key=lambda row: row["step"]) for name, x in own.items()}
+            self.writer.save(steps, snapshot, {"rows": rows | self.other_rows(steps)})
 
     def spoil(self, fault: Exception | None) -> None:
         """Ends the run at a fault in its state, if there is one."""
@@ -97,17 +108,11 @@ class Record:
                 self.spoil(NonFiniteError(f"the params of {name!r}", steps))
         return self.error is None
 
-    def finish(self) -> None:
-        """Notes a divergence in the folder."""
+    def note_divergence(self) -> None:
+        """Writes it in the folder, if that is why the run stopped."""
         if self.writer and isinstance(self.error, NonFiniteError):
             self.writer.mark_diverged(str(self.error))
 
     def _track(self, steps: int, values: Mapping[str, Any], prefix: str = "") -> None:
         if self._tracking:
             self._tracking.send(logs.strict_row(steps, values), prefix)
-
-    def _best_on_disk(self) -> float:
-        try:
-            return self.writer.best().info["mean_return"] if self.writer else -np.inf
-        except UsageError:  # None yet, or damaged: the next evaluation replaces it.
-            return -np.inf

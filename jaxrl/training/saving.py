@@ -63,6 +63,7 @@ class Saving:
                 self._save(run, record)
             elif record.error and run in self._spares:
                 self._write(run, record, *self._spares[run])
+            record.note_divergence()  # At once: a resumed population would wait for a run that is not known to be out.
         self._runs = [(run, record) for run, record in self._runs if not record.error]
 
     def fall_back(self) -> None:
@@ -81,8 +82,8 @@ class Saving:
             self._write(run, record, self._runner.steps, self._runner.snapshot(run))
 
     def _write(self, run: int, record: Record, steps: int, snapshot: Tree) -> None:
-        if record.writer and steps > self._saved[run]:
-            record.writer.save(steps, snapshot, {})
+        if steps > self._saved[run]:
+            record.save(steps, snapshot)
         self._saved[run] = steps
         self._spares.pop(run, None)
 

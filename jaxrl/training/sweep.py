@@ -86,9 +86,17 @@ def sweep(
     env, o = make(env), SweepOptions(**SweepOptions.checked(options), steps=steps)
     if o.eval_every is None and out is None and not o.evolve:
         o = dataclasses.replace(o, eval_every=0)
+    if o.evolve:  # Runs are saved one by one, and after a kill between two they must still share a step.
+        o = dataclasses.replace(o, keep=max(o.keep, 2))
     if env.num_envs is not None:
         raise UsageError(f"A sweep builds its own copies of the environment. Give an id or a function for {env.name}.")
     values, seed_list, chosen = checked_grid(grid or {}), checked_seeds(seeds), choose(devices, jax.local_devices())
+    at_once = (o.wave or 1) > 1 or (devices != "all" and chosen != jax.local_devices()[:1])
+    if at_once and not isinstance(env, CompiledEnv):
+        raise UsageError(
+            "In a Gymnasium environment a sweep's runs take turns on the first device, so leave out devices and wave. "
+            "To train several at once, start a process for each, with its own seeds and folder."
+        )
     shape = (*map(len, values.values()), len(seed_list))
     if math.prod(shape) > MOST_RUNS:
         raise UsageError(f"This sweep has {math.prod(shape):,} runs; the most is {MOST_RUNS:,}.")
@@ -122,16 +130,11 @@ def sweep(
         if o.evolve:
             points, own_seeds = [member.point for member in members], [member.seed for member in members]
             lineage = evolution.Lineage(points, own_seeds, values, None if out is None else folder.path)
-            align(members)
+            align(members, lineage)
         waiting = [member for member in members if not member.error and not member.run]
         weights = inheritance.read(init, {member.agent: None for member in waiting if not member.steps})
         if on_start and waiting:
             on_start()
-        if not isinstance(env, CompiledEnv) and devices != "all" and chosen != jax.local_devices()[:1]:
-            logger.warning(
-                "In a Gymnasium environment a sweep's runs take turns on the first device, so devices is not used. "
-                "To use more, start a process for each, with its own seeds and folder."
-            )
         advise({member.agent: None for member in waiting}, o.steps)
         progress = Progress(len(waiting), enabled=o.progress and one_device.host == 0)
         stack.callback(progress.close)

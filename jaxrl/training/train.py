@@ -19,11 +19,12 @@ from jaxrl.envs.make import make
 from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
-from jaxrl.training import freezing, identity, inheritance
+from jaxrl.training import freezing, identity, inheritance, trust
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.evaluation import require_same_spaces
+from jaxrl.training.gaps import warn_of_gaps
 from jaxrl.training.kin import sharing
 from jaxrl.training.loop import Callback, drive
 from jaxrl.training.opening import open_runner
@@ -133,7 +134,6 @@ def train(
         record = stack.enter_context(Record(folder, runner.steps, tracking))
         saves = folder is not None
         drive(runner, [record], o, eval_env=eval_env, signals=signals, devices=placed, saves=saves, callback=callback)
-        record.finish()
         if record.error:
             raise record.error
         if signals.received and folder:
@@ -167,8 +167,9 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
             "overlap needs a Gymnasium environment with workers, and an agent that learns after every step, such as "
             "sac or dqn. Add workers=1 to make, or leave overlap out."
         )
-    if o.checkpoint_every and not saved:
-        raise UsageError("checkpoint_every needs a folder to save in. Give out= as well.")
+    for name in ("checkpoint_every", "tensorboard"):
+        if getattr(o, name) and not saved:
+            raise UsageError(f"{name} needs a folder to save in. Give out= as well.")
     if any(isinstance(x, Hindsight) and not x.spaces.judge for x in parts(agent.learner)):
         raise UsageError(NO_JUDGE)
     require_few_copies(agent, env)
@@ -199,6 +200,7 @@ def open_writer(path: str | os.PathLike[str], agent: Agent, settings: dict[str, 
         writer = RunWriter(path, settings, keep=o.keep, tensorboard=o.tensorboard, replace_unsaved=True)
         identity.record(agent, stack.enter_context(writer).path)
         stack.pop_all()
+    trust.remember(settings)
     return writer
 
 
@@ -219,6 +221,8 @@ def _open(
             raise UsageError(f"Host {devices.host} cannot see {out}. Every host needs the folder, on a shared disk.")
         folder = RunFolder(out)
     checkpoint = folder.latest()
+    if devices.host == 0:
+        warn_of_gaps(folder, checkpoint)
     mark = checkpoint.info["step"] % 2**31 if checkpoint else 0
     if devices.agree(mark, -mark) != [mark, -mark]:
         raise UsageError(f"The hosts see different checkpoints in {out}. It must be one folder on a shared disk.")

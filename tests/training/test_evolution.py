@@ -1,5 +1,7 @@
 """Population-based training."""
 
+import shutil
+
 import gymnasium
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import jaxrl as rl
 from jaxrl.analysis.lineage import ancestry
 from jaxrl.storage import RunFolder
+from jaxrl.training import saving
 from jaxrl.training.evolution import explored
 from tests.training.support import Compilations, assert_identical
 
@@ -78,6 +81,50 @@ def test_a_population_resumes_exactly_even_if_a_kill_left_it_at_two_steps(tmp_pa
     assert len(keys) == 2  # A copy keeps the random key of its own seed.
     with pytest.raises(rl.UsageError, match="another grid or other seeds"):
         evolved(14, out=tmp_path / "parts", seeds=2)
+
+
+def test_a_population_that_keeps_one_checkpoint_resumes_after_a_kill_between_two_saves(tmp_path, monkeypatch):
+    write = saving.Saving._write
+
+    def killed(self, run, record, steps, snapshot):
+        if (run, steps) == (2, 6):
+            raise SystemExit
+        write(self, run, record, steps, snapshot)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(saving.Saving, "_write", killed)
+        patch.setattr(saving.Saving, "fall_back", lambda self: None)
+        evolved(12, out=tmp_path, keep=1, checkpoint_every=2)
+    assert [list(RunFolder(x).saved_steps()) for x in sorted(tmp_path.glob("*/seed=0"))] == [[6, 4]] * 2 + [[4, 2]] * 2
+    assert {run.steps for run in evolved(4, out=tmp_path, keep=1)} == {4}
+    assert max(RunFolder(tmp_path / "rate=1.0/seed=0").saved_steps()) == 4
+    assert evolved(12, out=tmp_path, keep=1).lineage == evolved(12).lineage
+
+
+def test_a_population_resumes_after_one_run_diverged_and_then_something_raised(tmp_path):
+    options = {"grid": {"rate": [1.0, 2.0, 4.0, 3e38]}, "out": tmp_path}
+    with pytest.raises(ZeroDivisionError):
+        evolved(12, callback=lambda row: 1 / (row["step"] - 8), **options)
+    runs = evolved(12, **options)
+    assert list(runs.diverged) == [(0, 0), (3, 0)]  # The first drew the same rate later.
+    assert [runs[i, 0].steps for i in (1, 2)] == [12, 12]
+
+
+@pytest.mark.parametrize(
+    ("lose", "message"),
+    [
+        (lambda out: (out / "lineage.jsonl").unlink(), "has lost 6 of its rows"),
+        (lambda out: (x := out / "lineage.jsonl").write_bytes(x.read_bytes()[:-5]), "has lost 1 of its rows"),
+        (lambda out: shutil.rmtree(out / "rate=2.0"), "rate=2.0/seed=0 has no checkpoint"),
+    ],
+)
+def test_a_population_that_has_lost_a_file_is_refused_and_keeps_the_rest(lose, message, tmp_path):
+    evolved(6, out=tmp_path)
+    lose(tmp_path)
+    for _ in range(2):
+        with pytest.raises(rl.UsageError, match=message):
+            evolved(12, out=tmp_path)
+    assert RunFolder(tmp_path / "rate=1.0/seed=0").evaluations()[-1]["step"] == 6
 
 
 def test_the_plot_follows_the_winners_ancestors():

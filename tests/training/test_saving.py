@@ -6,8 +6,11 @@ import functools
 import os
 import shutil
 import signal
+import threading
 import time
 
+import gymnasium
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ import pytest
 import jaxrl as rl
 from jaxrl.cli.main import main
 from jaxrl.core.once import warn_once
+from jaxrl.envs.gym import hosted
 from jaxrl.training import saving
 from tests.envs.support import Counter
 from tests.training.support import QUIET, ROOT, Clock, GymClock, Idle, Zero, launch
@@ -143,6 +147,104 @@ def test_an_environments_oserror_keeps_its_traceback_in_a_command(tmp_path):
     with pytest.raises(OSError, match="unplugged"):
         main(["train", "a2c", "tests.training.test_saving:Breaking", *flags.split(), "--out", str(tmp_path)])
     assert rl.load(tmp_path).steps == 4
+
+
+class Fragile(gymnasium.Wrapper):
+    """Its `method` raises once a copy has taken 18 steps, which neither a trial nor an evaluation does."""
+
+    def __init__(self, env, method):
+        super().__init__(env)
+        self.method, self.steps = method, 0
+
+    def check(self, method):
+        if self.steps >= 18 and method in self.method:
+            raise (ZeroDivisionError if self.method.startswith(method) else ConnectionError)(method)
+
+    def step(self, action):
+        self.steps += 1
+        self.check("step")
+        return self.env.step(action)
+
+    def reset(self, **options):
+        self.check("reset")
+        return self.env.reset(**options)
+
+    def close(self):
+        self.check("close")
+
+
+@functools.cache
+def fragile(method, **way):
+    return rl.make(lambda: Fragile(GymClock(9), method), **way)
+
+
+@pytest.mark.parametrize("call", [rl.train, lambda agent, *env, **o: rl.sweep(lambda: agent, *env, seeds=1, **o)])
+@pytest.mark.parametrize(
+    ("method", "way", "steps"),
+    [
+        ("step", {}, 17),
+        ("reset", {"same_thread": True}, 17),
+        ("close", {"same_thread": True}, 20),
+        pytest.param("reset", {"workers": 1}, 17, marks=pytest.mark.slow),
+    ],
+)
+def test_what_an_environment_raises_comes_as_itself_after_a_save(call, method, way, steps, tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        call(AGENT, fragile(method, **way), steps=20, eval_episodes=1, out=tmp_path, **QUIET)
+    assert saved(next(tmp_path.rglob("run.json")).parent).steps == steps
+
+
+def test_a_run_that_always_raises_does_not_hold_up_the_rest_of_a_sweep(tmp_path):
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            rl.sweep(lambda: AGENT, fragile("step"), steps=20, seeds=2, out=tmp_path, **QUIET)
+    assert saved(tmp_path / "seed=1").steps == 17
+
+
+def test_a_second_ctrl_c_interrupts_a_step_that_polls_and_saves_the_last_rollout(tmp_path, monkeypatch):
+    class Polling(gymnasium.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            for _ in range(2 * (self.steps == 18)):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                time.sleep(0.2)
+            while self.steps == 18:
+                time.sleep(0.001)
+            return self.env.step(action)
+
+    monkeypatch.setattr(hosted, "_PATIENCE_SECONDS", 0.5)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt) as raised:
+            rl.train(AGENT, lambda: Polling(GymClock(9)), steps=20, out=tmp_path, eval_every=0, **QUIET)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert raised.type is KeyboardInterrupt and saved(tmp_path).steps == 17
+
+
+@pytest.mark.parametrize("call", [rl.train, lambda agent, *env, **o: rl.sweep(lambda: agent, *env, seeds=1, **o)])
+@pytest.mark.parametrize("env", [pytest.param(ENV, marks=pytest.mark.slow), functools.partial(GymClock, 2)])
+def test_without_jit_a_learner_sees_numbers_and_the_run_resumes(call, env, tmp_path):
+    seen = []
+
+    class Peeking(Idle):
+        def update(self, train_state, batch, key):
+            if not isinstance(batch.reward, jax.core.Tracer):
+                seen.append(batch.obs.item())
+            return super().update(train_state, batch, key)
+
+    agent = rl.Agent(spaces=SPACES, networks=[], actor=AGENT.actor, learner=Peeking())
+    with jax.disable_jit():
+        for steps in (1, 2):
+            call(agent, env, steps=steps, out=tmp_path, eval_episodes=1, eval_max_steps=2, **QUIET)
+    assert seen == [0, 1]
+
+
+def test_tensorboard_needs_a_folder():
+    with pytest.raises(rl.UsageError, match="tensorboard needs a folder"):
+        rl.train(AGENT, ENV, steps=1, tensorboard=True)
 
 
 class Hanging(Counter):

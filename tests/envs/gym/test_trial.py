@@ -116,9 +116,10 @@ def test_the_old_gym_api_is_named(env):
         train(env)
 
 
-def test_a_sweep_says_that_it_cannot_use_devices(caplog):
+def test_a_sweep_refuses_devices_and_waves_that_it_cannot_use():
     spaces = Clock().spaces
     agent = rl.Agent(spaces=spaces, networks=[], actor=Zero(spaces), learner=Idle())
-    runs = rl.sweep(lambda: agent, lambda: GymClock(3), steps=4, seeds=2, devices=2, **QUIET)
-    assert runs.scores.tolist() == [3, 3]
-    assert caplog.text.count("devices is not used") == 1
+    for keywords in ({"devices": 2}, {"wave": 2}):
+        with pytest.raises(rl.UsageError, match="leave out devices and wave"):
+            rl.sweep(lambda: agent, lambda: GymClock(3), steps=4, seeds=2, **keywords, **QUIET)
+    assert rl.sweep(lambda: agent, lambda: GymClock(3), steps=4, seeds=2, devices=1, **QUIET).scores.tolist() == [3, 3]
