@@ -1,5 +1,6 @@
 """`jaxrl train`."""
 
+import contextlib
 import logging
 import os
 import re
@@ -19,8 +20,10 @@ from jaxrl.core import platform
 from jaxrl.core.errors import UsageError, nearest, unknown
 from jaxrl.core.keywords import Keywords, setting
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.recipes.effect import tolerating
 from jaxrl.recipes.lookup import find, offered
 from jaxrl.recipes.recipe import Recipe
+from jaxrl.storage.folder import has_saved
 from jaxrl.training import train
 from jaxrl.training.devices import HostLostError
 from jaxrl.training.options import TrainOptions
@@ -60,8 +63,11 @@ def run(arguments: Sequence[str]) -> None:
         recipe, options["on_start"] = apply_preset(recipe, env, overridden=keywords)
     out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
     options |= passed_on(command)
+    # A saved run must be given the keywords that it began with, even those that have no effect.
+    with tolerating() if has_saved(Path(out).expanduser()) else contextlib.nullcontext():
+        agent = recipe(env, **keywords)
     try:
-        finished = train(recipe(env, **keywords), env, out=out, **options, **every_device)
+        finished = train(agent, env, out=out, **options, **every_device)
     except HostLostError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         os._exit(1)  # An orderly exit would wait for the lost host.

@@ -19,12 +19,12 @@ from jaxrl.cli.train import CommandOptions, default_folder, new_parser, passed_o
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.keywords import Keywords, count, setting
-from jaxrl.recipes.effect import same
+from jaxrl.recipes.effect import idle, same, tolerating
 from jaxrl.recipes.origin import origin_of
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.storage import files
 from jaxrl.training import Run, train, tuning
-from jaxrl.training.search import Between, Space, as_parameters, default_space
+from jaxrl.training.search import Between, Space, as_parameters, default_space, in_effect
 from jaxrl.training.trials import Trials
 
 logger = logging.getLogger("jaxrl")
@@ -58,21 +58,25 @@ def run(arguments: Sequence[str]) -> None:
     use_compilation_cache()
     recipe, env, given = resolve(values, Options)
     preset = recipe.preset(env.name) if command.get("presets", True) else {}
-    fixed = preset | sized(recipe, env, given, accelerator=command.get("accelerator", False))
+    fixed = sized(recipe, env, given, accelerator=command.get("accelerator", False))
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     named, began = _space(recipe, wanted), tuning.recorded_setup(out)
-    if began and (kept := _kept(recipe(env, **fixed), began["settings"], given)):
+
+    @tolerating()
+    def build(**point: Any) -> Agent:
+        return recipe.with_preset(preset)(env, **fixed | point)
+
+    if began and (kept := _kept(build(), began["settings"], given)):
         logger.info("The study keeps the settings that it began with: %s", _shown(kept))
         fixed |= recipe.settings.checked(kept)
-    start = dict(recipe(env, **fixed).settings)
+    start = dict(build().settings)
     usual = {name: x for name, x in default_space(recipe, start).items() if o.default_search and name not in given}
-    space = {name: x for name, x in usual.items() if not began or name in began["search"]} | named
+    space = (
+        {k: x for k, x in usual.items() if k in began["search"]} | named if began else in_effect(build, usual, named)
+    )
     if not space:
         raise UsageError("There is nothing to search. Name a keyword and its range: --search learning-rate=1e-4..1e-2")
     _toml(task)
-
-    def build(**point: Any) -> Any:
-        return recipe(env, **fixed | point)
 
     every = dict.fromkeys(("eval_every", "log_every"), -(-o.steps // _EVALUATIONS))
     options: dict[str, Any] = (
@@ -96,7 +100,7 @@ def run(arguments: Sequence[str]) -> None:
         seeds, others = (range(x, x + n) for x, n in ((_FIRST_SEED, o.seeds), (_FIRST_CHECK_SEED, o.check_seeds)))
         runs = Trials(study, build, trained, start, seeds)
         best = tuning.search(runs, space, trials=o.trials)
-        settings = {name: "none" if x is None else x for name, x in (fixed | best).items()}
+        settings = _settings(build(**best), preset | fixed | best)
         config.remember(task | settings)
         with files.replacing(out / "best.toml") as file:
             file.write(_toml(task | {"presets": False} | settings).encode())
@@ -118,6 +122,13 @@ def _kept(agent: Agent, recorded: dict[str, Any], given: Collection[str]) -> dic
     assert origin
     then = {name: x for name, x in {**origin.unrecorded, **recorded}.items() if name in origin.defaults}
     return {name: x for name, x in then.items() if name not in given and not same(x, agent.settings[name])}
+
+
+def _settings(agent: Agent, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Those that take effect in the agent, as a file has them. `jaxrl train` would refuse the others."""
+    origin = origin_of(agent)
+    assert origin
+    return {k: "none" if x is None else x for k, x in keywords.items() if k in origin.call and k not in idle(agent)}
 
 
 def _shown(values: dict[str, Any]) -> str:

@@ -15,6 +15,11 @@ from jaxrl.storage.folder import is_ours_before, locked
 _NAME, _FORMAT = "sweep.json", "jaxrl sweep"
 
 
+def holds_sweep(path: str | os.PathLike[str]) -> bool:
+    """Whether a sweep has been started there."""
+    return (Path(path).expanduser() / _NAME).is_file()
+
+
 class SweepFolder:
     """Starts a sweep in a new or empty folder, or reopens one over the same keys. Use it in a `with` block."""
 

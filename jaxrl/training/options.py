@@ -26,7 +26,7 @@ class RunOptions(Keywords):
     )
     checkpoint_every: int | None = count(default=None, help="Steps per checkpoint.", high=_LONGEST)
     checkpoint_seconds: float = setting(default=300.0, help="The longest time between checkpoints.", low=0)
-    keep: int = count(default=3, help="How many checkpoints stay.")
+    keep: int = count(default=3, help="How many checkpoints stay; in a population, at least 2.")
     tensorboard: bool | None = setting(default=None, help="Write TensorBoard events; by default if it is installed.")
     overlap: bool = setting(
         default=False, help="Let workers step while an off-policy agent learns; it then acts one update behind."

@@ -1,10 +1,14 @@
 """Which values a study tries for each keyword."""
 
+import contextlib
 import math
 import random
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from jaxrl.core.agent import Agent
+from jaxrl.core.errors import UsageError
+from jaxrl.recipes.effect import idle, require_effect, same
 from jaxrl.recipes.lookup import built_in
 from jaxrl.recipes.recipe import Recipe
 
@@ -50,6 +54,33 @@ def default_space(recipe: Recipe, start: Mapping[str, Any]) -> Space:
             factor = _FACTORS.get(name, _USUAL_FACTOR)
             space[name] = Between(max(value / factor, rule.low), min(value * factor, rule.high))
     return space
+
+
+def in_effect(build: Callable[..., Agent], usual: Space, named: Space) -> Space:
+    """Both spaces, without the `usual` keywords that have no effect. A `named` or a fixed one without is refused.
+
+    `build` tolerates any keywords. One counts if it has an effect at the start, or beside some value of a named one.
+    """
+    start = build().settings
+    beside = [{}, *({name: x} for name, values in named.items() for x in values)]
+    require_effect(_built(build, beside))
+    space: Space = {}
+    for name, values in (usual | named).items():
+        other = next((x for x in values if not same(x, start[name])), values[0])
+        reasons = [idle(x).get(name) for x in _built(build, [point | {name: other} for point in beside])]
+        if not reasons or not all(reasons):
+            space[name] = values
+        elif name in named:
+            raise UsageError(f"{name} has no effect, since {reasons[0]}. Take it out of the search.")
+    return space
+
+
+def _built(build: Callable[..., Agent], points: list[dict[str, Any]]) -> list[Agent]:
+    agents = []
+    for point in points:
+        with contextlib.suppress(UsageError):  # A trial there is dropped.
+            agents.append(build(**point))
+    return agents
 
 
 def suggested(trial: Any, space: Space) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.make import make
-from jaxrl.storage.sweeps import SweepFolder
+from jaxrl.recipes.effect import require_effect, tolerating
+from jaxrl.storage.sweeps import SweepFolder, holds_sweep
 from jaxrl.training import evolution, freezing, inheritance
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
@@ -33,6 +34,17 @@ from jaxrl.training.tracking import Track, tracker_classes
 from jaxrl.training.train import describe_start, require_fit
 
 logger = logging.getLogger("jaxrl")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tolerant:
+    """A keyword need take effect only somewhere in the grid. Two of one factory are equal, and so share programs."""
+
+    factory: Callable[..., Agent]
+
+    def __call__(self, **point: Any) -> Agent:
+        with tolerating():
+            return self.factory(**point)
 
 
 def sweep(
@@ -102,7 +114,7 @@ def sweep(
         raise UsageError(f"This sweep has {math.prod(shape):,} runs; the most is {MOST_RUNS:,}.")
     if isinstance(factory, Agent):
         raise UsageError("sweep takes a function that builds the agent, such as lambda: rl.agents.ppo(env).")
-    factory = factory_as_begun(factory, out)
+    factory = _Tolerant(factory_as_begun(factory, out))
     one_device = Devices(jax.local_devices()[:1])
     members: list[Member] = []
     for index in np.ndindex(shape[:-1]):
@@ -117,6 +129,8 @@ def sweep(
         members += [
             Member(len(members) + k, (*index, k), point, seed, agent, start) for k, seed in enumerate(seed_list)
         ]
+    if out is None or not holds_sweep(out):
+        require_effect({member.agent: None for member in members})
     trackers, lineage = tracker_classes(track), None
     if o.evolve:
         evolution.require_fit(factory, env, values, len(members), o)

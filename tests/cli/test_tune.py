@@ -188,6 +188,18 @@ def test_a_study_keeps_the_defaults_that_it_began_with(runs, tmp_path):
     assert tomllib.loads((tmp_path / "study/best.toml").read_text())["lam"] == 0.25
 
 
+def test_a_keyword_without_effect_is_never_searched(runs, tmp_path, capsys):
+    assert tune("--search curiosity-weight=0.1,0.5 --out refused") == tune("--curiosity-weight 0.3 --out refused") == 2
+    assert capsys.readouterr().err.count("curiosity_weight has no effect") == 2
+    assert not runs and not (tmp_path / "refused").exists()
+    assert tune("--trials 1 --search curiosity-weight=0.1,0.5 --search curiosity=false,true --out study") == 0
+    assert "curiosity_weight" not in tomllib.loads((tmp_path / "study/best.toml").read_text())
+    capsys.readouterr()
+    assert main(["tune", "crossq", "jaxrl/Pendulum-v1", "--trials", "1", "--out", "crossq"]) == 0
+    searched = capsys.readouterr().err.splitlines()[0]
+    assert "gamma=" in searched and "tau=" not in searched
+
+
 def test_it_says_so_when_no_trial_beats_the_starting_settings(runs, capsys):
     assert tune("--trials 2 --learning-rate 0.01 --out study") == 0
     assert "The starting settings, which no trial beat:" in capsys.readouterr().out

@@ -169,3 +169,13 @@ def test_a_large_replay_is_not_copied_for_every_step(monkeypatch):
     sizes = SMALL_SAC | {"capacity": 10**6}
     rl.sweep(lambda: rl.agents.sac(env, **sizes), env, steps=200, log_every=200, seeds=3, devices=1, **QUIET)
     assert sum(chunks) == 200 and len(chunks) < 8
+
+
+def test_a_keyword_must_take_effect_somewhere_in_the_grid():
+    def build(curiosity, weight=0.3):
+        return rl.agents.a2c(ENV, hidden=(4,), curiosity=curiosity, curiosity_weight=weight)
+
+    with pytest.raises(rl.UsageError, match="curiosity_weight has no effect"):
+        rl.sweep(build, ENV, steps=1, grid={"curiosity": [False], "weight": [0.1, 0.3]})
+    with pytest.raises(ZeroDivisionError):
+        rl.sweep(build, ENV, steps=1, grid={"curiosity": [False, True]}, on_start=lambda: 1 / 0)
