@@ -4,6 +4,7 @@ import gc
 import importlib.metadata
 import os
 import re
+import tempfile
 
 import pytest
 
@@ -14,6 +15,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
 os.environ["XLA_FLAGS"] = " ".join(flags)
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Several processes share a GPU.
+STATE = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = STATE.name  # Where training notes the code that the user has run.
 
 import jax  # noqa: E402
 
