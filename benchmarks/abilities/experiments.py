@@ -33,7 +33,7 @@ def t_maze(length: int, steps: int, agent: str, **changes: Any) -> Experiment:
 
 
 def blind_cartpole(**changes: Any) -> Experiment:
-    sizes = {"hidden": [32], "recurrent_size": 32, "num_envs": 32, "horizon": 32, "epochs": 4, "minibatches": 4}
+    sizes = {"hidden": [32], "num_envs": 32, "horizon": 32, "epochs": 4, "minibatches": 4}
     changes |= sizes | {"learning_rate": 3e-3, "decay_steps": 250_000, "gamma": 0.98}
     return Experiment("ppo", "CartPole-v1", 250_000, changes, {"wrappers": [f"{__name__}:HideVelocities"]}, 20)
 
@@ -88,7 +88,7 @@ TABLES = {
         "100 cells, dilated LSTM": t_maze(100, 1_000_000, "ppo", recurrent="dilated"),
         "30 cells, `feudal`": t_maze(30, 2_500_000, "feudal", learning_rate=1.5e-3, manager_gamma=0.99),
     },
-    "blind-cartpole": {"no memory": blind_cartpole(), "LSTM": blind_cartpole(recurrent="lstm")},
+    "blind-cartpole": {"no memory": blind_cartpole(), "LSTM": blind_cartpole(recurrent="lstm", recurrent_size=32)},
     "field": {f"`intrinsic_weight={weight}`": field(weight) for weight in (0.3, 0.0)},
     "maze": {
         "`ppo`": Experiment("ppo", "jaxrl/Maze-v0", 400_000),

@@ -67,5 +67,6 @@ def tune(agent: str) -> None:
 
 def _sweep(agent: str, settings: dict[str, Any], task: str, seeds: list[int]) -> list[float]:
     env = rl.make(task)
+    settings = {key: x for key, x in settings.items() if key != "std" or env.spaces.action_size}
     options = {"steps": STEPS[agent], "seeds": seeds, "eval_episodes": EPISODES, "progress": False}
     return rl.sweep(lambda: rl.agents.RECIPES[agent](env, **settings), env, **options).scores.tolist()

@@ -12,7 +12,7 @@ A2C = {"learning_rate": 1e-3, "horizon": 16, "lam": 1.0, "entropy": 0.01, "value
 
 def actor_critic_loss(n: wiring.Networks, s: wiring.Joint) -> rl.Objective:
     """`-log pi * advantage - entropy * H + value_weight * (R - V)^2`, each term reported apart."""
-    policy_loss = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy))
+    policy_loss = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy), "entropy")
     return policy_loss + s.value_weight * n.critic_loss(rl.ValueLoss(n.critic))
 
 

@@ -29,9 +29,12 @@ def awr(
     regression = rl.AWR(n.policy, temperature=temperature, max_weight=max_weight) - s.entropy * rl.Entropy(n.policy)
     if spaces.bounded:
         regression += 10 * rl.BoundPenalty(n.policy)
+    regression += weight_decay * rl.WeightDecay(n.policy)
+    if not (spaces.choices or s.policy):
+        wiring.ignores("entropy", since="the policy's deviation is fixed")
     both = rl.Chain(
-        fit(n.critic_loss(rl.ValueLoss(n.critic) + weight_decay * rl.WeightDecay(n.critic))),
-        fit(n.encode(n.policy_loss(regression + weight_decay * rl.WeightDecay(n.policy)), train=False)),
+        fit(n.critic_loss(rl.ValueLoss(n.critic) + weight_decay * rl.WeightDecay(n.critic), "weight_decay")),
+        fit(n.encode(n.policy_loss(regression, "temperature", "max_weight", "entropy", "weight_decay"), train=False)),
     )
     learner = rl.Recent(both, steps=(rollouts - 1) * s.horizon)
     agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)

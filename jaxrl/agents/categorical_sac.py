@@ -15,10 +15,10 @@ def categorical_sac(
     spaces: rl.Spaces,
     s: wiring.SoftNormed,
     *,
-    atoms: int = setting(101, "The returns that a critic chooses among.", low=11, high=1024),
+    atoms: int = setting(101, "The returns that a critic chooses among.", low=11, high=1024, unless="critic"),
     alpha: float = setting(0.01, "The temperature, or its first value. The largest return is scaled to 4.", low=0),
     learn_alpha: bool = setting(True, "Tune the temperature toward the target entropy."),
-    target_entropy: float | None = setting(None, "By default minus the action's size."),
+    target_entropy: float | None = setting(None, "By default minus the action's size.", needs="learn_alpha"),
     critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024),
     policy_delay: int = setting(2, "Critic updates per policy update.", low=1, high=2**20),
     halving_steps: int = setting(
@@ -26,9 +26,12 @@ def categorical_sac(
         "The learning rate is divided by 1 + step / this; 0 leaves it alone.",
         low=0,
         high=2**32 - 1,
+        unless="optimizer",
         unrecorded=0,
     ),
-    unit_norm: bool = setting(True, "Keep each unit's weights at length 1, in the default networks and optimizer."),
+    unit_norm: bool = setting(
+        True, "Keep each unit's weights at length 1, in the default networks.", unless="optimizer"
+    ),
 ) -> rl.Agent:
     """SAC with categorical critics in normalized networks, in the line of XQC, SimbaV2 and FlashSAC."""
     head = functools.partial(rl.networks.histogram_values, atoms=atoms, low=-5, high=5)
@@ -43,12 +46,15 @@ def categorical_sac(
     if learn_alpha:
         policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=target_entropy)
 
+    if s.policy and s.critic:
+        wiring.ignores("unit_norm", since="both networks are your own")
+
     def optimizer(own_network: object) -> optax.GradientTransformation:
         adam = wiring.optimizer(s, halving_steps=halving_steps)
         return optax.chain(adam, rl.unit_norm()) if unit_norm and not (own_network or s.optimizer) else adam
 
     learner = rl.Chain(
-        rl.Minimize(n.critic_loss(td), optimizer(s.critic)),
+        rl.Minimize(n.critic_loss(td, "gamma"), optimizer(s.critic)),
         rl.Every(rl.Minimize(n.encode(policy_loss, train=False), optimizer(s.policy)), period=policy_delay),
         rl.Polyak(n.critic, n.target, tau=s.tau),
     )

@@ -13,19 +13,25 @@ def ddpg(
     s: wiring.OffPolicy,
     *,
     noise: float = setting(0.2, "The deviation of each step's new noise, in half-ranges.", low=0),
-    noise_decay: float = setting(0.15, "The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1),
-    policy_rate_scale: float = setting(0.1, "The policy's learning rate over the critic's.", low=0),
+    noise_decay: float = setting(
+        0.15, "The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1, needs="noise"
+    ),
+    policy_rate_scale: float = setting(0.1, "The policy's learning rate over the critic's.", low=0, unless="optimizer"),
     critics: int = setting(1, "Members of the critic ensemble.", low=1, high=1024),
-    late_action: bool = setting(True, "The action joins the critic at its second layer, if it has one."),
+    late_action: bool = setting(
+        True, "The action joins the critic at its second layer, if it has one.", unless="critic"
+    ),
     policy_delay: int = setting(1, "Critic updates per update of the policy and the targets.", low=1, high=2**20),
     smoothing: float = setting(0.0, "The deviation of the noise on the target's action.", low=0),
     weight_decay: float = setting(0.0, "The weight of half the critic's squared weights.", low=0),
 ) -> rl.Agent:
     """DDPG (Lillicrap et al. 2016), with Ornstein-Uhlenbeck noise."""
+    if len(s.hidden) < 2:
+        wiring.ignores("late_action", since="the critic has no second layer")
     critic = functools.partial(rl.networks.action_values, late_action=late_action and len(s.hidden) > 1)
     n = wiring.networks(spaces, s, policy=rl.networks.deterministic_policy, critic=critic, members=critics)
     td = rl.DeterministicTD(n.target_policy, n.critic, n.target, gamma=s.gamma, smoothing=smoothing)
-    critic_loss = n.critic_loss(td + weight_decay * rl.WeightDecay(n.critic))
+    critic_loss = n.critic_loss(td + weight_decay * rl.WeightDecay(n.critic), "gamma", "smoothing", "weight_decay")
     policy_loss = n.encode(n.policy_loss(rl.DPG(n.policy, n.critic)), train=False)
     delayed = rl.Chain(
         rl.Polyak(n.critic, n.target, tau=s.tau),

@@ -20,8 +20,12 @@ def deepmimic(
     """
     policy = functools.partial(rl.networks.stochastic_policy, std=s.std, learn_std=False)
     n = wiring.networks(spaces, s, policy=policy, critic=rl.networks.state_value)
-    policy_loss = n.policy_loss(rl.MeanRegression(n.policy, noise=s.std) + weight_decay * rl.WeightDecay(n.policy))
-    critic_loss = n.critic_loss(rl.ValueLoss(n.critic) + weight_decay * rl.WeightDecay(n.critic))
+    if not s.policy_loss:
+        wiring.uses("std")
+        wiring.ignores("entropy", since="its loss has no entropy bonus")
+    regression = rl.MeanRegression(n.policy, noise=s.std) + weight_decay * rl.WeightDecay(n.policy)
+    policy_loss = n.policy_loss(regression, "entropy", "weight_decay")
+    critic_loss = n.critic_loss(rl.ValueLoss(n.critic) + weight_decay * rl.WeightDecay(n.critic), "weight_decay")
     step = rl.Chain(
         rl.Minimize(critic_loss, wiring.optimizer(s)),
         rl.Minimize(n.encode(policy_loss, train=False), wiring.optimizer(s)),

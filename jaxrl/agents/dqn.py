@@ -19,7 +19,7 @@ def dqn(
     s: wiring.OffPolicy,
     *,
     double: bool = setting(True, "Choose the target's action with the online critic."),
-    dueling: bool = setting(True, "Split the critic into a value and advantages."),
+    dueling: bool = setting(True, "Split the critic into a value and advantages.", unless="critic"),
     huber: float | None = setting(
         None, "The error past which the loss is linear, which undervalues rare rewards.", low=1e-12
     ),
@@ -34,7 +34,7 @@ def dqn(
     head = functools.partial(rl.networks.legal_values, dueling=dueling, quantiles=quantiles)
     n = wiring.networks(spaces, s, critic=head)
     td = rl.QuantileQLearning if quantiles else rl.QLearning
-    loss = n.critic_loss(td(n.critic, n.target, gamma=s.gamma, double=double, huber=huber))
+    loss = n.critic_loss(td(n.critic, n.target, gamma=s.gamma, double=double, huber=huber), "gamma", "double", "huber")
     follow = rl.Every(rl.Polyak(n.critic, n.target, tau=s.tau), period=target_period)
     learner = rl.Chain(rl.Minimize(loss, wiring.optimizer(s)), follow)
     share = optax.linear_schedule(1.0, exploration, float(max(exploration_steps, 1)))

@@ -43,14 +43,18 @@ def feudal(
     value_weight: float = setting(0.5, "The weight of each level's value loss.", low=0),
     recurrent_size: int = setting(256, "The units of each level's LSTM.", low=1, high=2**14),
     goal_size: int = setting(4, "The size of a goal; 0 for recurrent_size.", low=0, high=2**14, unrecorded=0),
-    embedding: int = setting(16, "The size that the worker projects goals to.", low=1, high=2**14),
+    embedding: int = setting(16, "The size that the worker projects goals to.", low=1, high=2**14, unless="policy"),
     goal_steps: int = setting(10, "Steps for which a goal is pooled, rewarded and judged.", low=1, high=2**10),
     radius: int = setting(10, "The dilation of the manager's LSTM.", low=1, high=2**10),
     intrinsic_weight: float = setting(0.1, "The weight of the worker's reward for following goals.", low=0),
     manager_gamma: float = setting(0.999, "The manager's discount; gamma is the worker's.", low=0, high=1),
     random_goals: float = setting(0.05, "The share of goals that are random.", low=0, high=1),
-    hold_steps: int = setting(20, "Steps for which a random goal stays.", low=1, high=2**20, unrecorded=1),
-    judge_random: bool = setting(True, "Let the manager learn from the moves under random goals.", unrecorded=False),
+    hold_steps: int = setting(
+        20, "Steps for which a random goal stays.", low=1, high=2**20, unrecorded=1, needs="random_goals"
+    ),
+    judge_random: bool = setting(
+        True, "Let the manager learn from the moves under random goals.", unrecorded=False, needs="random_goals"
+    ),
 ) -> rl.Agent:
     """FeUdal networks (Vezhnevets et al. 2017). `policy` and `critic` are the worker's."""
     if goal_steps > s.horizon:
@@ -74,7 +78,7 @@ def feudal(
     def level(loss: rl.Objective, critic: rl.Network, gamma: float) -> rl.Learner:
         return rl.Advantages(critic, rl.Minimize(loss, wiring.optimizer(s)), gamma=gamma, lam=s.lam, standardize=False)
 
-    following = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy))
+    following = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy), "entropy")
     worker_loss = rl.Relabel(with_pooled_goals, following) + value_weight * n.critic_loss(rl.ValueLoss(n.critic))
     steering = rl.Relabel(with_displacement if judge_random else with_own_displacement, rl.ManagerLoss(manager))
     manager_loss = steering + value_weight * rl.ValueLoss(manager_critic, name="manager_value_loss")

@@ -27,14 +27,17 @@ def bare(spaces: rl.Spaces, s: Offline | Online) -> tuple[rl.Agent, Any]:
     """The agent that both recipes wire, and its torso."""
     n = wiring.networks(spaces, s, policy=rl.networks.sampler, critic=rl.networks.action_values, members=s.critics)
     flow = rl.Network("flow", rl.networks.velocity_field(n.features, s.body()), precision=s.precision)
+    wiring.uses("hidden", "activation")  # The flow has them, whoever built the other networks.
     one_step = rl.networks.drawing(n.policy, spaces.action_size)
 
     # The flow imitates the data. The policy takes one step to where the flow leads, and is pulled toward a high Q.
     td = rl.DeterministicTD(one_step, n.critic, n.target, gamma=s.gamma, reduce=rl.mean)
     distill = rl.FlowDistillation(n.policy, flow, steps=s.flow_steps)
-    improve = n.policy_loss(rl.DPG(one_step, n.critic, reduce=rl.mean, relative=True) + s.cloning * distill)
+    improve = n.policy_loss(
+        rl.DPG(one_step, n.critic, reduce=rl.mean, relative=True) + s.cloning * distill, "cloning", "flow_steps"
+    )
     learner = rl.Chain(
-        rl.Minimize(n.critic_loss(td), wiring.optimizer(s)),
+        rl.Minimize(n.critic_loss(td, "gamma"), wiring.optimizer(s)),
         rl.Minimize(n.encode(rl.FlowMatching(flow) + improve, train=False), wiring.optimizer(s)),
         rl.Polyak(n.critic, n.target, tau=s.tau),
     )

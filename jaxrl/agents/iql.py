@@ -25,7 +25,8 @@ def iql(
     n = wiring.networks(spaces, s, policy=policy, critic=q, value=v, members=s.critics)
     upper = rl.ExpectileLoss(n.value, n.target, expectile=expectile)
     value_loss = n.encode(upper, train=False)
-    regression = n.encode(n.policy_loss(rl.AWR(n.policy, temperature=temperature, max_weight=max_weight)), train=False)
+    weighted = rl.AWR(n.policy, temperature=temperature, max_weight=max_weight)
+    regression = n.encode(n.policy_loss(weighted, "temperature", "max_weight"), train=False)
 
     def with_advantage(train_state: rl.TrainState, batch: rl.Transition) -> rl.Transition:
         # A fixed key will do: it reaches only a value network that is random, as with dropout.
@@ -35,7 +36,7 @@ def iql(
     learner = rl.Chain(
         rl.Minimize(value_loss, wiring.optimizer(s)),
         rl.Rewrite(with_advantage, rl.Minimize(regression, wiring.optimizer(s))),
-        rl.Minimize(n.critic_loss(rl.ValueTD(n.critic, n.value, gamma=s.gamma)), wiring.optimizer(s)),
+        rl.Minimize(n.critic_loss(rl.ValueTD(n.critic, n.value, gamma=s.gamma), "gamma"), wiring.optimizer(s)),
         rl.Polyak(n.critic, n.target, tau=s.tau),
     )
     agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)

@@ -10,12 +10,14 @@ def naf(
     s: wiring.OffPolicy,
     *,
     noise: float = setting(0.2, "The deviation of each step's new noise, in half-ranges.", low=0),
-    noise_decay: float = setting(0.15, "The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1),
+    noise_decay: float = setting(
+        0.15, "The share of the noise forgotten each step; 1 is uncorrelated.", low=0, high=1, needs="noise"
+    ),
 ) -> rl.Agent:
     """NAF (Gu et al. 2016): Q-learning with a critic that is quadratic in the action, so its peak is known."""
     n = wiring.networks(spaces, s, critic=rl.networks.quadratic_critic)
     learner = rl.Chain(
-        rl.Minimize(n.critic_loss(rl.NAF(n.critic, n.target, gamma=s.gamma)), wiring.optimizer(s)),
+        rl.Minimize(n.critic_loss(rl.NAF(n.critic, n.target, gamma=s.gamma), "gamma"), wiring.optimizer(s)),
         rl.Polyak(n.critic, n.target, tau=s.tau),
     )
     peak = rl.actors.Greedy(n.critic, choose=lambda q: q.mean)

@@ -17,7 +17,8 @@ def offline_awr(
 ) -> rl.Agent:
     """AWR (Peng et al. 2019), offline: fit the critic to the data's paths, and the policy to their better actions."""
     n = wiring.networks(spaces, s, policy=rl.networks.stochastic_policy, critic=rl.networks.state_value)
-    regression = n.policy_loss(rl.AWR(n.policy, temperature=temperature, max_weight=max_weight))
+    weighted = rl.AWR(n.policy, temperature=temperature, max_weight=max_weight)
+    regression = n.policy_loss(weighted, "temperature", "max_weight")
     fit = rl.Chain(
         rl.Minimize(n.critic_loss(rl.ValueLoss(n.critic)), wiring.optimizer(s)),
         rl.Minimize(n.encode(regression, train=False), wiring.optimizer(s)),

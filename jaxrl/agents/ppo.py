@@ -16,8 +16,9 @@ def ppo(
 ) -> rl.Agent:
     """PPO (Schulman et al. 2017)."""
     n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value)
-    policy_loss = n.policy_loss(rl.PPOClip(n.policy, epsilon=epsilon) - s.entropy * rl.Entropy(n.policy))
-    critic_loss = n.critic_loss(rl.ValueLoss(n.critic, epsilon=value_epsilon))
+    clipped = rl.PPOClip(n.policy, epsilon=epsilon)
+    policy_loss = n.policy_loss(clipped - s.entropy * rl.Entropy(n.policy), "epsilon", "entropy")
+    critic_loss = n.critic_loss(rl.ValueLoss(n.critic, epsilon=value_epsilon), "value_epsilon")
     step = rl.Minimize(policy_loss + s.value_weight * critic_loss, wiring.optimizer(s))
     learner = rl.Advantages(n.critic, rl.Epochs(step, epochs=epochs, minibatches=minibatches), gamma=s.gamma, lam=s.lam)
     actor = rl.actors.Sample(n.policy, record=("log_prob",))

@@ -1,13 +1,9 @@
 """Proximal policy optimization with the adaptive KL penalty."""
 
-import functools
-import logging
 import math
 
 import jaxrl as rl
 from jaxrl import setting, wiring
-
-warn_once = functools.cache(logging.getLogger("jaxrl").warning)  # A sweep builds its agent many times.
 
 
 @rl.recipe(defaults={"learning_rate": 1e-3})
@@ -25,16 +21,15 @@ def ppo_kl(
     """PPO with a KL penalty per episode and a quadratic cutoff (Schulman et al. 2017, sec. 4; Hafner et al. 2017)."""
     n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value, beta=rl.Scalar("beta", 1.0))
     penalty = rl.KLPenalty(n.policy, beta=n.beta, target_kl=target_kl, per_episode=per_episode)
-    policy_loss = n.policy_loss(penalty - s.entropy * rl.Entropy(n.policy))
+    policy_loss = n.policy_loss(penalty - s.entropy * rl.Entropy(n.policy), "entropy")
     step = rl.Minimize(policy_loss + s.value_weight * n.critic_loss(rl.ValueLoss(n.critic)), wiring.optimizer(s))
     rows = s.num_envs * spaces.team_size
     columns = math.ceil(2 * rows / minibatches) * minibatches if per_episode else rows
     parts = max(parts for parts in range(1, minibatches + 1) if columns % parts == 0)
     if parts != minibatches:
-        warn_once(
-            f"ppo_kl keeps each environment's steps together, so it splits a rollout into {parts} minibatches, "
-            f"not {minibatches}. Make num_envs={s.num_envs} a multiple of minibatches."
-        )
+        wiring.ignores("minibatches", since=f"each environment's steps stay together, so it must divide {rows}")
+    else:
+        wiring.uses("minibatches")
     update: rl.Learner = rl.Chain(
         rl.Epochs(step, epochs=epochs, minibatches=parts, sequences=True),
         rl.AdaptKL(n.beta, penalty, target_kl=target_kl),

@@ -27,7 +27,7 @@ class Offline(Anchored, wiring.OfflineQ):
 class Online(Anchored, wiring.OffPolicy):
     critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024)
     noise: float = setting(0.1, "The deviation of the noise on each action, in half-ranges.", low=0)
-    cloning_steps: int = setting(20_000, "Steps over which cloning falls to 0.", low=1, high=2**32 - 1)
+    cloning_steps: int = setting(20_000, "Steps over which cloning falls to 0.", low=1, high=2**32 - 1, needs="cloning")
 
 
 def bare(spaces: rl.Spaces, s: Offline | Online, td: Any, cloning: optax.Schedule) -> tuple[rl.Agent, Any]:
@@ -37,15 +37,19 @@ def bare(spaces: rl.Spaces, s: Offline | Online, td: Any, cloning: optax.Schedul
     fit = td(n.target_policy, n.critic, n.target, gamma=s.gamma, smoothing=s.smoothing)
     value, distance = rl.DPG(n.policy, n.critic, reduce=rl.minimum, relative=True), rl.BehaviorCloning(n.policy)
 
+    online = isinstance(s, Online)
+    own = n.policy_loss(value, "cloning", *(["cloning_steps"] if online else []))
+    critic_loss = n.critic_loss(fit, "gamma", "smoothing", *([] if online else ["critic_penalty"]))
+
     def improve(step: jax.Array) -> rl.Objective:
-        return n.encode(n.policy_loss(value + distance * jnp.asarray(cloning(step))), train=False)
+        return n.encode(own if s.policy_loss else value + distance * jnp.asarray(cloning(step)), train=False)
 
     delayed = rl.Chain(
         rl.Polyak(n.critic, n.target, tau=s.tau),
         rl.Minimize(improve, wiring.optimizer(s)),
         rl.Polyak(n.policy, n.target_policy, tau=s.tau),
     )
-    learner = rl.Chain(rl.Minimize(n.critic_loss(fit), wiring.optimizer(s)), rl.Every(delayed, period=s.policy_delay))
+    learner = rl.Chain(rl.Minimize(critic_loss, wiring.optimizer(s)), rl.Every(delayed, period=s.policy_delay))
     return rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Greedy(n.policy), learner=learner), n.torso
 
 

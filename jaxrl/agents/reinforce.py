@@ -13,9 +13,11 @@ def reinforce(
 ) -> rl.Agent:
     """REINFORCE (Williams 1992). Without a baseline, a return that a rollout or a time limit cuts off stays cut."""
     n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value if baseline else None)
-    loss = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy))
+    loss = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy), "entropy")
     if baseline:
         loss += s.value_weight * n.critic_loss(rl.ValueLoss(n.critic))
+    else:
+        wiring.ignores("value_weight", since="there is no baseline")
     step = rl.Minimize(loss, wiring.optimizer(s))
     learner = rl.Advantages(n.critic, step, gamma=s.gamma, lam=s.lam, standardize=baseline)
     agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)

@@ -16,11 +16,13 @@ def sac(
     *,
     alpha: float = setting(0.1, "The temperature, or its first value if it is learned.", low=0),
     learn_alpha: bool = setting(True, "Tune the temperature toward the target entropy."),
-    target_entropy: float | None = setting(None, "By default minus the action's size, if continuous."),
+    target_entropy: float | None = setting(
+        None, "By default minus the action's size, if continuous.", needs="learn_alpha"
+    ),
     critics: int = setting(2, "Members of the critic ensemble.", low=1, high=1024),
     reduce: str = setting("minimum", "How the policy combines the critics.", choices=REDUCTIONS),
     policy_delay: int = setting(1, "Critic updates per policy update.", low=1, high=2**20),
-    momentum: float = setting(0.9, "Adam's first decay rate.", low=0, high=0.999),
+    momentum: float = setting(0.9, "Adam's first decay rate.", low=0, high=0.999, unless="optimizer"),
 ) -> rl.Agent:
     """SAC (Haarnoja et al. 2018), with a learned temperature."""
     policy = rl.networks.stochastic_policy if spaces.discrete else rl.networks.squashed_policy
@@ -32,13 +34,16 @@ def sac(
     critic_loss, follow = s.varied(td, rl.Polyak(n.critic, n.target, tau=s.tau))
 
     # The policy maximizes min Q - alpha * log pi, and alpha steers its entropy toward the target.
-    policy_loss = n.policy_loss(rl.SoftPG(n.policy, n.critic, alpha=n.alpha, reduce=REDUCTIONS.get(reduce, reduce)))
+    improve = rl.SoftPG(n.policy, n.critic, alpha=n.alpha, reduce=REDUCTIONS.get(reduce, reduce))
+    policy_loss = n.policy_loss(improve, "reduce")
+    if reduce in REDUCTIONS and (n.critic.members or 1) == 1:
+        wiring.ignores("reduce", since="there is one critic")
     if learn_alpha:
         policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=target_entropy)
 
     adam = wiring.optimizer(s, momentum=momentum)
     learner = rl.Chain(
-        rl.Minimize(n.critic_loss(critic_loss), adam),
+        rl.Minimize(n.critic_loss(critic_loss, "gamma", "subset", "drop"), adam),
         rl.Every(rl.Minimize(n.encode(policy_loss, train=False), adam), period=policy_delay),
         *follow,
     )

@@ -30,14 +30,16 @@ def sql(
     sampler, q = rl.networks.sampler, rl.networks.action_values
     n = wiring.networks(spaces, s, policy=sampler, critic=q, members=critics, alpha=alpha)
 
+    svgd = rl.SVGD(n.policy, n.critic, alpha=alpha, particles=particles, space=space)
+    own = n.policy_loss(svgd, "particles", "space", "ramp_steps")
+
     def sampler_loss(step: Array) -> rl.Objective:
         ramp = jnp.clip(1.25 * step / ramp_steps - 0.25, 0, 1) if ramp_steps else 1.0
-        svgd = rl.SVGD(n.policy, n.critic, alpha=alpha, particles=particles, space=space, ramp=ramp)
-        return n.encode(n.policy_loss(svgd), train=False)
+        return n.encode(own if s.policy_loss else svgd.replace(ramp=ramp), train=False)
 
     td = rl.SoftValueTD(n.critic, n.target, alpha=alpha, gamma=s.gamma, samples=samples, reward_scale=reward_scale)
     learner = rl.Chain(
-        rl.Minimize(n.critic_loss(td), wiring.optimizer(s)),
+        rl.Minimize(n.critic_loss(td, "gamma", "samples", "reward_scale"), wiring.optimizer(s)),
         rl.Minimize(sampler_loss, wiring.optimizer(s)),
         rl.Polyak(n.critic, n.target, tau=s.tau),
     )

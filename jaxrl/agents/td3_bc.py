@@ -20,9 +20,12 @@ def td3_bc(
     improve = q_weight * rl.DPG(n.policy, n.critic, relative=True) + rl.BehaviorCloning(n.policy) / spaces.action_size
     delayed = rl.Chain(
         rl.Polyak(n.critic, n.target, tau=s.tau),
-        rl.Minimize(n.encode(n.policy_loss(improve), train=False), wiring.optimizer(s)),
+        rl.Minimize(n.encode(n.policy_loss(improve, "q_weight"), train=False), wiring.optimizer(s)),
         rl.Polyak(n.policy, n.target_policy, tau=s.tau),
     )
-    learner = rl.Chain(rl.Minimize(n.critic_loss(td), wiring.optimizer(s)), rl.Every(delayed, period=policy_delay))
+    learner = rl.Chain(
+        rl.Minimize(n.critic_loss(td, "gamma", "smoothing"), wiring.optimizer(s)),
+        rl.Every(delayed, period=policy_delay),
+    )
     agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Greedy(n.policy), learner=learner)
     return wiring.offline(agent, s, n.torso)

@@ -30,8 +30,8 @@ def trpo(
 
     timed = dataclasses.replace(spaces, obs={"obs": spaces.obs, "time": rl.Range(np.zeros(()), np.ones(()))})
     n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value, critic_spaces=timed)
-    policy_loss = n.policy_loss(rl.Surrogate(n.policy) - s.entropy * rl.Entropy(n.policy))
-    critic_loss = n.critic_loss(rl.ValueLoss(n.critic) + 2 * weight_decay * rl.WeightDecay(n.critic))
+    policy_loss = n.policy_loss(rl.Surrogate(n.policy) - s.entropy * rl.Entropy(n.policy), "entropy")
+    critic_loss = n.critic_loss(rl.ValueLoss(n.critic) + 2 * weight_decay * rl.WeightDecay(n.critic), "weight_decay")
     fit = rl.Epochs(rl.Minimize(critic_loss, wiring.optimizer(s)), epochs=epochs, minibatches=minibatches)
     update = rl.Chain(rl.TrustRegion(n.policy, policy_loss, max_kl=max_kl, damping=damping), rl.Rewrite(with_time, fit))
     learner = rl.Advantages(n.critic, update, gamma=s.gamma, lam=s.lam, view=with_time)

@@ -19,6 +19,8 @@ def setting(
     low: float = -math.inf,
     high: float = math.inf,
     choices: Iterable[str] = (),
+    needs: str = "",
+    unless: str = "",
     unrecorded: Any = None,
 ) -> Any:
     """Gives a recipe's keyword a help text and a range: `caution: float = rl.setting(0.5, "How wary.", low=0)`.
@@ -29,20 +31,24 @@ def setting(
         low: The least value that it takes.
         high: The greatest.
         choices: The texts that it takes.
+        needs: A keyword that must be on, or not 0 or None, for this one to take effect. Otherwise it is refused.
+        unless: A keyword that takes its place, as `optimizer` does that of `learning_rate`.
         unrecorded: For a keyword that is added later, the value with which older runs load and resume.
     """
-    rule = Rule(help=help, low=low, high=high, choices=tuple(choices), unrecorded=unrecorded)
+    rule = Rule(
+        help=help, low=low, high=high, choices=tuple(choices), needs=needs, unless=unless, unrecorded=unrecorded
+    )
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 
-def count(*, default: int | None, help: str, low: int = 1, high: int = 2**20) -> Any:
+def count(*, default: int | None, help: str, low: int = 1, high: int = 2**20, needs: str = "") -> Any:
     """Declares a size."""
-    return setting(default=default, help=help, low=low, high=high)
+    return setting(default=default, help=help, low=low, high=high, needs=needs)
 
 
-def duration(*, default: int, help: str) -> Any:
+def duration(*, default: int, help: str, unless: str = "") -> Any:
     """Declares a number of environment steps."""
-    return setting(default=default, help=help, low=0, high=MAX_STEP)
+    return setting(default=default, help=help, low=0, high=MAX_STEP, unless=unless)
 
 
 def part(*, default: None = None, help: str) -> Any:

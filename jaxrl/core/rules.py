@@ -32,6 +32,8 @@ class Rule:
         help: What a keyword means.
         part: Whether a keyword is a Python object, and so has no flag.
         unrecorded: The value that a run had if its folder is older than the keyword. None stands for the default.
+        needs: A keyword without which this one has no effect.
+        unless: A keyword beside which this one has none.
     """
 
     expected: str = ""
@@ -45,6 +47,8 @@ class Rule:
     help: str = ""
     part: bool = False
     unrecorded: Any = None
+    needs: str = ""
+    unless: str = ""
 
     def holds(self, value: Any) -> bool:
         """Whether `value` keeps the rule as it is."""

@@ -9,6 +9,7 @@ import jax
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
+from jaxrl.core.rules import Rule
 from jaxrl.recipes.origin import origin_of
 
 _TOLERATING = contextvars.ContextVar("tolerating", default=False)
@@ -40,8 +41,22 @@ def require_effect(agents: Iterable[Agent]) -> None:
     for origin in origins:
         for name in origin.chosen:
             if all(name in x.idle for x in origins):
-                shown = name if callable(value := origin.given[name]) else f"{name}={value!r:.60}"
-                raise UsageError(f"{shown} has no effect in {origin.name}, since {origin.idle[name]}. Leave it out.")
+                raise UsageError(f"{name} has no effect in {origin.name}, since {origin.idle[name]}. Leave it out.")
+
+
+def unmet(rules: Mapping[str, Rule], settings: Mapping[str, Any]) -> dict[str, str]:
+    """The keywords whose `needs` or `unless` rules them out, each with the reason."""
+    reasons = {}
+    for name, rule in rules.items():
+        if rule.needs and not _is_on(settings[rule.needs]):
+            reasons[name] = f"it needs {rule.needs}, which is {settings[rule.needs]}"
+        elif rule.unless and _is_on(settings[rule.unless]):
+            reasons[name] = f"{rule.unless} takes its place"
+    return reasons
+
+
+def _is_on(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer) or bool(value)
 
 
 def chosen(given: Mapping[str, Any], defaults: Mapping[str, Any], presets: Iterable[Mapping[str, Any]]) -> list[str]:

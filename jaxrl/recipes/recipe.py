@@ -12,19 +12,21 @@ from typing import Any, Self, overload
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords
-from jaxrl.core.once import warn_once
 from jaxrl.core.rules import unrecorded_values
 from jaxrl.core.spaces import STATE, Spaces
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.recipes.actions import ACTIONS, Actions, require_actions
-from jaxrl.recipes.code import steps
+from jaxrl.recipes.effect import chosen, require_effect, tolerating, unmet
 from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
-from jaxrl.recipes.reads import watching
 from jaxrl.recipes.signature import Signature
 from jaxrl.wiring import Offline
+from jaxrl.wiring.declarations import Declarations, declaring
 
 Presets = Mapping[str, Mapping[str, Any]]
+
+_TAKEN_UP = ("policy", "critic", "policy_loss", "critic_loss")
+"""The parts of a group that count as ignored until `wiring.networks`, or the recipe, declares that it uses them."""
 
 
 class Recipe:
@@ -72,8 +74,8 @@ class Recipe:
         require_actions(self.__name__, self.takes, env, offline=self.offline)
         if isinstance(env, Env) and env.num_envs is not None and "num_envs" in self.settings.rules():
             given.setdefault("num_envs", env.num_envs)
-        agent, call = self._build(env.spaces, {**self.settings.checked(self._preset or {}), **given}, given)
-        settings = self._recorded(agent, call)
+        agent, call, said = self._build(env.spaces, {**self.settings.checked(self._preset or {}), **given}, given)
+        settings, inner = self._recorded(agent, call), origin_of(agent)
         declared = vars(self.settings())
         origin = Origin(
             name=self.__name__,
@@ -85,9 +87,14 @@ class Recipe:
             preset=self.preset,
             uses_preset=self._preset is not None,
             built=agent,
-            again=functools.partial(self, env.spaces),
+            again=tolerating()(functools.partial(self, env.spaces)),
+            chosen=chosen(given, declared, self.presets.values()),
+            idle=self._idle(agent, call, said),
+            conflicts=[*said.conflicts, *(inner.conflicts if inner else ())],
         )
-        return dataclasses.replace(agent, name=self.__name__, settings=Recorded(settings, origin))
+        agent = dataclasses.replace(agent, name=self.__name__, settings=Recorded(settings, origin))
+        require_effect([agent])
+        return agent
 
     def preset(self, env_id: str) -> dict[str, Any]:
         """The keywords that are tuned for a task, or `{}`. A compiled twin shares its original's."""
@@ -125,13 +132,16 @@ class Recipe:
             merged.setdefault(task.removeprefix("jaxrl/"), {}).update(tuned)
         return merged
 
-    def _build(self, spaces: Spaces, call: dict[str, Any], given: Mapping[str, Any]) -> tuple[Agent, dict[str, Any]]:
-        """The function's agent, and `call` without the preset's values for keywords that the function sets itself."""
+    def _build(
+        self, spaces: Spaces, call: dict[str, Any], given: Mapping[str, Any]
+    ) -> tuple[Agent, dict[str, Any], Declarations]:
+        """The function's agent and declarations, and `call` without the preset's values for what it sets itself."""
         s, signature = self.settings(**call), self._signature
         spaces = spaces.with_state() if STATE in (getattr(s, "critic_only", None) or ()) else spaces
         names = [*signature.own, *([*self._defaults, *call] if signature.passes_on else [])]
         try:
-            with watching(s) as read:
+            # A recipe that this one calls cannot tell the caller's keywords from this one's, so they are judged here.
+            with declaring() as declared, tolerating():
                 agent = self._function(spaces, *([s] if signature.group else []), **{x: getattr(s, x) for x in names})
         except TypeError as error:
             twice = re.search(r"multiple values for keyword argument '(\w+)'", str(error))
@@ -139,32 +149,32 @@ class Recipe:
                 raise
             if key in given:
                 raise UsageError(f"{self.__name__} sets {key} itself, so it cannot be given one.") from error
-            warn_once(f"{self.__name__} sets {key} itself, so the preset's value is not used.")
             return self._build(spaces, {name: x for name, x in call.items() if name != key}, given)
         if not isinstance(agent, Agent):
             raise UsageError(f"The recipe {self.__name__} must return an Agent; got {agent!r:.60}.")
-        if not self.path.startswith("jaxrl.") and "__dict__" not in read:
-            self._warn_of_unread({key: x for key, x in given.items() if key not in read})
-        return agent, call
-
-    def _warn_of_unread(self, unread: Mapping[str, Any]) -> None:
-        """One that the function names may yet be read, when the agent is traced."""
-        named = {x for kind, x in steps(inspect.unwrap(self._function).__code__) if kind == "name"}
-        declared = vars(self.settings())
-        for key, x in unread.items():
-            if key not in named and (self._plain(key, x, CUSTOM) != self._plain(key, declared[key], DEFAULT)) is True:
-                warn_once(f"{self.__name__} was given {key}, but built its agent without reading it.")
+        return agent, call, declared
 
     def _recorded(self, agent: Agent, call: Mapping[str, Any]) -> dict[str, Any]:
         """Each keyword's value. For those that were passed on to another recipe, it is the one which that got."""
         values = vars(self.settings(**call))
         asked = {key: self._plain(key, x, CUSTOM if key in call else DEFAULT) for key, x in values.items()}
-        settings = asked | {key: x for key, x in agent.settings.items() if key not in self._signature.own}
-        for key in call:
-            if (settings[key] != asked[key]) is True:  # A traced value gives an array.
-                got = f"{key}={asked[key]!r}, but built its agent with {settings[key]!r}"
-                warn_once(f"{self.__name__} was given {got}. Does it pass its **settings on?")
-        return settings
+        return asked | {key: x for key, x in agent.settings.items() if key not in self._signature.own}
+
+    def _idle(self, agent: Agent, call: Mapping[str, Any], declared: Declarations) -> dict[str, str]:
+        """The keywords that have no effect, each with the reason."""
+        settings, own, inner = self._recorded(agent, call), self._signature.own, origin_of(agent)
+        # A parameter of the function may serve it in any way, unless it is declared or passed on.
+        free = {key for key, x in own.items() if not isinstance(x, dataclasses.Field)}
+        idle = unmet({key: x for key, x in self.settings.rules().items() if key not in free}, settings)
+        if self._signature.group and not inner:
+            idle |= {key: "the recipe does not take it up" for key in _TAKEN_UP if key in call and key not in own}
+        if inner:
+            idle |= {key: x for key, x in inner.idle.items() if key not in own or key in inner.given}
+        for key, value in call.items():
+            if (settings[key] != self._plain(key, value, CUSTOM)) is True:  # A traced value gives an array.
+                idle[key] = f"the recipe does not pass it on, and builds its agent with {settings[key]!r}"
+        idle = declared.of_losses | declared.ignored | idle
+        return {key: x for key, x in idle.items() if x and key in settings and key not in declared.used}
 
     def _open(self, agent: Agent, call: Mapping[str, Any]) -> list[str]:
         """The plain keywords that a call can set: not those that the function fixes for a recipe that it calls."""

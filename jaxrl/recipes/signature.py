@@ -14,7 +14,6 @@ import jax
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords
 from jaxrl.core.rules import Rule
-from jaxrl.recipes.reads import Watched
 
 RESERVED = ("data", "init", "freeze", "evolve", "recipe", "replaced")  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
@@ -64,8 +63,11 @@ class Signature:
             fields[key] = _field(hints.get(key), default, inherited.get(key), _help(described, key))
         namespace = {key: field for key, (_, field) in fields.items()}
         namespace["__annotations__"] = {key: kind for key, (kind, _) in fields.items()}
-        self.settings: type[Keywords] = type(name, (*bases, Keywords, Watched), namespace)
+        self.settings: type[Keywords] = type(name, (*bases, Keywords), namespace)
         self.settings()  # Checks the defaults.
+        for rule in (rules := self.settings.rules()).values():
+            for key in {rule.needs, rule.unless} - {"", *rules}:
+                raise unknown(f"keyword in a needs or unless of {name},", key, rules)
         for key in (key for key, rule in self.settings.rules().items() if rule.kind is bool and key.startswith("no_")):
             raise UsageError(f"--no- turns a switch off, so {name} cannot have one named {key}. Name it {key[3:]}.")
 

@@ -17,6 +17,7 @@ from jaxrl.core.types import Params, State, Tree
 from jaxrl.datasets.data import checksum
 from jaxrl.envs.teams.joint_agent import member_of
 from jaxrl.learners import Polyak
+from jaxrl.recipes.effect import idle
 from jaxrl.storage import RunFolder
 from jaxrl.training.rollouts import Loop
 from jaxrl.training.run import TRAIN_STATE, Run
@@ -63,7 +64,7 @@ def _taken(source: _Source, agent: Agent) -> Weights:
     networks = [network.name for network, *_ in agent.networks]
     if not (loaded := [name for name in networks if name in source.params]):
         raise UsageError(f"init has the networks {sorted(source.params)}, and none is one of this agent's: {networks}.")
-    _compare_settings(source.settings, agent.settings)
+    _compare_settings(source.settings, {name: x for name, x in agent.settings.items() if name not in idle(agent)})
     _compare_scaling(source, own_state, loaded)
     params = {name: source.read("params", name, x) for name, x in shapes.params.items() if name in source.params}
     state = {name: source.read("state", name, x) for name, x in own_state.items() if name in (source.state or ())}
@@ -144,7 +145,7 @@ def _misfit(name: str, given: Tree, wanted: Tree) -> UsageError:
 
 def _compare_settings(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
     """Those that change what the same weights compute."""
-    dilated = theirs.get("recurrent") == ours.get("recurrent") == "dilated"
+    dilated = theirs.get("recurrent") == "dilated"
     for name in ("activation", "obs_scaling", "pad_images", *(["dilated_pool"] if dilated else [])):
         if name in theirs and name in ours and theirs[name] != ours[name]:
             raise UsageError(f"The run that init names had {name}={theirs[name]!r}. Give this agent the same.")

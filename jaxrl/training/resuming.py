@@ -11,8 +11,9 @@ from typing import Any
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.networks.images import has_images, unpadded
+from jaxrl.recipes.effect import idle, same
 from jaxrl.recipes.lookup import is_built_in
-from jaxrl.recipes.origin import origin_of, replaced_parts, with_origin
+from jaxrl.recipes.origin import CUSTOM, Origin, origin_of, replaced_parts, with_origin
 from jaxrl.storage import manifest
 from jaxrl.storage.folder import has_saved
 from jaxrl.training.kin import without_kin
@@ -72,11 +73,12 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
     then, given = manifest.defaults(run, origin.name, origin.unrecorded), dict(origin.given)
     tuned = origin.preset(manifest.env_name(run))
     # Python asks for a preset by passing the whole of it.
-    passed = not origin.uses_preset and tuned and all(_same(given.get(name), x) for name, x in tuned.items())
+    passed = not origin.uses_preset and tuned and all(same(given.get(name), x) for name, x in tuned.items())
     given = {name: x for name, x in given.items() if not (passed and name in tuned)}
     implied = then["recipe"] | (then["preset"] if origin.uses_preset or passed else {})
     implied = {name: x for name, x in implied.items() if name in origin.defaults and name not in given}
-    kept = {name: x for name, x in implied.items() if not _same(agent.settings[name], x)}
+    kept = {name: x for name, x in implied.items() if not same(agent.settings[name], x)}
+    kept |= _idle_on_record(agent, origin, run, kept)
     if not kept:
         return agent
     if replaced := replaced_parts(agent):
@@ -93,10 +95,18 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
     return with_origin(dataclasses.replace(rebuilt, name=agent.name), origin, built=rebuilt, call=call, inherited=then)
 
 
-def _same(value: Any, recorded: Any) -> bool:
-    """A folder has lists for tuples, and a sweep may have traced the value."""
-    plain = [list(x) if isinstance(x, tuple) else x for x in (value, recorded)]
-    return (plain[0] == plain[1]) is True
+def _idle_on_record(agent: Agent, origin: Origin, run: dict[str, Any], kept: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that the run was given to no effect. A call can no longer repeat them, so it may leave them out."""
+    recorded, now = run["settings"].get("keywords", {}), {**agent.settings, **kept}
+    left_out = {name: x for name, x in recorded.items() if name in origin.defaults and name not in origin.given}
+    left_out = {name: x for name, x in left_out.items() if x != CUSTOM and not same(now[name], x)}
+    if not left_out:
+        return {}
+    try:
+        without_effect = idle(origin.again(**{**origin.given, **kept, **left_out}))
+    except UsageError:  # It is another run, as the check of the settings will say.
+        return {}
+    return {name: x for name, x in left_out.items() if name in without_effect}
 
 
 def _shown(keywords: Mapping[str, Any]) -> str:

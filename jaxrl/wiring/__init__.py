@@ -2,6 +2,7 @@
 
 from jaxrl.wiring.assemble import off_policy, offline, on_policy
 from jaxrl.wiring.curiosity import curious
+from jaxrl.wiring.declarations import ignores, uses
 from jaxrl.wiring.groups import Common, Joint, Offline, OfflineQ, OffPolicy, OnPolicy, OnPolicyQ, Soft, SoftNormed
 from jaxrl.wiring.named_networks import Networks, networks
 from jaxrl.wiring.normalize import normalized
@@ -24,6 +25,7 @@ __all__ = [
     "SoftVariants",
     "Torso",
     "curious",
+    "ignores",
     "networks",
     "normalized",
     "off_policy",
@@ -31,6 +33,7 @@ __all__ = [
     "on_policy",
     "optimizer",
     "torso",
+    "uses",
     "with_replay",
     "with_torso",
     "with_warmup",

@@ -31,13 +31,18 @@ class Common(Keywords):
         unrecorded="clipped",
         help="How normalize treats observations. Clipping to 5 deviations can make rare values equal.",
         choices=("robust", "clipped"),
+        needs="normalize",
     )
     pad_images: bool = setting(
         default=True, unrecorded=False, help="Pad the default convolutions so that they read every pixel."
     )
-    learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0)
-    decay_steps: int = duration(default=0, help="Steps over which the learning rate falls to 0; 0 keeps it constant.")
-    max_grad_norm: float | None = setting(default=None, help="Clip each gradient to this global norm.", low=1e-12)
+    learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0, unless="optimizer")
+    decay_steps: int = duration(
+        default=0, help="Steps over which the learning rate falls to 0; 0 keeps it constant.", unless="optimizer"
+    )
+    max_grad_norm: float | None = setting(
+        default=None, help="Clip each gradient to this global norm.", low=1e-12, unless="optimizer"
+    )
     critic_only: tuple[str, ...] = setting(default=(), help="Keys of a Dict observation that the policy never sees.")
     policy: Any = part(help="Your own policy: a Network or a Haiku function.")
     critic: Any = part(help="Your own critic: a Network or a Haiku function.")
@@ -52,6 +57,10 @@ class Common(Keywords):
     def critic_body(self) -> MLP:
         """The default critic's hidden layers."""
         return self.body()
+
+    def shaping(self, role: str) -> tuple[str, ...]:
+        """The keywords that shape the default network of a role: "policy", "critic" or "value"."""
+        return "hidden", "activation"
 
     def core(self) -> Callable[[], hk.RNNCore] | None:
         """Builds the recurrent core that policy and critic share, if they have one."""
@@ -69,11 +78,20 @@ class Online(Common):
     num_envs: int = count(default=1, help="Environments stepped together.")
     curiosity: bool = setting(default=False, help="Add a bonus for surprising transitions to the reward.")
     curiosity_model: str = setting(
-        default="icm", help="What surprises: the effect of an action, or a rare observation.", choices=("icm", "rnd")
+        default="icm",
+        help="What surprises: the effect of an action, or a rare observation.",
+        choices=("icm", "rnd"),
+        needs="curiosity",
     )
-    curiosity_weight: float = setting(default=2e-3, help="The bonus for a step of average surprise.", low=0)
-    curiosity_rate: float = setting(default=1e-3, help="Adam's step size for the curiosity model.", low=0)
-    curiosity_size: int = count(default=256, help="The width of that model's hidden layers.", high=2**16)
+    curiosity_weight: float = setting(
+        default=2e-3, help="The bonus for a step of average surprise.", low=0, needs="curiosity"
+    )
+    curiosity_rate: float = setting(
+        default=1e-3, help="Adam's step size for the curiosity model.", low=0, needs="curiosity", unless="optimizer"
+    )
+    curiosity_size: int = count(
+        default=256, help="The width of that model's hidden layers.", high=2**16, needs="curiosity"
+    )
 
 
 class Rollouts(Online):
@@ -81,7 +99,11 @@ class Rollouts(Online):
 
     horizon: int = count(default=256, help="Steps per environment between updates.")
     reward_clip: float | None = setting(
-        default=None, unrecorded=10.0, help="A bound on scaled rewards, which can change the best action.", low=1e-12
+        default=None,
+        unrecorded=10.0,
+        help="A bound on scaled rewards, which can change the best action.",
+        low=1e-12,
+        needs="normalize",
     )
 
 
@@ -93,7 +115,7 @@ class Recurrent(Common):
         help="A core shared by policy and critic; in Python, also `lambda: hk.GRU(64)`.",
         choices=("lstm", "dilated"),
     )
-    recurrent_size: int = count(default=64, help="The core's units.", high=2**14)
+    recurrent_size: int = count(default=64, help="The core's units.", high=2**14, needs="recurrent")
     dilated_pool: str = setting(
         default="sum", unrecorded="mean", help="How the dilated core joins its ten outputs.", choices=("sum", "mean")
     )
@@ -166,11 +188,17 @@ class OffPolicy(Online, Recurrent):
     previous_action: bool = setting(default=False, help="Show the networks the action of the step before.")
     previous_reward: bool = setting(default=False, help="Show the networks the reward of the step before.")
     stored_bonus: bool = setting(
-        default=False, unrecorded=True, help="Fix curiosity's bonus when a step is collected, not when it is replayed."
+        default=False,
+        unrecorded=True,
+        help="Fix curiosity's bonus when a step is collected, not when it is replayed.",
+        needs="curiosity",
     )
 
     def critic_body(self) -> MLP:
         return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)
+
+    def shaping(self, role: str) -> tuple[str, ...]:
+        return *super().shaping(role), *(() if role == "policy" else ("layer_norm",))
 
     def reminders(self) -> tuple[str, ...]:
         return tuple(key for key in ("previous_action", "previous_reward") if getattr(self, key))
@@ -189,7 +217,9 @@ class SoftNormed(Soft):
 
     hidden: tuple[int, ...] = setting(default=(256, 256), help="Widths of the critic's layers.", low=1, high=2**16)
     policy_hidden: tuple[int, ...] = setting(default=(256, 256), help="Those of the policy's.", low=1, high=2**16)
-    layer_norm: bool = setting(default=True, help="Put LayerNorm in both. Residual blocks always have it.")
+    layer_norm: bool = setting(
+        default=True, help="Put LayerNorm in both. Residual blocks always have it.", unless="residual"
+    )
     residual: bool = setting(default=False, help="Make each width after the first the inside of a residual block.")
 
     def body(self) -> MLP:
@@ -197,6 +227,9 @@ class SoftNormed(Soft):
 
     def critic_body(self) -> MLP:
         return (Residual if self.residual else MLP)(self.hidden, self.activation, layer_norm=self.layer_norm)
+
+    def shaping(self, role: str) -> tuple[str, ...]:
+        return "policy_hidden" if role == "policy" else "hidden", "activation", "layer_norm", "residual"
 
 
 class Offline(Common):
@@ -215,3 +248,6 @@ class OfflineQ(Offline):
 
     def critic_body(self) -> MLP:
         return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)
+
+    def shaping(self, role: str) -> tuple[str, ...]:
+        return *super().shaping(role), *(() if role == "policy" else ("layer_norm",))

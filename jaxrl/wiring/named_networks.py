@@ -22,7 +22,10 @@ from jaxrl.networks import MLP, sampler
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import has_images, unpadded
 from jaxrl.objectives.encode import Encode, encode
+from jaxrl.wiring.declarations import ignores
 from jaxrl.wiring.groups import Common
+from jaxrl.wiring.idle import declare_idle
+from jaxrl.wiring.own_losses import own_or_default
 from jaxrl.wiring.previous import reminded
 from jaxrl.wiring.torsos import Torso, torso, without
 
@@ -65,13 +68,16 @@ class Networks:
     alpha: Any = None
     beta: Scalar = _ABSENT
 
-    def policy_loss(self, default: Objective) -> Objective:
-        """The user's loss for the policy, or else `default`."""
-        return self.settings.policy_loss(self) if self.settings.policy_loss else default
+    def policy_loss(self, default: Objective, *keywords: str) -> Objective:
+        """The user's loss for the policy, or else `default`.
 
-    def critic_loss(self, default: Objective) -> Objective:
-        """The user's loss for the critic, or else `default`."""
-        return self.settings.critic_loss(self) if self.settings.critic_loss else default
+        `keywords` are those that act only through this loss. One that the user's loss does not follow is refused.
+        """
+        return own_or_default(self, "policy_loss", default, keywords)
+
+    def critic_loss(self, default: Objective, *keywords: str) -> Objective:
+        """`policy_loss`, for the critic."""
+        return own_or_default(self, "critic_loss", default, keywords)
 
     def encode(self, objective: Objective, *, train: bool = True) -> Objective:
         """`objective` on the torso's features, if there is a torso."""
@@ -129,6 +135,9 @@ def networks(
     elif could_share and (s.policy is None or s.critic is None):
         _warn_of_no_torso(type(s).__name__, *next((role, repr(x)) for role, x in own.items()))
     features = shared.features if shared else seen
+    declare_idle(s, spaces, [role for role, head in heads.items() if head], own, recurrent=bool(core))
+    if members and isinstance(s.critic, Network) and members != (s.critic.members or 1):
+        ignores("critics", since="your critic is a Network, which has its own number of members")
 
     named: dict[str, Any] = {"alpha": alpha, "beta": beta}
     examples: list[tuple[Any, ...]] = [(x,) for x in named.values() if isinstance(x, Scalar)]

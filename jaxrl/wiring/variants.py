@@ -8,6 +8,7 @@ from jaxrl.core.spaces import Spaces
 from jaxrl.networks import MLP, action_values
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.objectives import CrossTD, QuantileTD, SoftTD
+from jaxrl.wiring.declarations import ignores
 from jaxrl.wiring.groups import Soft
 
 
@@ -15,12 +16,12 @@ class SoftVariants(Soft):
     """`Soft`, with the keywords that change the critic of `sac`. At their defaults they change nothing."""
 
     subset: int | None = count(default=None, help="Bootstrap from the minimum over this many random members.")
-    dropout: float = setting(default=0.0, help="The critic's dropout rate.", low=0, high=0.99)
+    dropout: float = setting(default=0.0, help="The critic's dropout rate.", low=0, high=0.99, unless="critic")
     batch_norm: bool = setting(default=False, help="Use BatchNorm in place of LayerNorm and a target network.")
     quantiles: int = count(
         default=0, help="Quantiles that each critic predicts; 0 for a plain value.", low=0, high=1024
     )
-    drop: int = count(default=2, help="Highest target quantiles dropped per critic.", low=0)
+    drop: int = count(default=2, help="Highest target quantiles dropped per critic.", low=0, needs="quantiles")
 
     def critic_body(self) -> MLP:
         norms = {"layer_norm": self.layer_norm and not self.batch_norm, "batch_norm": self.batch_norm}
@@ -37,7 +38,10 @@ class SoftVariants(Soft):
 
     def varied(self, td: SoftTD, follow: Learner) -> tuple[Objective, list[Learner]]:
         """The variant's critic loss, and the learner that moves its target network, if it has one."""
+        if self.critic and self.critic_loss:
+            ignores("quantiles", since="the critic and its loss are your own")
         if self.batch_norm:
+            ignores("tau", "layer_norm", since="batch_norm takes the place of LayerNorm and of a target network")
             return CrossTD(td.policy, td.critic, alpha=td.alpha, gamma=td.gamma), []
         if self.quantiles:
             loss = QuantileTD(td.policy, td.critic, td.target, alpha=td.alpha, gamma=td.gamma, drop=self.drop)

@@ -81,7 +81,8 @@ def kinds(name):
 
 def keywords(name, **changes):
     rules = RECIPES[name].settings.rules()
-    return {key: x for key, x in SMALL.items() if key in rules} | OVERRIDES.get(name, {}) | changes
+    idle = {"tau"} if name == "crossq" else set()  # It has no target network.
+    return {key: x for key, x in SMALL.items() if key in rules.keys() - idle} | OVERRIDES.get(name, {}) | changes
 
 
 @functools.cache

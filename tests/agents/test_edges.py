@@ -47,7 +47,6 @@ def test_sacs_critic_has_one_kind_of_normalization(batch_norm):
     assert ("batch_norm" in modules, "layer_norm" in modules) == (batch_norm, not batch_norm)
 
 
-def test_ppo_kl_says_once_that_it_takes_fewer_minibatches(caplog):
-    for _ in range(2):
+def test_ppo_kl_refuses_minibatches_that_would_split_an_environments_steps():
+    with pytest.raises(rl.UsageError, match="so it must divide 14"):
         rl.agents.ppo_kl("jaxrl/CartPole-v1", num_envs=14, minibatches=9)
-    assert caplog.text.count("into 7 minibatches, not 9") == 1

@@ -40,7 +40,7 @@ def recording(actor):
         ("ppo", Noise(VECTOR), {"recurrent": "dilated", "epochs": 1, "minibatches": 1}),
         # Few episodes, so that they fit in one batch and one gradient step.
         ("ppo_kl", Noise(VECTOR, Box(-1, 1, (2,)), ending=0.0), {"recurrent": "lstm", "epochs": 1}),
-        ("a2c", Noise(VECTOR), {"recurrent": lambda: hk.GRU(3)}),
+        ("a2c", Noise(VECTOR), {"recurrent": lambda: hk.GRU(3), "recurrent_size": 64}),
         ("reinforce", Noise(VECTOR), {"recurrent": "lstm", "baseline": False}),
         (
             "feudal",
@@ -54,7 +54,7 @@ def recording(actor):
 def test_unrolling_reproduces_the_log_probabilities_of_acting(name, env, keywords):
     # Each rollout's first gradient is taken at the params that acted. Large steps make the carry matter.
     loss = {"policy_loss": lambda n: Mismatch(n.policy), "learning_rate": 0.1, "normalize": False}
-    agent = rl.agents.RECIPES[name](env, **SMALL, **loss, **keywords)
+    agent = rl.agents.RECIPES[name](env, **SMALL | keywords, **loss)
     agent = rl.Agent(**vars(agent) | {"actor": recording(agent.actor)})
     first, trajectories, metrics, last = experience(agent, env, 6)
     ended = trajectories.terminated | trajectories.truncated

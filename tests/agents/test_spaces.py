@@ -135,7 +135,7 @@ def test_exploration_is_centered_independent_and_in_proportion_to_the_range(name
 
 
 def test_ornstein_uhlenbeck_noise_decays_and_greedy_actions_have_none():
-    agent = build("ddpg", VECTOR, BOX, warmup=0, noise=0.0, noise_decay=0.25)
+    agent = build("ddpg", VECTOR, BOX, warmup=0, noise=1e-9, noise_decay=0.25)
     params, state = jax.tree.map(np.zeros_like, start(agent))
     act = functools.partial(agent.act, params, state, 0, np.zeros((1, 2)))
     carry = agent.initial_carry(1) | {"noise": np.array([[0.8, -2.0]])}

@@ -16,6 +16,7 @@ from gymnasium.spaces import Box, Discrete
 import jaxrl as rl
 from jaxrl.agents import RECIPES
 from jaxrl.envs.spaces import describe
+from jaxrl.recipes.effect import tolerating
 from tests.objectives.tables import optimized
 
 
@@ -58,7 +59,8 @@ QUICK = [("dqn", "discrete"), ("ppo_kl", "discrete"), ("sac", "discrete")]
 def build(name, kind, **changes):
     rules = RECIPES[name].settings.rules()
     sizes = SMALL | WIDE | (REPLAY if "capacity" in rules else {}) | (PACE if "tau" in rules else {})
-    return RECIPES[name](SPACES[kind], **{key: x for key, x in (sizes | changes).items() if key in rules})
+    with tolerating():  # One table of sizes serves every recipe.
+        return RECIPES[name](SPACES[kind], **{key: x for key, x in (sizes | changes).items() if key in rules})
 
 
 def observe(wait, key):

@@ -197,6 +197,7 @@ def test_a_harmless_edit_and_tracing_are_no_change(old, new):
 
 def test_a_recipe_that_holds_its_group_may_gain_a_keyword():
     def build(spaces, s):
+        rl.wiring.uses("std")
         return rl.agents.a2c(spaces, activation=lambda x: x * s.std)
 
     @rl.recipe

@@ -1,7 +1,6 @@
 """A plain function is the whole declaration of a recipe."""
 
 import inspect
-import logging
 from collections.abc import Callable, Sequence
 from typing import Literal, Optional
 
@@ -104,35 +103,35 @@ def test_only_keywords_that_are_set_are_passed_on():
         got.update(settings)
         return PPO(env, gamma=gamma, epochs=1, **settings)
 
-    agent = mine.with_preset({"epochs": 7, "horizon": 16, "std": 0.3})(POLE, std=0.2)
-    assert got == {"lam": 0.5, "horizon": 16, "std": 0.2, "epochs": 7}
-    assert [agent.settings[x] for x in ("gamma", "lam", "epochs", "horizon", "std")] == [0.9, 0.5, 1, 16, 0.2]
+    agent = mine.with_preset({"epochs": 7, "horizon": 16, "entropy": 0.3})(POLE, entropy=0.2)
+    assert got == {"lam": 0.5, "horizon": 16, "entropy": 0.2, "epochs": 7}
+    assert [agent.settings[x] for x in ("gamma", "lam", "epochs", "horizon", "entropy")] == [0.9, 0.5, 1, 16, 0.2]
     with pytest.raises(rl.UsageError, match="mine sets epochs itself"):
         mine(POLE, epochs=2)
 
 
-def test_a_keyword_that_is_dropped_is_said_and_not_recorded(caplog):
+def test_a_keyword_that_is_dropped_is_refused_and_a_presets_is_not_recorded():
     @rl.recipe(extends=PPO)
     def forgetful(env, **settings):
         return PPO(env)
 
-    with caplog.at_level(logging.WARNING, "jaxrl"):
-        assert forgetful(POLE, gamma=0.5).settings["gamma"] == 0.99
-    assert "was given gamma=0.5, but built its agent with 0.99" in caplog.text
+    with pytest.raises(rl.UsageError, match=r"gamma has no effect in forgetful.* builds its agent with 0\.99"):
+        forgetful(POLE, gamma=0.5)
+    assert forgetful.with_preset({"gamma": 0.5})(POLE).settings["gamma"] == 0.99
 
 
-def test_a_keyword_of_a_group_that_nothing_reads_is_said(caplog):
+def test_a_keyword_of_a_group_that_the_recipe_leaves_aside_is_refused():
     @rl.recipe
     def partly(env, s: rl.wiring.OnPolicy):
-        def late(x):
-            return s.std * x
-
-        agent = PPO(env, gamma=s.gamma, hidden=s.body().hidden, activation=late)
+        rl.wiring.ignores("entropy", since="it has no bonus")
+        rl.wiring.uses("policy")
+        agent = PPO(env, gamma=s.gamma, policy=s.policy)
         return rl.Agent(spaces=env, networks=agent.networks, actor=agent.actor, learner=agent.learner)
 
-    partly(POLE, gamma=0.5, hidden=(4,), std=0.1, lam=0.95, entropy=0.1, critic=lambda obs: obs[:, 0])
-    unread = [f"partly was given {key}, but built its agent without reading it." for key in ("entropy", "critic")]
-    assert caplog.messages == unread
+    assert partly(POLE, gamma=0.5, policy=abs).networks[0][0].fn is abs
+    for name, value, reason in [("entropy", 0.1, "it has no bonus"), ("critic", abs, "the recipe does not take it up")]:
+        with pytest.raises(rl.UsageError, match=f"{name} has no effect in partly, since {reason}"):
+            partly(POLE, **{name: value})
 
 
 def test_a_recipe_with_no_keywords_says_so():

@@ -9,6 +9,7 @@ import optax
 import pytest
 
 import jaxrl as rl
+from jaxrl.recipes.effect import tolerating
 from jaxrl.training.kin import kin_of, sharing
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, Compilations, assert_close
 
@@ -94,7 +95,8 @@ def test_every_float_of_every_recipe_can_be_traced(name):
     env = rl.make("jaxrl/CartPole-v1" if name in ("dqn", "pqn", "feudal") else "jaxrl/Pendulum-v1")
     rules, defaults = recipe.settings.rules(), vars(recipe.settings())
     floats = {key: defaults[key] or 0.25 for key, rule in rules.items() if rule.kind is float}
-    agent = sharing(recipe(env, **floats, **({"curiosity": True} if "curiosity" in rules else {})))
+    with tolerating():
+        agent = sharing(recipe(env, **floats, **({"curiosity": True} if "curiosity" in rules else {})))
     assert kin_of(agent)[1] == floats
     after, _ = jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))
     assert after.params == agent.shapes[0].params
