@@ -6,7 +6,7 @@ import logging
 import re
 import tomllib
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,15 @@ from jaxrl.cli.environment import env_arguments
 from jaxrl.cli.flags import keyword
 from jaxrl.cli.numbers import literal
 from jaxrl.core.errors import UsageError
+from jaxrl.storage import links
 from jaxrl.training import trust
 
 logger = logging.getLogger("jaxrl")
 
 _LARGEST = 2**20
 _DEEPEST = 32
+_PLACES = ("out", "data", "init", "track", "coordinator")
+"""The settings for which even a plain word says where to read or write."""
 _BACKSLASHES = r"A backslash in double quotes starts an escape, so put a path in single quotes: out = 'runs\new'"
 _PATH = re.compile(r"[A-Za-z]:.*|.*\.[A-Za-z]\w{0,4}", re.DOTALL)
 
@@ -49,6 +52,13 @@ def read_config(path: str, known: Collection[str] = ()) -> dict[str, Any]:
     for key, value in values["env_arg"].items() if isinstance(values.get("env_arg"), dict) else ():
         if isinstance(value, str) and isinstance(literal(value), int | float):
             logger.warning("In %s, %s is the text %r. For a number or a switch, drop the quotes.", path, key, value)
+    with _vetting(path) as folder:
+        if folder:
+            agent, env, arguments, wrappers, others = _calls(values)
+            trust.require_module(agent, folder)
+            trust.require_env(env, arguments, wrappers, folder)
+            trust.require_text(agent, others)
+            trust.require_text(agent, {name: others.get(name) for name in _PLACES}, words=False)
     return values
 
 
@@ -70,9 +80,30 @@ def _calls(values: Mapping[str, Any]) -> tuple[str, str, dict[str, Any], list[st
 
 def agent_in(path: str) -> str:
     """The file's `agent`, whose keywords the rest is read by. It is empty if `read_config` will find none."""
+    agent = ""
     with contextlib.suppress(ValueError, RecursionError):
-        return str(tomllib.loads(_text(path)).get("agent", ""))
-    return ""
+        agent = str(tomllib.loads(_text(path)).get("agent", ""))
+    with _vetting(path) as folder:
+        if folder:
+            trust.require_module(agent, folder)
+    return agent
+
+
+@contextlib.contextmanager
+def _vetting(path: str) -> Iterator[Path | None]:
+    """Gives the config's folder if it is that of a study, a sweep or a run. Any other config speaks for the user."""
+    folder = Path(path).expanduser().absolute().parent
+    is_a_winner = Path(path).name == "best.toml" and folder.resolve() != Path.cwd()
+    if not (is_a_winner or any((folder / name).exists() for name in ("study.jsonl", "sweep.json", "run.json"))):
+        yield None
+        return
+    links.require_contained(folder)
+    try:
+        yield folder
+    except trust.Untrusted as error:
+        raise UsageError(
+            f"{error} If you have read {path} and trust it, copy it to a folder of your own under another name."
+        ) from error
 
 
 def by_keyword(pairs: Iterable[tuple[str, Any]], source: str, known: Collection[str] = ()) -> dict[str, Any]:

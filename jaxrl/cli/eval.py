@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.environment import add_env_flags, make_env
+from jaxrl.cli.export import add_import_flag, import_named
 from jaxrl.cli.flags import Parser, flag, take
 from jaxrl.cli.video import draw_off_screen, record
 from jaxrl.core.errors import UsageError
@@ -25,11 +26,13 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object and nothing else.")
     parser.add_argument("--env", metavar="ID", help="Score in this environment instead of the recorded one.")
     parser.add_argument("--video", metavar="FILE", help="Also record one episode, as .mp4 or .gif.")
+    add_import_flag(parser)
     parser.add_keywords("episodes", EvaluationOptions)
     add_env_flags(parser)
     values = parser.read(arguments)
     folder, best, as_json = values.pop("folder"), values.pop("best", False), values.pop("json", False)
     options, video = take(EvaluationOptions, values), values.pop("video", None)
+    named = values.pop("import", ())
     if values and "env" not in values:
         raise UsageError(f"{flag(next(iter(values)))} describes the environment given with --env. Add --env ID.")
 
@@ -37,6 +40,7 @@ def run(arguments: Sequence[str]) -> None:
     if video is not None:
         draw_off_screen()
     with _stdout_to_stderr():
+        import_named(named)
         loaded = load(folder, best=best)
         env = make_env(values.pop("env"), values) if "env" in values else recorded_env(folder)
         if video is not None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.flags import Parser
+from jaxrl.envs import ids
 from jaxrl.exports.export import checked_path
 from jaxrl.training import load
 
@@ -14,8 +15,22 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("folder", help="The run folder.")
     parser.add_argument("file", help="What to write. Its suffix, .onnx or .stablehlo, chooses the format.")
     parser.add_argument("--best", action="store_true", help="Use the policy that scored best during training.")
+    add_import_flag(parser)
     values = parser.read(arguments)
     path = checked_path(values["file"])
     use_compilation_cache()
+    import_named(values.get("import", ()))
     loaded = load(values["folder"], best=values.get("best", False))
     print(f"Wrote {loaded.policy.export(path)}: the {loaded.agent.name} policy at step {loaded.steps:,}.")
+
+
+def add_import_flag(parser: Parser) -> None:
+    """Lets the user name a module that a run needs."""
+    explanation = "A module of the run's that you trust, and have neither installed nor trained with. Repeatable."
+    parser.add_argument("--import", action="append", metavar="MODULE", help=explanation)
+
+
+def import_named(modules: Sequence[str]) -> None:
+    """Imports that flag's modules, after which a folder may name them."""
+    for module in modules:
+        ids.import_module(module)

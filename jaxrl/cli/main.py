@@ -40,7 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    sys.path.append(os.getcwd())  # For module:Env-v0. Last, so that no file here replaces an installed package.
     try:
         if command not in _COMMANDS:
             raise unknown("command", command, _COMMANDS)

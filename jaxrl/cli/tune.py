@@ -23,7 +23,7 @@ from jaxrl.recipes.effect import idle, same, tolerating
 from jaxrl.recipes.origin import origin_of
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.storage import files
-from jaxrl.training import Run, train, tuning
+from jaxrl.training import Run, train, trust, tuning
 from jaxrl.training.search import Between, Space, as_parameters, default_space, in_effect
 from jaxrl.training.trials import Trials
 
@@ -96,6 +96,8 @@ def run(arguments: Sequence[str]) -> None:
         setup["settings"] = began["settings"] | {k: x for k, x in start.items() if k in began["settings"] or k in given}
     with tuning.open_study(out) as study:
         tuning.require_setup(study, out, setup)
+        _vet_points(study, build(), space)
+        trust.remember_text(recipe.__name__, start)
         logger.info("Searching %s", _shown(space))
         seeds, others = (range(x, x + n) for x, n in ((_FIRST_SEED, o.seeds), (_FIRST_CHECK_SEED, o.check_seeds)))
         runs = Trials(study, build, trained, start, seeds)
@@ -121,7 +123,19 @@ def _kept(agent: Agent, recorded: dict[str, Any], given: Collection[str]) -> dic
     origin = origin_of(agent)
     assert origin
     then = {name: x for name, x in {**origin.unrecorded, **recorded}.items() if name in origin.defaults}
-    return {name: x for name, x in then.items() if name not in given and not same(x, agent.settings[name])}
+    kept = {name: x for name, x in then.items() if name not in given and not same(x, agent.settings[name])}
+    trust.require_keywords(origin, kept)
+    return kept
+
+
+def _vet_points(study: Any, agent: Agent, space: Space) -> None:
+    """A trial's point is given to the recipe again, so it may hold no text but the search's own choices."""
+    origin = origin_of(agent)
+    assert origin
+    choices = {name: [as_text(x) for x in among] for name, among in space.items() if not isinstance(among, Between)}
+    for trial in study.get_trials(False):
+        point = trial.user_attrs.get("point", {})
+        trust.require_keywords(origin, {k: x for k, x in point.items() if as_text(x) not in choices.get(k, ())})
 
 
 def _settings(agent: Agent, keywords: dict[str, Any]) -> dict[str, Any]:

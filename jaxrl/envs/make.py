@@ -104,20 +104,7 @@ def make(
 
 
 def remake(source: dict[str, Any]) -> Env:
-    """The environment whose `source` this is.
-
-    A source may come from someone else's run folder. The modules that it names are imported, but only environment
-    and wrapper classes are called: any other function could do anything with the recorded arguments.
-    """
-    module, colon, name = source["id"].rpartition(":")
-    is_member = colon and hasattr(ids.import_module(module), name) and name not in gymnasium.registry
-    for text in [source["id"]] * bool(is_member) + source.get("wrappers", []):
-        found = ids.load(text.partition("(")[0])  # First, since it imports the suite whose class it may derive from.
-        if not (isinstance(found, type) and issubclass(found, (gymnasium.Env, VectorEnv, Env, *suites.classes()))):
-            raise UsageError(
-                f"The run names {text!r}, which is no environment or wrapper class, so it is not called unasked. "
-                "If you trust it, give the environment yourself with --env, --env-arg and --wrapper."
-            )
+    """The environment whose `source` this is. It calls whatever that names, so vet a folder's first."""
     options: dict[str, Any] = {"wrappers": []} | {name: source[name] for name in _DEFAULTS if name in source}
     return make(source["id"], **source.get("kwargs", {}) | options)  # No argument may bring in unchecked wrappers.
 

@@ -82,7 +82,7 @@ def defaults(manifest: dict[str, Any], recipe: str, unrecorded: Mapping[str, Any
 def recipe(manifest: dict[str, Any]) -> dict[str, Any]:
     """The `name` of the user's recipe that made the run, as `module:name`, and its `call`; otherwise `{}`."""
     match manifest.get("recipe"):
-        case {"name": str(name), "call": dict(call)}:
+        case {"name": str(name), "call": dict(call)} if ":" in name:
             return {"name": name, "call": call}
     return {}
 

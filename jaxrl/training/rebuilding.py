@@ -12,9 +12,10 @@ from jaxrl.recipes.effect import tolerating
 from jaxrl.recipes.lookup import OURS, built_in, find, is_built_in
 from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts, with_origin
 from jaxrl.recipes.outline import ACTING
+from jaxrl.recipes.recipe import Recipe
 from jaxrl.recipes.signature import RESERVED
 from jaxrl.storage import RunFolder, manifest
-from jaxrl.training import identity
+from jaxrl.training import identity, trust
 from jaxrl.training.resuming import as_begun
 
 _NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
@@ -53,17 +54,8 @@ def rebuilt(folder: RunFolder) -> Agent:
     if "call" not in folder.recipe:
         return with_origin(built_in()[name](spaces, **keywords), lacks=frozenset(own))
     path = folder.recipe["name"]
-    try:
-        recipe = find(path)
-    except UsageError as error:
-        nameless = path.startswith("__main__:") or "<locals>" in path
-        why = "It was defined in a script, a notebook or a function, and not at the top of a module."
-        raise UsageError(
-            f"The run in {folder.path} was made by the recipe {path}, which cannot be found. "
-            f"{why if nameless else error} If it has moved, correct its name in {manifest.NAME}. Or build the agent "
-            f"and call rl.load({str(folder.path)!r}, agent)."
-        ) from error
-    agent, advice = as_begun(recipe(spaces, **keywords), folder.path), f"Put {path} back as it was."
+    agent = as_begun(_own_recipe(folder, keywords)(spaces, **keywords), folder.path)
+    advice = f"Put {path} back as it was."
     _require_keywords(folder, agent, advice)
     if change := identity.changed(agent, folder.path, ACTING):
         raise UsageError(
@@ -72,6 +64,31 @@ def rebuilt(folder: RunFolder) -> Agent:
         )
     differs = not own and identity.changed(agent, folder.path)
     return with_origin(agent, lacks=frozenset({"learner"} if differs else own))
+
+
+def _own_recipe(folder: RunFolder, keywords: Mapping[str, Any]) -> Recipe:
+    """The user's recipe that the folder names, if it may be called with these."""
+    path = folder.recipe["name"]
+    try:
+        trust.require_module(path, folder.path)
+        recipe = find(path)
+    except trust.Untrusted as error:
+        raise UsageError(
+            f"{error} If you trust it, name the module with --import, or in Python import it first."
+        ) from error
+    except UsageError as error:
+        nameless = path.startswith("__main__:") or "<locals>" in path
+        why = "It was defined in a script, a notebook or a function, and not at the top of a module."
+        raise UsageError(
+            f"The run in {folder.path} was made by the recipe {path}, which cannot be found. "
+            f"{why if nameless else error} If it has moved, correct its name in {manifest.NAME}. Or build the agent "
+            f"and call rl.load({str(folder.path)!r}, agent)."
+        ) from error
+    try:
+        trust.require_text(recipe.__name__, keywords)
+    except trust.Untrusted as error:
+        raise UsageError(f"{error} Build the agent and call rl.load({str(folder.path)!r}, agent).") from error
+    return recipe
 
 
 def accepted(folder: RunFolder, agent: Agent) -> Agent:

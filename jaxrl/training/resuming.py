@@ -16,6 +16,7 @@ from jaxrl.recipes.lookup import is_built_in
 from jaxrl.recipes.origin import CUSTOM, Origin, origin_of, replaced_parts, with_origin
 from jaxrl.storage import manifest
 from jaxrl.storage.folder import has_saved
+from jaxrl.training import trust
 from jaxrl.training.kin import without_kin
 
 logger = logging.getLogger("jaxrl")
@@ -81,6 +82,7 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
     kept |= _idle_on_record(agent, origin, run, kept)
     if not kept:
         return agent
+    trust.require_keywords(origin, kept)
     if replaced := replaced_parts(agent):
         raise UsageError(
             f"The run in {path} began under other defaults, and an agent with your own {' and '.join(replaced)} cannot "

@@ -1,5 +1,6 @@
 """A run's result, and how its folder describes and rebuilds it."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -17,7 +18,7 @@ from jaxrl.envs.make import remake
 from jaxrl.envs.spaces import to_json
 from jaxrl.storage import Checkpoint, RunFolder
 from jaxrl.storage.folder import has_saved
-from jaxrl.training import rebuilding
+from jaxrl.training import rebuilding, trust
 from jaxrl.training.policy import Policy
 from jaxrl.training.resuming import defaults_of
 
@@ -87,17 +88,37 @@ def require_same_start(path: str | os.PathLike[str], start: Mapping[str, str]) -
 
 
 def recorded_env(path: str | os.PathLike[str]) -> Env:
-    """The environment that a run was trained in, if its folder can describe it."""
-    source = RunFolder(path).settings["env"]
+    """The environment that a run was trained in, if its folder can describe it and may be trusted that far."""
+    source = recorded_source(path)
     if "id" not in source:
         raise UsageError(f"The run in {path} used {source['name']}, which was built in Python. Name it with --env.")
-    return remake(source | {"kwargs": json.loads(source["kwargs"])})
+    try:
+        trust.require_env(source["id"], source["kwargs"], source.get("wrappers", []), Path(path).expanduser())
+    except trust.Untrusted as error:
+        raise UsageError(
+            f"{error} If you trust it, name a module with --import, or give the environment yourself with --env, "
+            "--env-arg and --wrapper."
+        ) from error
+    return remake(source)
+
+
+def recorded_source(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What a folder says of its environment, not yet vetted. It has no say in how many processes are started."""
+    source = RunFolder(path).settings.get("env", {})
+    with contextlib.suppress(ValueError):
+        match source:
+            case {"kwargs": str(text)} if isinstance(source.get("id", source.get("name")), str):
+                arguments, wrappers = json.loads(text), source.get("wrappers", [])
+                if isinstance(arguments, dict) and isinstance(wrappers, list) and all(type(x) is str for x in wrappers):
+                    return source | {"kwargs": arguments, "workers": 0}
+    raise UsageError(f"The run in {path} does not record an environment as training does. Name one with --env.")
 
 
 def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool = False) -> Run:
-    """Opens a run folder at its last intact checkpoint. It builds no environment and runs no code from the folder.
+    """Opens a run folder at its last intact checkpoint. It builds no environment.
 
-    If the run was made by a recipe of the user's, it imports the module that the folder names.
+    For a run of your own recipe it calls that recipe, provided that you have imported its module, installed it or
+    trained with it on this machine. It imports no other module that the folder names, and calls nothing else.
 
     Args:
         path: The folder that `train` was given as `out`.

@@ -19,10 +19,15 @@ from jaxrl.core.errors import UsageError
 from jaxrl.envs import ids, modules, suites
 from jaxrl.envs.env import Env
 from jaxrl.envs.gym import wrapper_names
-from jaxrl.recipes.origin import CUSTOM, DEFAULT
+from jaxrl.recipes.lookup import is_built_in
+from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin
 from jaxrl.storage import ledger
 
 _WORDS = re.compile(r"(?:[\w +,-]|(?<=\d)\.{1,2}(?=\d))*")
+
+
+class Untrusted(UsageError):
+    """A refusal that the user can overrule by naming the same thing. The caller says how."""
 
 
 def remember(described: Mapping[str, Any]) -> None:
@@ -79,7 +84,7 @@ def require_module(name: str, folder: Path) -> None:
         raise UsageError(f"No module named {module!r}. Install it, or run from the folder that holds it.")
     is_a_program = "__main__" in module.split(".")
     if is_a_program or not (ledger.has("module", module, str(file)) or modules.is_installed(module, apart_from=folder)):
-        raise UsageError(
+        raise Untrusted(
             f"{folder} names the module {module} ({file}), which you have neither installed nor trained with on this "
             "machine, so it is not imported unasked."
         )
@@ -90,17 +95,25 @@ def require_text(called: str, arguments: Mapping[str, Any], *, words: bool = Tru
     for key, value in arguments.items():
         for text in _texts(value):
             if not ((words and _WORDS.fullmatch(text)) or ledger.has("text", called, key, text)):
-                raise UsageError(
+                raise Untrusted(
                     f"The folder gives {called} the text {key}={text!r:.80}, which could name a file or a module. You "
                     "have not trained with that on this machine, so it is not passed on unasked."
                 )
+
+
+def require_keywords(origin: Origin, keywords: Mapping[str, Any]) -> None:
+    """Refuses values that a folder would add to the user's call of a recipe. None of our recipes takes a path."""
+    try:
+        require_text(origin.name, {} if is_built_in(origin) else keywords)
+    except Untrusted as error:
+        raise UsageError(f"{error} If you trust it, give that value yourself.") from error
 
 
 def _require_class(name: str) -> None:
     found = ids.load(name)  # First, since it imports the suite whose class it may derive from.
     is_class = isinstance(found, type) and issubclass(found, (gymnasium.Env, VectorEnv, Env, *suites.classes()))
     if not (is_class or ledger.has("builds environments", name)):
-        raise UsageError(
+        raise Untrusted(
             f"The folder names {name!r}, which is no environment or wrapper class. You have not trained with it on "
             "this machine, so it is not called unasked."
         )

@@ -155,6 +155,7 @@ def test_mistakes_are_named(words, message, write, capsys):
 
 
 def test_an_installed_package_offers_its_recipes_by_name(write, tmp_path, capsys):
+    sys.path.append(str(tmp_path))
     (info := tmp_path / "mine-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[jaxrl.recipes]\nwee = my_agents:tiny\nsac = my_agents:tiny\n")

@@ -63,10 +63,7 @@ def test_text_is_never_run(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_run_folder_calls_only_wrapper_classes(capsys):
-    with pytest.raises(UsageError, match="not called unasked"):
-        remake({"id": "CartPole-v1", "wrappers": ["builtins:print(end='called')"]})
-    assert (
-        remake({"id": "CartPole-v1", "kwargs": {"wrappers": ["builtins:print(end='called')"]}}).source["wrappers"] == []
-    )
+def test_an_argument_of_a_source_brings_in_no_wrapper(capsys):
+    source = {"id": "CartPole-v1", "kwargs": {"wrappers": ["builtins:print(end='called')"]}}
+    assert remake(source).source["wrappers"] == []
     assert not capsys.readouterr().out
