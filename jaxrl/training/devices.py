@@ -88,7 +88,7 @@ class Devices:
 
     def is_lost(self, error: BaseException) -> bool:
         """Whether it is the failure of a collective."""
-        named = any(word in str(error).lower() for word in ("gloo", "nccl", "coordinat"))
+        named = any(word in str(error).lower() for word in ("gloo", "nccl", "coordination", "coordinator"))
         return self.hosts > 1 and named and isinstance(error, ValueError | jax.errors.JaxRuntimeError)
 
     @contextlib.contextmanager

@@ -61,7 +61,7 @@ def drive(
             review(reports[run], progress.said)
         returns = [records[run].metrics[-1]["return"] for run in runs if "return" in records[run].metrics[-1]]
         progress.update(steps, float(np.mean(returns)) if returns else None)
-        return callback is not None and sum(_asks_to_stop(callback, records[run]) for run in runs) > 0
+        return callback is not None and True in [_asks_to_stop(callback, records[run]) for run in runs]
 
     def advance() -> bool:
         """Runs a chunk and whatever is then due. Returns whether the callback asks to stop."""

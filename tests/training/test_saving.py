@@ -20,6 +20,7 @@ from jaxrl.cli.main import main
 from jaxrl.core.once import warn_once
 from jaxrl.envs.gym import hosted
 from jaxrl.training import saving
+from jaxrl.training.devices import Devices
 from tests.envs.support import Counter
 from tests.training.support import QUIET, ROOT, Clock, GymClock, Idle, Zero, launch
 
@@ -70,7 +71,7 @@ def test_an_evaluation_that_finds_nan_leaves_the_metrics_and_the_state(tmp_path)
         assert saved(tmp_path).steps == saved(tmp_path).metrics[-1]["step"] == 10
 
 
-@pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit, KeyboardInterrupt])
+@pytest.mark.parametrize("error", [ZeroDivisionError, StopIteration, SystemExit, KeyboardInterrupt])
 def test_a_callback_that_raises(error, tmp_path):
     def callback(row):
         raise error
@@ -186,6 +187,7 @@ def fragile(method, **way):
         ("reset", {"same_thread": True}, 17),
         ("close", {"same_thread": True}, 20),
         pytest.param("reset", {"workers": 1}, 17, marks=pytest.mark.slow),
+        pytest.param("close", {"workers": 1}, 20, marks=pytest.mark.slow),
     ],
 )
 def test_what_an_environment_raises_comes_as_itself_after_a_save(call, method, way, steps, tmp_path):
@@ -240,6 +242,13 @@ def test_without_jit_a_learner_sees_numbers_and_the_run_resumes(call, env, tmp_p
         for steps in (1, 2):
             call(agent, env, steps=steps, out=tmp_path, eval_episodes=1, eval_max_steps=2, **QUIET)
     assert seen == [0, 1]
+
+
+def test_an_environments_error_is_not_taken_for_a_lost_host():
+    devices = Devices(None)
+    devices.hosts = 2
+    assert devices.is_lost(ValueError("Gloo all-reduce failed"))
+    assert not devices.is_lost(ValueError("The coordinates are out of range"))
 
 
 def test_tensorboard_needs_a_folder():

@@ -52,7 +52,7 @@ class Workers:
     def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int, workers: int) -> None:
         recipe, specs, count = pack(build), _registered_specs(), min(workers, n)
         self._workers: list[_Worker] = []
-        self.close = weakref.finalize(self, _stop, self._workers)
+        self._stop = weakref.finalize(self, _stop, self._workers)
         for index in range(count):
             self._workers.append(_launch(slice(index * n // count, (index + 1) * n // count)))
         self._sent = False
@@ -80,6 +80,21 @@ class Workers:
         for worker in self._workers:
             worker.process.kill()
 
+    def close(self) -> None:
+        """Stops the workers, and raises what an environment's `close` did. One that hangs or dies is let go."""
+        if not self._stop.alive:
+            return
+        begun, self._sent, deadline = self._sent, False, time.monotonic() + GRACE
+        try:
+            self._post(lambda rows: ("close", []))
+            if begun:  # A step that nobody waits for.
+                _arriving(self._workers, deadline)
+            replies = _arriving(self._workers, deadline)
+        finally:
+            self._stop()
+        for index, reply in replies.items():
+            _unpacked(index, *reply)
+
     def _call(self, method: str, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
         self._post(lambda rows: (method, [x[rows] for x in arrays]))
         return tuple(map(_joined, zip(*self._replies(), strict=True)))
@@ -92,13 +107,13 @@ class Workers:
                     worker.pipe.send(request(worker.rows))
 
     def _replies(self) -> list[Any]:
-        if not self.close.alive:
+        if not self._stop.alive:
             raise WorkerError("The workers have stopped. Open the environment again.")
         self._sent = False
         try:
             return _gather(self._workers)
         except BaseException:
-            self.close()
+            self._stop()
             raise
 
 
@@ -155,6 +170,16 @@ def _gather(workers: list[_Worker]) -> list[Any]:
     return [replies[index] for index in range(len(workers))]
 
 
+def _arriving(workers: list[_Worker], deadline: float) -> dict[int, Any]:
+    """The next reply of each worker that gives one in time."""
+    replies = {}
+    for index, worker in enumerate(workers):
+        with contextlib.suppress(EOFError, OSError):
+            if worker.pipe.poll(max(deadline - time.monotonic(), 0)):
+                replies[index] = worker.pipe.recv()
+    return replies
+
+
 def _receive(index: int, worker: _Worker) -> Any:
     reply: Any
     try:
@@ -164,6 +189,10 @@ def _receive(index: int, worker: _Worker) -> Any:
     if status == "dead":
         _stop([worker])
         raise WorkerError(f"Environment worker {index} died with exit code {worker.process.returncode}.")
+    return _unpacked(index, status, reply)
+
+
+def _unpacked(index: int, status: str, reply: Any) -> Any:
     if status == "usage":
         raise UsageError(reply)
     if status == "error":
