@@ -25,6 +25,7 @@ from jaxrl.cli.train import (
 )
 from jaxrl.core.keywords import count
 from jaxrl.envs.env import Env
+from jaxrl.storage.sweeps import holds_sweep
 from jaxrl.training import Runs, evaluate, sweep
 from jaxrl.training.options import SweepOptions
 
@@ -53,12 +54,14 @@ def run(arguments: Sequence[str]) -> None:
     recipe, env, keywords = resolve(values, Options)
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator", False))
     texts = axes("grid", given, recipe.settings.rules())
+    out = command.get("out") or default_folder(recipe, env, command, "population" if options.get("evolve") else "sweep")
     if command.get("presets", True):
-        recipe, options["on_start"] = apply_preset(recipe, env, overridden={*keywords, *texts})
+        recipe, options["on_start"] = apply_preset(
+            recipe, env, options["steps"], overridden={*keywords, *texts}, resumes=holds_sweep(out)
+        )
     keywords = {name: x for name, x in keywords.items() if name not in texts}
     grid = {name: listed(recipe, name, text) for name, text in texts.items()}
     options |= passed_on(command)
-    out = command.get("out") or default_folder(recipe, env, command, "population" if options.get("evolve") else "sweep")
 
     runs = sweep(lambda **point: recipe(env, **keywords, **point), env, grid=grid, out=out, **options)
     if runs.lineage and not np.isnan(runs.scores).all():

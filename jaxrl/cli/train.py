@@ -19,6 +19,7 @@ from jaxrl.cli.flags import Parser, as_text, flag, parsed, take
 from jaxrl.core import platform
 from jaxrl.core.errors import UsageError, nearest, unknown
 from jaxrl.core.keywords import Keywords, setting
+from jaxrl.core.learner import MAX_STEP
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.recipes.effect import tolerating
 from jaxrl.recipes.lookup import find, offered
@@ -59,12 +60,13 @@ def run(arguments: Sequence[str]) -> None:
     use_compilation_cache()  # After joining, which turns it off for several hosts.
     recipe, env, keywords = resolve(values, Options)
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"))
-    if command.get("presets", True):
-        recipe, options["on_start"] = apply_preset(recipe, env, overridden=keywords)
     out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
+    resumes = has_saved(Path(out).expanduser())
+    if command.get("presets", True):
+        recipe, options["on_start"] = apply_preset(recipe, env, options["steps"], overridden=keywords, resumes=resumes)
     options |= passed_on(command)
     # A saved run must be given the keywords that it began with, even those that have no effect.
-    with tolerating() if has_saved(Path(out).expanduser()) else contextlib.nullcontext():
+    with tolerating() if resumes else contextlib.nullcontext():
         agent = recipe(env, **keywords)
     try:
         finished = train(agent, env, out=out, **options, **every_device)
@@ -156,12 +158,25 @@ def sized(recipe: Recipe, env: Env, keywords: dict[str, Any], *, accelerator: bo
     return sizes | keywords if accelerator else keywords
 
 
-def apply_preset(recipe: Recipe, env: Env, *, overridden: Collection[str]) -> tuple[Recipe, Callable[[], None]]:
-    """The tuned recipe, and a function that says so. That waits for `on_start`, so that an error is the only line."""
-    tuned = {name: x for name, x in recipe.preset(env.name).items() if name not in overridden}
+def preset_for(recipe: Recipe, env: Env, steps: int) -> dict[str, Any]:
+    """The task's preset, whose learning rate falls over at least the whole run."""
+    preset = recipe.preset(env.name)
+    if 0 < preset.get("decay_steps", 0) < steps:
+        preset["decay_steps"] = min(steps, MAX_STEP)
+    return preset
+
+
+def apply_preset(
+    recipe: Recipe, env: Env, steps: int, *, overridden: Collection[str], resumes: bool
+) -> tuple[Recipe, Callable[[], None]]:
+    """The tuned recipe, and a function that says so. That waits for `on_start`, so that an error is the only line.
+
+    A folder that `resumes` keeps the preset that it began with, so this one is not announced.
+    """
+    tuned = {name: x for name, x in preset_for(recipe, env, steps).items() if name not in overridden}
 
     def announce() -> None:
-        if shown := " ".join(f"{flag(keyword)} {as_text(value)}" for keyword, value in tuned.items()):
+        if not resumes and (shown := " ".join(f"{flag(keyword)} {as_text(x)}" for keyword, x in tuned.items())):
             logger.info("Preset for %s on %s: %s (--no-presets turns it off)", recipe.__name__, env.name, shown)
 
     return recipe.with_preset(tuned), announce

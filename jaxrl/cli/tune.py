@@ -15,7 +15,16 @@ from jaxrl.cli.axes import axes, listed
 from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.environment import EnvOptions
 from jaxrl.cli.flags import as_text, parsed, take
-from jaxrl.cli.train import CommandOptions, default_folder, new_parser, passed_on, read_arguments, resolve, sized
+from jaxrl.cli.train import (
+    CommandOptions,
+    default_folder,
+    new_parser,
+    passed_on,
+    preset_for,
+    read_arguments,
+    resolve,
+    sized,
+)
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.keywords import Keywords, count, setting
@@ -57,7 +66,7 @@ def run(arguments: Sequence[str]) -> None:
     task |= {name: x for name, x in passed_on(command).items() if x and name != "track"}
     use_compilation_cache()
     recipe, env, given = resolve(values, Options)
-    preset = recipe.preset(env.name) if command.get("presets", True) else {}
+    preset = preset_for(recipe, env, o.steps) if command.get("presets", True) else {}
     fixed = sized(recipe, env, given, accelerator=command.get("accelerator", False))
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     named, began = _space(recipe, wanted), tuning.recorded_setup(out)

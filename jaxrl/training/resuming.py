@@ -52,7 +52,8 @@ def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
     """What a folder records so that `as_begun` can repeat the call."""
     if (origin := origin_of(agent)) is None:
         return None
-    return origin.inherited or {"recipe": origin.defaults, "preset": origin.preset(env_name)}
+    applied = {name: x for name, x in origin.call.items() if name not in origin.given}  # Fitted to the run's length.
+    return origin.inherited or {"recipe": origin.defaults, "preset": origin.preset(env_name) | applied}
 
 
 def _rebuilt(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
@@ -91,7 +92,7 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
     if (text := _shown(kept)) not in said:
         said.add(text)
         level = logging.INFO if is_built_in(origin) else logging.WARNING  # The user may mean an edit to take effect.
-        logger.log(level, "The defaults have changed since the run in %s began. It keeps %s.", path, text)
+        logger.log(level, "The run in %s began under other defaults. It keeps %s.", path, text)
     rebuilt = origin.again(**{**origin.given, **kept})
     call = getattr(origin_of(rebuilt), "call", {})
     return with_origin(dataclasses.replace(rebuilt, name=agent.name), origin, built=rebuilt, call=call, inherited=then)

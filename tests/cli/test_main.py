@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import pty
@@ -15,6 +16,9 @@ from jaxrl.cli import train
 from jaxrl.cli.environment import env_arguments
 from jaxrl.cli.flags import parsed
 from jaxrl.cli.main import main
+from jaxrl.storage import RunWriter
+from jaxrl.training.resuming import as_begun
+from jaxrl.training.run import describe
 from tests.training.support import ROOT, launch
 
 SMALL = ["--hidden", "8", "--num-envs", "4", "--horizon", "8"]
@@ -281,6 +285,32 @@ def test_presets_are_announced_and_yield_to_flags(called, capsys):
         r"Preset for sql on jaxrl/MultiGoal-v0:(?!.*batch-size).*--reward-scale 0.1", capsys.readouterr().err
     )
     assert called("sql jaxrl/MultiGoal-v0 --no-presets")["reward_scale"] == 1
+
+
+def test_a_presets_decay_lasts_at_least_the_run(called):
+    tuned = rl.agents.preset("dqn", "CartPole-v1")["decay_steps"]
+    expected = {"10": tuned, "7M": 7 * 10**6, "7M --decay-steps 50": 50, "7M --no-presets": 0, "1e12": 2**32 - 1}
+    assert {x: called(f"dqn jaxrl/CartPole-v1 --steps {x}")["decay_steps"] for x in expected} == expected
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_an_extended_run_keeps_the_decay_that_it_began_with(command, tmp_path, monkeypatch, capsys):
+    def stop(agents, steps):
+        raise KeyboardInterrupt(seen.append({agent.settings["decay_steps"] for agent in agents}))
+
+    seen, module = [], importlib.import_module(f"jaxrl.training.{command}")
+    monkeypatch.setattr(module, "advise", stop)
+    folder, line = tmp_path / "seed=0" if command == "sweep" else tmp_path, f"{command} dqn jaxrl/CartPole-v1 --steps"
+    assert main([*line.split(), "7M", "--out", str(tmp_path)]) == 130
+    assert "--decay-steps 7000000" in capsys.readouterr().err
+    env = rl.make("jaxrl/CartPole-v1")
+    recipe, _ = train.apply_preset(rl.agents.dqn, env, 7 * 10**6, overridden=(), resumes=False)
+    with RunWriter(folder, describe(recipe(env), env, 0)) as writer:
+        writer.save(1, {}, {})
+    assert main([*line.split(), "9M", "--out", str(tmp_path)]) == 130
+    assert seen == [{7 * 10**6}] * 2 and "9000000" not in capsys.readouterr().err
+    in_python = rl.agents.dqn(env, **rl.agents.preset("dqn", env.name))
+    assert as_begun(in_python, folder).settings["decay_steps"] == 7 * 10**6
 
 
 def test_every_preset_is_valid():

@@ -200,6 +200,11 @@ def test_a_keyword_without_effect_is_never_searched(runs, tmp_path, capsys):
     assert "gamma=" in searched and "tau=" not in searched
 
 
+def test_a_presets_decay_lasts_each_trial(runs, tmp_path):
+    assert main(["tune", "dqn", "jaxrl/CartPole-v1", "--steps", "7M", "--trials", "1", "--out", "study"]) == 0
+    assert tomllib.loads((tmp_path / "study/best.toml").read_text())["decay_steps"] == 7 * 10**6
+
+
 def test_it_says_so_when_no_trial_beats_the_starting_settings(runs, capsys):
     assert tune("--trials 2 --learning-rate 0.01 --out study") == 0
     assert "The starting settings, which no trial beat:" in capsys.readouterr().out

@@ -37,7 +37,7 @@ def recorded(folder):
 
 
 def said(caplog):
-    return [record.message for record in caplog.records if "defaults have changed" in record.message]
+    return [record.message for record in caplog.records if "began under other defaults" in record.message]
 
 
 def cases(quick, slow):
