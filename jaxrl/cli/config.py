@@ -50,6 +50,11 @@ def read_config(path: str, known: Collection[str] = ()) -> dict[str, Any]:
             )
         _require_plain(value, path, [name])
     for key, value in values["env_arg"].items() if isinstance(values.get("env_arg"), dict) else ():
+        if isinstance(value, str) and literal(value) is False:
+            raise UsageError(
+                f"In {path}, {key} is the text {value!r}, which Python counts as true. Write {key} = false; or for "
+                f"""text, give the arguments as flags have them: env-arg = ['{key}="{value}"']"""
+            )
         if isinstance(value, str) and isinstance(literal(value), int | float):
             logger.warning("In %s, %s is the text %r. For a number or a switch, drop the quotes.", path, key, value)
     with _vetting(path) as folder:

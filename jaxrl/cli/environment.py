@@ -1,7 +1,6 @@
 """The flags that describe an environment."""
 
 import json
-import logging
 import re
 from typing import Any
 
@@ -11,8 +10,6 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Keywords, count, setting
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
-
-logger = logging.getLogger("jaxrl")
 
 
 class EnvOptions(Keywords):
@@ -62,11 +59,10 @@ def _argument(key: str, text: str) -> Any:
     except ValueError:
         pass
     meant = readings(text) + [f"[{text}]"] * bool(re.fullmatch(r"-?[\d.]+(, ?-?[\d.]+)+", text))
+    meant += ["false"] * (text.strip().lower() in ("no", "off"))  # Python counts the text as true.
     if meant or text.startswith(("[", "(", "{")):
         like = " or ".join(meant) or """JSON, such as [1,2] or {"a":true}"""
         raise UsageError(f"--env-arg {key}={text:.60} is unclear. Write {like}; or for text, '{key}=\"{text:.60}\"'.")
-    if text.lower() in ("no", "off"):
-        logger.warning("--env-arg %s=%s is text, which Python counts as true. For a switch, write false.", key, text)
     return text
 
 

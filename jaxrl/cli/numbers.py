@@ -2,13 +2,10 @@
 
 import contextlib
 import decimal
-import logging
 import re
 from typing import Any
 
 from jaxrl.core.errors import UsageError
-
-logger = logging.getLogger("jaxrl")
 
 _SUFFIXES = {"k": 3, "m": 6, "b": 9, "g": 9}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[,.'\s\u2019])\d{3}(?:(?P=mark)\d{3})*")
@@ -73,6 +70,5 @@ def items(name: str, text: str) -> list[str]:
             "as in 1024 or 0.001."
         )
     if re.fullmatch(r"[1-4],\d{3}", word):
-        one = word.replace(",", "")
-        logger.warning("%s: %s is read as two values. For one, write %s; for two, [%s].", name, word, one, word)
+        raise UsageError(f"{name}: {word} could be one value or two. Write {word.replace(',', '')} or [{word}].")
     return found

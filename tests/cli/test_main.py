@@ -77,6 +77,8 @@ def test_an_agents_help_shows_its_own_flags_and_defaults(capsys):
         ("train sac Pendulum-v1 --gamma 0,99", "gamma must be a number, such as 0.99; got '0,99'"),
         ("train sac Pendulum-v1 --lr 1m", "such as 0.001 or 1e-3"),
         ("train sac Pendulum-v1 --hidden 1,024", "'1,024' would hold 024"),
+        ("train sac Pendulum-v1 --hidden 1,536", "Write 1536 or [1,536]"),
+        ("train a2c FrozenLake-v1 --env-arg is_slippery=no", "Write false; or for text, 'is_slippery=\"no\"'"),
         ("train sac Pendulum-v1 --hidden 1.024", "could mean 1024 or 1.024"),
         ("train sac Pendulum-v1 --env-arg g=9,8", "Write 9.8 or [9,8]; or for text, 'g=\"9,8\"'"),
         ("train sac Pendulum-v1 --env-arg g=10.000", "could mean 10000 or 10.0"),
@@ -176,6 +178,7 @@ def test_a_config_reads_the_same_however_it_was_saved_and_flags_override_it(
         ("gamma =\N{NO-BREAK SPACE}0.5", "The character there is NO-BREAK SPACE"),
         ("\nactivation = \u201crelu\u201d", "LEFT DOUBLE QUOTATION MARK"),
         ("steps = 100.000", "could mean 100000 or 100."),
+        ('env-arg = {g = "False"}', "which Python counts as true"),
         ('hidden = "1,024"', "would hold 024"),
         (r'out = "runs\new\test"', r"out holds a control character: 'runs\new\test'. A backslash in double quotes"),
         (r'out = "runs\sac"', "put a path in single quotes"),
@@ -220,18 +223,17 @@ def test_a_config_takes_what_flags_take(called, tmp_path):
 
 
 def test_a_quoted_switch_for_an_environment_is_said_aloud(called, tmp_path, capsys):
-    (tmp_path / "run.toml").write_text('env-arg = {is_slippery = "false", desc = ["SG"], map_name = "4x4"}')
+    (tmp_path / "run.toml").write_text('env-arg = {is_slippery = "true", desc = ["SG"], map_name = "4x4"}')
     called("a2c FrozenLake-v1 --config run.toml")
     (warning,) = capsys.readouterr().err.splitlines()
-    assert "is_slippery is the text 'false'" in warning
+    assert "is_slippery is the text 'true'" in warning
+    (tmp_path / "run.toml").write_text("""env-arg = ['is_slippery="false"']""")
+    assert called("a2c FrozenLake-v1 --config run.toml")["env"].source["kwargs"] == {"is_slippery": "false"}
 
 
-def test_a_list_that_looks_like_one_number_is_said_aloud(called, capsys):
-    assert called("sac Pendulum-v1 --hidden 1,536")["hidden"] == (1, 536)
-    assert "1,536 is read as two values. For one, write 1536" in capsys.readouterr().err
-    for flags in ("[1,536]", "1 536", "64,128"):
-        called(f"sac Pendulum-v1 --hidden {flags}")
-    assert "two values" not in capsys.readouterr().err
+def test_a_list_that_cannot_be_one_number_is_read(called):
+    for typed, hidden in {"[1,536]": (1, 536), "1 536": (1, 536), "64,128": (64, 128)}.items():
+        assert called(f"sac Pendulum-v1 --hidden {typed}")["hidden"] == hidden
 
 
 def test_an_environments_arguments_are_numbers_json_or_text(caplog):
@@ -239,8 +241,7 @@ def test_an_environments_arguments_are_numbers_json_or_text(caplog):
     expected = {"a": 9.81, "b": [9, 8], "c": "9,8", "d": "4x4", "e": False, "f": "3m", "g": "1.2.3"}
     assert env_arguments(pairs) == expected
     assert not caplog.text
-    assert env_arguments(["is_slippery=no"]) == {"is_slippery": "no"}
-    assert "which Python counts as true" in caplog.text
+    assert env_arguments(['mode="off"']) == {"mode": "off"}
 
 
 @pytest.mark.parametrize(
