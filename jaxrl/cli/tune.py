@@ -28,11 +28,13 @@ from jaxrl.cli.train import (
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.keywords import Keywords, count, setting
+from jaxrl.datasets.data import fingerprint
 from jaxrl.recipes.effect import idle, same, tolerating
 from jaxrl.recipes.origin import origin_of
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.storage import files
 from jaxrl.training import Run, train, trust, tuning
+from jaxrl.training.data import read
 from jaxrl.training.search import Between, Space, as_parameters, default_space, in_effect
 from jaxrl.training.trials import Trials
 
@@ -78,13 +80,18 @@ def run(arguments: Sequence[str]) -> None:
     if began and (kept := _kept(build(), began["settings"], given)):
         logger.info("The study keeps the settings that it began with: %s", _shown(kept))
         fixed |= recipe.settings.checked(kept)
-    start = dict(build().settings)
+    start = dict((first := build()).settings)
     usual = {name: x for name, x in default_space(recipe, start).items() if o.default_search and name not in given}
     space = (
         {k: x for k, x in usual.items() if k in began["search"]} | named if began else in_effect(build, usual, named)
     )
     if not space:
         raise UsageError("There is nothing to search. Name a keyword and its range: --search learning-rate=1e-4..1e-2")
+    if not (began or "warmup" in space or "data" in task) and start.get("warmup", 0) >= o.steps:
+        raise UsageError(
+            f"Learning starts after warmup={start['warmup']:,} steps and each run has {o.steps:,}, so no setting can "
+            "take effect. Raise --steps, or lower --warmup."
+        )
     _toml(task)
 
     every = dict.fromkeys(("eval_every", "log_every"), -(-o.steps // _EVALUATIONS))
@@ -100,12 +107,19 @@ def run(arguments: Sequence[str]) -> None:
         finally:
             logger.setLevel(level)
 
-    setup = {"task": task, "settings": start, "search": space, "runs": {"seeds": o.seeds, "episodes": o.eval_episodes}}
+    setup: dict[str, Any] = {
+        "task": task,
+        "settings": start,
+        "search": space,
+        "runs": {"seeds": o.seeds, "episodes": o.eval_episodes},
+    }
+    if "data" in task and (not began or "data" in began):
+        setup["data"] = {"contents": fingerprint(read(task["data"], first))}
     if began:  # Releases add and remove keywords.
         setup["settings"] = began["settings"] | {k: x for k, x in start.items() if k in began["settings"] or k in given}
     with tuning.open_study(out) as study:
-        tuning.require_setup(study, out, setup)
-        _vet_points(study, build(), space)
+        tuning.require_setup(study, out, setup, first)
+        _vet_points(study, first, space)
         trust.remember_text(recipe.__name__, start)
         logger.info("Searching %s", _shown(space))
         seeds, others = (range(x, x + n) for x, n in ((_FIRST_SEED, o.seeds), (_FIRST_CHECK_SEED, o.check_seeds)))
@@ -113,7 +127,7 @@ def run(arguments: Sequence[str]) -> None:
         best = tuning.search(runs, space, trials=o.trials)
         settings = _settings(build(**best), preset | fixed | best)
         config.remember(task | settings)
-        with files.replacing(out / "best.toml") as file:
+        with files.replacing(out / tuning.BEST) as file:
             file.write(_toml(task | {"presets": False} | settings).encode())
         unbeaten = study.best_trial.params == as_parameters(start, space)
         arms = (
@@ -124,7 +138,7 @@ def run(arguments: Sequence[str]) -> None:
         logger.info("Checking on %d new seeds.", o.check_seeds)
         for label, point in arms.items():
             print(f"{label}: {_summary([runs.checked(point, seed) for seed in others])}")
-    print(f"To train with the winner: jaxrl train --config {shlex.quote(str(out / 'best.toml'))}")
+    print(f"To train with the winner: jaxrl train --config {shlex.quote(str(out / tuning.BEST))}")
 
 
 def _kept(agent: Agent, recorded: dict[str, Any], given: Collection[str]) -> dict[str, Any]:

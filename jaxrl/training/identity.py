@@ -12,17 +12,18 @@ from jaxrl.core.once import warn_once
 from jaxrl.recipes.lookup import is_all_ours
 from jaxrl.recipes.outline import WHOLE, difference, outline, source_checksum
 from jaxrl.storage import files, manifest
-from jaxrl.storage.folder import has_saved
 
 NAME = "agent.json"
 
 
-def record(agent: Agent, folder: Path) -> None:
-    """Refuses an agent that differs from the one that was saved, and outlines it for the next time."""
+def record(agent: Agent, folder: Path, *, trained: bool) -> None:
+    """Refuses an agent that differs from the one that the folder has `trained`, and outlines it for the next time."""
     if is_all_ours(agent):
         (folder / NAME).unlink(missing_ok=True)
         return
-    if has_saved(folder) and (change := changed(agent, folder)):
+    if trained and not (folder / NAME).exists():
+        warn_once(f"There is no {folder / NAME}, so this agent is taken to be the one that was trained there.")
+    if trained and (change := changed(agent, folder)):
         raise UsageError(
             f"The run in {folder} was trained with another agent: {change}. Build the agent as it was, or give a new "
             f"folder. To go on with this one, delete {folder / NAME}."

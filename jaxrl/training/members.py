@@ -98,6 +98,17 @@ def find_progress(member: Member, env: Env, o: SweepOptions) -> None:
                 member.run = _saved(member, from_checkpoint(folder, checkpoint, member.agent))
 
 
+def require_one_length(members: list[Member], steps: int) -> None:
+    """Refuses to stop some runs short of where others already are, since their scores would be set side by side."""
+    sound = [member for member in members if not member.error]
+    ahead = max(sound, key=lambda member: member.steps - member.agent.rollout_steps, default=None)
+    if ahead and any(max(member.steps, steps) <= ahead.steps - ahead.agent.rollout_steps for member in sound):
+        raise UsageError(
+            f"The run in {ahead.path} already has {ahead.steps:,} steps, so it cannot be compared with runs of "
+            f"{steps:,}. Give steps={ahead.steps} or more, or a new folder."
+        )
+
+
 def align(members: list[Member], lineage: Lineage) -> None:
     """Takes the runs of a population back to one step, if a kill came while they were being saved one by one."""
     sound = [member for member in members if not member.error]

@@ -23,7 +23,7 @@ from jaxrl.training.data import read, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices, choose
 from jaxrl.training.grids import MOST_RUNS, checked_grid, checked_seeds
 from jaxrl.training.loop import Callback
-from jaxrl.training.members import Member, Shared, align, find_progress, train_wave, waves
+from jaxrl.training.members import Member, Shared, align, find_progress, require_one_length, train_wave, waves
 from jaxrl.training.options import SweepOptions
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import is_scored
@@ -145,6 +145,7 @@ def sweep(
             points, own_seeds = [member.point for member in members], [member.seed for member in members]
             lineage = evolution.Lineage(points, own_seeds, values, None if out is None else folder.path)
             align(members, lineage)
+        require_one_length(members, o.steps)
         waiting = [member for member in members if not member.error and not member.run]
         weights = inheritance.read(init, {member.agent: None for member in waiting if not member.steps})
         if on_start and waiting:

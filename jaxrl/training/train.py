@@ -19,6 +19,7 @@ from jaxrl.envs.make import make
 from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
+from jaxrl.storage.folder import has_saved
 from jaxrl.training import freezing, identity, inheritance, trust
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_usable
@@ -198,7 +199,7 @@ def open_writer(path: str | os.PathLike[str], agent: Agent, settings: dict[str, 
     settings = settings | ({"overlap": True} if o.overlap else {})
     with contextlib.ExitStack() as stack:
         writer = RunWriter(path, settings, keep=o.keep, tensorboard=o.tensorboard, replace_unsaved=True)
-        identity.record(agent, stack.enter_context(writer).path)
+        identity.record(agent, stack.enter_context(writer).path, trained=has_saved(writer.path))
         stack.pop_all()
     trust.remember(settings)
     return writer

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.storage import manifest
 from jaxrl.storage.folder import is_ours_before, locked
 from jaxrl.storage.journal import Journal
+from jaxrl.training import identity
 from jaxrl.training.search import Space, as_parameters, size, suggested, untried_near
 from jaxrl.training.trials import Dropped, Point, Trials
 
 logger = logging.getLogger("jaxrl")
 
-JOURNAL = "study.jsonl"
+JOURNAL, BEST = "study.jsonl", "best.toml"
 
 
 @contextlib.contextmanager
@@ -34,7 +36,7 @@ def open_study(folder: Path) -> Iterator[Any]:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     lock = locked(folder)
     try:
-        storage = optuna.storages.JournalStorage(Journal(folder / JOURNAL))  # type: ignore[arg-type]
+        storage = optuna.storages.JournalStorage(Journal(folder / JOURNAL))
         yield optuna.create_study(storage=storage, study_name="jaxrl", direction="maximize", load_if_exists=True)
     finally:
         lock.release()
@@ -48,14 +50,21 @@ def recorded_setup(folder: Path) -> dict[str, Any] | None:
         return study.user_attrs.get("setup")
 
 
-def require_setup(study: Any, folder: Path, setup: dict[str, Any]) -> None:
-    """Records what a study is about, or refuses if it began with something else."""
+def require_setup(study: Any, folder: Path, setup: dict[str, Any], start: Agent) -> None:
+    """Records what a study is about and its starting agent, or refuses if it began with something else."""
+    scored = any(trial.state.name == "COMPLETE" for trial in study.get_trials(False))
+    if (folder / BEST).exists() and not scored:
+        raise UsageError(
+            f"{folder / JOURNAL} has lost the trials that {BEST} came from. Restore it from a backup, or give a new "
+            f"folder. To start again in this one, delete {BEST}."
+        )
     setup = json.loads(json.dumps(setup))
     recorded, advice = study.user_attrs.get("setup", setup), "Resume with the same settings, or give a new folder."
     manifest.check_settings(folder, recorded, setup, advice)
     for part, values in setup.items():
-        for name in values.keys() - recorded[part].keys():
+        for name in values.keys() - recorded.get(part, {}).keys():
             raise UsageError(f"The study in {folder} began without {part}.{name}. {advice}")
+    identity.record(start, folder, trained=scored)
     study.set_user_attr("setup", setup)
 
 

@@ -5,6 +5,8 @@ import math
 import tomllib
 from types import SimpleNamespace
 
+import numpy as np
+import optax
 import pytest
 
 import jaxrl as rl
@@ -198,6 +200,46 @@ def test_a_keyword_without_effect_is_never_searched(runs, tmp_path, capsys):
     assert main(["tune", "crossq", "jaxrl/Pendulum-v1", "--trials", "1", "--out", "crossq"]) == 0
     searched = capsys.readouterr().err.splitlines()[0]
     assert "gamma=" in searched and "tau=" not in searched
+
+
+def test_a_study_that_ends_within_its_warmup_is_refused(runs, capsys):
+    assert main(["tune", "dqn", "jaxrl/CartPole-v1", "--steps", "100", "--warmup", "100"]) == 2
+    assert "no setting can take effect" in capsys.readouterr().err and not runs
+
+
+def test_an_emptied_journal_does_not_cost_the_winner(runs, tmp_path, capsys):
+    tune("--trials 3 --out study")
+    best = (tmp_path / "study/best.toml").read_text()
+    (tmp_path / "study/study.jsonl").write_text("")
+    assert tune("--trials 1 --out study") == 2
+    assert "has lost the trials" in capsys.readouterr().err and (tmp_path / "study/best.toml").read_text() == best
+
+
+SHARE = 1.0
+
+
+@rl.recipe
+def edited(env, *, learning_rate: float = 0.01):
+    return rl.agents.a2c(env, hidden=(4,), optimizer=optax.sgd(SHARE * learning_rate))
+
+
+def test_a_study_refuses_an_edited_recipe(runs, monkeypatch, capsys):
+    line = ["tune", f"{__name__}:edited", "jaxrl/CartPole-v1", "--out", "study", "--trials"]
+    assert main([*line, "1"]) == main([*line, "2"]) == 0
+    monkeypatch.setattr(f"{__name__}.SHARE", 2.0)
+    assert main([*line, "3"]) == 2
+    assert "trained with another agent" in capsys.readouterr().err
+
+
+def test_a_study_refuses_other_data_under_the_same_name(runs, capsys):
+    def tune_on(reward):
+        obs, ends = np.arange(16.0).reshape(4, 4), np.arange(4) == 3
+        steps = {"obs": obs, "next_obs": obs + 4, "action": np.zeros(4, int), "reward": np.full(4, reward)}
+        np.savez("steps.npz", **steps, terminated=ends, truncated=ends & False)
+        return main(["tune", "bc", "jaxrl/CartPole-v1", "--data", "steps.npz", "--trials", "1"])
+
+    assert [tune_on(reward) for reward in (1.0, 1.0, 2.0)] == [0, 0, 2]
+    assert "data.contents" in capsys.readouterr().err
 
 
 def test_a_presets_decay_lasts_each_trial(runs, tmp_path):

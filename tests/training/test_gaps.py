@@ -37,6 +37,7 @@ def cut(path):
         (lambda out: None, ""),
         (lambda out: (out / "metrics.jsonl").unlink(), "metrics.jsonl has lost 4 of its 4 rows"),
         (lambda out: cut(out / "evaluations.jsonl"), "evaluations.jsonl has lost 1 of its 2 rows"),
+        (lambda out: (out / "agent.json").unlink(), "agent.json, so this agent is taken to be the one"),
         (lambda out: (out / "best.safetensors").unlink(), "lost its best policy, which scored 9 at step 4"),
         (lambda out: change_byte(out / "best.safetensors", -1), "lost its best policy"),
         (lambda out: max(out.glob("checkpoints/*")).unlink(), "reached step 8, but has no checkpoint after step 4"),
@@ -67,3 +68,11 @@ def test_a_disk_that_is_full_from_the_start_leaves_a_folder_that_resumes(call, s
         call(tmp_path / "full", 40)
     assert [row["step"] for row in call(tmp_path / "full", 40).metrics] == list(range(2, 41, 2))
     assert raised.value.errno == errno.EFBIG
+
+
+def test_a_sweep_adds_no_run_that_is_shorter_than_its_others(tmp_path):
+    sweep(tmp_path, 8)
+    assert sweep(tmp_path, 4).steps == 8
+    with pytest.raises(rl.UsageError, match=r"seed=0 already has 8 steps.* Give steps=8 or more"):
+        rl.sweep(build, ENV, steps=7, seeds=2, devices=1, out=tmp_path, **OPTIONS)
+    assert [run.steps for run in rl.sweep(build, ENV, steps=8, seeds=2, devices=1, out=tmp_path, **OPTIONS)] == [8, 8]
