@@ -1,6 +1,7 @@
 """The flags that set up devices and hosts. These settings hold for the whole process, so only a command makes them."""
 
 import contextlib
+import os
 from typing import Any
 
 import jax
@@ -52,7 +53,7 @@ def join_hosts(given: dict[str, Any], devices: int | None) -> None:
     if o.coordinator:
         jax.distributed.initialize(
             *by_hand,
-            coordinator_bind_address=o.coordinator,
+            coordinator_bind_address=_bind_address(o.coordinator),
             cluster_detection_method="deactivate",
             heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
         )
@@ -63,3 +64,8 @@ def join_hosts(given: dict[str, Any], devices: int | None) -> None:
             raise UsageError(
                 "--distributed found no cluster. Give --coordinator, --processes and --process-id."
             ) from error
+
+
+def _bind_address(coordinator: str) -> str:
+    """Where process 0 listens. JAX's default is every interface, though its service asks nobody who they are."""
+    return os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or coordinator

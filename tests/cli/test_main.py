@@ -387,3 +387,11 @@ def test_wrappers_take_arguments_and_actions_repeat_by_flag_or_in_a_config(calle
     config.write_text('[[wrapper]]\nname = "gymnasium.wrappers:FrameStackObservation"\nstack_size = 4')
     with pytest.raises(rl.UsageError, match="write each wrapper as text"):
         train.run(["sac", "Pendulum-v1", "--config", "run.toml"])
+
+
+@pytest.mark.parametrize(("variable", "bound"), [("", "localhost:1234"), ("127.0.0.2:1234", "127.0.0.2:1234")])
+def test_the_coordinator_listens_at_its_own_address_unless_jaxs_variable_gives_one(variable, bound, monkeypatch):
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", variable)
+    with mock.patch("jaxrl.cli.devices.jax") as jax:
+        train.join_hosts({"coordinator": "localhost:1234", "processes": 2, "process_id": 0}, None)
+    assert jax.distributed.initialize.call_args.kwargs["coordinator_bind_address"] == bound
