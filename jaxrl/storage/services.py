@@ -3,9 +3,13 @@
 import os
 import re
 import time
+import zlib
 from typing import Any
 
 from jaxrl.storage.tracker import Tracker
+
+_LONGEST = 250
+"""MLflow's limit on a name."""
 
 
 class WandB(Tracker):
@@ -25,13 +29,17 @@ class WandB(Tracker):
         )
         self._run.define_metric("*", step_metric="step")
 
+    def last_step(self, name: str) -> int | None:
+        return None if self._run.offline or self._run.resumed else -1  # Offline folders are joined when synced.
+
     def log(self, step: int, values: dict[str, Any]) -> None:
         import wandb
 
-        histograms = {name: (x["counts"], x["edges"]) for name, x in values.items() if isinstance(x, dict)}
-        self._run.log(
-            values | {name: wandb.Histogram(np_histogram=x) for name, x in histograms.items()} | {"step": step}
-        )
+        row: dict[str, Any] = {"step": step}
+        for name, x in values.items():
+            own = f"learner/{name}" if name[:1] in ("", "_") else name  # W&B drops, hides or overwrites such names.
+            row[own] = wandb.Histogram(np_histogram=(x["counts"], x["edges"])) if isinstance(x, dict) else x
+        self._run.log(row)
 
     def finish(self, failed: bool) -> None:
         self._run.finish(exit_code=int(failed))
@@ -54,8 +62,11 @@ class MLflow(Tracker):
             client.update_run(self._run, "RUNNING")
             return
         tags = {"jaxrl_id": self.id, "group": self.group}
-        self._run = client.create_run(experiment, tags=tags, run_name=self.name).info.run_id
+        self._run = client.create_run(experiment, tags=tags, run_name=self.name[:_LONGEST]).info.run_id
         client.log_batch(self._run, params=[Param(_legal(key), str(x)) for key, x in self.settings.items()])
+
+    def last_step(self, name: str) -> int | None:
+        return max((x.step for x in self._client.get_metric_history(self._run, _legal(name))), default=-1)
 
     def log(self, step: int, values: dict[str, Any]) -> None:
         from mlflow.entities import Metric
@@ -69,7 +80,10 @@ class MLflow(Tracker):
 
 
 def _legal(name: str) -> str:
-    return re.sub(r"[^/\w.\- ]", "_", name)
+    """MLflow takes only what could be a relative path. A changed name ends in a checksum, so that no two merge."""
+    parts = (part.rstrip(". ") for part in re.sub(r"[^/\w.\- ]", "_", name).split("/"))
+    legal = "/".join(re.sub(r"^\.\.", "__", part) for part in parts if part)
+    return name if name and name == legal[:_LONGEST] else f"{legal[: _LONGEST - 9]}_{zlib.crc32(name.encode()):08x}"
 
 
 SERVICES: dict[str, type[Tracker]] = {"wandb": WandB, "mlflow": MLflow}

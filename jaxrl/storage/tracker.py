@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,13 @@ class Tracker:
     def start(self) -> None:
         """Is called before anything is logged, and again after a resume."""
 
+    def last_step(self, name: str) -> int | None:
+        """The last step at which the service has a value called `name`, or -1 if it has none. Later rows are sent.
+
+        By default it is None, and the run's folder tells which rows were sent.
+        """
+        return None
+
     def log(self, step: int, values: dict[str, Any]) -> None:
         """Takes a report, or an evaluation, whose names begin with `evaluation/`.
 
@@ -63,25 +70,36 @@ class Guarded:
         self.tracker, self._works = tracker, True
         self._call(tracker.start)
 
+    def last_step(self, name: str) -> int | None:
+        return self._call(self.tracker.last_step, name)
+
     def log(self, row: Row, prefix: str) -> bool:
         """Passes on the row's numbers and histograms, and returns whether that worked."""
-        values = {prefix + name: x for name, x in row.items() if name != "step" and _is_shown(x)}
-        return self._call(self.tracker.log, row["step"], values)
+        values = dict(_shown({name: x for name, x in row.items() if name != "step"}, prefix))
+        self._call(self.tracker.log, row["step"], values)
+        return self._works
 
     def finish(self, failed: bool) -> None:
         self._call(self.tracker.finish, failed)
 
-    def _call(self, method: Callable[..., None], *arguments: Any) -> bool:
-        if self._works:
-            try:
-                method(*arguments)
-            except Exception as error:
-                self._works, kind = False, type(self.tracker).__name__
-                logger.warning("The tracker %s failed, so training goes on without it: %r", kind, error)
-        return self._works
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments) if self._works else None
+        except Exception as error:
+            self._works, kind = False, type(self.tracker).__name__
+            logger.warning("The tracker %s failed, so training goes on without it: %r", kind, error)
+            return None
 
 
-def _is_shown(value: Any) -> bool:
-    return isinstance(value, int | float) or (
-        isinstance(value, dict) and bool(value.get("counts")) and "edges" in value
-    )
+def encodable(text: str) -> str:
+    """Text that UTF-8 can hold. A file's name in another encoding comes from Python with characters that it cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _shown(row: Row, prefix: str) -> Iterator[tuple[str, Any]]:
+    """Its numbers and histograms, and those of any row inside it, such as an evaluation's `info`."""
+    for name, x in row.items():
+        if isinstance(x, dict) and not isinstance(x.get("counts"), list):
+            yield from _shown(x, f"{prefix}{name}/")
+        elif isinstance(x, int | float) or (isinstance(x, dict) and x["counts"]):
+            yield encodable(prefix + name), x

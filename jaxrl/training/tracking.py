@@ -10,14 +10,20 @@ from typing import Any
 
 from jaxrl.core.errors import UsageError, missing_extra, unknown
 from jaxrl.envs import ids
+from jaxrl.recipes.origin import CUSTOM
 from jaxrl.storage import files, logs
+from jaxrl.storage.folder import EVALUATION
 from jaxrl.storage.services import SERVICES
 from jaxrl.storage.text import to_json
-from jaxrl.storage.tracker import Guarded, Tracker
+from jaxrl.storage.tracker import Guarded, Tracker, encodable
 
 Track = str | type[Tracker] | Sequence[str | type[Tracker]] | None
 
 NAME = "trackers.json"
+
+_KINDS = {"": "steps_per_second", EVALUATION: "mean_return"}
+"""The prefix of reports and of evaluations, each with a name that every such row has."""
+_ENV_OPTIONS = ("wrappers", "max_episode_steps", "action_mask")
 
 
 def tracker_classes(track: Track) -> list[type[Tracker]]:
@@ -48,7 +54,7 @@ class Tracking:
     """The trackers of one run.
 
     A service cannot forget the rows that a resumed run logs again. So `trackers.json` in the run's folder has, for
-    each tracker, the last step of each kind of row that it took.
+    each tracker, the last step of each kind of row that it took. A service that can tell for itself has the last word.
     """
 
     def __init__(
@@ -59,8 +65,9 @@ class Tracking:
         self._write()
         env, seed = described["env"].get("id") or described["env"]["name"], described["seed"]
         own = {"agent": described["agent"], "env": env, "env_arguments": described["env"]["kwargs"], "seed": seed}
-        settings = json.loads(to_json(described["keywords"] | own, "the settings"))
-        title = " ".join(filter(None, [described["agent"], env, label]))
+        own |= {x: described["env"][x] for x in _ENV_OPTIONS if described["env"].get(x) not in (None, [])}
+        settings = {encodable(str(name)): _plain(x) for name, x in (described["keywords"] | own).items()}
+        title = encodable(" ".join(filter(None, [described["agent"], env, label])))
         checksum = zlib.crc32(json.dumps(settings | {"seed": None}, sort_keys=True).encode())
         group = f"{title:.119} {checksum:08x}"  # W&B takes 128 characters.
         about: dict[str, Any] = {"id": self._state["id"], "name": f"{title} seed={seed}", "group": group}
@@ -68,6 +75,9 @@ class Tracking:
         for kind in classes:
             name = f"{kind.__name__} {len(self._trackers)}" if kind.__name__ in self._trackers else kind.__name__
             self._trackers[name] = Guarded(kind(**about, settings=dict(settings), folder=folder, step=step))
+            for prefix, always_there in _KINDS.items():
+                if (last := self._trackers[name].last_step(prefix + always_there)) is not None:
+                    self._state["sent"].setdefault(name, {})[prefix] = last
 
     def send(self, row: logs.Row, prefix: str = "") -> None:
         """Gives a row to those that have not had its step."""
@@ -87,9 +97,18 @@ class Tracking:
                 file.write(json.dumps(self._state).encode())
 
 
+def _plain(setting: Any) -> Any:
+    """As JSON holds it. An agent that was built by hand can have any object among its settings."""
+    try:
+        return encodable(setting) if isinstance(setting, str) else json.loads(to_json(setting, "the settings"))
+    except (TypeError, ValueError):
+        return CUSTOM
+
+
 def _read(file: Path | None) -> dict[str, Any] | None:
     try:
         state = json.loads(file.read_bytes()) if file else {}
-        return {"id": uuid.UUID(state["id"]).hex, "sent": dict(state["sent"])}
-    except (OSError, ValueError, LookupError, TypeError):  # The run then appears anew, with all its history.
-        return None
+        sent = {name: {kind: int(step) for kind, step in last.items()} for name, last in state["sent"].items()}
+        return {"id": uuid.UUID(state["id"]).hex, "sent": sent}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None  # The run then appears anew, with all its history.

@@ -3,11 +3,18 @@
 import importlib.util
 import json
 import shutil
+import types
 
+import numpy as np
 import pytest
 
 import jaxrl as rl
 from jaxrl.cli.main import main
+from jaxrl.storage import RunWriter
+from jaxrl.storage.services import WandB
+from jaxrl.training.record import Record
+from jaxrl.training.run import describe
+from jaxrl.training.tracking import Tracking, tracker_classes
 from tests.training.support import SMALL_PPO, pair
 
 AGENT, ENV = pair("ppo", "jaxrl/CartPole-v1")
@@ -119,28 +126,131 @@ def test_a_tracker_that_cannot_work_is_refused_before_training(track, message, t
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.slow
-def test_mlflow_resumes_one_run_with_its_params(tmp_path, monkeypatch):
+NAMES = ["/arm/heat", "arm/heat", "a//b", "a/", "a/./b", "../a", "..a", ".", "", "a(b)", "a[b]", "a\n", "\x00", "速度"]
+NAMES += ["x" * 300, "x" * 301, "caf\udce9", "_step", "_runtime", "counts", "edges"]
+NUMBERS = {name: float(number) for number, name in enumerate(NAMES, 1)} | {"large": 1e300}
+EVALUATED = rl.Evaluation(np.ones(1), np.ones(1), np.zeros(1), {"is_success": 0.25, "counts": 2.0, "edges": 3.0})
+
+
+def log_odd_rows(track, folder=None):
+    """Logs as training does, for an agent with odd settings."""
+    described = describe(AGENT, ENV, 0)
+    described["keywords"] |= {"loss": object(), "/a": np.float32(2), "path": "caf\udce9", "limit": np.inf}
+    with Record(folder, 0, Tracking(tracker_classes(track), described, "x" * 300, None, 0)) as record:
+        record.report(8, NUMBERS | {"nan": np.nan, "flat": np.ones((2, 2)), "wide": np.eye(2) * 3e38})
+        record.evaluated(8, EVALUATED, ({}, {}, np.zeros(())))
+
+
+def test_a_tracker_gets_an_evaluations_info_and_settings_that_json_cannot_hold(notes):
+    log_odd_rows(notes)
+    expected = {"mean_return": 1, "capped": 0, "info/is_success": 0.25, "info/counts": 2, "info/edges": 3}
+    assert notes.rows[1] == (8, {f"evaluation/{name}": x for name, x in expected.items()})
+    assert notes.made[0].settings.items() >= {"loss": "<custom>", "/a": 2}.items()
+
+
+def test_runs_with_another_time_limit_or_wrapper_are_in_another_group(notes):
+    for options in ({}, {"max_episode_steps": 9}, {"wrappers": ["gymnasium.wrappers:FlattenObservation"]}):
+        Tracking([notes], describe(AGENT, rl.make("CartPole-v1", **options), 0), "", None, 0)
+    assert len({x.group for x in notes.made}) == 3
+
+
+def test_a_damaged_note_of_what_was_sent_sends_everything(notes, tmp_path):
+    (tmp_path / "trackers.json").write_text(json.dumps({"id": "0" * 32, "sent": {"Notes": 8}}))
+    Tracking([notes], describe(AGENT, ENV, 0), "", tmp_path, 8).send({"step": 8, "return": 1.0})
+    assert notes.rows == [(8, {"return": 1.0})]
+
+
+def test_tensorboard_takes_every_name(tmp_path, caplog):
+    event = pytest.importorskip("tensorboardX.proto.event_pb2").Event
+    with RunWriter(tmp_path, {}) as writer:
+        log_odd_rows(None, writer)
+    data, values = next(tmp_path.glob("tensorboard/*")).read_bytes(), {}
+    while data:
+        end = 12 + int.from_bytes(data[:8], "little")
+        values |= {x.tag: x.simple_value for x in event.FromString(data[12:end]).summary.value}
+        data = data[end + 4 :]
+    assert set(values.values()) >= {*range(1, len(NAMES) + 1), 0.25} and "wide" in values and not caplog.text
+
+
+@pytest.fixture
+def mlflow_store(tmp_path, monkeypatch):
+    """Makes a local store the current one, and returns its client."""
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     monkeypatch.chdir(tmp_path)
-    client = pytest.importorskip("mlflow").MlflowClient()
+
+    def use(name):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/{name}.db")
+        return pytest.importorskip("mlflow").MlflowClient()
+
+    return use
+
+
+def only_run(client):
+    (run,) = client.search_runs([client.get_experiment_by_name("jaxrl").experiment_id])
+    return run
+
+
+@pytest.mark.slow
+def test_mlflow_takes_every_name_and_merges_none(mlflow_store):
+    client = mlflow_store("only")
+    log_odd_rows("mlflow")
+    run = only_run(client)
+    assert (run.info.status, run.data.params["loss"], run.data.metrics["arm/heat"]) == ("FINISHED", "<custom>", 2)
+    assert sorted(x for name, x in run.data.metrics.items() if "evaluation" not in name) == sorted(NUMBERS.values())
+
+
+@pytest.mark.slow
+def test_each_mlflow_store_that_a_run_is_resumed_into_gets_every_row_once(mlflow_store):
+    for steps, store in ((64, "first"), (128, "second"), (192, "first")):
+        client = mlflow_store(store)
+        rl.train(AGENT, ENV, steps=steps, out="run", track="mlflow", **EVERY)
+        for name, every in (("steps_per_second", 32), ("evaluation/mean_return", 64)):
+            history = client.get_metric_history(only_run(client).info.run_id, name)
+            assert sorted(x.step for x in history) == list(range(every, steps + 1, every))
+
+
+@pytest.mark.slow
+def test_mlflow_resumes_one_run_with_its_params(mlflow_store):
+    client = mlflow_store("only")
     for steps in (64, 128):
         run = rl.train(AGENT, ENV, steps=steps, out="run", track="mlflow", **EVERY)
-    (tracked,) = client.search_runs([client.get_experiment_by_name("jaxrl").experiment_id])
+    tracked = only_run(client)
     assert (tracked.info.status, tracked.data.params["gamma"]) == ("FINISHED", "0.99")
     history = client.get_metric_history(tracked.info.run_id, "evaluation/mean_return")
     assert sorted((x.step, x.value) for x in history) == [(row["step"], row["mean_return"]) for row in run.evaluations]
 
 
-@pytest.mark.slow
-def test_wandb_gets_one_id_its_config_and_the_step_as_an_axis(tmp_path, monkeypatch):
+@pytest.fixture
+def wandb(tmp_path, monkeypatch):
     settings = {"MODE": "offline", "ERROR_REPORTING": "false"} | dict.fromkeys(
         ("DIR", "CONFIG_DIR", "CACHE_DIR"), tmp_path
     )
     for name, value in settings.items():
         monkeypatch.setenv(f"WANDB_{name}", str(value))
-    wandb, records = pytest.importorskip("wandb"), []
+    return pytest.importorskip("wandb")
+
+
+@pytest.mark.parametrize(("resumed", "last"), [(False, -1), (True, None)])
+def test_a_wandb_project_that_lacks_the_run_is_sent_every_row(resumed, last):
+    tracker = WandB()
+    tracker._run = types.SimpleNamespace(offline=False, resumed=resumed)
+    assert tracker.last_step("steps_per_second") == last
+
+
+@pytest.mark.slow
+def test_wandb_takes_every_name(wandb, tmp_path, caplog):
+    log_odd_rows("wandb")
+    wandb.teardown()
+    records = wandb_records(next(tmp_path.glob("wandb/offline-run-*/*.wandb")), wandb.proto.wandb_internal_pb2.Record)
+    items = [(x.key or ".".join(x.nested_key), x.value_json) for record in records for x in record.history.item]
+    values = {name: json.loads(x) for name, x in items if not name.startswith(("_", "flat", "wide", "step"))}
+    assert sorted(x for name, x in values.items() if "evaluation" not in name) == sorted(NUMBERS.values())
+    assert values["evaluation/info/is_success"] == 0.25 and "failed" not in caplog.text
+
+
+@pytest.mark.slow
+def test_wandb_gets_one_id_its_config_and_the_step_as_an_axis(wandb, tmp_path):
+    records = []
     for steps in (64, 128):
         flags = f"--steps {steps} --hidden 8 --num-envs 4 --horizon 8 --epochs 2 --minibatches 2 --eval-every 64"
         assert main(f"train ppo jaxrl/CartPole-v1 {flags} --no-presets --track wandb --out {tmp_path}/run".split()) == 0
