@@ -13,30 +13,33 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import DESIRED, Choice, Spaces
+from jaxrl.envs.host_calls import HostCalls
 
 METHODS = ("compute_reward", "compute_terminated")
 _TRIAL_GOALS = 7
 
 
 class Judge:
-    """`achieved, desired -> reward, terminated`, for `[N, ...]` goals in the agent's form.
+    """`achieved, desired -> reward, terminated, answered`, for `[N, ...]` goals in the agent's form.
 
-    It looks for the methods when it is first traced, so an environment that lacks them serves every other use.
+    `terminated` is None if there is no `compute_terminated`, and `answered` is as `HostCalls` gives it. It looks for
+    the methods when it is first traced, so an environment that lacks them serves every other use.
     """
 
     def __init__(self, name: str, spaces: Spaces, source: Any) -> None:
-        self._name, self._leaf, self._source = name, spaces.obs[DESIRED], source
+        self._name, self._leaf, self._source, self.calls = name, spaces.obs[DESIRED], source, HostCalls()
 
-    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
+    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array | None, Array]:
         raise NotImplementedError
 
-    def _methods_of(self, env: Any) -> list[Callable[..., Any]]:
+    def _methods_of(self, env: Any) -> dict[str, Callable[..., Any]]:
         wrapped = isinstance(env, gymnasium.Wrapper)
         has, get = (type(env).has_wrapper_attr, type(env).get_wrapper_attr) if wrapped else (hasattr, getattr)
-        if missing := [name for name in METHODS if not has(env, name)]:
-            wanted = " and ".join(f"{name}(achieved_goal, desired_goal, info)" for name in missing)
-            raise UsageError(f"hindsight needs {self._name} to define {wanted}.")
-        return [get(env, name) for name in METHODS]
+        if not has(env, "compute_reward"):
+            raise UsageError(
+                f"hindsight needs {self._name} to define compute_reward(achieved_goal, desired_goal, info)."
+            )
+        return {name: get(env, name) for name in METHODS if has(env, name)}
 
     def _own_units(self, goal: Any) -> Any:
         start = self._leaf.start if isinstance(self._leaf, Choice) else np.zeros((), self._leaf.low.dtype)
@@ -50,7 +53,7 @@ class Judge:
         except Exception as error:
             raise UsageError(
                 f"{self._name}.{name} raised {type(error).__name__}: {error}. hindsight gives it two goals and an "
-                "empty info, so it must work from the goals alone."
+                "empty info, so read a cost with a default, as in info.get('cost', 0)."
             ) from error
         if result is None or np.size(result) != 1:
             raise UsageError(f"{self._name}.{name} must return one number for a pair of goals; got {result!r:.60}.")
@@ -60,32 +63,32 @@ class Judge:
 class CompiledJudge(Judge):
     """For a `source` whose methods are pure functions of one pair of goals."""
 
-    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
-        methods = dict(zip(METHODS, self._methods_of(self._source), strict=True))
+    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array | None, Array]:
+        methods = self._methods_of(self._source)
 
         def one(*goals: Array) -> tuple[Array, ...]:
             goals = tuple(map(self._own_units, goals))
             results = (self._checked(name, functools.partial(x, *goals, {})) for name, x in methods.items())
             return tuple(jnp.reshape(x, ()) for x in results)
 
-        reward, terminated = jax.vmap(one)(achieved, desired)
-        return reward.astype(float), terminated.astype(bool)
+        reward, *ends = jax.vmap(one)(achieved, desired)
+        return reward.astype(float), ends[0].astype(bool) if ends else None, jnp.bool_(True)
 
 
 class HostedJudge(Judge):
     """For methods on NumPy arrays, which the program calls back on the host. `source()` gives their object."""
 
-    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array]:
-        shapes = [jax.ShapeDtypeStruct(achieved.shape[:1], dtype) for dtype in (np.float32, bool)]
+    def __call__(self, achieved: Array, desired: Array) -> tuple[Array, Array | None, Array]:
         with jax.ensure_compile_time_eval():  # The environment may use JAX itself.
-            judge = functools.partial(self._judged, self._batched)
-        reward, terminated = jax.pure_callback(judge, shapes, achieved, desired, vmap_method="sequential")
-        return reward, terminated
+            methods = self._batched
+        shapes = [jax.ShapeDtypeStruct(achieved.shape[:1], dtype) for dtype in (np.float32, bool)[: len(methods)]]
 
-    def _judged(self, methods: list[Callable[..., Any]], *goals: Array) -> list[np.ndarray]:
-        native = [self._own_units(np.asarray(x)) for x in goals]
-        reward, terminated = (np.ravel(method(*native)) for method in methods)
-        return [reward.astype(np.float32), terminated.astype(bool)]
+        def judged(*goals: Array) -> list[np.ndarray]:
+            native = [self._own_units(np.asarray(x)) for x in goals]
+            return [np.asarray(f(*native), x.dtype).reshape(x.shape) for f, x in zip(methods, shapes, strict=True)]
+
+        (reward, *ends), answered = self.calls(judged, shapes, achieved, desired)
+        return reward, ends[0] if ends else None, answered
 
     @functools.cached_property
     def _batched(self) -> list[Callable[..., Any]]:
@@ -94,7 +97,7 @@ class HostedJudge(Judge):
         achieved, desired = np.array([[space.sample() for _ in range(_TRIAL_GOALS)] for _ in range(2)])
         desired[::2] = achieved[::2]
         batched: list[Callable[..., Any]] = []
-        for name, method in zip(METHODS, self._methods_of(self._source()), strict=True):
+        for name, method in self._methods_of(self._source()).items():
             self._checked(name, functools.partial(method, achieved[0], desired[0], {}))
             together, apart = functools.partial(_together, method), functools.partial(_apart, method)
             try:
@@ -119,4 +122,7 @@ def _together(method: Callable[..., Any], achieved: np.ndarray, desired: np.ndar
 
 
 def _apart(method: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray) -> list[Any]:
-    return [method(*pair, {}) for pair in zip(achieved, desired, strict=True)]
+    """Pairs repeat within a batch, and each is asked about once."""
+    keys = [a.tobytes() + b.tobytes() for a, b in zip(achieved, desired, strict=True)]
+    answers = {key: method(achieved[i], desired[i], {}) for key, i in {key: i for i, key in enumerate(keys)}.items()}
+    return [answers[key] for key in keys]

@@ -17,7 +17,7 @@ from jaxrl.learners.repeat import measured
 from jaxrl.memory import EpisodeRing
 from jaxrl.objectives.checks import COUNT, check_fields
 
-MISMATCH, LARGEST_REWARD = "hindsight/mismatch", "hindsight/largest_reward"
+MISMATCH, WRONG_ENDS, LARGEST_REWARD = "hindsight/mismatch", "hindsight/wrong_ends", "hindsight/largest_reward"
 NO_JUDGE = "hindsight needs the environment's compute_reward, which these spaces lack. Give the recipe the environment."
 
 
@@ -25,10 +25,11 @@ class Hindsight(Struct):
     """The "future" strategy of Andrychowicz et al. (2017), for an `EpisodeReplay`.
 
     With probability `ratio / (ratio + 1)`, a window's goal becomes one that was achieved after its first step or after
-    a later step of the episode. Its rewards and terminations are then the environment's for that goal, and it stops
-    where it terminates. A termination that the old goal does not explain, such as a fall, stays one.
+    a later step of the episode. What the old goal paid and ended is then replaced by what the new one does, and the
+    window stops where it terminates. What the old goal does not explain stays, such as an action's cost or a fall.
 
-    It reports `hindsight/mismatch`, the share of stored rewards and successes that the environment does not repeat.
+    It reports `hindsight/mismatch`, the share of stored rewards that hold more than the goal's part, and
+    `hindsight/wrong_ends`, the share of ends on which the environment and its `compute_terminated` disagree.
 
     Attributes:
         spaces: Those of a goal environment, from `make`.
@@ -44,7 +45,7 @@ class Hindsight(Struct):
         if missing := [key for key in (ACHIEVED, DESIRED) if key not in obs]:
             raise UsageError(
                 f"hindsight needs a goal environment, but this one's observation has no {' and no '.join(missing)}. "
-                "Make it a Dict with those keys, and define compute_reward and compute_terminated."
+                "Make it a Dict with those keys, and define compute_reward."
             )
         example = jax.eval_shape(lambda: self.spaces.zero_obs(1))
         if example[ACHIEVED] != example[DESIRED] or not hasattr(example[DESIRED], "shape"):
@@ -62,9 +63,16 @@ class Hindsight(Struct):
         later = jax.random.randint(goal_key, positions.shape, 0, ring.extent(positions)[1] + 1)
         achieved, old = window.next_obs[ACHIEVED], window.obs[DESIRED]
         new = jnp.broadcast_to(ring.read(positions, later).next_obs[ACHIEVED], old.shape)
-        both = (jnp.stack(pair).reshape(-1, *old.shape[2:]) for pair in ((achieved, achieved), (old, new)))
-        (paid, reward), (explained, reached) = (x.reshape(2, *window.shape) for x in self.spaces.judge(*both))
+        goals = (achieved,) * 3, (new, old, window.next_obs[DESIRED])
+        rewards, ends, answered = self.spaces.judge(*(jnp.stack(x).reshape(-1, *old.shape[2:]) for x in goals))
+        reward, *paying = rewards.reshape(3, *window.shape)
+        reached, *ending = jnp.zeros((3, *window.shape), bool) if ends is None else ends.reshape(3, *window.shape)
 
+        # Where the goal moves, some environments pay for the one before the step, and others for the one after it.
+        moved = jnp.abs(window.reward - paying[1]) < jnp.abs(window.reward - paying[0])
+        paid, explained = jnp.where(moved, paying[1], paying[0]), jnp.where(moved, ending[1], ending[0])
+        differs = ~jnp.isclose(paid, window.reward, rtol=1e-5, atol=1e-5)
+        reward += jnp.where(differs, window.reward - paid, 0)
         terminated = reached | (window.terminated & ~explained)
         stops = terminated.at[:before].set(False)
         relabeled = window.replace(
@@ -74,8 +82,15 @@ class Hindsight(Struct):
             terminated=terminated,
             truncated=window.ended & ~terminated,
         ).with_extras(mask=window.mask & (jnp.cumsum(stops, 0) == stops))
-        chosen = jax.random.uniform(coin_key, positions.shape) < self.ratio / (self.ratio + 1)
-        differs = ~jnp.isclose(paid, window.reward, rtol=1e-3, atol=1e-4) | (explained & ~window.terminated)
-        telling = window.mask & ((paid != 0) | (window.reward != 0) | explained)  # Most sparse rewards are 0 in both.
-        report = {MISMATCH: masked_mean(differs.astype(float), telling), LARGEST_REWARD: jnp.max(jnp.abs(reward))}
+        chosen = answered & (jax.random.uniform(coin_key, positions.shape) < self.ratio / (self.ratio + 1))
+
+        judged = window.mask & answered
+        telling = judged & ((paid != 0) | (window.reward != 0))  # Most sparse rewards are 0 in both.
+        due = window.terminated if ends is None else ending[0] & ending[1] & ~window.truncated
+        wrong = due if ends is None else due & ~window.terminated
+        report = {
+            MISMATCH: masked_mean(differs.astype(float), telling),
+            WRONG_ENDS: masked_mean(wrong.astype(float), judged & due),
+            LARGEST_REWARD: jnp.max(jnp.abs(reward)),
+        }
         return select_rows(jnp.broadcast_to(chosen, window.shape), relabeled, window), measured(report)

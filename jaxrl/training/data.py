@@ -11,6 +11,7 @@ from jaxrl.core.limits import require_memory, size_in_bytes
 from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import read_data
+from jaxrl.envs.env import Env
 from jaxrl.learners import EpisodeReplay, Replay
 from jaxrl.learners.prefill import filled_replay, keeping_replay
 from jaxrl.training.data_steps import CARRY
@@ -18,11 +19,11 @@ from jaxrl.training.data_steps import CARRY
 logger = logging.getLogger("jaxrl")
 
 
-def read(data: Any, agent: Agent) -> Transition:
+def read(data: Any, agent: Agent, env: Env | None = None) -> Transition:
     """`train`'s keyword as transitions. An agent that has no use for them is refused before any file is read."""
     if not agent.offline:
         _replay(agent)
-    transitions = read_data(data, agent.spaces)
+    transitions = read_data(data, env or agent.spaces)
     episodes = np.sum(transitions.terminated | transitions.truncated)
     logger.info("The data has %s transitions in %s episodes.", f"{len(transitions.reward):,}", f"{episodes:,}")
     return transitions

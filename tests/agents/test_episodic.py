@@ -16,6 +16,7 @@ from jaxrl.agents import RECIPES
 from jaxrl.core.apply import Apply
 from jaxrl.objectives.encode import burned_in, encode
 from jaxrl.training.data import require_usable
+from jaxrl.training.goals import require_one_task
 from jaxrl.wiring.normalize import normalizer_of
 from tests.agents.abilities import Noise, experience
 from tests.learners.support import KEY, Spy, close, spied
@@ -97,7 +98,7 @@ def test_it_resumes_bit_for_bit_and_a_sweep_trains_the_same(case, tmp_path):
 @pytest.mark.parametrize("env", [Reach, SyncVectorEnv([Reach] * 2)])
 def test_gymnasium_judges_each_pair_of_goals(env):
     achieved, desired = np.zeros((3, 1), np.float32), np.array([[0.05], [0.5], [0]], np.float32)
-    reward, terminated = jax.jit(rl.make(env).spaces.judge)(achieved, desired)
+    reward, terminated, _ = jax.jit(rl.make(env).spaces.judge)(achieved, desired)
     assert (reward.tolist(), terminated.tolist()) == ([0, -1, 0], [True, False, True])
 
 
@@ -105,7 +106,7 @@ def test_gymnasium_judges_each_pair_of_goals(env):
     ("env", "message"),
     [
         ("jaxrl/Pendulum-v1", "has no achieved_goal and no desired_goal"),
-        (Noise(Dict(achieved_goal=LINE, desired_goal=LINE), LINE), r"define compute_reward\(.* and compute_terminated"),
+        (Noise(Dict(achieved_goal=LINE, desired_goal=LINE), LINE), r"define compute_reward\("),
         (Noise(Dict(achieved_goal=LINE, desired_goal=MultiBinary(2)), LINE), "arrays of the same space"),
         (type("Needy", (Reach,), {"compute_reward": lambda self, a, b, info: info["cost"]}), "KeyError: 'cost'"),
         (type("Silent", (Reach,), {"compute_terminated": lambda *_: None}), "must return one number"),
@@ -146,17 +147,15 @@ def test_goals_reach_the_methods_in_their_own_type_and_a_spare_copy_may_use_jax(
             return desired_goal[0] == 4
 
     cell, goals = Box(0, 4, (1,), np.int32), np.array([[3.0], [4.0]], np.float32)
-    close(Grid(Dict(achieved_goal=cell, desired_goal=cell)).spaces.judge(goals, goals), [[3, 4], [0, 1]])
+    close(Grid(Dict(achieved_goal=cell, desired_goal=cell)).spaces.judge(goals, goals)[:2], [[3, 4], [0, 1]])
     hosted = rl.make("jaxrl/BitFlip-v0", bits=1, wrappers=[gymnasium.wrappers.RecordEpisodeStatistics])
-    close(jax.jit(hosted.spaces.judge)(goals - 3, np.ones((2, 1))), [[-1, 0], [0, 1]])
+    close(jax.jit(hosted.spaces.judge)(goals - 3, np.ones((2, 1)))[:2], [[-1, 0], [0, 1]])
 
 
-@pytest.mark.slow
-def test_a_wrapper_that_changes_rewards_is_noticed(caplog):
+def test_a_wrapper_that_changes_rewards_is_refused():
     env = rl.make(Reach, wrappers=[lambda env: gymnasium.wrappers.TransformReward(env, lambda r: 3 * r)])
-    with caplog.at_level(logging.WARNING, "jaxrl"):
-        rl.train(rl.agents.naf(env, **SMALL, hindsight=4), env, steps=20, **QUIET)
-    assert "compute_reward does not give the rewards in replay" in caplog.text
+    with pytest.raises(rl.UsageError, match="paid -3 where its compute_reward gives -1"):
+        require_one_task([rl.agents.naf(env, **SMALL, hindsight=4)], env)
 
 
 def test_goals_share_their_statistics_so_that_a_fixed_one_does_not_blur_the_others():

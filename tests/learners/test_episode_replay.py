@@ -20,7 +20,7 @@ NUMBER = Box(-np.inf, np.inf, ())
 
 def judge(achieved, desired):
     """A goal is reached from up to 5 below, so a window can terminate before the step that gave it its goal."""
-    return achieved - desired / 2, (desired - achieved <= 5) & (desired > 0)
+    return achieved - desired / 2, (desired - achieved <= 5) & (desired > 0), True
 
 
 SPACES = dataclasses.replace(describe(Dict(achieved_goal=NUMBER, desired_goal=NUMBER), Discrete(2)), judge=judge)
@@ -51,7 +51,7 @@ def test_relabeled_n_step_transitions_are_the_models():
                 for goal, chance in [(-1, 0.2), *((x, 0.8 / len(futures)) for x in futures)]:
                     total = 0
                     for k, step in enumerate(steps[i : i + 3]):
-                        reward, reached = judge(step.next_obs, goal)
+                        reward, reached, _ = judge(step.next_obs, goal)
                         total += GAMMA**k * reward
                         if reached:
                             break
@@ -70,7 +70,7 @@ def test_relabeled_n_step_transitions_are_the_models():
 
 def test_an_end_that_only_the_old_goal_explains_is_bootstrapped_and_other_rewards_are_reported():
     def old_goal_only(achieved, desired):
-        return 0 * achieved, desired == -1
+        return 0 * achieved, desired == -1, True
 
     learner = replay(batch_size=200, hindsight=rl.Hindsight(dataclasses.replace(SPACES, judge=old_goal_only)))
     state, (report,) = learn(learner, with_goals(counter(1, terminated=True)))
@@ -83,9 +83,32 @@ def test_an_end_that_only_the_old_goal_explains_is_bootstrapped_and_other_reward
 
 
 def test_a_rare_reward_that_was_scaled_counts_in_full():
-    spaces = dataclasses.replace(SPACES, judge=lambda achieved, desired: (1.0 * (achieved == 5), achieved < 0))
+    spaces = dataclasses.replace(SPACES, judge=lambda achieved, desired: (1.0 * (achieved == 5), achieved < 0, True))
     steps = with_goals(counter(20)).replace(reward=np.float32(np.arange(20)[:, None] == 4) * 100)
     assert learn(replay(hindsight=rl.Hindsight(spaces)), steps)[1][0]["hindsight/mismatch"] == 1
+
+
+def relabeled(judge, steps):
+    """The reward and the termination of one step under the goal that it achieved, and the report."""
+    hindsight = rl.Hindsight(dataclasses.replace(SPACES, judge=judge), ratio=10**6)
+    state, (report,) = learn(replay(batch_size=1, hindsight=hindsight), steps)
+    got = spied(state)[0]
+    return got.reward.item(), got.terminated.item(), report["hindsight/wrong_ends"].item()
+
+
+def test_a_cost_stays_whichever_of_two_goals_the_step_was_paid_for():
+    steps = with_goals(counter(1))
+    steps = steps.replace(next_obs=steps.next_obs | {"desired_goal": np.full((1, 1), 9.0)})
+    for paid in (-2, -8):  # From 1, the goal was 2 away before the step and is 8 away after it.
+        costly = steps.replace(reward=np.full((1, 1), paid - 0.25))
+        assert relabeled(lambda a, b: (-abs(a - b), None, True), costly) == (-0.25, False, 0)
+
+
+def test_ends_that_the_judge_lacks_or_invents_are_reported_and_no_answer_changes_nothing():
+    going, ended = (with_goals(counter(1, terminated=x)) for x in (False, True))
+    assert relabeled(lambda a, b: (a - b / 2, None, True), ended) == (0.5, True, 1)
+    assert relabeled(lambda a, b: (a - b / 2, a > 0, True), going) == (0.5, True, 1)
+    assert relabeled(lambda a, b: (0 * a, a > 0, False), going) == (1.5, False, 0)
 
 
 def test_n_step_windows_stop_at_their_own_last_step():
