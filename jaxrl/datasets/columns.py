@@ -14,7 +14,7 @@ from jaxrl.core.types import Tree
 
 NAMES = {
     "obs": ("obs observations", "states"),
-    "action": ("action actions", "acts acs"),
+    "action": ("action actions", "acts acs", "scaled_actions unscaled_actions"),
     "reward": ("reward rewards", "rews next_reward next/reward"),
     "next_obs": (
         "next_obs next_observations",
@@ -37,9 +37,11 @@ NAMES = {
     "length": ("episode_lengths ep_lengths ep_lens traj_lengths trajectory_lengths path_lengths",),
     "episode": (
         "episode episode_id episode_index episode_idx episode_number ep_id eps_id "
-        "trajectory_id trajectory_index traj_id traj_index traj_idx",
+        "trajectory_id trajectory_index traj_id traj_index traj_idx "
+        "ep episode_no episode_num trajectory traj rollout_id",
     ),
-    "env": ("env_id env_index env_idx",),
+    "env": ("env env_id env_index env_idx environment environment_id agent_id agent_index",),
+    "valid": ("valid is_valid filled",),
 }
 """The names of each meaning. Those of a later string count only in a table that has none of an earlier one."""
 
@@ -82,9 +84,13 @@ def find_columns(table: Mapping[str, Any], spaces: Spaces) -> tuple[Columns, lis
     for meaning, names in chosen.items():
         if meaning in (*_NESTS, "reward") and len(names) > 1:
             raise UsageError(f"The data has both {names[0]} and {names[1]}, which mean the same. Keep one.")
-        nest = spaces.action if meaning == "action" else spaces.obs
-        columns[meaning] = [Column(name, _take(unread, name, nest)) for name in names]
+        columns[meaning] = [Column(name, _take(unread, name, nest_of(meaning, spaces))) for name in names]
     return columns, list(unread)
+
+
+def nest_of(meaning: str, spaces: Spaces) -> Tree:
+    """The spaces of a column, or None for one with a single value in each row."""
+    return spaces.action if meaning == "action" else spaces.obs if meaning in _NESTS else None
 
 
 def wanted(names: Collection[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reads recorded experience, whatever its source, as one Transition."""
 
+import dataclasses
 import logging
 import os
 import zlib
@@ -10,11 +11,14 @@ import jax
 import numpy as np
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
+from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
 from jaxrl.core.transition import Transition, same_rows
 from jaxrl.datasets import data_files
+from jaxrl.datasets.buffers import buffer_table, is_buffer
 from jaxrl.datasets.ends import flags
-from jaxrl.datasets.tables import Findings, from_table, require_finite
+from jaxrl.datasets.tables import Findings, from_table, joined, real_steps, require_finite
+from jaxrl.datasets.units import Units
+from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 
 logger = logging.getLogger("jaxrl")
@@ -29,7 +33,8 @@ def read_data(data: Any, env: Any) -> Transition:
         data: A Minari data set, its id or its folder. Or a dict of arrays in the environment's units, a `.npz` or
             `.hdf5` file of them, or a list of such dicts, one for each episode. The keys are Transition's fields, or
             other libraries' names for them; `next_obs` and `truncated` are optional, and unused keys are reported.
-            Or a Transition, `[N]` or `[T, B]`, which is in the agent's forms already.
+            Or a replay buffer of Stable-Baselines3. Or a Transition, `[N]` or `[T, B]`, which is in the agent's forms
+            already. Or a list of any of these.
         env: Anything that `make` takes, for its spaces.
 
     Examples:
@@ -39,25 +44,18 @@ def read_data(data: Any, env: Any) -> Transition:
         >>> data.action[:, 0].tolist(), data.truncated.tolist()
         ([-1.0, 0.0, 0.5], [False, False, True])
     """
-    spaces = env if isinstance(env, Spaces) else make(env).spaces
-    source = data_files.open_path(data) if isinstance(data, str | os.PathLike) else data
-    if isinstance(source, Transition):
-        parts = [_in_order(source, spaces)]
-    elif data_files.is_minari(source):
-        parts = _from_tables(data_files.minari_tables(source, spaces), spaces, numbered=True)
-    elif isinstance(source, Mapping):
-        parts = _from_tables([source], spaces, numbered=False)
-    elif isinstance(source, list | tuple) and all(isinstance(table, Mapping) for table in source):
-        parts = _from_tables(source, spaces, numbered=True)
-    else:
-        raise UsageError(
-            f"Cannot read data from a {type(source).__name__}. Give a Minari data set or its id, a path, a dict of "
-            "arrays, a list of such dicts or a Transition."
-        )
-    parts = [_cut(part) for part in parts if len(part.reward)]
+    made = None if isinstance(env, Spaces) else make(env)
+    return read_for(data, made.spaces if made else env, made)
+
+
+def read_for(data: Any, spaces: Spaces, env: Env | None) -> Transition:
+    """`read_data`, for an agent whose spaces may hold more than those of `env`."""
+    parts = [_cut(part) for part in _parts(data, spaces, env) if len(part.reward)]
     if not parts:
         raise UsageError("The data holds no transition. A step needs its next observation, unless it is terminal.")
-    whole = parts[0] if len(parts) == 1 else jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+    if len({jax.tree.structure(part.extras) for part in parts}) > 1:
+        raise UsageError("The parts of the data have different extras. Give each the same.")
+    whole = joined(parts)
     if spaces.masked:
         _require_legal(whole, spaces)
     return whole
@@ -76,16 +74,45 @@ def checksum(arrays: Any) -> str:
     return f"{total:08x}"
 
 
-def _from_tables(tables: Iterable[Mapping[str, Any]], spaces: Spaces, *, numbered: bool) -> list[Transition]:
+def _parts(data: Any, spaces: Spaces, env: Env | None) -> list[Transition]:
+    source = data_files.open_path(data) if isinstance(data, str | os.PathLike) else data
+    if isinstance(source, Transition):
+        return [_in_order(source, spaces)]
+    if data_files.is_minari(source):
+        return _from_tables(data_files.minari_tables(source, spaces, env), spaces, numbered=True, own_units=True)
+    if is_buffer(source):
+        return _from_tables([buffer_table(source)], spaces, numbered=False)
+    if isinstance(source, Mapping):
+        return _from_tables([source], spaces, numbered=False)
+    if not isinstance(source, list | tuple):
+        raise UsageError(
+            f"Cannot read data from a {type(source).__name__}. Give a Minari data set or its id, a path, a dict of "
+            "arrays, a Transition or a list of those."
+        )
+    if not all(isinstance(table, Mapping) and not is_buffer(table) for table in source):
+        return [part for each in source for part in _parts(each, spaces, env)]
+    # A file's groups are whole episodes, however long they are.
+    return _from_tables(
+        source, spaces if source is data else dataclasses.replace(spaces, time_limit=None), numbered=True
+    )
+
+
+def _from_tables(
+    tables: Iterable[Mapping[str, Any]], spaces: Spaces, *, numbered: bool, own_units: bool = False
+) -> list[Transition]:
     parts, findings = [], Findings()
     for index, table in enumerate(tables):
         try:
-            parts.append(from_table(table, spaces, findings))
+            parts += from_table(table, spaces, findings)
         except UsageError as error:
             raise UsageError(f"In episode {index}: {error}") if numbered else error from None
+    if own_units:
+        findings.units = Units()
+    findings.units.require_clear()
+    steps = [real_steps(parts, spaces, findings)] if parts else []
     for message in findings.warnings():
         logger.warning(message)
-    return parts
+    return steps
 
 
 def _in_order(data: Transition, spaces: Spaces) -> Transition:
@@ -139,12 +166,15 @@ def _check_units(data: Transition, spaces: Spaces) -> None:
             raise UsageError(f"The data has {x[other][0]} in an observation of whole numbers from 0 to 255.")
     if spaces.action_size and spaces.bounded:
         action = data.action["continuous"] if isinstance(data.action, dict) else data.action
-        if outside := np.sum(np.abs(action) > 1.001):  # Not an error: a Gaussian policy's own samples are unclipped.
-            logger.warning(
-                "%s of the actions' numbers lie outside -1 to 1, which are a Transition's bounds. If they are in the "
-                "environment's own units, give the arrays as a dict.",
-                f"{outside:,}",
-            )
+        if outside := np.sum(np.abs(action) > 1.001):  # A Gaussian policy's own samples are unclipped.
+            ranges = [leaf for leaf in jax.tree.leaves(spaces.action) if isinstance(leaf, Range)]
+            low, high = (np.concatenate([getattr(x, end).ravel() for x in ranges]) for end in ("low", "high"))
+            if np.all((low - 1e-3 <= action) & (action <= high + 1e-3)):
+                raise UsageError(
+                    "data.action lies within the environment's bounds, but not within -1 and 1, which are a "
+                    "Transition's. Give arrays in the environment's own units as a dict, or clip a policy's samples."
+                )
+            logger.warning("%s of the actions' numbers lie outside -1 to 1, a Transition's bounds.", f"{outside:,}")
 
 
 def _choices(data: Transition) -> np.ndarray:

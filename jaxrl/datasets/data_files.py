@@ -10,17 +10,24 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
+from gymnasium.spaces import Dict, Text
 
 from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.limits import host_memory, require_memory
 from jaxrl.core.spaces import ACTION_MASK, Spaces
+from jaxrl.datasets.buffers import about
 from jaxrl.datasets.columns import wanted
+from jaxrl.envs.env import Env
 from jaxrl.envs.gym.masks import joined, lift
+from jaxrl.envs.gym.replicated import ReplicatedEnv
+from jaxrl.envs.gym.wrapping import layers
 from jaxrl.envs.spaces import describe, difference
 
 _KINDS = "Give a Minari id or folder, or a .npz or .hdf5 file of arrays."
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, AssertionError, MemoryError, zipfile.BadZipFile, zlib.error)
+_CHANGING = (gymnasium.ObservationWrapper, gymnasium.RewardWrapper, gymnasium.wrappers.NormalizeReward)
 _MINARI_COLUMNS = ("observations", "actions", "rewards", "terminations", "truncations")
 _IN_GROUP = re.compile(r"(?:data/)?(?:episode|ep|demo|traj|trajectory)[_-]?(?P<episode>\d+)/(?P<name>.+)", re.I)
 """An array of a file with a group for each episode, such as robomimic's `data/demo_3/actions`."""
@@ -48,25 +55,53 @@ def is_minari(source: Any) -> bool:
     return hasattr(source, "iterate_episodes")
 
 
-def minari_tables(dataset: Any, spaces: Spaces) -> Iterator[dict[str, Any]]:
+def minari_tables(dataset: Any, spaces: Spaces, env: Env | None) -> Iterator[dict[str, Any]]:
     """One table for each episode. Its observations include the final one."""
-    recorded = describe(dataset.observation_space, dataset.action_space)
+    space, convert = _as_adapted(dataset.observation_space, env)
+    recorded = describe(space, dataset.action_space)
     # An environment's action mask joins its observations only here, and Minari keeps it among the infos.
     from_infos = spaces.masked and not recorded.masked
     if reason := difference(spaces, Spaces(spaces.obs if from_infos else recorded.obs, recorded.action)):
         reason = reason.replace("the environment", "the data").replace("the policy", "the environment")
         raise UsageError(f"{dataset.id} was recorded with other spaces: {reason}. Use the environment that made it.")
+    _require_same_wrappers(dataset, env)
     with _reading(dataset.id):
         for episode in dataset.iterate_episodes():
             table = {name: getattr(episode, name) for name in _MINARI_COLUMNS}
+            table["observations"] = convert(episode.observations)
             if from_infos:
                 if ACTION_MASK not in (episode.infos or {}):
                     raise UsageError(
                         f"The environment has an action mask, but {dataset.id} has no infos[{ACTION_MASK!r}]. "
                         "Make the environment with action_mask=False."
                     )
-                table["observations"] = lift(episode.observations, joined(episode.infos[ACTION_MASK]))
+                table["observations"] = lift(table["observations"], joined(episode.infos[ACTION_MASK]))
             yield table
+
+
+def _require_same_wrappers(dataset: Any, env: Env | None) -> None:
+    """A wrapper may change observations or rewards and leave the spaces as they were."""
+    if dataset.env_spec is None or not isinstance(env, ReplicatedEnv):
+        return
+    recorded = {x.name for x in dataset.env_spec.additional_wrappers}
+    with contextlib.closing(env.build()) as built:
+        changing = [type(x) for x in layers(built) if isinstance(x, _CHANGING)]
+    for kind in changing:
+        if kind.__name__ not in recorded and not kind.__module__.startswith("jaxrl."):
+            raise UsageError(
+                f"{dataset.id} was recorded without the wrapper {kind.__name__}, which changes what the environment "
+                "gives. Record through it, or leave it out. If the data already has its changes, give "
+                "rl.read_data(data, env.spaces)."
+            )
+
+
+def _as_adapted(space: gymnasium.Space, env: Env | None) -> tuple[gymnasium.Space, Callable[[Any], Any]]:
+    """Recorded observations as MiniGrid's adapter gives them, if they hold its mission as text."""
+    if isinstance(env, ReplicatedEnv) and isinstance(space, Dict) and isinstance(space.get("mission"), Text):
+        with contextlib.closing(env.build()) as built:
+            if built.has_wrapper_attr("recorded"):
+                return built.get_wrapper_attr("recorded")(space)
+    return space, lambda obs: obs
 
 
 @contextlib.contextmanager
@@ -105,7 +140,7 @@ def _tables(path: Path, sizes: dict[str, int], read: Callable[[str], Any]) -> An
     from_d3rlpy = {"columns", "num_episodes", "terminated_0"} <= sizes.keys()
     episodes = {} if {"obs", "observations"} & sizes.keys() else _episodes(sizes, from_d3rlpy)
     layouts = [episodes[number] for number in sorted(episodes)] or [{name: name for name in sizes}]
-    used = [{name: layout[name] for name in wanted(layout)} for layout in layouts]
+    used = [{name: layout[name] for name in (*wanted(layout), *about(layout))} for layout in layouts]
     size = sum(sizes[stored] for layout in used for stored in layout.values())
     require_memory({f"the arrays in {path}": size}, "Use fewer episodes.", host_memory())
     tables: list[dict[str, Any]] = [

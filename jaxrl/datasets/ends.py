@@ -10,48 +10,83 @@ from jaxrl.envs.recorded import numbers
 
 
 class Ends(NamedTuple):
-    """Both flags for each row, and the names of the columns that turned out to say nothing about the rows."""
+    """Both flags for each row.
+
+    Attributes:
+        left: The rows after which another environment's follow.
+        due: Where the time limit falls, if the data states no end but its terminations.
+        unused: The columns that turned out to say nothing about the rows.
+    """
 
     terminated: np.ndarray
     truncated: np.ndarray
+    left: np.ndarray
+    due: np.ndarray
     unused: list[str]
 
 
 class _Marks(NamedTuple):
-    """The rows that one column says are not continued. If it is `complete`, it says that all the others are."""
+    """The rows that one column says are not continued. If it is `complete`, it says that all the others are.
+
+    After its `gaps`, rows are missing, but the episode may go on.
+    """
 
     name: str
     rows: np.ndarray
     complete: bool = True
+    gaps: np.ndarray | np.bool_ = np.False_
 
 
 def find_ends(columns: Columns, size: int, time_limit: int | None) -> Ends:
-    """Any end that is no termination is a truncation. If the data states none, they lie at the time limit."""
+    """Any end that is no termination is a truncation."""
     terminated, truncated, marks = _flagged(columns, size)
-    unused = []
+    unused, left = [], np.zeros(size, bool)
     for meaning, read in _READERS.items():
         stated = []
         for column in columns.get(meaning, []):
-            if _is_scalar(column.value) or (found := read(column, size)) is None:
+            if is_scalar(column.value) or (found := read(column, size)) is None:
                 unused.append(column.name)
+            elif meaning == "env":  # An environment's rows do not continue another's, but may hold many episodes.
+                left |= found.rows
             elif meaning != "done" or not np.array_equal(found.rows, terminated):  # Else it means terminated.
                 # With `next_obs` the rows may be shuffled, so neighbors cannot contradict each other.
                 in_order = meaning == "done" or "next_obs" not in columns
                 stated.append(found._replace(complete=found.complete and in_order))
         marks += sorted(stated, key=lambda found: found.rows.sum())
-    _require_agreement(marks)
-    ended = np.any([found.rows for found in marks], axis=0)
-    if not any(found.complete for found in marks) and not {"truncated", "next_obs"} & columns.keys():
-        ended |= _time_limits(ended, time_limit)
-    return Ends(terminated, truncated | (ended & ~terminated), unused)
+    _require_agreement(marks, left)
+    ended = left | np.any([found.rows for found in marks], axis=0)
+    silent = "truncated" not in columns and not any(found.complete for found in marks)
+    if "next_obs" in columns:
+        silent &= np.array_equal(ended, terminated | left) and "episode" not in columns
+    due = _time_limits(ended, time_limit if silent else None)
+    if time_limit != 1 and due.sum() > 1 and terminated[due].all():
+        raise UsageError(
+            f"{marks[0].name} is true wherever an episode reaches the time limit of {time_limit:,} steps, as the done "
+            "flag of the old Gym was. A time limit is no final state. Make it false there, or if those states are "
+            "final, add timeouts that are all false."
+        )
+    return Ends(terminated, truncated | (ended & ~terminated), left, due & ~terminated, unused)
 
 
-def flags(value: Any, name: str) -> np.ndarray:
-    """`bool[N]`, from booleans or from zeros and ones."""
+def flagged_ends(columns: Columns, size: int) -> np.ndarray:
+    """The rows that are flagged as ends, which holds in whatever order they come."""
+    done = [_done(x, size) for x in columns.get("done", []) if not is_scalar(x.value) and not _lists_rows(x, size)]
+    return np.any([found.rows for found in (*_flagged(columns, size)[2], *done)], axis=0)
+
+
+def flags(value: Any, name: str, size: int | None = None) -> np.ndarray:
+    """`bool[size]`, from booleans or from zeros and ones."""
     x = numbers(value, name)
     if (other := (x != 0) & (x != 1)).any():
         raise UsageError(f"{name} holds {x[other][0]} in row {other.argmax()}; expected true or false, or 1 or 0.")
+    if size not in (None, len(x)):
+        raise UsageError(f"{name} has {len(x):,} rows, but there are {size:,} steps. Give one row for each.")
     return x.astype(bool)
+
+
+def is_scalar(value: Any) -> bool:
+    """Whether a column has one value for the whole table."""
+    return not np.iterable(value) or isinstance(value, str | bytes)
 
 
 def _flagged(columns: Columns, size: int) -> tuple[np.ndarray, np.ndarray, list[_Marks]]:
@@ -75,11 +110,11 @@ def _flagged(columns: Columns, size: int) -> tuple[np.ndarray, np.ndarray, list[
     return terminated, truncated, [*finals, *cuts]
 
 
-def _require_agreement(marks: list[_Marks]) -> None:
+def _require_agreement(marks: list[_Marks], left: np.ndarray) -> None:
     """A later column may add ends, as an episode's id does where a recording stopped, but it may deny none."""
     for index, later in enumerate(marks):
         for earlier in marks[:index] if later.complete else ():
-            if (denied := (earlier.rows & ~later.rows)[:-1]).any():
+            if (denied := (earlier.rows & ~earlier.gaps & ~later.rows & ~left)[:-1]).any():
                 raise UsageError(
                     f"By {earlier.name} an episode ends in row {denied.argmax()}, but by {later.name} it goes on. "
                     "Remove or repair the one that is wrong."
@@ -93,15 +128,8 @@ def _time_limits(ended: np.ndarray, limit: int | None) -> np.ndarray:
     return (row - first + 1) % limit == 0 if limit else np.zeros_like(ended)
 
 
-def _is_scalar(value: Any) -> bool:
-    return not np.iterable(value) or isinstance(value, str | bytes)
-
-
 def _flags(column: Column, size: int) -> np.ndarray:
-    x = flags(column.value, column.name)
-    if len(x) != size:
-        raise UsageError(f"{column.name} has {len(x):,} rows, but there are {size:,} steps. Give one row for each.")
-    return x
+    return flags(column.value, column.name, size)
 
 
 def _lists_rows(column: Column, size: int) -> bool:
@@ -141,7 +169,8 @@ def _step(column: Column, size: int) -> _Marks | None:
     rows[:-1] = restarts = rise <= 0
     if spelling(column.name) != "t" and not restarts.all():  # A time may pass unevenly.
         rows[:-1] |= rise >= 2 * np.median(rise[~restarts])
-    return _Marks(column.name, rows, complete=bool(restarts.any()))  # One that only rises counts over episodes.
+    gaps = rows & np.append(~restarts, False)[:size]
+    return _Marks(column.name, rows, bool(restarts.any()), gaps)  # One that only rises counts over episodes.
 
 
 def _length(column: Column, size: int) -> _Marks:
@@ -165,10 +194,4 @@ def _episode(column: Column, size: int) -> _Marks | None:
     return _before(column.name, np.flatnonzero(x[1:] != x[:-1]) + 1, size)
 
 
-def _env(column: Column, size: int) -> _Marks | None:
-    """An environment's rows do not continue another's, but they may hold many episodes."""
-    found = _episode(column, size)
-    return found and found._replace(complete=False)
-
-
-_READERS = {"done": _done, "first": _first, "step": _step, "length": _length, "episode": _episode, "env": _env}
+_READERS = {"done": _done, "first": _first, "step": _step, "length": _length, "episode": _episode, "env": _episode}

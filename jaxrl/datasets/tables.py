@@ -1,6 +1,5 @@
 """Turns a table of recorded steps into transitions, each with its successor."""
 
-import collections
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +12,10 @@ from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition, same_rows
 from jaxrl.core.types import Tree
 from jaxrl.datasets.columns import Column, Columns, find_columns, spelling
-from jaxrl.datasets.ends import find_ends
+from jaxrl.datasets.ends import find_ends, flagged_ends
+from jaxrl.datasets.resets import Recording, without_resets
+from jaxrl.datasets.rows import select, streams
+from jaxrl.datasets.units import Units
 from jaxrl.envs.recorded import arrays, encode_actions, encode_observations, numbers
 
 
@@ -22,62 +24,90 @@ class Findings:
     """What reading has met so far, over any number of tables, so that each thing is reported once."""
 
     ignored: dict[str, None] = dataclasses.field(default_factory=dict)
-    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    units: Units = dataclasses.field(default_factory=Units)
+    clipped: int = 0
+    outside: float = 0
 
     def warnings(self) -> list[str]:
-        """One for each sign that the data may not be read as it was meant."""
-        n, names = self.counts, [*self.ignored]
+        """What was left out or changed."""
+        names = [*self.ignored]
         shown = ", ".join(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)
         signs = {
             f"Ignored in the data: {shown}. If one of them holds the episodes' ends or the next observations, rename "
             "it to terminals, timeouts, dones or next_obs.": names,
-            f"{n['clipped']:,} recorded actions lie outside the action space and were clipped. Are they in its own "
-            "units?": n["clipped"],
-            f"{n['dropped']:,} of the data's {n['rows']:,} rows are dropped, since their next observation is unknown. "
-            "Give next_obs, or sort the rows by episode and step.": 2 * n["dropped"] > n["rows"],
-            f"{n['lost rewards']:,} rewards are dropped, since is_last marks their rows as holding only a final "
-            "observation. If each is the reward for arriving there, move the rewards up one row.": n["lost rewards"],
-            "At every truncation in the data, next_obs is the following row's observation, as when an environment "
-            "resets itself. Record the episode's final observation there, and leave out any step that only resets, "
-            "or values bootstrap across episodes.": 0 < n["cuts"] == n["cuts that continue"],
+            f"{self.clipped:,} recorded actions lie outside the action space and were clipped, as an agent's own "
+            "are.": self.clipped,
         }
         return [message for message, seen in signs.items() if seen]
 
 
-def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> Transition:
-    """The `[N]` transitions of consecutive steps in the environment's units."""
+def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> list[Recording]:
+    """The rows of a table in the environment's units, as transitions in the agent's forms."""
     columns, ignored = find_columns(table, spaces)
+    findings.ignored |= dict.fromkeys(ignored)
+    return [_from_stream(stream, spaces, findings) for stream in streams(columns, spaces)]
+
+
+def real_steps(parts: list[Recording], spaces: Spaces, findings: Findings) -> Transition:
+    """One Transition, without the rows that are no steps or whose successor is unknown."""
+    recording, real = without_resets(joined(parts), spaces.time_limit)
+    data, kept = recording.data, real & (recording.known | recording.data.terminated)
+    if np.sum(real & ~kept) > max(real.sum() / 2, len(parts)):
+        raise UsageError(
+            f"The next observation is unknown in {np.sum(real & ~kept):,} of the data's {real.sum():,} rows. Give "
+            "next_obs, or if the rows are not in order, arrays named episode and step, and env_id for several "
+            "environments."
+        )
+    if findings.units.rows and 2 * findings.outside > len(kept):
+        raise UsageError(
+            f"Most numbers in {findings.units.name} lie outside the action space. Give them in its own units, or clip "
+            "them to it if the environment did."
+        )
+    # The step before a row that is dropped becomes the truncated one.
+    stops = recording.last | np.append(~kept[1:], False)
+    data = data.replace(truncated=data.truncated | (stops & ~data.terminated))
+    return data if kept.all() else select(data, kept)
+
+
+def joined(parts: list[Tree]) -> Tree:
+    """The rows of one after those of another."""
+    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *xs: np.concatenate(xs), *parts)
+
+
+def _from_stream(columns: Columns, spaces: Spaces, findings: Findings) -> Recording:
     (rewards,), (actions,) = columns["reward"], columns["action"]
     with np.errstate(over="ignore"):
         reward: Any = numbers(rewards.value, rewards.name).astype(np.float32)
     action = arrays(spaces.action, actions.value, actions.name)
     _require_rows(action, actions.name, columns, len(reward))
-    rlds = _is_rlds(columns)
-    terminated, truncated, unused = find_ends(columns, len(reward), None if rlds else spaces.time_limit)
-    findings.ignored |= dict.fromkeys(ignored + unused)
+    rlds, given, row = _is_rlds(columns), "next_obs" in columns, np.arange(len(reward))
+    terminated, truncated, left, due, unused = find_ends(columns, len(row), None if rlds else spaces.time_limit)
+    findings.ignored |= dict.fromkeys(unused)
 
+    truncated = truncated if given else truncated | due
     obs, next_obs, known = _successors(columns, spaces, terminated | truncated)
+    if given and due.any() and (same_rows(select(next_obs, row[:-1]), select(obs, row[1:])) | left[:-1]).all():
+        truncated, known = truncated | due, known & ~due  # `next_obs` is only the following row, so it marks no end.
     if rlds and not known.all():
-        findings.counts["lost rewards"] += int(np.count_nonzero(np.nan_to_num(reward[~known])))
+        if (paid := ~known & (np.nan_to_num(reward) != 0)).any():
+            raise UsageError(
+                f"Row {paid.argmax()} is an episode's last, which holds only its final observation, but {rewards.name} "
+                f"is {reward[paid][0]:g} there. If each row has the reward, or the action, that led to its "
+                "observation, move those up one row. If it means nothing, make it 0."
+            )
         terminated, truncated = np.roll(terminated, -1) & known, np.zeros_like(truncated)
-        # A last row's action and reward may be anything. Until the row is dropped, another's stand in.
-        stand_in = np.where(known, np.arange(len(known)), known.argmax())
-        action, reward = _rows((action, reward), stand_in)
-    action, clipped = encode_actions(spaces, action, actions.name)
+        # A last row's action may be anything. Until the row is dropped, another's stands in.
+        action, reward = select((action, reward), np.where(known, row, known.argmax()))
+    action, outside = encode_actions(spaces, findings.units.own(action, columns, spaces), actions.name)
     require_finite(reward, rewards.name)
     require_finite(action, actions.name)
+    findings.clipped += int(np.count_nonzero(outside[known | terminated]))
+    findings.outside += outside.sum()
 
     fields: Any = obs, action, reward, next_obs, terminated, truncated
-    data, kept = Transition(*fields), known | terminated
-    findings.counts.update(rows=len(kept), dropped=np.sum(~kept), clipped=np.sum(clipped & kept))
-    if "next_obs" in columns:
-        cuts = np.flatnonzero((truncated & ~terminated)[:-1])
-        continues = same_rows(_rows(next_obs, cuts), _rows(obs, cuts + 1)) & ~same_rows(*_rows((obs, next_obs), cuts))
-        findings.counts.update({"cuts": len(cuts), "cuts that continue": int(continues.sum())})
-    if kept.all():
-        return data
-    # A step without a successor is dropped, and the one before it becomes the truncated one.
-    return _rows(data.replace(truncated=truncated | (~terminated & np.append(~kept[1:], False))), kept)
+    stated = np.full(len(row), rlds or "valid" in columns)
+    first, stopped = (row == 0) | np.roll(left, 1), left & ~due & ~flagged_ends(columns, len(row))
+    return Recording(Transition(*fields), known, np.full(len(row), given), stated, first, row == len(row) - 1, stopped)
 
 
 def require_finite(tree: Tree, name: str) -> None:
@@ -102,13 +132,13 @@ def _successors(columns: Columns, spaces: Spaces, ended: np.ndarray) -> tuple[Tr
         _require_rows(obs, column.name, columns, len(row))
         _require_rows(next_obs, columns["next_obs"][0].name, columns, len(row))
     elif _count(obs) == len(row) + ended[:-1].sum() + 1:  # Each episode includes its final observation.
-        next_obs, obs = _rows(obs, row + episode + 1), _rows(obs, row + episode)
+        next_obs, obs = select(obs, row + episode + 1), select(obs, row + episode)
     else:
         has_final = _count(obs) == len(row) + 1
         _require_rows(obs, column.name, columns, len(row) + has_final)
         known = ~ended
         known[-1:] = has_final
-        next_obs, obs = _rows(obs, row + known), _rows(obs, slice(len(row)))
+        next_obs, obs = select(obs, row + known), select(obs, slice(len(row)))
     if "final_obs" in columns:
         ends, finals = _finals(columns["final_obs"][0], spaces, ended)
         next_obs, known[ends] = jax.tree.map(np.copy, next_obs), True
@@ -121,7 +151,7 @@ def _finals(column: Column, spaces: Spaces, ended: np.ndarray) -> tuple[np.ndarr
     """The rows that end an episode and their successors, from a row for each step or for each episode."""
     ends, finals = np.flatnonzero(ended), arrays(spaces.obs, column.value, column.name)
     if _count(finals) == len(ended):
-        finals = _rows(finals, ends)
+        finals = select(finals, ends)
     elif _count(finals) == len(ends) + 1 and not ended[-1:].all():
         ends = np.append(ends, len(ended) - 1)
     elif _count(finals) != len(ends):
@@ -148,7 +178,3 @@ def _require_rows(tree: Tree, name: str, columns: Columns, size: int) -> None:
 
 def _count(tree: Tree) -> int:
     return len(jax.tree.leaves(tree)[0])
-
-
-def _rows(tree: Tree, index: np.ndarray | slice) -> Tree:
-    return jax.tree.map(lambda x: x[index], tree)

@@ -25,17 +25,18 @@ def encode_observations(spaces: Spaces, obs: Tree, name: str) -> Tree:
 
 
 def encode_actions(spaces: Spaces, action: Tree, name: str) -> tuple[Tree, np.ndarray]:
-    """The inverse of `decode_action` for `[N, ...]` actions, and which rows had to be clipped to the bounds."""
+    """The inverse of `decode_action` for `[N, ...]` actions, and the share of each row that had to be clipped."""
     columns = _columns(spaces.action, action, name)
     parts: dict[str, list[np.ndarray]] = {}
-    clipped = np.zeros(len(columns[0][2]), bool)
+    clipped = np.zeros(len(columns[0][2]))
     for (path, leaf, x), part in zip(columns, _action_plan(spaces, True), strict=True):
         flat = len(x), math.prod(leaf.shape)
         if isinstance(leaf, Choice):
             parts.setdefault("discrete", []).append(_count_from_zero(path, leaf, x, np).reshape(flat))
             continue
         inside = np.where(np.isfinite(x), np.clip(x, part.low, part.high), np.nan)
-        clipped |= (np.abs(x - inside) > 1e-4 * part.scale).reshape(flat).any(1)  # type: ignore[operator]
+        outside = np.abs(x - inside) > 1e-4 * part.scale  # type: ignore[operator]
+        clipped += outside.reshape(flat).sum(1) / spaces.action_size
         with np.errstate(over="ignore"):
             scaled = ((inside - part.offset) / part.scale).astype(np.float32)
         parts.setdefault("continuous", []).append(scaled.reshape(flat))

@@ -1,5 +1,6 @@
 """Reads a run's data, and refuses what its agent cannot use."""
 
+import json
 import logging
 from typing import Any
 
@@ -9,11 +10,13 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.limits import require_memory, size_in_bytes
 from jaxrl.core.once import warn_once
+from jaxrl.core.struct import parts
 from jaxrl.core.transition import Transition
-from jaxrl.datasets.data import read_data
+from jaxrl.datasets.data import read_for
 from jaxrl.envs.env import Env
 from jaxrl.learners import EpisodeReplay, Replay
 from jaxrl.learners.prefill import filled_replay, keeping_replay
+from jaxrl.objectives import AnchoredTD
 from jaxrl.training.data_steps import CARRY
 
 logger = logging.getLogger("jaxrl")
@@ -23,7 +26,7 @@ def read(data: Any, agent: Agent, env: Env | None = None) -> Transition:
     """`train`'s keyword as transitions. An agent that has no use for them is refused before any file is read."""
     if not agent.offline:
         _replay(agent)
-    transitions = read_data(data, env or agent.spaces)
+    transitions = read_for(data, agent.spaces, env)
     episodes = np.sum(transitions.terminated | transitions.truncated)
     logger.info("The data has %s transitions in %s episodes.", f"{len(transitions.reward):,}", f"{episodes:,}")
     return transitions
@@ -41,6 +44,13 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
     if agent.offline:
         if missing := [name for name in agent.extras if name not in data.extras]:
             raise UsageError(f"The agent needs the extras {missing}. Add them to the data with data.with_extras.")
+        anchored = any(isinstance(x, AnchoredTD) and x.penalty != 0 for x in parts(agent.learner))
+        if anchored and np.sum(data.truncated & ~data.terminated) > max(len(data.reward) / 2, 1):
+            raise UsageError(
+                f"{agent.name} takes each step's next action from the next row, but most of the data's rows are not "
+                "followed by their next step. Keep them in order, add arrays named episode and step, or set "
+                "critic_penalty=0."
+            )
         return
     replay = _replay(agent)
     if (given := sorted(data.extras)) != (recorded := sorted(set(agent.extras) - ({CARRY} - set(given)))):
@@ -49,6 +59,8 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
     if isinstance(replay, EpisodeReplay):  # Beside data that stays, the environments need room for a batch.
         own = replay.batch_size * (replay.length or 1) * (replay.data_fraction is not None)
         more = episodes + 2 * agent.rows + own
+        if replay.data_fraction is None:  # Each environment has an equal lane, and the fullest must fit.
+            more = max(more, agent.rows * (_fullest_lane(data, agent.rows) + 1))
     else:
         more = replay.share_frames * replay.span * (episodes + agent.rows)
     if (rows := len(data.reward) + more) > replay.capacity:
@@ -56,6 +68,24 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
     left = replay.capacity - len(data.reward)
     if keeping_replay(agent.learner) and left < max(replay.warmup, replay.capacity / 10):
         warn_once(f"The data stays in replay, and leaves the environments fewer than {left:,} rows. Raise capacity.")
+
+
+def require_same_steps(data: Transition | None, env: Env) -> None:
+    """Refuses data whose episodes are too long to have been recorded under the environment's `action_repeat`."""
+    repeat, limit = json.loads(env.arguments).get("action_repeat", 1), env.spaces.time_limit
+    if data is not None and limit and repeat != 1:
+        longest = np.diff(np.flatnonzero(data.terminated | data.truncated), prepend=-1).max()
+        if longest > limit:
+            raise UsageError(
+                f"With action_repeat={repeat}, an episode has at most {limit:,} steps, but one in the data has "
+                f"{longest:,}. Record the data with the same repeat, or leave it out."
+            )
+
+
+def _fullest_lane(data: Transition, lanes: int) -> int:
+    """How many episodes open in one of the equal parts that `prefill` cuts the data into, at most."""
+    starts = np.flatnonzero(data.terminated | data.truncated)[:-1] + 1
+    return 1 + int(np.bincount(starts // -(-len(data.reward) // lanes), minlength=1).max())
 
 
 def _replay(agent: Agent) -> Replay:

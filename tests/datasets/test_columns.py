@@ -102,8 +102,7 @@ def test_a_vector_environments_infos_give_the_time_limit_and_the_final_observati
     data = {"obs": OBS, "acts": [5] * 6, "rews": OBS, "next_obs": np.float32([1, 2, 10, 11, 12, 0]), "dones": LAST}
     assert told(rl.read_data(data | {"infos": infos}, SPACES)) == "0>1 1>2 2>3? 10>11 11>12 12>13!"
     assert not caplog.text
-    assert told(rl.read_data(data | {"timeouts": LAST}, SPACES)) == "0>1 1>2 2>10? 10>11 11>12 12>0?"
-    assert "as when an environment resets itself" in caplog.text
+    assert told(rl.read_data(data | {"timeouts": LAST}, SPACES)) == CUT
 
 
 def test_in_rlds_an_episodes_last_row_holds_only_its_final_observation(read, caplog):
@@ -113,8 +112,8 @@ def test_in_rlds_an_episodes_last_row_holds_only_its_final_observation(read, cap
     assert told(data) == "0>1 1>2! 10>11 11>12?"
     assert (data.reward.tolist(), data.action[:, 0].tolist()) == ([1, 2, 3, 4], [-0.5, 0, 0.5, 1])
     assert not caplog.text
-    read(steps | {"reward": [0, 1, 2, 0, 3, 4]})
-    assert "2 rewards are dropped" in caplog.text
+    with pytest.raises(rl.UsageError, match=r"Row 2 is an episode's last.* move those up one row"):
+        read(steps | {"reward": [0, 1, 2, 0, 3, 4]})
 
 
 def test_states_are_the_observations_only_where_there_are_no_others(read, caplog):
@@ -164,10 +163,9 @@ def test_ignored_columns_are_reported_once_for_all_episodes(caplog):
     assert message.startswith("Ignored in the data: obs/camera, infos/qpos, episode, resets. ")
 
 
-def test_interleaved_episodes_are_not_dropped_in_silence(caplog):
+def test_interleaved_episodes_are_put_in_order():
     data = TWO | {"observations": [0, 10, 1, 11, 2, 3], "episode_id": [0, 1, 0, 1, 0, 0]}
-    assert told(rl.read_data(data, SPACES)) == "2>3?"
-    assert "5 of the data's 6 rows are dropped" in caplog.text
+    assert told(rl.read_data(data, SPACES)) == "0>1 1>2 2>3? 10>11?"
 
 
 def test_a_file_with_a_group_for_each_episode(tmp_path, caplog):

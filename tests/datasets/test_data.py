@@ -1,4 +1,6 @@
+import functools
 import json
+import string
 import sys
 
 import gymnasium
@@ -193,6 +195,29 @@ def test_minari_keeps_final_observations_by_id_folder_or_object(tmp_path):
     metadata.write_text(json.dumps(without(json.loads(metadata.read_text()), "action_space")))
     with pytest.raises(rl.UsageError, match="does not record its spaces"):
         rl.read_data(folder, GymClock)
+
+
+def test_minaris_data_must_have_passed_through_the_environments_wrappers():
+    wrapper = functools.partial(gymnasium.wrappers.ClipReward, min_reward=-0.25, max_reward=0)
+    env, raw = rl.make("Pendulum-v1", wrappers=[wrapper]), collected(gymnasium.make("Pendulum-v1"), [2], "raw-v0")
+    assert rl.read_data(collected(wrapper(gymnasium.make("Pendulum-v1")), [2]), env).reward.tolist() == [-0.25] * 2
+    with pytest.raises(rl.UsageError, match="recorded without the wrapper ClipReward"):
+        rl.read_data(raw, env)
+    assert_allclose(rl.read_data(raw, env.spaces).reward, raw[0].rewards, rtol=1e-6)
+
+
+def test_minigrids_recorded_observations_are_converted_as_its_live_ones_are():
+    pytest.importorskip("minigrid")
+    name = "MiniGrid-Fetch-5x5-N2-v0"
+    raw = gymnasium.make(name)
+    text = gymnasium.spaces.Text(99, charset=string.ascii_lowercase + " ")
+    collector = minari.DataCollector(raw, observation_space=Dict({**raw.observation_space, "mission": text}))
+    live = rl.make(name).build()
+    seen = [live.reset(seed=3)[0], live.step(0)[0]]
+    collector.reset(seed=3), collector.step(0)
+    data = rl.read_data(collector.create_dataset("fetch-v0"), name)
+    for got, expected in zip((data.obs, data.next_obs), seen, strict=True):
+        assert {key: x[0].tolist() for key, x in got.items()} == {k: np.array(x).tolist() for k, x in expected.items()}
 
 
 def test_a_minari_folder_is_read_where_minaris_root_cannot_be_made(tmp_path, monkeypatch):

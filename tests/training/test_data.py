@@ -12,6 +12,7 @@ import jaxrl as rl
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.main import main
 from jaxrl.training import data_steps, rollouts, runners
+from jaxrl.training.data import require_usable
 from tests.training.support import QUIET, Clock, Compilations, GymClock, assert_close, assert_identical
 
 ENV = rl.make(Clock, time_limit=4)
@@ -155,3 +156,27 @@ def test_the_command_trains_from_a_file_into_a_folder_named_for_it(tmp_path, mon
 def test_a_sweep_over_data_sets_is_refused_with_the_way_to_do_it(capsys):
     assert main(["sweep", "bc", "jaxrl/Pendulum-v1", "--grid", "data=a.npz,b.npz"]) == 2
     assert "Run a sweep for each --data" in capsys.readouterr().err
+
+
+def test_rebrac_refuses_rows_that_do_not_give_the_next_action():
+    data = rl.read_data(DATA, ENV)
+    shuffled = rl.read_data(data[np.arange(8)[::-1]], ENV)
+    require_usable(data, rl.agents.rebrac(ENV))
+    require_usable(shuffled, rl.agents.rebrac(ENV, critic_penalty=0))
+    with pytest.raises(rl.UsageError, match="next action from the next row"):
+        require_usable(shuffled, rl.agents.rebrac(ENV))
+
+
+def test_data_without_the_environments_action_repeat_is_refused():
+    with pytest.raises(rl.UsageError, match="at most 2 steps, but one in the data has 8"):
+        rl.train(AGENT, rl.make(Clock, time_limit=4, action_repeat=2), data=DATA, steps=1)
+
+
+def test_short_episodes_that_crowd_one_lane_of_replay_are_counted():
+    env, row = rl.make("jaxrl/BitFlip-v0", bits=2), np.arange(40)
+    obs = jax.tree.map(np.asarray, env.spaces.zero_obs(40))
+    data = rl.Transition(obs, 0 * row, 0.0 * row, obs, row < 20, row == 39)
+    build = functools.partial(rl.agents.dqn, env, hindsight=4, num_envs=2, batch_size=4, warmup=0)
+    require_usable(data, build(capacity=84))
+    with pytest.raises(rl.UsageError, match="needs 82 rows"):  # Twice the first lane's 20 steps and 21 openings.
+        require_usable(data, build(capacity=70))

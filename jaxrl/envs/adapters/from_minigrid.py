@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -39,13 +40,29 @@ class Categories(gymnasium.ObservationWrapper):
         self.observation_space = Dict(parts)
 
     def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
+        return self._with_words(obs, self._words(obs["mission"]))
+
+    def recorded(self, space: Dict) -> tuple[Dict, Callable[[dict[str, Any]], dict[str, Any]]]:
+        """The space of raw observations that were recorded in `space`, and their conversion, for a batch of them."""
+        raw, own = (dict(x.observation_space.items()) for x in (self.env, self))  # type: ignore[attr-defined]
+        parts = {key: own[key] if x == raw.get(key) else x for key, x in space.items() if key != "mission"}
+
+        def convert(obs: dict[str, Any]) -> dict[str, Any]:
+            return self._with_words(obs, np.array([self._words(text) for text in obs["mission"]]))
+
+        return Dict(self._with_words(parts, own.get("mission"))), convert
+
+    def _with_words(self, obs: dict[str, Any], words: Any) -> dict[str, Any]:
         rest = {key: x for key, x in obs.items() if key != "mission"}
-        if (words := self._missions.get(obs["mission"])) is None:
+        return rest | {"mission": words} if len(self._missions) > 1 else rest
+
+    def _words(self, mission: str) -> np.ndarray:
+        if (words := self._missions.get(mission)) is None:
             raise UsageError(
-                f"The mission {obs['mission']!r} is not one that the environment's mission space lists, so it cannot "
+                f"The mission {mission!r} is not one that the environment's mission space lists, so it cannot "
                 "be numbered. Add a wrapper that encodes it, or minigrid.wrappers:ImgObsWrapper to leave it out."
             )
-        return rest | {"mission": words} if len(self._missions) > 1 else rest
+        return words
 
 
 def from_id(name: str, max_episode_steps: int | None, **kwargs: Any) -> gymnasium.Env:

@@ -1,6 +1,6 @@
 """Applies Gymnasium wrappers, and reads what they declare. Workers import this, so it needs no JAX."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -41,7 +41,7 @@ def build_wrapped(build: Callable[[], Any], wrappers: Sequence[Callable[[Any], A
 def time_limit_of(env: gymnasium.Env) -> int | None:
     """The tightest `TimeLimit` among the wrappers of `env`, counted in the steps of the outermost."""
     limits, times = [], 1
-    for wrapper in _wrappers(env):
+    for wrapper in layers(env):
         if isinstance(wrapper, RepeatAction):
             times *= wrapper.times
         elif isinstance(wrapper, TimeLimit):
@@ -51,7 +51,7 @@ def time_limit_of(env: gymnasium.Env) -> int | None:
 
 def with_time_limit(env: gymnasium.Env, limit: int) -> gymnasium.Env:
     """`env` with its time limit replaced. One more wrapper could only shorten it."""
-    existing = [wrapper for wrapper in _wrappers(env) if isinstance(wrapper, TimeLimit)]
+    existing = [wrapper for wrapper in layers(env) if isinstance(wrapper, TimeLimit)]
     for wrapper in existing:
         wrapper._max_episode_steps = limit
     return env if existing else TimeLimit(env, limit)
@@ -59,10 +59,9 @@ def with_time_limit(env: gymnasium.Env, limit: int) -> gymnasium.Env:
 
 def statistics_of(env: Any) -> str | None:
     """The name of a wrapper of `env`, single or vector, that normalizes by running statistics which still move."""
-    return next((type(x).__name__ for x in _wrappers(env) if getattr(x, "update_running_mean", False)), None)
+    return next((type(x).__name__ for x in layers(env)[:-1] if getattr(x, "update_running_mean", False)), None)
 
 
-def _wrappers(env: Any) -> Iterator[Any]:
-    while isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
-        yield env
-        env = env.env
+def layers(env: Any) -> list[Any]:
+    """An environment or a vector of them, and all that it wraps, from the outside in."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper) else [env]
