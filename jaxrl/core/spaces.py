@@ -102,8 +102,8 @@ class Spaces:
     In a team, `obs` and `action` are those of one agent, `agents` names them all, and `state` is the space of the
     global state, which observations hold only after `with_state()`.
 
-    For a goal environment, `judge(achieved, desired)` gives the rewards and terminations of a batch of goals. The
-    spaces of a loaded run lack it.
+    For a goal environment, `judge(achieved, desired)` gives the rewards of a batch of goals, their terminations or
+    None, and whether the environment answered. The spaces of a loaded run lack it.
     """
 
     obs: Tree

@@ -14,7 +14,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium.vector import VectorRewardWrapper, VectorWrapper
+from gymnasium.vector import VectorRewardWrapper
 from gymnasium.wrappers.vector import NormalizeReward
 from jax import Array
 
@@ -26,7 +26,7 @@ from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.goals import METHODS
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.vector import UserVectorEnv
-from jaxrl.envs.gym.wrapping import RepeatAction
+from jaxrl.envs.gym.wrapping import RepeatAction, layers
 
 _PRETENDED = (False, False, False, True) * 2
 _REPEATS = (
@@ -70,11 +70,11 @@ def trial(env: Env) -> list[Step]:
 
 def _hosted(name: str, build: Callable[[], gymnasium.Env]) -> list[Step]:
     with contextlib.closing(build()) as env:
-        layers, steps, shown = list(_layers(env)), [], []
-        owner = next((x for x in layers if hasattr(x, "compute_reward")), None)
+        stack, steps, shown = list(layers(env)), [], []
+        owner = next((x for x in stack if hasattr(x, "compute_reward")), None)
         if owner is None:
             raise UsageError(f"hindsight needs {name} to define compute_reward(achieved_goal, desired_goal, info).")
-        if any(isinstance(x, RepeatAction) for x in layers[: layers.index(owner)]):
+        if any(isinstance(x, RepeatAction) for x in stack[: stack.index(owner)]):
             raise UsageError(_REPEATS.format(name))
 
         def watched(action: Any, step: Callable[[Any], Any] = owner.step) -> Any:
@@ -86,7 +86,7 @@ def _hosted(name: str, build: Callable[[], gymnasium.Env]) -> list[Step]:
         obs, _ = env.reset(seed=0)
         for pretended in _PRETENDED:
             before = np.array(obs[DESIRED])
-            with _at_the_goal(layers if pretended else []):
+            with _at_the_goal(stack if pretended else []):
                 obs, reward, terminated, truncated, info = env.step(actions.sample())
             _require_same_goals(name, shown[-1], obs)
             goals = np.array([obs[DESIRED], before, obs[ACHIEVED]])
@@ -126,7 +126,7 @@ def _require_plain(env: UserVectorEnv) -> None:
     """A vector's own wrappers cannot be put around a copy."""
     if env.repeat > 1:
         raise UsageError(_REPEATS.format(env.name))
-    if any(isinstance(x, VectorRewardWrapper | NormalizeReward) for x in _layers(env.vector)):
+    if any(isinstance(x, VectorRewardWrapper | NormalizeReward) for x in layers(env.vector)):
         raise UsageError(_CHANGES.format(env.name, "rewards"))
     if env.vector is not env.vector.unwrapped:
         inner, again, outer = (x.reset(seed=0)[0] for x in (env.vector.unwrapped, env.vector.unwrapped, env.vector))
@@ -160,9 +160,3 @@ def _at_the_goal(owners: list[Any]) -> Iterator[None]:
     finally:
         for owner, name, method in methods:
             vars(owner)[name] = method
-
-
-def _layers(env: Any) -> Iterator[Any]:
-    yield env
-    if isinstance(env, gymnasium.Wrapper | VectorWrapper):
-        yield from _layers(env.env)

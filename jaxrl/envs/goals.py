@@ -24,7 +24,12 @@ class Judge:
 
     `terminated` is None if there is no `compute_terminated`, and `answered` is as `HostCalls` gives it. It looks for
     the methods when it is first traced, so an environment that lacks them serves every other use.
+
+    Attributes:
+        reads_info: Whether `compute_reward` may look at its `info`, and so pay more in a step than it does here.
     """
+
+    reads_info = True
 
     def __init__(self, name: str, spaces: Spaces, source: Any) -> None:
         self._name, self._leaf, self._source, self.calls = name, spaces.obs[DESIRED], source, HostCalls()
@@ -68,6 +73,7 @@ class CompiledJudge(Judge):
 
         def one(*goals: Array) -> tuple[Array, ...]:
             goals = tuple(map(self._own_units, goals))
+            self.reads_info = _reads_info(methods["compute_reward"], *goals)
             results = (self._checked(name, functools.partial(x, *goals, {})) for name, x in methods.items())
             return tuple(jnp.reshape(x, ()) for x in results)
 
@@ -97,7 +103,9 @@ class HostedJudge(Judge):
         achieved, desired = np.array([[space.sample() for _ in range(_TRIAL_GOALS)] for _ in range(2)])
         desired[::2] = achieved[::2]
         batched: list[Callable[..., Any]] = []
-        for name, method in self._methods_of(self._source()).items():
+        methods = self._methods_of(self._source())
+        self.reads_info = _reads_info(methods["compute_reward"], achieved[0], desired[0])
+        for name, method in methods.items():
             self._checked(name, functools.partial(method, achieved[0], desired[0], {}))
             together, apart = functools.partial(_together, method), functools.partial(_apart, method)
             try:
@@ -115,6 +123,16 @@ def spare(build: Callable[[], gymnasium.Env]) -> gymnasium.Env:
     env.reset(seed=0)
     atexit.register(env.close)
     return env
+
+
+def _reads_info(method: Callable[..., Any], achieved: Any, desired: Any) -> bool:
+    """Whether it fails on an `info` that cannot be read."""
+    ways = "get", "pop", "keys", "values", "items", "copy", "__getitem__", "__contains__", "__len__", "__iter__"
+    try:
+        method(achieved, desired, type("Sealed", (dict,), dict.fromkeys(ways))())
+    except Exception:
+        return True
+    return False
 
 
 def _together(method: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray) -> Any:

@@ -17,7 +17,8 @@ from jaxrl.learners.repeat import measured
 from jaxrl.memory import EpisodeRing
 from jaxrl.objectives.checks import COUNT, check_fields
 
-MISMATCH, WRONG_ENDS, LARGEST_REWARD = "hindsight/mismatch", "hindsight/wrong_ends", "hindsight/largest_reward"
+MISMATCH, LARGEST_REWARD = "hindsight/mismatch", "hindsight/largest_reward"
+WRONG_ENDS, WRONG_PRIZES = "hindsight/wrong_ends", "hindsight/wrong_prizes"
 NO_JUDGE = "hindsight needs the environment's compute_reward, which these spaces lack. Give the recipe the environment."
 
 
@@ -28,8 +29,9 @@ class Hindsight(Struct):
     a later step of the episode. What the old goal paid and ended is then replaced by what the new one does, and the
     window stops where it terminates. What the old goal does not explain stays, such as an action's cost or a fall.
 
-    It reports `hindsight/mismatch`, the share of stored rewards that hold more than the goal's part, and
-    `hindsight/wrong_ends`, the share of ends on which the environment and its `compute_terminated` disagree.
+    It reports `hindsight/mismatch`, the share of stored rewards that hold more than the goal's part,
+    `hindsight/wrong_ends`, the share of ends on which the environment and its `compute_terminated` disagree, and
+    `hindsight/wrong_prizes`, the share of batches in which just the successes paid what `compute_reward` cannot.
 
     Attributes:
         spaces: Those of a goal environment, from `make`.
@@ -72,6 +74,7 @@ class Hindsight(Struct):
         moved = jnp.abs(window.reward - paying[1]) < jnp.abs(window.reward - paying[0])
         paid, explained = jnp.where(moved, paying[1], paying[0]), jnp.where(moved, ending[1], ending[0])
         differs = ~jnp.isclose(paid, window.reward, rtol=1e-5, atol=1e-5)
+        at_goal = explained | (paid >= jnp.max(jnp.where(window.mask, reward, -jnp.inf)))
         reward += jnp.where(differs, window.reward - paid, 0)
         terminated = reached | (window.terminated & ~explained)
         stops = terminated.at[:before].set(False)
@@ -88,7 +91,10 @@ class Hindsight(Struct):
         telling = judged & ((paid != 0) | (window.reward != 0))  # Most sparse rewards are 0 in both.
         due = window.terminated if ends is None else ending[0] & ending[1] & ~window.truncated
         wrong = due if ends is None else due & ~window.terminated
+        apart = ~jnp.isclose(paid, window.reward, rtol=1e-3, atol=1e-3)
+        prized = jnp.all((apart == at_goal) | ~judged) & jnp.any(judged & apart) & jnp.any(judged & ~apart)
         report = {
+            WRONG_PRIZES: (prized & (not getattr(self.spaces.judge, "reads_info", True))).astype(float),
             MISMATCH: masked_mean(differs.astype(float), telling),
             WRONG_ENDS: masked_mean(wrong.astype(float), judged & due),
             LARGEST_REWARD: jnp.max(jnp.abs(reward)),

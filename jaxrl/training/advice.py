@@ -10,7 +10,6 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.spaces import Range
 from jaxrl.learners import Replay
-from jaxrl.learners.hindsight import MISMATCH
 from jaxrl.recipes.origin import origin_of
 from jaxrl.wiring.normalize import RARE_REWARDS, REWARD_SIZE
 
@@ -47,13 +46,6 @@ def review(report: Mapping[str, Any], said: set[str]) -> None:
         logger.warning(
             "Earlier rewards were over a million times the size of the latest, which normalize therefore scales to "
             "almost 0. If they were a fault of the environment, mend it and start a new run."
-        )
-    if report.get(MISMATCH, 0) > 0.02 and MISMATCH not in said:
-        said.add(MISMATCH)
-        logger.warning(
-            "The environment's compute_reward does not give the rewards in replay, so hindsight teaches another task. "
-            "Leave out whatever changes rewards or goals (a wrapper, action_repeat or curiosity), or define "
-            "compute_reward on the wrapper. Build the agent for the environment that it trains in."
         )
     if any(name.endswith("/clipped") and np.mean(x) > 0.5 for name, x in report.items()) and "clipped" not in said:
         said.add("clipped")

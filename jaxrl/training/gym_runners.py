@@ -1,5 +1,6 @@
 """Runs in Gymnasium environments: called back from the compiled chunk, or stepped from Python where that cannot be."""
 
+import contextlib
 import functools
 import itertools
 import logging
@@ -20,6 +21,7 @@ from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.info import Means
 from jaxrl.storage import Checkpoint
 from jaxrl.training import rollouts, runners
+from jaxrl.training.goals import host_calls
 from jaxrl.training.kin import KinJit
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import Loop
@@ -36,6 +38,7 @@ class GymRunner(runners.CompiledRunner):
         exact = checkpoint and stepper.restore(checkpoint.arrays("environment"))
         count = itertools.count(self.steps + devices.host * agent.num_envs // devices.hosts, agent.num_envs)
         self.link = Link(stepper, horizon=agent.horizon, on_step=self._note_infos, halt=self.halt, count=count)
+        self._host_calls = host_calls(agent)
         with devices.active():
             if checkpoint and not exact:
                 logger.warning("%s cannot be restored exactly, so the run continues with new episodes.", self.env.name)
@@ -47,7 +50,10 @@ class GymRunner(runners.CompiledRunner):
                 self.loop = _first_ahead(agent, self.loop, devices.join(stepper.obs, 0))
 
     def advance(self, count: int) -> list[Exception | None]:
-        (fault,), error = super().advance(count), self.link.error
+        with contextlib.ExitStack() as stack:
+            for calls in self._host_calls:
+                stack.enter_context(calls.taken_by(self.link.fail))
+            (fault,), error = super().advance(count), self.link.error
         if error and not fault:
             raise error
         return [fault]

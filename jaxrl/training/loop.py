@@ -12,6 +12,7 @@ from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.envs.env import Env
 from jaxrl.training.advice import review
 from jaxrl.training.devices import Devices, HostLostError
+from jaxrl.training.goals import require_same_task
 from jaxrl.training.options import RunOptions, Schedule
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record
@@ -59,6 +60,7 @@ def drive(
             score = _unreported_score(records[run]) if runner.offline else {}
             records[run].report(steps, reports[run] | score | {"steps_per_second": rate})
             review(reports[run], progress.said)
+            require_same_task(reports[run])
         returns = [records[run].metrics[-1]["return"] for run in runs if "return" in records[run].metrics[-1]]
         progress.update(steps, float(np.mean(returns)) if returns else None)
         return callback is not None and True in [_asks_to_stop(callback, records[run]) for run in runs]

@@ -19,8 +19,9 @@ from jaxrl.recipes.effect import require_effect, tolerating
 from jaxrl.storage.sweeps import SweepFolder, holds_sweep
 from jaxrl.training import evolution, freezing, inheritance
 from jaxrl.training.advice import advise
-from jaxrl.training.data import read, require_usable
+from jaxrl.training.data import read, require_same_steps, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices, choose
+from jaxrl.training.goals import require_one_task
 from jaxrl.training.grids import MOST_RUNS, checked_grid, checked_seeds
 from jaxrl.training.loop import Callback
 from jaxrl.training.members import Member, Shared, align, find_progress, require_one_length, train_wave, waves
@@ -122,7 +123,7 @@ def sweep(
         agent = factory(**point)
         require_fit(agent, env, o, one_device, saved=out is not None)
         if not members:
-            data = None if data is None else read(data, agent)
+            data = None if data is None else read(data, agent, env)
             start = describe_start(data, init, freeze) | ({"evolve": "true"} if o.evolve else {})
         require_usable(data, agent)
         held = freezing.held(freeze, agent, init)
@@ -131,6 +132,8 @@ def sweep(
         ]
     if out is None or not holds_sweep(out):
         require_effect({member.agent: None for member in members})
+        require_same_steps(data, env)
+        require_one_task({member.agent: None for member in members}, env, data)
     trackers, lineage = tracker_classes(track), None
     if o.evolve:
         evolution.require_fit(factory, env, values, len(members), o)

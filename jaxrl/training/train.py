@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -22,10 +23,11 @@ from jaxrl.storage import Checkpoint, RunFolder, RunWriter
 from jaxrl.storage.folder import has_saved
 from jaxrl.training import freezing, identity, inheritance, trust
 from jaxrl.training.advice import advise
-from jaxrl.training.data import read, require_usable
+from jaxrl.training.data import read, require_same_steps, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.evaluation import require_same_spaces
 from jaxrl.training.gaps import warn_of_gaps
+from jaxrl.training.goals import require_one_task
 from jaxrl.training.kin import sharing
 from jaxrl.training.loop import Callback, drive
 from jaxrl.training.opening import open_runner
@@ -102,8 +104,11 @@ def train(
     agent = sharing(given)
     require_fit(agent, env, o, placed, saved=out is not None)
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
-    data = None if data is None else read(data, agent)
+    data = None if data is None else read(data, agent, env)
     require_usable(data, agent)
+    if out is None or not has_saved(Path(out).expanduser()):
+        require_same_steps(data, env)
+        require_one_task([agent], env, data)
     held, trackers = freezing.held(freeze, agent, init), tracker_classes(track)
     start = describe_start(data, init, freeze) if out is not None or trackers else {}
     if out is not None:

@@ -56,8 +56,8 @@ def demonstrations(env):
     """Three episodes of two steps."""
     obs = jax.tree.map(lambda x: np.broadcast_to(np.arange(6.0)[:, None] % 2, x.shape), env.spaces.zero_obs(6))
     last = np.arange(6) % 2 == 1
-    next_obs = jax.tree.map(lambda x: 1 - x, obs)
-    return rl.Transition(obs, np.asarray(env.spaces.zero_action(6)), -np.ones(6), next_obs, last, np.zeros(6, bool))
+    next_obs = {key: np.ones_like(x) if key == "desired_goal" else 1 - x for key, x in obs.items()}
+    return rl.Transition(obs, np.asarray(env.spaces.zero_action(6)), -1.0 * last, next_obs, last, np.zeros(6, bool))
 
 
 @pytest.mark.parametrize("name", REPLAYING)

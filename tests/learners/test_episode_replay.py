@@ -111,6 +111,17 @@ def test_ends_that_the_judge_lacks_or_invents_are_reported_and_no_answer_changes
     assert relabeled(lambda a, b: (0 * a, a > 0, False), going) == (1.5, False, 0)
 
 
+@pytest.mark.parametrize(("reads_info", "cost", "expected"), [(False, 0, 1), (True, 0, 0), (False, 0.5, 0)])
+def test_a_prize_that_only_successes_get_is_reported_if_no_info_can_explain_it(reads_info, cost, expected):
+    def sparse(achieved, desired):
+        return 1.0 * ((achieved == desired) | (achieved == 2)), None, True
+
+    sparse.reads_info = reads_info
+    steps = with_goals(counter(2)).replace(reward=np.float32([[0], [10]]) - cost)
+    hindsight = rl.Hindsight(dataclasses.replace(SPACES, judge=sparse))
+    assert learn(replay(batch_size=32, hindsight=hindsight), steps)[1][0]["hindsight/wrong_prizes"] == expected
+
+
 def test_n_step_windows_stop_at_their_own_last_step():
     got = spied(learn(replay(batch_size=50, length=3, before=1, span=2), counter(6, reward=1.0))[0])[0]
     window = got[:, np.argmax(got.obs[1] == 2)]

@@ -9,7 +9,7 @@ from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import NormalizeReward, RecordEpisodeStatistics, TransformObservation, TransformReward, vector
 
 import jaxrl as rl
-from jaxrl.training.goals import require_known_ends, require_one_task
+from jaxrl.training.goals import require_one_task, require_same_task
 
 LINE = Box(-9.0, 9.0, (1,))
 
@@ -128,6 +128,51 @@ def test_what_would_teach_another_task_is_refused(env, options, message):
 
 
 def test_ends_that_show_only_in_training_stop_the_run():
-    require_known_ends({"hindsight/wrong_ends": 0.001})
+    require_same_task({"hindsight/wrong_ends": 0.001})
     with pytest.raises(rl.UsageError, match="Define compute_terminated"):
-        require_known_ends({"hindsight/wrong_ends": 0.5})
+        require_same_task({"hindsight/wrong_ends": 0.5})
+    with pytest.raises(rl.UsageError, match="Move any bonus for success"):
+        require_same_task({"hindsight/wrong_prizes": 0.5})
+
+
+@pytest.mark.parametrize("base", [Far, CompiledFar])
+def test_the_judge_knows_whether_info_can_add_to_a_reward(base):
+    assert [tried(env).spaces.judge.reads_info for env in (base, like(base, compute_reward=costly))] == [False, True]
+
+
+def test_train_and_sweep_refuse_before_they_write(tmp_path):
+    env = rl.make(Far, action_repeat=2)
+    agent = rl.agents.naf(env, hindsight=4)
+    for start, given in ((rl.train, agent), (rl.sweep, lambda: agent)):
+        with pytest.raises(rl.UsageError, match="Leave out action_repeat"):
+            start(given, env, steps=8, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_data_needs_the_rewards_and_the_final_goals_of_the_task():
+    env, at, goal = rl.make(Far), np.float32([[3], [4], [5]]), np.full((3, 1), 5)
+    episode = {"obs": {"achieved_goal": at, "desired_goal": goal}, "action": [0, 0], "reward": [0, 1]}
+    episode, agents = episode | {"terminated": [0, 1]}, [rl.agents.naf(env, hindsight=4)]
+    require_one_task(agents, env, rl.read_data([episode] * 2, env))
+    for change, message in [
+        ({"reward": [-1, 0]}, "Most rewards in the data are not those of compute_reward, such as -1 for 0"),
+        ({"obs": {"achieved_goal": at[:2], "desired_goal": goal[:2]}}, "lacks the observations in which"),
+    ]:
+        with pytest.raises(rl.UsageError, match=message):
+            require_one_task(agents, env, rl.read_data([episode | change] * 2, env))
+
+
+@pytest.mark.slow
+def test_an_exception_in_compute_reward_is_raised_as_itself_once_the_run_is_saved(tmp_path):
+    reports = []
+
+    def fragile(self, achieved_goal, desired_goal, info):
+        if reports and not info:
+            raise ZeroDivisionError
+        return Far.compute_reward(self, achieved_goal, desired_goal, info)
+
+    env = rl.make(like(Far, compute_reward=fragile))
+    agent = rl.agents.naf(env, hindsight=4, hidden=(4,), batch_size=4, warmup=4, num_envs=1, updates=1, capacity=99)
+    with pytest.raises(ZeroDivisionError):
+        rl.train(agent, env, steps=90, out=tmp_path, log_every=20, eval_every=0, callback=reports.append)
+    assert 20 < rl.load(tmp_path).steps < 24

@@ -68,6 +68,10 @@ class Link:
         if valid and not (self.error or self._halt()):
             self.stepper.send(action)
 
+    def fail(self, error: BaseException) -> None:
+        """Takes an error from elsewhere as if a step had raised it."""
+        self.error = self.error or error
+
     def _blame(self, action: Tree) -> NonFiniteError:
         """The error for a bad action, or for the bad observation that caused it."""
         candidates = [
