@@ -155,7 +155,7 @@ def waves(
             tuple(i for name, i in zip(grid, member.index, strict=False) if name not in floats), []
         ).append(member)
     for group in groups.values():
-        most = len(group) if o.evolve else o.wave or runs_that_fit(group[0].agent, len(group), devices)
+        most = len(group) if o.evolve else o.wave or runs_that_fit(group[0].agent, env, len(group), devices)
         size = _even_share(len(group), min(most, MOST_OPEN) if group[0].path else most)
         used = devices[: _even_share(size, len(devices))] if size < 2 * len(devices) else devices
         size = -(-size // len(used)) * len(used)

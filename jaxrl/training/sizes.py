@@ -1,19 +1,29 @@
 """The sizes that an agent's footprint does not show, and the refusal of those that are too large."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
+from jaxrl.core.learner import TrainState
 from jaxrl.core.limits import device_memory, require_memory, size_in_bytes
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
+from jaxrl.core.weak_jit import WeakJit
+from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.recipes.origin import origin_of
+from jaxrl.training.kin import KinJit
 
 MOST_COPIES = 2**16
 _SMALL_BYTES = 300_000
-_MARGIN = 64
-"""A convolution's output is larger than its width tells."""
+_PRODUCTS = ("dot_general", "conv_general_dilated", "arranged_convolution")
+
+_start_copies = WeakJit(batched.start)
 
 
 def require_few_copies(agent: Agent, env: Env) -> None:
@@ -26,39 +36,88 @@ def require_few_copies(agent: Agent, env: Env) -> None:
         )
 
 
-def require_room_to_update(agent: Agent, devices: int) -> None:
-    """Refuses an update whose activations cannot fit beside the state."""
-    remedy = "Lower batch_size, num_envs, horizon or hidden."
-    if _generous_guess(agent) >= device_memory():  # One layer is a quicker refusal than a compilation.
-        largest, _ = max(_products_of(agent), default=(0, 0))
-        require_memory({"one layer's inputs and outputs": largest // devices}, remedy)
-    if devices == 1:
-        require_memory(agent.footprint() | {"activations": activations(agent)}, remedy)
+def require_room_to_train(agent: Agent, env: Env, devices: int) -> None:
+    """Refuses environments and activations that cannot fit beside the state."""
+    shares, remedy = 1 if jax.default_backend() == "cpu" else devices, _remedy(agent)  # CPU devices share one memory.
+    held = _held(agent, env)
+    held |= {name: held[name] // shares for name in ("replay", "a rollout", "the environments") if name in held}
+    require_memory(held, remedy)
+    if sum(held.values()) + _generous_guess(agent) >= 0.9 * device_memory():
+        largest, _ = max(_products(_traced(agent)), default=(0, 0))
+        require_memory({"one layer's inputs and outputs": largest // shares}, remedy)  # Quicker than a compilation.
+        if shares == 1:  # An accelerator's compiler may refuse the program that is not split.
+            require_memory(held | {"activations": activations(agent)}, remedy)
 
 
-def runs_that_fit(agent: Agent, runs: int, devices: Sequence[Any]) -> int:
-    """How many of a sweep's runs can train at once. Each takes twice its footprint: the old stack and the new."""
-    memory, state = 0.9 * device_memory(), 2 * sum(agent.footprint().values())
+def runs_that_fit(agent: Agent, env: Env, runs: int, devices: Sequence[Any]) -> int:
+    """How many of a sweep's runs can train at once. Each takes twice what it holds: the old stack and the new."""
+    memory, state = 0.9 * device_memory(), 2 * sum(_held(agent, env).values())
+    if runs * (state + _generous_guess(agent)) < memory:
+        return runs
     if devices[0].platform == "cpu":  # The devices share one memory, and each takes its runs in turn.
-        room = (memory - len(devices) * activations(agent, len(devices))) / state
+        room = (memory - min(runs, len(devices)) * activations(agent)) / state
     else:
-        room = memory // (state + activations(agent, runs)) * len(devices)
+        room = memory // (state + activations(agent)) * len(devices)
     return max(int(min(room, runs)), 1)
 
 
-def activations(agent: Agent, runs: int = 1) -> int:
-    """The bytes that the compiler gives one update's temporaries, or 0 if those of `runs` are sure to be few."""
-    if runs * _generous_guess(agent) < device_memory():
-        return 0
-    update = jax.jit(agent.update, donate_argnums=0).lower(*agent.shapes, jax.random.key(0))
-    return getattr(update.compile().memory_analysis(), "temp_size_in_bytes", 0)
+def require_room_for_wave(agent: Agent, env: Env, runs: int, devices: Sequence[Any], remedy: str) -> None:
+    """Refuses more runs at once than fit."""
+    if (most := runs_that_fit(agent, env, runs, devices)) < runs:
+        raise UsageError(f"{runs:,} runs are to train at once, and memory has room for {most:,}. {remedy}")
+
+
+@jax.disable_jit(False)
+def activations(agent: Agent) -> int:
+    """The bytes that the compiler gives the temporaries of acting and of one update."""
+    program = jax.jit(functools.partial(_act_and_update, agent), donate_argnums=0).lower(*_arguments(agent))
+    return getattr(program.compile().memory_analysis(), "temp_size_in_bytes", 0)
+
+
+def _held(agent: Agent, env: Env) -> dict[str, int]:
+    """The footprint, and the states of a compiled environment's copies."""
+    if not isinstance(env, CompiledEnv) or agent.offline:
+        return agent.footprint()
+    keys = jax.eval_shape(lambda: jax.random.split(jax.random.key(0), agent.num_envs))
+    return agent.footprint() | {"the environments": size_in_bytes(_start_copies.eval_shape(env, keys))}
 
 
 def _generous_guess(agent: Agent) -> int:
-    """Well above what an update's activations take, and found without tracing it."""
-    rows = max(agent.rollout_steps, agent.settings.get("batch_size", 0))
-    weights = [x for x in jax.tree.leaves(agent.shapes[0].params) if x.ndim > 1 and x.size]
-    return _MARGIN * rows * sum(size_in_bytes(x) // x.shape[-2] for x in weights)
+    """Well above `activations`, without compiling: every value that is computed, whichever keyword made it large.
+
+    Buffers are written in place, so a value of the size of one does not count. The sum came to 15 to 35 times
+    `activations` for ppo, sac and dqn, on vectors and on images.
+    """
+    state = agent.shapes[0]
+    params, slots = ({size_in_bytes(x) for x in jax.tree.leaves(part)} for part in (state.params, state.slots))
+    values = (x.aval for equation, _ in _equations(_traced(agent)) for x in equation.outvars)
+    sizes, buffers = (size_in_bytes(x) for x in values if isinstance(x, jax.core.ShapedArray)), slots - params
+    return sum(size for size in sizes if size not in buffers)
+
+
+def _remedy(agent: Agent) -> str:
+    """It names the whole numbers that the user chose, since any of them may be the cause."""
+    origin, usual = origin_of(agent), ("batch_size", "num_envs", "horizon", "hidden")
+    chosen = [name for name in origin.chosen if type(agent.settings[name]) in (int, tuple)] if origin else []
+    names = [name for name in usual if name in agent.settings or not origin]
+    return f"Lower one of {', '.join(dict.fromkeys([*chosen, *names]))}." if chosen or names else "Lower its sizes."
+
+
+def _act_and_update(agent: Agent, now: TrainState, trajectory: Transition, key: Array) -> Tree:
+    obs, carry = agent.spaces.zero_obs(agent.rows), agent.initial_carry(agent.rows)
+    return agent.act(now.params, now.state, now.step, obs, carry, key), agent.update(now, trajectory, key)
+
+
+_step = KinJit(_act_and_update)
+
+
+@jax.disable_jit(False)  # Tracing would unroll every loop.
+def _traced(agent: Agent) -> Any:
+    return _step.trace(agent, *_arguments(agent)).jaxpr
+
+
+def _arguments(agent: Agent) -> tuple[Tree, ...]:
+    return *agent.shapes, jax.eval_shape(jax.random.key, 0)
 
 
 def is_small(agent: Agent) -> bool:
@@ -66,21 +125,21 @@ def is_small(agent: Agent) -> bool:
 
     That holds for PPO at 64x64 with minibatches of 512, though it also takes the values of a whole rollout at once.
     """
-    products = _products_of(agent)
+    products = _products(jax.make_jaxpr(agent.update)(*_arguments(agent)))
     large = sum(size * times for size, times in products if size > _SMALL_BYTES)
     small = sum(size * times for size, times in products if size <= _SMALL_BYTES)
     return agent.settings.get("precision", "float32") == "float32" and 4 * large <= small
 
 
-def _products_of(agent: Agent) -> list[tuple[int, int]]:
-    return list(_products(jax.make_jaxpr(agent.update)(*agent.shapes, jax.eval_shape(jax.random.key, 0))))
-
-
-def _products(jaxpr: Any, times: int = 1) -> Iterator[tuple[int, int]]:
+def _products(jaxpr: Any) -> list[tuple[int, int]]:
     """The bytes that each matrix product or convolution reads and writes, and how often a scan repeats it."""
+    products = ((x, times) for x, times in _equations(jaxpr) if x.primitive.name in _PRODUCTS)
+    return [(size_in_bytes([value.aval for value in (*x.invars, *x.outvars)]), times) for x, times in products]
+
+
+def _equations(jaxpr: Any, times: int = 1) -> Iterator[tuple[Any, int]]:
     for equation in jaxpr.eqns:
-        if equation.primitive.name in ("dot_general", "conv_general_dilated", "arranged_convolution"):
-            yield size_in_bytes([x.aval for x in (*equation.invars, *equation.outvars)]), times
+        yield equation, times
         for inner in jax.tree.leaves(list(equation.params.values())):
             if hasattr(inner, "eqns"):
-                yield from _products(inner, times * equation.params.get("length", 1))
+                yield from _equations(inner, times * equation.params.get("length", 1))

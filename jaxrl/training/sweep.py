@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
-from jaxrl.envs.env import CompiledEnv
+from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.make import make
 from jaxrl.recipes.effect import require_effect, tolerating
 from jaxrl.storage.sweeps import SweepFolder, holds_sweep
@@ -31,6 +31,7 @@ from jaxrl.training.record import is_scored
 from jaxrl.training.resuming import factory_as_begun
 from jaxrl.training.runs import Runs, shown
 from jaxrl.training.signals import HeldSignals
+from jaxrl.training.sizes import require_room_for_wave, require_room_to_train
 from jaxrl.training.tracking import Track, tracker_classes
 from jaxrl.training.train import describe_start, require_fit
 
@@ -137,6 +138,7 @@ def sweep(
     trackers, lineage = tracker_classes(track), None
     if o.evolve:
         evolution.require_fit(factory, env, values, len(members), o)
+    _require_room(members, env, o, chosen)
 
     with HeldSignals() as signals, contextlib.ExitStack() as stack:
         if out is not None:
@@ -170,3 +172,16 @@ def sweep(
     diverged = {member.index: member.error for member in members if member.error}
     runs = {member.index: member.run for member in members if member.run}
     return Runs(values, seed_list, scores, diverged, runs, lineage.rows if lineage else ())
+
+
+def _require_room(members: list[Member], env: Env, o: SweepOptions, devices: Sequence[Any]) -> None:
+    """Refuses a run, a `wave` or a population that cannot fit. One agent stands for those that differ in floats."""
+    alike: dict[str, list[Agent]] = {}
+    for member in members:
+        values = (*member.point.values(), *member.agent.settings.values())
+        alike.setdefault(repr([x for x in values if not isinstance(x, float)]), []).append(member.agent)
+    remedy = "A population cannot be split, so give it fewer seeds or values." if o.evolve else "Lower wave."
+    for agents in alike.values():
+        require_room_to_train(agents[0], env, 1)
+        if (at_once := len(agents) if o.evolve else min(o.wave or 1, len(agents))) > 1:
+            require_room_for_wave(agents[0], env, at_once, devices, remedy)

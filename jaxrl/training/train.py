@@ -38,7 +38,7 @@ from jaxrl.training.record import Record, is_scored
 from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
 from jaxrl.training.signals import HeldSignals
-from jaxrl.training.sizes import require_few_copies, require_room_to_update
+from jaxrl.training.sizes import require_few_copies, require_room_to_train
 from jaxrl.training.tracking import Track, Tracking, tracker_classes
 
 logger = logging.getLogger("jaxrl")
@@ -103,6 +103,7 @@ def train(
     given = as_begun(agent, out)
     agent = sharing(given)
     require_fit(agent, env, o, placed, saved=out is not None)
+    require_room_to_train(agent, env, placed.mesh.size if placed.mesh else 1)
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
     data = None if data is None else read(data, agent, env)
     require_usable(data, agent)
@@ -181,7 +182,6 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     require_few_copies(agent, env)
     # Saving from several hosts gathers replay whole.
     require_room(agent, devices.mesh.size if devices.mesh and not (saved and devices.hosts > 1) else 1)
-    require_room_to_update(agent, devices.mesh.size if devices.mesh else 1)
     if devices.mesh:
         with devices.active():
             jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))  # Refuses minibatches that do not divide.

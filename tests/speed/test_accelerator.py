@@ -89,11 +89,12 @@ def test_the_switch_gives_sizes_that_flags_override_and_is_suggested_only_where_
 
 def test_activations_count_toward_the_guard_and_toward_a_wave(monkeypatch):
     deep = {"hidden": (8,) * 6, "batch_size": 50_000, "capacity": 10, "normalize": False, "double": False}
-    agent, layer = rl.agents.dqn("jaxrl/CartPole-v1", **deep), 50_000 * 8 * 4
+    env = rl.make("jaxrl/CartPole-v1")
+    agent, layer = rl.agents.dqn(env, **deep), 50_000 * 8 * 4
     monkeypatch.setattr(sizes, "device_memory", lambda: 40 * layer)
     assert sum(agent.footprint().values()) < layer / 50
-    assert 1 <= sizes.runs_that_fit(agent, 100, [types.SimpleNamespace(platform="gpu")]) <= 7
-    sizes.require_room_to_update(agent, 1)
+    assert 1 <= sizes.runs_that_fit(agent, env, 100, [types.SimpleNamespace(platform="gpu")]) <= 7
+    sizes.require_room_to_train(agent, env, 1)
     monkeypatch.setattr("jaxrl.core.limits.device_memory", lambda: 4 * layer)
     with pytest.raises(rl.UsageError, match="for activations"):
-        sizes.require_room_to_update(agent, 1)
+        sizes.require_room_to_train(agent, env, 1)
