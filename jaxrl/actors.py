@@ -1,5 +1,6 @@
 """Ways to choose an action."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
@@ -133,12 +134,17 @@ class Noisy(Wrapper):
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         noise_key, key = jax.random.split(key)
         action, inner, extras = self.actor.act(apply, step, obs, carry["actor"], key, greedy=greedy)
+        if "log_prob" in extras:
+            raise UsageError("Noisy changes the action, so its actor's log_prob would be another's. Do not record it.")
         noise = (1 - self.decay) * carry["noise"] + self.std * jax.random.normal(noise_key, action.shape)
         return action if greedy else jnp.clip(action + noise, -1, 1), {"noise": noise, "actor": inner}, extras
 
 
 class Explore(Wrapper):
-    """Takes a uniformly random legal action with `probability(step)`: epsilon-greedy, or a warm-up."""
+    """Takes a uniformly random legal action with `probability(step)`: epsilon-greedy, or a warm-up.
+
+    If its actor records `log_prob`, that of a random action is the uniform distribution's.
+    """
 
     spaces: Spaces
     _: KW_ONLY
@@ -154,16 +160,20 @@ class Explore(Wrapper):
             return action, carry, extras
         n = batch_size(action)
         explores = jax.random.uniform(coin_key, (n,)) < self.probability(step)
-        return select_rows(explores, self._uniform(obs, n, uniform_key), action), carry, extras
+        random, log_prob = self._uniform(obs, n, uniform_key)
+        if "log_prob" in extras:
+            extras = extras | {"log_prob": jnp.where(explores, log_prob, extras["log_prob"])}
+        return select_rows(explores, random, action), carry, extras
 
-    def _uniform(self, obs: Tree, n: int, key: Array) -> Tree:
-        spaces, parts = self.spaces, {}
+    def _uniform(self, obs: Tree, n: int, key: Array) -> tuple[Tree, Float]:
+        spaces, parts, log_prob = self.spaces, {}, -self.spaces.action_size * math.log(2)
         if spaces.action_size:
             parts["continuous"] = jax.random.uniform(key, (n, spaces.action_size), minval=-1, maxval=1)
         if spaces.choices:
             distribution = categoricals(spaces, jnp.zeros((n, sum(spaces.choices))), obs)
             parts["discrete"] = distribution.sample(seed=jax.random.fold_in(key, 1) if parts else key)
-        return parts if len(parts) == 2 else parts.popitem()[1]
+            log_prob += distribution.log_prob(parts["discrete"])
+        return parts if len(parts) == 2 else parts.popitem()[1], log_prob
 
 
 class Encoded(Wrapper):

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import get_opaque_trace_state
-from jax.interpreters.partial_eval import dce_jaxpr
 
+from jaxrl.core.dependence import depends
+from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
-from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, State, Tree
 
@@ -41,22 +41,7 @@ def _identity(tree: Tree) -> Hashable:
 
 
 def _draws_noise(forward: Forward) -> bool:
-    """Whether a pass's output depends on its key, found by tracing it."""
-
-    def arrays(key: Array) -> list[Array]:
-        return [x for x in jax.tree.leaves(forward(key)[0]) if isinstance(x, jax.Array)]
-
-    jaxpr = jax.make_jaxpr(arrays)(jax.random.key(0)).jaxpr
-    return dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1][-1]
-
-
-def _checksum(tree: Tree) -> Array:
-    """A number that differs between arrays with other values, or the same ones in another order."""
-    total = jnp.uint32(0)
-    for x in jax.tree.leaves(jax.lax.stop_gradient(tree)):
-        bits = jax.lax.bitcast_convert_type(jnp.asarray(x, jnp.float32), jnp.uint32).ravel()
-        total = 31 * total + jnp.sum((bits ^ (bits >> 16)) * (2 * jnp.arange(bits.size, dtype=jnp.uint32) + 1))
-    return total
+    return depends(lambda key: forward(key)[0], jax.random.key(0))
 
 
 class Apply:
@@ -64,7 +49,7 @@ class Apply:
 
     A forward pass on the same inputs runs once, however many terms ask for it. A network that draws noise, as dropout
     does, draws anew each time that one term asks again. Inside a `scan`, `vmap` or `grad` that a loss opens itself,
-    nothing is remembered and new network state is dropped, since its tracers would leak.
+    nothing is remembered and new network state is dropped, since its tracers would leak. `scan` keeps it.
 
     Attributes:
         params: Every network's parameters.
@@ -86,6 +71,7 @@ class Apply:
         self._term = ""
         self._calls: collections.Counter[Hashable] = collections.Counter()
         self._indexed = False
+        self._state_kept: dict[str, bool] = {}
 
     def __call__(self, network: Network, *inputs: Tree) -> Any:
         """The network's output in training mode."""
@@ -140,24 +126,53 @@ class Apply:
         view._key, view._indexed = jax.random.fold_in(self._key, index), True
         return view
 
+    def scan(self, step: Callable[[Self, Tree, Tree], tuple[Tree, Tree]], carry: Tree, xs: Tree) -> tuple[Tree, Tree]:
+        """`jax.lax.scan` of `step(apply, carry, x)`. Each step draws its own noise, and passes network state on."""
+
+        def body(both: tuple[State, Tree], inputs: tuple[Array, Tree]) -> tuple[tuple[State, Tree], Tree]:
+            view = self.at(inputs[0])
+            view.state, view._level, view.inputs, view._results = dict(both[0]), get_opaque_trace_state(), {}, {}
+            view._batch_fields, view._state_kept = {}, kept
+            carry, y = step(view, both[1], inputs[1])
+            return (view.state, carry), y
+
+        kept: dict[str, bool] = {}
+        (state, carry), ys = jax.lax.scan(body, (self.state, carry), (jnp.arange(len(jax.tree.leaves(xs)[0])), xs))
+        for name, was_kept in kept.items():
+            if was_kept:
+                self._keep(name, state[name])
+            self._state_kept.setdefault(name, False)
+        return carry, ys
+
+    def require_state_kept(self) -> None:
+        """Refuses a call that has trained a network with state only where its new state is dropped."""
+        for name in (name for name, kept in self._state_kept.items() if not kept):
+            raise UsageError(
+                f"Network {name!r} has state, such as BatchNorm's, but is trained only inside a scan, vmap or grad "
+                "that a loss opened, so that state would never change. Use apply.scan, or also call it outside."
+            )
+
+    def _keep(self, name: str, state: Tree) -> None:
+        if kept := self._at_own_level():
+            self.state[name] = jax.lax.stop_gradient(state)
+        self._state_kept[name] = kept or self._state_kept.get(name, False)
+
     def _run(self, network: Network, stream: str, inputs: tuple[Tree, ...], forward: Forward) -> Any:
         def run(key: Array) -> Any:
             output, state = forward(key)
-            if jax.tree.leaves(state) and self._at_own_level():
-                self.state[network.name] = jax.lax.stop_gradient(state)
+            if jax.tree.leaves(state):
+                self._keep(network.name, state)
             return output
 
         if self._indexed:
             return run(self._next_key(stream))
         if not self._at_own_level():
-            if not _draws_noise(forward):
-                return run(self._key)
-            # A loop's body is traced once, so only the inputs can tell its steps apart.
-            warn_once(
-                f"Network {network.name!r} draws noise inside a scan, vmap or grad that a loss opened, so steps with "
-                "equal inputs get equal noise. Call it through apply.at(index), with the number of the step."
-            )
-            return run(jax.random.fold_in(self._next_key(stream), _checksum(inputs)))
+            if _draws_noise(forward):  # A loop's body is traced once, so nothing here can tell its steps apart.
+                raise UsageError(
+                    f"Network {network.name!r} draws noise inside a scan, vmap or grad that a loss opened, so every "
+                    "step would get the same. Call it through apply.at(index), with the number of the step or 0."
+                )
+            return run(self._key)
         call = (stream, id(network.fn), network.members, network.precision, _identity(inputs))
         repeats = self._calls[call] if self._calls[call] and _draws_noise(forward) else 0
         self._calls[call] += 1

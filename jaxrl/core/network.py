@@ -10,10 +10,12 @@ from typing import Any, Self
 import haiku as hk
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core import platform
 from jaxrl.core.convolution import fast_haiku_layers
+from jaxrl.core.dependence import depends
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.types import Float, Params, State, Tree
 
@@ -52,6 +54,11 @@ class Network:
                 "Network takes a name, then a Haiku function or an hk.TransformedWithState; "
                 f"got {type(self.name).__name__} and {type(self.fn).__name__}."
             )
+        if any(isinstance(x, jax.Array | np.ndarray) for x in jax.tree.leaves(self.fn)):
+            raise UsageError(
+                f"Network {self.name!r} was given a {type(self.fn).__name__}, whose own arrays would never be trained. "
+                "Wrap an Equinox or Flax model in an hk.TransformedWithState, as the manual's page on networks shows."
+            )
         if self.members is not None and self.members < 1:
             raise UsageError(f"Network {self.name!r} needs at least 1 member; got {self.members}.")
         if self.precision not in PRECISIONS:
@@ -68,7 +75,10 @@ class Network:
         """`{name: params}` and `{name: state}`."""
 
         def init(key: Array) -> tuple[Tree, Tree]:
-            return self._transformed.init(key, *inputs, **self._mode(is_training=True))
+            params, state = self._transformed.init(key, *inputs, **_mode(self._transformed.init, is_training=True))
+            if jax.tree.leaves(state) and not _mode(self._transformed.apply, is_training=False):
+                self._require_no_statistics(params, state, key, inputs)
+            return params, state
 
         params, state = jax.vmap(init)(jax.random.split(key, self.members)) if self.members else init(key)
         return {self.name: params}, {self.name: state}
@@ -88,7 +98,8 @@ class Network:
 
         def forward(params: Tree, state: Tree, key: Array | None) -> tuple[Any, Tree]:
             with fast_haiku_layers():
-                return self._transformed.apply(params, state, key, *inputs, **self._mode(is_training))
+                apply = self._transformed.apply
+                return apply(params, state, key, *inputs, **_mode(apply, is_training))
 
         if self.members:
             forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)
@@ -105,12 +116,19 @@ class Network:
     def _transformed(self) -> hk.TransformedWithState:
         return self.fn if isinstance(self.fn, hk.TransformedWithState) else hk.transform_with_state(self.fn)
 
-    def _mode(self, is_training: bool) -> dict[str, bool]:
-        declared = inspect.signature(self._transformed.apply).parameters
-        return {"is_training": is_training} if "is_training" in declared else {}
+    def _require_no_statistics(self, params: Tree, state: Tree, key: Array, inputs: tuple[Tree, ...]) -> None:
+        if depends(lambda inputs: self._transformed.apply(params, state, key, *inputs)[1], inputs):
+            raise UsageError(
+                f"Network {self.name!r} keeps statistics of its inputs, as BatchNorm does, so it would act in training "
+                "mode. Give its function the argument is_training, and use the stored statistics when that is false."
+            )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}{f', members={self.members}' if self.members else ''})"
+
+
+def _mode(function: Callable[..., Any], is_training: bool) -> dict[str, bool]:
+    return {"is_training": is_training} if "is_training" in inspect.signature(function).parameters else {}
 
 
 class Scalar(Network):

@@ -90,6 +90,7 @@ class Objective(Struct):
         """The scalar loss and its report. The gradient is zero for every network that it does not train."""
         apply = Apply(params, state, key)
         loss, aux = self.evaluate(apply, fill_padding(batch), key)
+        apply.require_state_kept()
         return loss, Aux(aux.metrics, aux.per_sample, apply.state)
 
     def trains(self, params: Params, batch: Transition, state: State | None = None) -> tuple[str, ...]:
@@ -99,6 +100,7 @@ class Objective(Struct):
         def trace(params: Params, batch: Transition, state: State | None) -> None:
             apply = Apply(params, state, jax.random.key(0))
             self.evaluate(apply, batch, jax.random.key(0))
+            apply.require_state_kept()
             trained.update(apply.trained)
 
         jax.eval_shape(trace, params, batch, state)
@@ -170,15 +172,28 @@ class Sum(Objective):
 
 
 def fill_padding(batch: Transition) -> Transition:
-    """Overwrites masked samples with a real one. Masking only the loss would leave `0 * NaN` in the gradient."""
+    """Replaces what is not finite in masked samples. Masking only the loss would leave `0 * NaN` in the gradient.
+
+    Their other numbers stay, since a network may read them: a causal model reads a masked prompt. A stored
+    distribution is replaced whole, since finite padding, such as a scale of 0, need not be one.
+    """
     if "mask" not in batch.extras:
         return batch
     flat = batch.flatten()
     first = jnp.argmax(flat.mask)
 
-    def fill(x: Any, rows: Array) -> Array:
+    def fill(x: Any, rows: Array, keep: Array | bool) -> Array:
         real = jnp.where(flat.mask[first], jnp.asarray(rows)[first], jnp.zeros_like(rows[0]))
-        return jnp.where(batch.mask.reshape(batch.shape + (1,) * real.ndim), x, real)
+        return jnp.where(batch.mask.reshape(batch.shape + (1,) * real.ndim) | keep, x, real)
 
-    filled = jax.tree.map(fill, batch, flat)
-    return filled.replace(terminated=batch.terminated, truncated=batch.truncated).with_extras(mask=batch.mask)
+    def mend(x: Any, rows: Any) -> Any:
+        if is_distribution(x):
+            return jax.tree.map(functools.partial(fill, keep=False), x, rows)
+        return fill(x, rows, jnp.isfinite(x)) if jnp.issubdtype(jnp.result_type(x), jnp.inexact) else jnp.asarray(x)
+
+    return jax.tree.map(mend, batch, flat, is_leaf=is_distribution)
+
+
+def is_distribution(output: Any) -> bool:
+    """Whether a network returned a distribution and not arrays."""
+    return hasattr(output, "log_prob")

@@ -13,6 +13,7 @@ from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
+from jaxrl.learners.minimize import terms
 from jaxrl.objectives.checks import FRACTION, OBJECTIVE, POSITIVE, check_fields
 
 
@@ -23,7 +24,7 @@ class AdaptKL(Learner):
     under `target_kl * (1 - tolerance)`. It stays within 1e-4 to 1e4, so that it can come back in a few updates.
 
     Attributes:
-        penalty: An objective that reports `kl`, such as `KLPenalty`.
+        penalty: An objective with one term that reports `kl`, such as `KLPenalty`.
     """
 
     beta: Scalar
@@ -39,9 +40,11 @@ class AdaptKL(Learner):
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         metrics = self.penalty(train_state.params, batch, key, train_state.state)[1].metrics
-        kl = next((x for name, x in metrics.items() if name.endswith("/kl")), None)
-        if kl is None:
-            raise UsageError(f"AdaptKL needs a penalty that reports 'kl', such as KLPenalty; got {sorted(metrics)}.")
+        names = metrics.keys() & {f"{term.name}/kl" for term in terms(self.penalty)}
+        if len(names) != 1:
+            got = sorted(names or metrics)
+            raise UsageError(f"AdaptKL needs a penalty with one term that reports 'kl', such as KLPenalty; got {got}.")
+        kl = metrics[names.pop()]
         excess = kl - self.target_kl
         direction = jnp.sign(excess) * (jnp.abs(excess) > self.tolerance * self.target_kl)
         beta = jnp.clip(self.beta(train_state.params) * self.factor**direction, 1e-4, 1e4)

@@ -1,6 +1,6 @@
 """Learners in sequence, now and then, or on a changed batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 
 import jax
@@ -25,8 +25,8 @@ class Chain(Learner):
 
     learners: tuple[Learner, ...]
 
-    def __init__(self, *learners: Learner) -> None:
-        vars(self)["learners"] = learners
+    def __init__(self, *links: Learner, learners: Sequence[Learner] = ()) -> None:
+        vars(self)["learners"] = (*links, *learners)
         check_fields(self, learners=Rule("one Learner per argument", lambda xs: all(map(LEARNER.holds, xs))))
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:

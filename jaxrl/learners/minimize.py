@@ -1,6 +1,6 @@
 """One optimizer step on an objective."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import KW_ONLY, field
 
 import jax
@@ -95,6 +95,15 @@ class Minimize(Learner):
         if not isinstance(objective, Objective):
             raise UsageError(f"Minimize's schedule returned {type(objective).__name__}; return an Objective.")
         return objective
+
+
+def terms(whole: Learner | Objective) -> Iterator[Objective]:
+    """Every objective in it, in the order in which they are written. Those of a schedule are its first."""
+    for part in parts(whole):
+        if isinstance(part, Objective):
+            yield part
+        elif isinstance(part, Minimize) and not isinstance(part.objective, Objective):
+            yield from terms(part.objective(jnp.zeros(())))
 
 
 def restored(after: TrainState, before: TrainState, names: Collection[str]) -> TrainState:

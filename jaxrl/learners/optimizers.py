@@ -9,7 +9,6 @@ import optax
 from optax.contrib import SAMState, ScheduleFreeState
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.once import warn_once
 from jaxrl.core.types import Tree
 
 
@@ -53,8 +52,8 @@ def adapted(optimizer: optax.GradientTransformation, params: Tree) -> optax.Grad
             return _Lookahead(optimizer.init(optax.LookaheadParams.init_synced(params)), optax.tree.zeros_like(params))
         state = optimizer.init(params)
         if any(x.cache is not None for x in states_of(state, SAMState)):
-            warn_once(
-                "optax.contrib.sam leaves perturbed params between its steps, and the agent acts on those. Give it "
+            raise UsageError(
+                "optax.contrib.sam leaves perturbed params between its steps, which the agent would act on. Give it "
                 "opaque_mode=True."
             )
         return state
@@ -96,9 +95,9 @@ def require_one_set_of_params(state: optax.OptState) -> None:
     if states_of(state, optax.LookaheadState):
         raise UsageError("A parameter server, as in a3c, cannot use optax.lookahead. Use a2c, or another optimizer.")
     if states_of(state, ScheduleFreeState):
-        warn_once(
-            "A parameter server, as in a3c, evaluates and saves a schedule-free optimizer's training params, not its "
-            "average. Use a2c, or another optimizer."
+        raise UsageError(
+            "A parameter server, as in a3c, would evaluate and save a schedule-free optimizer's training params, "
+            "not its average. Use a2c, or another optimizer."
         )
 
 

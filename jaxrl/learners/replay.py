@@ -17,6 +17,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.compose import Chain, viewing
+from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import once_ready
 from jaxrl.memory import FrameRing, Ring, SumTree
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
@@ -144,9 +145,13 @@ class Replay(Learner):
         return sample.batch.with_extras(weight=jnp.broadcast_to(jnp.where(ranked, weight, 1), sample.batch.shape))
 
     def _reprioritized(self, slot: Tree, sample: Sample, aux: Aux) -> Tree:
-        errors = [x for name, x in aux.per_sample.items() if name.endswith("/td_error")]
-        if not errors:
-            raise UsageError(f"Prioritized replay needs a loss that reports 'td_error'; got {sorted(aux.per_sample)}.")
+        critics_first = sorted(terms(self.learner), key=lambda term: not term.fits_values)
+        names = ["td_error", *(f"{term.name}/td_error" for term in critics_first)]
+        if not (errors := [aux.per_sample[name] for name in names if name in aux.per_sample]):
+            raise UsageError(
+                "Prioritized replay needs a loss that reports 'td_error', or a learner that reports it per sample "
+                f"under exactly that name; got {sorted(aux.per_sample)}."
+            )
         priority = (self._error(jnp.abs(errors[0]), sample.batch) + 1e-6) ** self.priority_exponent
         priorities = slot["priorities"].set(sample.positions, priority, sample.positions < self.capacity)
         return slot | {"priorities": priorities, "highest": jnp.maximum(slot["highest"], jnp.max(priority))}

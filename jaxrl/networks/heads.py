@@ -147,14 +147,19 @@ def legal_values(spaces: Spaces, body: MLP, *, dueling: bool = False, quantiles:
 
     def critic(obs: Tree, is_training: bool = False) -> Any:
         q = values(obs, is_training)
-        if not spaces.masked:
-            return q
-        # An episode's last observation may allow nothing, and a time limit still bootstraps from it.
-        mask = legal(spaces, obs)
-        mask |= ~jnp.any(mask, -1, keepdims=True)
-        return Quantiles(jnp.where(mask[..., None], q.values, ILLEGAL)) if quantiles else jnp.where(mask, q, ILLEGAL)
+        return without_illegal(spaces, q, obs) if spaces.masked else q
 
     return critic
+
+
+def without_illegal(spaces: Spaces, q: Array | Quantiles, obs: Tree) -> Array | Quantiles:
+    """The values of one Discrete's actions, with -1e30 for the illegal ones."""
+    # An episode's last observation may allow nothing, and a time limit still bootstraps from it.
+    mask = legal(spaces, obs)
+    mask |= ~jnp.any(mask, -1, keepdims=True)
+    if isinstance(q, Quantiles):
+        return Quantiles(jnp.where(mask[..., None], q.values, ILLEGAL))
+    return jnp.where(mask, q, ILLEGAL)
 
 
 def quadratic_critic(spaces: Spaces, body: MLP) -> HaikuFunction:
@@ -179,13 +184,22 @@ def categoricals(spaces: Spaces, logits: Array, obs: Tree) -> Any:
     if spaces.discrete:
         return masked_categorical(logits, legal(spaces, obs)) if spaces.masked else distrax.Categorical(logits)
     # One padded row of logits per part keeps the program's size independent of the number of parts.
+    index, real = _by_part(spaces)
+    mask = legal_by_part(spaces, obs) if spaces.masked else jnp.asarray(real)
+    return distrax.Independent(masked_categorical(logits[:, index], mask), 1)
+
+
+def legal_by_part(spaces: Spaces, obs: Tree) -> Array:
+    """`[B, len(choices), max(choices)]`: the action mask, with one padded row for each discrete part."""
+    index, real = _by_part(spaces)
+    return jnp.asarray(real)[None] & legal(spaces, obs)[:, index]
+
+
+def _by_part(spaces: Spaces) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry of those rows, its place among all the options, and whether it is no padding."""
     sizes = np.array(spaces.choices)[:, None]
     options = np.arange(sizes.max())
-    index = np.cumsum(sizes)[:, None] - sizes + np.minimum(options, sizes - 1)
-    mask = (
-        jnp.asarray(options < sizes) & (legal(spaces, obs) if spaces.masked else jnp.ones(logits.shape, bool))[:, index]
-    )
-    return distrax.Independent(masked_categorical(logits[:, index], mask), 1)
+    return np.cumsum(sizes)[:, None] - sizes + np.minimum(options, sizes - 1), options < sizes
 
 
 def _paired(body: MLP, obs: Array, points: Array, is_training: bool) -> Array:

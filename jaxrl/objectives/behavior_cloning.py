@@ -6,12 +6,12 @@ from jax import Array
 
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
+from jaxrl.core.objective import Objective, is_distribution
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
 from jaxrl.distributions.components import side_by_side
 from jaxrl.objectives.checks import check_fields
-from jaxrl.objectives.policies import is_distribution, mean_action, output_log_prob
+from jaxrl.objectives.policies import mean_action, output_log_prob
 
 
 class BehaviorCloning(Objective):

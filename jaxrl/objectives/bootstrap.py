@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
-from jaxrl.core.once import warn_once
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
 from jaxrl.objectives.checks import check_actions, sample_extra
@@ -28,9 +28,10 @@ def soft_bootstrap(batch: Transition, gamma: Float, alpha: Float, next_value: Ar
     if "window_entropy" in batch.extras:
         batch = batch.replace(reward=batch.reward + alpha * sample_extra(batch, "window_entropy"))
     elif "steps" in batch.extras and not (isinstance(alpha, float) and alpha == 0):
-        warn_once(
+        raise UsageError(
             "A soft critic's loss was given n-step windows whose inner steps earn no entropy, which biases its values. "
-            "Give NStep steps with the extra 'entropy', as rl.actors.Sample(policy, record=('entropy',)) records it."
+            "Use n_step=1, or give wiring.off_policy the loss's entropy=. By hand, give NStep steps with the extra "
+            "'entropy', as rl.actors.Sample(policy, record=('entropy',)) records it."
         )
     return bootstrap(batch, gamma, next_value)
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
+from jaxrl.core.objective import Objective, is_distribution
 from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
@@ -17,7 +17,7 @@ from jaxrl.distributions.histogram import Histogram
 from jaxrl.objectives.bootstrap import soft_bootstrap, soft_next_action, td_errors
 from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, POSITIVE, Critics, check_fields
 from jaxrl.objectives.critics import histograms, taken_values
-from jaxrl.objectives.policies import deterministic_action, is_distribution, joint_entropy, policy_distribution
+from jaxrl.objectives.policies import deterministic_action, joint_entropy, policy_distribution
 from jaxrl.ops.histograms import gaussian_bins, project
 
 

@@ -1,15 +1,18 @@
 """Checks of an objective's fields when it is built, and of shapes when it is traced."""
 
 import dataclasses
+import typing
 from collections.abc import Sequence
+from numbers import Real
 from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.network import Network
+from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.rules import Rule
 from jaxrl.core.struct import Struct
@@ -41,8 +44,21 @@ def check_fields(objective: Struct, /, **rules: Rule) -> None:
     for field in dataclasses.fields(objective):
         rule = rules.get(field.name) or {Network: _NETWORK, Critics: _CRITICS}.get(field.type)
         value = getattr(objective, field.name)
-        if rule and not rule.holds(value):
+        if rule and not (rule.holds(value) and (rule.kind is not float or _stands_for_number(value, field.type))):
             raise UsageError(f"{type(objective).__name__} got {field.name}={value!r}; give {rule.expected}.")
+
+
+def _stands_for_number(value: object, annotation: object) -> bool:
+    """None and a learned number do so only in a field whose annotation has them."""
+    allowed = typing.get_args(annotation)
+    if isinstance(value, Network):
+        return Scalar in allowed
+    return type(None) in allowed if value is None else is_number(value)
+
+
+def is_number(value: object) -> bool:
+    """Whether it is a number or an array, which may be traced."""
+    return isinstance(value, Real | np.ndarray | Array)
 
 
 def check_actions(network: Network, produced: Tree, expected: Tree) -> None:

@@ -10,13 +10,14 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
+from jaxrl.core.objective import is_distribution
 from jaxrl.core.particles import for_particles
 from jaxrl.core.types import Tree
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.histogram import Histogram
 from jaxrl.distributions.quantiles import Quantiles
 from jaxrl.objectives.checks import Critics
-from jaxrl.objectives.policies import Forward, batch_size, is_distribution
+from jaxrl.objectives.policies import Forward, batch_size
 
 ValueTransform: TypeAlias = Sequence[Callable[[Array], Array]]
 """`(transform, inverse)`, for a critic that predicts `transform(Q)`."""

@@ -1,7 +1,9 @@
 """Runs any objective on a torso's features."""
 
+import dataclasses
 import inspect
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +13,8 @@ from jaxrl.core.agent import select_rows
 from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
+from jaxrl.core.objective import Objective, Sum
+from jaxrl.core.struct import parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
@@ -44,6 +47,32 @@ class Encode(Objective):
         return self.objective.name
 
 
+def encoded(torso: Network, objective: Objective, *, train: bool = True) -> Objective:
+    """`objective` with every term in one `Encode` of this torso. A term that is in one already stays as it is."""
+
+    def is_encoded(part: object) -> bool:
+        return isinstance(part, Encode) and part.torso.name == torso.name
+
+    def has_encoded(part: object) -> bool:
+        return any(map(is_encoded, parts(part)))
+
+    def through(part: Any) -> Any:
+        if type(part) is tuple:
+            return tuple(map(through, part))
+        return encoded(torso, part, train=train) if isinstance(part, Objective) else part
+
+    if not has_encoded(objective):
+        return Encode(torso, objective, train=train)
+    if is_encoded(objective):
+        return objective
+    if isinstance(objective, Sum):  # The other terms go into one Encode, so that they share its passes.
+        pairs = list(zip(objective.terms, objective.coefficients, strict=True))
+        if len(raw := [x for x in pairs if not has_encoded(x[0])]) > 1:
+            pairs = [*(x for x in pairs if has_encoded(x[0])), (Sum(*zip(*raw, strict=True)), 1.0)]
+            objective = objective.replace(terms=[x[0] for x in pairs], coefficients=[x[1] for x in pairs])
+    return objective.replace(**{x.name: through(getattr(objective, x.name)) for x in dataclasses.fields(objective)})
+
+
 def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = False) -> Transition:
     """`batch` with features for observations."""
     flat = apply.flat(batch)
@@ -64,15 +93,15 @@ def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = Fal
             "Shuffle with Epochs(..., sequences=True)."
         )
 
-    def step(carry: Tree, inputs: tuple[Array, Tree, Tree, Array]) -> tuple[Tree, tuple[Tree, Tree]]:
-        time, obs, recorded, starts = inputs
-        features, carry = run(apply.at(time), obs, select_rows(starts, recorded, carry))
+    def step(apply: Apply, carry: Tree, inputs: tuple[Tree, Tree, Array]) -> tuple[Tree, tuple[Tree, Tree]]:
+        obs, recorded, starts = inputs
+        features, carry = run(apply, obs, select_rows(starts, recorded, carry))
         return carry, (features, carry)
 
     spans = batch.extras.get("steps", 1)  # The flags of a transition of several steps are those of its last.
     recorded, starts = batch.extra("carry"), jnp.roll((batch.ended & (spans == 1)) | ~batch.mask, 1, axis=0)
     first = jax.tree.map(lambda x: x[0], recorded)
-    _, (features, outgoing) = jax.lax.scan(step, first, (jnp.arange(len(starts)), batch.obs, recorded, starts))
+    _, (features, outgoing) = apply.scan(step, first, (batch.obs, recorded, starts))
     if "steps" in batch.extras:
         last = jnp.arange(len(starts))[:, None] + spans - 1
         outgoing = jax.tree.map(lambda x: x[last, jnp.arange(batch.shape[1])], outgoing)
@@ -87,12 +116,12 @@ def burned_in(apply: Apply, batch: Transition, torso: Network, steps: int) -> Tr
     Those that are masked must be copies of the first real one, as `EpisodeRing.window` makes them.
     """
 
-    def step(carry: Tree, inputs: tuple[Array, Tree, Array]) -> tuple[Tree, None]:
-        time, obs, real = inputs
-        return select_rows(real, apply.at(time).frozen(torso, obs, carry)[1], carry), None
+    def step(apply: Apply, carry: Tree, inputs: tuple[Tree, Array]) -> tuple[Tree, None]:
+        obs, real = inputs
+        return select_rows(real, apply.frozen(torso, obs, carry)[1], carry), None
 
     early, late = batch[:steps], batch[steps:]
-    carry, _ = jax.lax.scan(step, batch[0].extra("carry"), (jnp.arange(steps), early.obs, early.mask))
+    carry, _ = apply.scan(step, batch[0].extra("carry"), (early.obs, early.mask))
     return late.with_extras(carry=jax.tree.map(lambda x, first: x.at[0].set(first), late.extra("carry"), carry))
 
 

@@ -10,12 +10,11 @@ from jax import Array
 from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
+from jaxrl.core.objective import Objective, is_distribution
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
 from jaxrl.distributions.foreign import standard
 from jaxrl.objectives.checks import FRACTION, check_actions, check_fields
-from jaxrl.objectives.policies import is_distribution
 
 
 class ICM(Objective):

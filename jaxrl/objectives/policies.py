@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
+from jaxrl.core.objective import is_distribution
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.distributions.components import component_entropies, heads, side_by_side
@@ -23,11 +24,6 @@ Forward: TypeAlias = Callable[..., Any]
 def batch_size(obs: Tree) -> int:
     """The length of the one batch axis."""
     return len(jax.tree.leaves(obs)[0])
-
-
-def is_distribution(output: Any) -> bool:
-    """Whether a network returned a distribution and not arrays."""
-    return hasattr(output, "log_prob")
 
 
 def policy_distribution(apply: Forward, policy: Network, obs: Tree) -> distrax.Distribution:

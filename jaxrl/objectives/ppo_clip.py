@@ -1,6 +1,7 @@
 """The clipped surrogate of proximal policy optimization."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -8,10 +9,21 @@ from jax import Array
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
+from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics
-from jaxrl.objectives.checks import NON_NEGATIVE, check_fields, sample_extra
+from jaxrl.objectives.checks import NON_NEGATIVE, check_fields, is_number, sample_extra
 from jaxrl.objectives.policies import joint_entropy, output_log_prob, policy_distribution, probability_ratio
+
+
+def _sides(epsilon: Any) -> tuple[Any, ...]:
+    return epsilon if isinstance(epsilon, tuple) else (epsilon, epsilon)
+
+
+_EPSILON = Rule(
+    "a number of at least 0, or a pair of them",
+    lambda x: len(_sides(x)) == 2 and all(is_number(y) and NON_NEGATIVE.holds(y) for y in _sides(x)),
+)
 
 
 class PPOClip(Objective):
@@ -22,7 +34,7 @@ class PPOClip(Objective):
 
     Attributes:
         policy: `obs -> distribution`.
-        epsilon: How far from 1 the ratio is rewarded for moving.
+        epsilon: How far from 1 the ratio is rewarded for moving, or a pair: how far down, and how far up.
 
     Examples:
         >>> policy = rl.Network("policy", lambda obs: distrax.Categorical(hk.Linear(2, w_init=jnp.zeros)(obs)))
@@ -36,16 +48,19 @@ class PPOClip(Objective):
 
     policy: Network
     _: KW_ONLY
-    epsilon: Float = 0.2
+    epsilon: Float | tuple[Float, Float] = 0.2
 
     def __post_init__(self) -> None:
-        check_fields(self, epsilon=NON_NEGATIVE)
+        if isinstance(self.epsilon, tuple | list):
+            vars(self)["epsilon"] = tuple(float(x) if type(x) is int else x for x in self.epsilon)
+        check_fields(self, epsilon=_EPSILON)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         pi = policy_distribution(apply, self.policy, batch.obs)
         log_prob, old_log_prob = output_log_prob(self.policy, pi, batch), sample_extra(batch, "log_prob")
         ratio, advantage = probability_ratio(log_prob, old_log_prob), sample_extra(batch, "advantage")
-        clipped = jnp.clip(ratio, 1 - self.epsilon, 1 + self.epsilon)
+        down, up = _sides(self.epsilon)
+        clipped = jnp.clip(ratio, 1 - down, 1 + up)
         return -jnp.minimum(ratio * advantage, clipped * advantage), {
             "ratio": ratio,
             "kl": ratio - 1 - (log_prob - old_log_prob),

@@ -1,7 +1,7 @@
 """Watches training from inside the compiled program: episode statistics, metrics, and the first bad number."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -11,14 +11,12 @@ from jax import Array
 
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.learner import Learner
-from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import ACTION_MASK, Spaces
-from jaxrl.core.struct import parts
 from jaxrl.core.summaries import summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Tree
 from jaxrl.envs.compiled.batched import INFO
-from jaxrl.learners.minimize import Minimize
+from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import Tally
 from jaxrl.ops.moments import StreamingMean, running_returns
 
@@ -52,7 +50,7 @@ class Monitor:
         """For a learner whose metrics have these shapes, and an environment that reports these numbers in `info`."""
         tally = Tally.empty({name: summarize(x) for name, x in metrics.items()})
         episodes, fault = StreamingMean.empty((2 + len(info_names),)), Fault(*jnp.full(3, -1, jnp.int32))
-        return cls(episodes, tally, fault, info_names, frozenset(_value_terms(learner)))
+        return cls(episodes, tally, fault, info_names, frozenset(x.name for x in terms(learner) if x.fits_values))
 
     def record(
         self, spaces: Spaces, running: Array, trajectory: Transition, metrics: Metrics, rollout: Array
@@ -107,15 +105,6 @@ class Monitor:
             return quantity != "loss", term not in self.value_terms
 
         return sorted(range(len(self.metrics.names)), key=rank)
-
-
-def _value_terms(whole: Learner | Objective) -> Iterator[str]:
-    """The names of the objectives in it that declare `fits_values`."""
-    for part in parts(whole):
-        if isinstance(part, Objective) and part.fits_values:
-            yield part.name
-        elif isinstance(part, Minimize) and not isinstance(part.objective, Objective):
-            yield from _value_terms(part.objective(jnp.zeros(())))
 
 
 def _means(names: Sequence[str], means: StreamingMean) -> dict[str, Any]:

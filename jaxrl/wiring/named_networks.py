@@ -21,11 +21,12 @@ from jaxrl.core.types import Float
 from jaxrl.networks import MLP, sampler
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import has_images, unpadded
-from jaxrl.objectives.encode import Encode, encode
+from jaxrl.objectives.encode import encode, encoded
 from jaxrl.wiring.declarations import ignores
 from jaxrl.wiring.groups import Common
 from jaxrl.wiring.idle import declare_idle
 from jaxrl.wiring.own_losses import own_or_default
+from jaxrl.wiring.own_networks import OwnNetwork, masking
 from jaxrl.wiring.previous import reminded
 from jaxrl.wiring.torsos import Torso, torso, without
 
@@ -80,8 +81,8 @@ class Networks:
         return own_or_default(self, "critic_loss", default, keywords)
 
     def encode(self, objective: Objective, *, train: bool = True) -> Objective:
-        """`objective` on the torso's features, if there is a torso."""
-        return Encode(self.torso, objective, train=train) if self.torso else objective
+        """`objective` on the torso's features, if there is a torso. An encoded term stays as it is."""
+        return encoded(self.torso, objective, train=train) if self.torso else objective
 
     def view(self, apply: Apply, batch: Transition) -> Transition:
         """`batch` with the torso's features for observations, if there is a torso."""
@@ -144,7 +145,10 @@ def networks(
 
     def add(role: str, default: HaikuFunction, given: Spaces, members: int | None = None) -> Network:
         network = own.get(role, default)
-        network = network if isinstance(network, Network) else Network(role, network, members)
+        if not isinstance(network, Network):  # A head without params can still train a torso.
+            network = (OwnNetwork if role in own and not shared else Network)(role, network, members)
+        if role in own and spaces.masked and role == ("policy" if policy else "critic"):
+            network = masking(network, spaces, trusted=isinstance(own[role], Network))
         if s.precision != "float32":
             network = dataclasses.replace(network, precision=s.precision)
         if callable(network.fn) and not s.pad_images and has_images(given):

@@ -17,15 +17,14 @@ from jaxrl.core.learner import Learner
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
-from jaxrl.core.struct import parts
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.learners import Advantages, Chain, Epochs, Minimize
+from jaxrl.learners import Advantages, Epochs, Minimize
 from jaxrl.networks import MLP, features
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import unpadded
 from jaxrl.networks.recurrent import initial_state
-from jaxrl.objectives.encode import Encode, encode
+from jaxrl.objectives.encode import encode, encoded
 from jaxrl.wiring.normalize import require_raw
 
 
@@ -50,7 +49,12 @@ class Torso(Network):
     def features(self) -> Spaces:
         """The spaces to build policy and critic for, whose observations are its output."""
         inputs = self.example[1:]
-        output = jax.eval_shape(lambda: self(self.init(jax.random.key(0), *inputs), *inputs))
+
+        def run(key: jax.Array) -> Tree:
+            params, state = self.init_with_state(key, *inputs)
+            return self(params, *inputs, state=state, key=key)
+
+        output = jax.eval_shape(run, jax.random.key(0))
         output = output[0] if self.initial_carry else output
         obs = jax.tree.map(lambda x: Range(np.full(x.shape[1:], -np.inf), np.full(x.shape[1:], np.inf)), output)
         if isinstance(obs, dict) and isinstance(self.spaces.obs, dict):
@@ -100,7 +104,7 @@ def torso(
 def with_torso(agent: Agent, torso: Torso) -> Agent:
     """An agent that was built for `torso.features`, acting and learning through the torso.
 
-    Every objective in its learner is put in an `Encode`, and so trains the torso, unless it is in one already:
+    Every term of a loss in its learner is put in an `Encode`, and so trains the torso, unless it is in one already:
     write `Encode(torso, loss, train=False)` for a loss that should not. `Advantages` reads the features too, and
     with a recurrent torso `Epochs` keeps sequences whole, in at most `num_envs` minibatches. A `Rewrite`, and a
     learner of your own, are still given the observations.
@@ -127,18 +131,15 @@ def without(spaces: Spaces, keys: Sequence[str]) -> Spaces:
 def _through(torso: Torso, part: Any, num_envs: int) -> Any:
     """Any field of a learner, with the objectives and the critics in it reading the torso's features."""
     if isinstance(part, Objective):
-        is_encoded = any(isinstance(x, Encode) and x.torso is torso for x in parts(part))
-        return part if is_encoded else Encode(torso, part)
+        return encoded(torso, part)
     if type(part) is tuple:
         return tuple(_through(torso, x, num_envs) for x in part)
-    if isinstance(part, Chain):
-        return Chain(*_through(torso, part.learners, num_envs))
     if not isinstance(part, Learner):
         return part
 
     def view(apply: Apply, batch: Transition) -> Transition:
-        encoded = encode(apply, batch, torso)
-        return part.view(apply, encoded) if part.view else encoded  # type: ignore[attr-defined]
+        batch = encode(apply, batch, torso)
+        return part.view(apply, batch) if part.view else batch  # type: ignore[attr-defined]
 
     fields = {x.name: _through(torso, getattr(part, x.name), num_envs) for x in dataclasses.fields(part) if x.init}
     if isinstance(part, Minimize) and not isinstance(schedule := part.objective, Objective):

@@ -6,7 +6,9 @@ import pytest
 
 import jaxrl.objectives as o
 from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
+from jaxrl.core.objective import Objective
 from jaxrl.distributions import diagonal_normal
 from tests.objectives.tables import KEY, batch_of, close, floats, run
 
@@ -98,3 +100,26 @@ def test_nothing_leaks_from_an_inner_vmap_or_grad(variables):
 
     with jax.checking_leaks():
         jax.tree.map(close, outputs(OBS), (floats([[-1, 1], [-2, 2]]), -1, floats([-1, 1]), 1))
+
+
+def test_a_recurrent_torsos_statistics_advance_with_each_step():
+    torso = Network("torso", lambda obs, carry, is_training: (normalized(obs, is_training)[:, None], carry))
+    params, state = jax.tree.map(
+        lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(torso.init_with_state, KEY, OBS, OBS)
+    )
+    zeros, value = np.zeros((3, 2), np.float32), Network("value", lambda features: features[:, 0])
+    batch = batch_of(3, 2, obs=np.stack([OBS] * 3), carry=zeros, value_target=zeros)
+    new = run(o.Encode(torso, o.ValueLoss(value)), batch, state=state, value={}, **params)[1].state["torso"]
+    average = new["batch_norm/~/mean_ema"]
+    close([average["counter"], average["average"][0, 0]], [3, 100], atol=1e-3)
+
+
+def test_state_that_could_never_change_is_refused(variables):
+    class Mapped(Objective):
+        def per_sample(self, apply, batch, key):
+            return jax.vmap(lambda x: apply(NORMALIZED, batch.obs + x))(jnp.ones(3)).sum(0), {}
+
+    (params, state), batch = variables, batch_of(2, value_target=[0.0, 0])
+    with pytest.raises(UsageError, match="that state would never change"):
+        Mapped().trains(params, batch, state)
+    assert (Mapped() + o.ValueLoss(NORMALIZED)).trains(params, batch, state) == ("value",)

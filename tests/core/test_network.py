@@ -72,3 +72,16 @@ def test_a_flax_model_with_batch_norm_is_a_network():
     loss, aux, grads = run(ValueLoss(network), BATCH, state=state, **params)
     close([loss, grads["value"]["bias"][0], aux.state["value"]["mean"][0]], [2, -2, 50], atol=1e-4)
     close(jax.jit(network)(params, OBS, state=aux.state), [49, 51], atol=1e-3)
+
+
+def test_a_model_that_holds_its_own_arrays_is_refused():
+    with pytest.raises(UsageError, match="Linear, whose own arrays would never be trained"):
+        Network("value", eqx.nn.Linear(1, 1, key=KEY))
+
+
+def test_statistics_need_a_mode_and_other_state_does_not():
+    always = Network("value", lambda obs: hk.BatchNorm(False, False, 0.9)(obs, is_training=True))
+    with pytest.raises(UsageError, match="Give its function the argument is_training"):
+        jax.eval_shape(always.init_with_state, KEY, OBS)
+    spectral = Network("value", lambda obs: obs @ hk.SpectralNorm()(hk.get_parameter("w", (1, 2), init=np.ones)))
+    assert jax.tree.leaves(jax.eval_shape(spectral.init_with_state, KEY, OBS)[1])

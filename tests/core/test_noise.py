@@ -8,7 +8,6 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.core.apply import Apply
-from jaxrl.core.once import warn_once
 from tests.objectives.tables import KEY, batch_of, close, run, table
 
 
@@ -57,21 +56,17 @@ def test_another_batch_gets_other_noise():
     assert distinct(seen(term + rl.Relabel(lambda batch: batch.replace(obs=batch.obs + 1), term))) == 2
 
 
-def test_each_step_of_a_recurrent_torso_draws_anew(caplog):
-    warn_once.cache_clear()
+def test_each_step_of_a_recurrent_torso_draws_anew():
     torso = rl.Network("mask", lambda obs, carry: (mask(obs), carry))
     loss = rl.Encode(torso, Seen(lambda apply, features: features))
     assert distinct(seen(loss, batch_of(5, 1, carry=np.zeros((5, 1))))) == 5
-    assert not caplog.records
 
 
 @pytest.mark.parametrize("over", [jax.lax.map, lambda step, xs: jax.vmap(step)(xs)], ids=["scan", "vmap"])
-def test_each_step_of_a_loop_of_ones_own_draws_anew(over, caplog):
-    warn_once.cache_clear()
+def test_each_step_of_a_loop_of_ones_own_draws_anew(over):
     assert distinct(seen(Seen(lambda apply, obs: over(lambda i: apply.at(i)(MASK, obs), jnp.arange(5))))) == 5
-    assert not caplog.records
-    assert distinct(seen(Seen(lambda apply, obs: over(lambda i: apply(MASK, obs + i), jnp.arange(5))))) == 5
-    assert ["apply.at(index)" in record.message for record in caplog.records] == [True]
+    with pytest.raises(rl.UsageError, match=r"apply\.at\(index\)"):
+        seen(Seen(lambda apply, obs: over(lambda i: apply(MASK, obs + i), jnp.arange(5))))
 
 
 def test_short_lived_functions_each_give_their_own_output():

@@ -82,3 +82,11 @@ def test_trains_leaves_out_frozen_networks():
 def test_a_loss_of_the_wrong_shape_names_the_networks():
     with pytest.raises(UsageError, match=r"shape \(2, 1\).*'critic'"):
         run(Output(CRITIC), BATCH, critic=[[1], [2]])
+
+
+def test_a_mask_drops_losses_and_leaves_inputs_alone():
+    causal = ValueLoss(table("value", lambda own, obs: own * obs["token"].cumsum() + obs["bias"].cumsum()))
+    obs = {"token": np.array([8, 1, 2]), "bias": floats([100, 0, 0])}
+    batch = batch_of(3, obs=obs, value_target=[np.nan, 108, 110], mask=[False, True, True])
+    loss, _, grads = run(causal, batch, value=floats(1))
+    close([loss, grads["value"]], [1, 9 + 11])

@@ -71,7 +71,7 @@ class Spy(rl.Learner):
     def update(self, train_state, batch, key):
         calls, seen = train_state.slots["spy"]
         seen = jax.tree.map(lambda held, x: held.at[calls % self.room].set(x), seen, batch)
-        aux = rl.Aux({"spy/calls": calls + 1.0}, {"spy/td_error": batch.reward})
+        aux = rl.Aux({"spy/calls": calls + 1.0}, {"td_error": batch.reward})
         return train_state.with_slot("spy", (calls + 1, seen)), aux
 
 

@@ -116,3 +116,9 @@ def test_a_wrapper_that_forgets_the_inner_init_is_told_so(inner, slot):
 
     with pytest.raises(rl.UsageError, match=f"no slot '{slot}'.*wraps another must define init"):
         learn(Forgetful(), counter(2), params=x_at(0))
+
+
+def test_a_chains_links_can_be_replaced():
+    inner = rl.Chain()
+    assert rl.Chain(inner).replace(learners=[inner, inner]).learners == (inner, inner)
+    assert rl.Chain(inner).replace().learners == (inner,)

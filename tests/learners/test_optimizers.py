@@ -8,7 +8,6 @@ import pytest
 from optax import contrib
 
 import jaxrl as rl
-from jaxrl.core.once import warn_once
 from jaxrl.learners.members import memberwise
 from jaxrl.learners.optimizers import adapted
 from tests.learners.support import KEY, close, counter
@@ -121,8 +120,7 @@ def test_adam_steps_an_ensemble_in_one_piece():
     assert memberwise(adam, {"net": PAIR}, {"net": 2}) is adam
 
 
-def test_what_cannot_be_served_is_told(caplog):
-    warn_once.cache_clear()
+def test_what_cannot_be_served_is_refused():
     with pytest.raises(rl.UsageError, match="a gradient for each sample"):
         minimized(contrib.dpsgd(0.1, 1.0, 1.0, 0), ONE)
     with pytest.raises(rl.UsageError, match=r"cannot use optax\.lookahead"):
@@ -130,6 +128,7 @@ def test_what_cannot_be_served_is_told(caplog):
     server = rl.ParameterServer(optax.polyak_sgd())
     with pytest.raises(rl.UsageError, match=r"'value'.*has only gradients"):
         jax.eval_shape(lambda: server.submit(server.init(ONE), ONE, 0))
-    jax.eval_shape(rl.ParameterServer(contrib.schedule_free_sgd(0.1)).init, ONE)
-    jax.eval_shape(lambda: minimized(contrib.sam(optax.sgd(0.1), optax.sgd(0.05)), ONE))
-    assert ["not its average" in caplog.text, "opaque_mode=True" in caplog.text] == [True, True]
+    with pytest.raises(rl.UsageError, match="not its average"):
+        jax.eval_shape(rl.ParameterServer(contrib.schedule_free_sgd(0.1)).init, ONE)
+    with pytest.raises(rl.UsageError, match="opaque_mode=True"):
+        jax.eval_shape(lambda: minimized(contrib.sam(optax.sgd(0.1), optax.sgd(0.05)), ONE))

@@ -20,7 +20,7 @@ class Keep(Learner):
         return train_state.with_new_slot("sample", batch)
 
     def update(self, train_state, batch, key):
-        return train_state.with_slot("sample", batch), Aux(per_sample={"keep/td_error": 1.0 + batch.action % 2})
+        return train_state.with_slot("sample", batch), Aux(per_sample={"td_error": 1.0 + batch.action % 2})
 
 
 def stream(steps, envs, *, ending=0.15, masking=0.1, side=2):

@@ -1,7 +1,5 @@
 """Every step of an n-step window earns its entropy, under every soft critic."""
 
-import logging
-
 import distrax
 import jax
 import jax.numpy as jnp
@@ -54,12 +52,10 @@ def test_each_soft_critic_pays_it_at_its_temperature(loss):
     close(run(loss, batch, policy=[0.0], critic={})[1].metrics[f"{loss.name}/target"], 3)
 
 
-def test_windows_without_it_are_reported_once(caplog):
-    warn_once.cache_clear()
+def test_windows_without_it_are_refused():
     tables = dict.fromkeys(("policy", "critic", "target"), np.zeros((1, 2), np.float32))
-    for _ in range(2):
+    with pytest.raises(rl.UsageError, match="earn no entropy"):
         jax.eval_shape(rl.SoftTD(CATEGORICAL, CRITIC, TARGET), tables, batch_of(1, action=[0], steps=[3]), KEY)
-    assert ["earn no entropy" in x.message for x in caplog.records if x.levelno == logging.WARNING] == [True]
 
 
 def test_an_actor_records_the_entropy():
@@ -80,8 +76,8 @@ def test_a_recipe_bootstraps_from_whole_windows(name, window_entropy, paid, capl
         own["critic"], term = rl.networks.MLP((2,)), "soft_td"
     else:
         env, own = Still(Box(-1, 1, (1,))), {"critic": lambda obs, action: rl.networks.MLP((1,))(obs)[:, 0]}
-        term = "soft_value_td"
-    sizes = {"hidden": (2,), "batch_size": 2, "capacity": 8, "warmup": 0, "updates": 1, "learning_rate": 0}
+        own["hidden"], term = (2,), "soft_value_td"
+    sizes = {"batch_size": 2, "capacity": 8, "warmup": 0, "updates": 1, "learning_rate": 0}
     agent = getattr(rl.agents, name)(env, alpha=1, gamma=0.9, n_step=3, window_entropy=window_entropy, **own, **sizes)
     steps = jax.tree.map(lambda x: np.zeros((3, *x.shape[1:]), x.dtype), agent.shapes[1])
     metrics = agent.update(agent.init(KEY), steps, KEY)[1]
@@ -94,7 +90,7 @@ def test_a_step_is_stored_with_the_entropy_of_the_policy_that_took_it():
     def policy(obs):
         return distrax.Categorical(np.log(np.array([[0.25, 0.75]], np.float32)) + 0 * rl.networks.MLP((2,))(obs))
 
-    agent = rl.agents.sac(Still(Discrete(2)), policy=policy, hidden=(2,), batch_size=2, capacity=8, warmup=1)
+    agent = rl.agents.sac(Still(Discrete(2)), policy=policy, n_step=3, batch_size=2, capacity=8, warmup=1)
     step, update = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), agent.shapes[1]), agent.update
     state = update(update(agent.init(KEY), step, KEY)[0], step, KEY)[0]
     close(state.slots["n_step"].extras["entropy"][:, 0], [np.log(2), np.log(4) - 0.75 * np.log(3)])

@@ -17,6 +17,8 @@ from tests.objectives.tables import CATEGORICAL, CRITIC, KEY, STATED, TARGET, TW
     [
         *[(lambda c=c: o.SoftPG(STATED, c), "non-empty sequence") for c in ([], (), None, "q", {CRITIC}, [CRITIC, 1])],
         (lambda: o.PPOClip(len), "give a Network"),
+        *[(lambda x=x: o.PPOClip(STATED, epsilon=x), "or a pair") for x in ((0.1,), (0.1, -1), None, abs, (0.1, "a"))],
+        *[(lambda x=x: o.QLearning(CRITIC, TARGET, gamma=x), "from 0 to 1") for x in ((0.9, 0.9), None, abs, CRITIC)],
         (lambda: o.SoftPG(STATED, CRITIC, alpha=-1), "SoftPG got alpha=-1; give a number of at least 0"),
         (lambda: o.SoftPG(STATED, CRITIC, reduce="min"), "give a function"),
         (lambda: o.SoftPG(STATED, CRITIC, value_transform=abs), "(transform, inverse)"),

@@ -184,3 +184,9 @@ def test_clamp_has_no_gradient_once_active(limit, expected, slope):
     close(grads["value"], [slope])
     close(aux.metrics["value_loss/loss"], 9)
     close(aux.metrics["clamp/active"], slope == 0)
+
+
+def test_a_pair_for_epsilon_clips_each_side_by_its_own():
+    batch = batch_of(2, log_prob=[0.0, 0], advantage=[-1.0, 1])
+    aux = run(o.PPOClip(STATED, epsilon=[0.2, 1]), batch, policy=np.log(floats([0.5, 3])))[1]
+    close(aux.per_sample["ppo_clip/loss"], [0.8, -2])
