@@ -80,7 +80,14 @@ def test_the_cache_is_bounded(tmp_path):
     assert python(tmp_path, "-c", script, 0).stdout.split()[-1] == str(256 * 2**20)
 
 
-@pytest.mark.parametrize("obstacle", ["turned off", "a file", "writable by others"])
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        pytest.param("turned off", marks=pytest.mark.exhaustive),
+        pytest.param("a file", marks=pytest.mark.exhaustive),
+        "writable by others",
+    ],
+)
 def test_commands_work_without_a_cache(obstacle, tmp_path):
     if obstacle == "a file":
         (tmp_path / "jaxrl").touch()

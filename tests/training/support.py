@@ -110,3 +110,10 @@ class Zero(rl.Actor):
 
     def act(self, apply, step, obs, carry, key, *, greedy):
         return self.spaces.zero_action(len(jax.tree.leaves(obs)[0])), carry, {}
+
+
+@functools.cache
+def storing(num_envs=1):
+    """An agent for the clocks that only fills its replay, and so compiles in a fraction of a recipe's time."""
+    spaces, learner = Clock().spaces, rl.Replay(Idle(), capacity=48, batch_size=num_envs)
+    return rl.Agent(spaces=spaces, networks=[], actor=Zero(spaces), learner=learner, num_envs=num_envs)

@@ -43,9 +43,10 @@ def measured(name, devices):
     )
 
 
-@pytest.mark.parametrize("devices", [2, 4])
+@pytest.mark.parametrize(
+    "devices", [pytest.param(2, marks=pytest.mark.exhaustive), pytest.param(4, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.slow
 def test_gradients_agree_and_each_device_does_only_its_share(name, devices):
     (one, whole, _), (many, share, loop) = measured(name, 1), measured(name, devices)
     assert optax.tree.norm(one) > 0.1
@@ -56,8 +57,13 @@ def test_gradients_agree_and_each_device_does_only_its_share(name, devices):
         assert loop.train_state.slots["replay"]["ring"].data.obs.addressable_shards[0].data.shape[0] == 48 // devices
 
 
-@pytest.mark.parametrize("env_id", ["jaxrl/CartPole-v1", "CartPole-v1"])
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        pytest.param("jaxrl/CartPole-v1", marks=pytest.mark.slow),
+        pytest.param("CartPole-v1", marks=pytest.mark.exhaustive),
+    ],
+)
 def test_a_run_resumes_on_another_number_of_devices(env_id, tmp_path):
     agent, env = pair("ppo", env_id)
     rl.train(agent, env, steps=32, out=tmp_path, **QUIET)

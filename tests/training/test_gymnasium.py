@@ -48,8 +48,9 @@ def break_down():
     raise ZeroDivisionError("the simulator broke")
 
 
-@pytest.mark.parametrize("name", ["sac", "ppo"])
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [pytest.param("sac", marks=pytest.mark.exhaustive), pytest.param("ppo", marks=pytest.mark.slow)]
+)
 def test_both_ways_give_the_same_run_and_only_one_dispatches_each_step(name, monkeypatch):
     from_python = rl.train(*hooked(name, True), steps=64, **QUIET)
     monkeypatch.setattr(gym_runners, "_act", None)
@@ -59,8 +60,15 @@ def test_both_ways_give_the_same_run_and_only_one_dispatches_each_step(name, mon
     assert_close(*(score.returns for score in scores))
 
 
-@BOTH_WAYS
-@pytest.mark.parametrize(("name", "saved"), [("sac", 77), ("ppo", 64)])
+@pytest.mark.parametrize(
+    ("name", "saved", "same_thread"),
+    [
+        ("sac", 77, False),
+        pytest.param("sac", 77, True, marks=pytest.mark.exhaustive),
+        ("ppo", 64, False),
+        ("ppo", 64, True),
+    ],
+)
 def test_an_exception_comes_after_a_save_from_which_the_run_resumes_bitwise(
     name, saved, same_thread, tmp_path, monkeypatch
 ):
@@ -208,7 +216,7 @@ class Clocked(rl.Actor):
 
 @BOTH_WAYS
 def test_overlap_acts_one_update_behind_and_loses_no_step(same_thread):
-    env = rl.make(GymClock, length=4, workers=1, same_thread=same_thread)
+    env = rl.make(functools.partial(Counter, 4, action_space=GymClock.action_space), workers=1, same_thread=same_thread)
     learner = rl.Replay(Idle(), capacity=6, batch_size=1)
     agent = rl.Agent(spaces=env.spaces, networks=[], actor=Clocked(), learner=learner)
     stored = rl.train(agent, env, steps=6, overlap=True, **QUIET).state.slots["replay"]["ring"].data

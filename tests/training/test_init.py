@@ -85,7 +85,7 @@ def test_what_holds_no_weights_is_refused(init, message):
         rl.train(AGENT, ENV, steps=2, init=init, **QUIET)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_run_of_a_sweep_starts_from_it(source):
     runs = rl.sweep(lambda: AGENT, ENV, steps=2, seeds=2, init=source, devices=1, eval_episodes=1, progress=False)
     for seed in range(2):

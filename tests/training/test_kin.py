@@ -20,7 +20,7 @@ OTHER = {"learning_rate": 0.03, "gamma": 0.5}
     ("name", "task", "sizes"),
     [
         ("ppo", "jaxrl/CartPole-v1", SMALL_PPO),
-        pytest.param("sac", "Pendulum-v1", SMALL_SAC, marks=pytest.mark.slow),
+        pytest.param("sac", "Pendulum-v1", SMALL_SAC, marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_second_agent_compiles_nothing_and_learns_what_it_would_alone(name, task, sizes):
@@ -88,8 +88,12 @@ def test_every_run_of_an_agent_gets_the_same_twin_since_a_teams_programs_go_by_i
     assert sharing(agent) is sharing(agent) is not agent
 
 
-@pytest.mark.parametrize("name", rl.agents.RECIPES)
-@pytest.mark.slow
+FAMILIES = dict.fromkeys(["ppo", "categorical_sac", "dqn", "td3", "iql"], pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=FAMILIES.get(x, pytest.mark.exhaustive)) for x in rl.agents.RECIPES]
+)
 def test_every_float_of_every_recipe_can_be_traced(name):
     recipe = rl.agents.RECIPES[name]
     env = rl.make("jaxrl/CartPole-v1" if name in ("dqn", "pqn", "feudal") else "jaxrl/Pendulum-v1")

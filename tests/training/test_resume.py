@@ -13,7 +13,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.storage import RunWriter, checkpoint
-from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, GymClock, assert_identical, launch, pair
+from tests.training.support import QUIET, SMALL_PPO, GymClock, Idle, Zero, assert_identical, launch, pair, storing
 
 FIXTURE = Path(__file__).parent / "format_1"
 
@@ -24,7 +24,11 @@ def without_timing(rows):
 
 @pytest.mark.parametrize(
     ("name", "env_id", "half"),
-    [("sac", "jaxrl/Pendulum-v1", 70), ("ppo", "CartPole-v1", 160), ("sac", "Hopper-v5", 70)],
+    [
+        ("sac", "jaxrl/Pendulum-v1", 70),
+        ("ppo", "CartPole-v1", 160),
+        pytest.param("sac", "Hopper-v5", 70, marks=pytest.mark.exhaustive),
+    ],
 )
 def test_a_resumed_run_equals_one_never_stopped(name, env_id, half, tmp_path):
     agent, env = pair(name, env_id)
@@ -37,9 +41,17 @@ def test_a_resumed_run_equals_one_never_stopped(name, env_id, half, tmp_path):
     assert without_timing(rl.load(tmp_path).metrics) == without_timing(whole.metrics)
 
 
+def test_mujoco_goes_on_from_the_middle_of_an_episode(tmp_path):
+    env, learner = rl.make("Hopper-v5", max_episode_steps=9), rl.Replay(Idle(), capacity=24, batch_size=1)
+    agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=learner)
+    for steps in (13, 24):
+        resumed = rl.train(agent, env, steps=steps, out=tmp_path, eval_every=0, **QUIET)
+    assert_identical(resumed.state, rl.train(agent, env, steps=24, **QUIET).state)
+
+
 def test_an_environment_that_cannot_be_restored_says_so_and_starts_new_episodes(tmp_path, caplog):
     env = rl.make(gymnasium.vector.SyncVectorEnv([lambda: GymClock(8)], autoreset_mode="SameStep"))
-    agent = rl.agents.sac(env, **SMALL_SAC)
+    agent = storing()
     rl.train(agent, env, steps=5, out=tmp_path, **QUIET)
     run = rl.train(agent, env, steps=13, out=tmp_path, **QUIET)
     assert "cannot be restored exactly" in caplog.text

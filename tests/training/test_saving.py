@@ -150,44 +150,50 @@ def test_an_environments_oserror_keeps_its_traceback_in_a_command(tmp_path):
     assert rl.load(tmp_path).steps == 4
 
 
-class Fragile(gymnasium.Wrapper):
-    """Its `method` raises once a copy has taken 18 steps, which neither a trial nor an evaluation does."""
-
-    def __init__(self, env, method):
-        super().__init__(env)
-        self.method, self.steps = method, 0
-
-    def check(self, method):
-        if self.steps >= 18 and method in self.method:
-            raise (ZeroDivisionError if self.method.startswith(method) else ConnectionError)(method)
-
-    def step(self, action):
-        self.steps += 1
-        self.check("step")
-        return self.env.step(action)
-
-    def reset(self, **options):
-        self.check("reset")
-        return self.env.reset(**options)
-
-    def close(self):
-        self.check("close")
-
-
 @functools.cache
 def fragile(method, **way):
-    return rl.make(lambda: Fragile(GymClock(9), method), **way)
+    """Its class is local, so that a worker need not import this file, and with it JAX."""
+
+    class Fragile(gymnasium.Wrapper):
+        """Its `method` raises once a copy has taken 18 steps, which neither a trial nor an evaluation does."""
+
+        def __init__(self, env, method):
+            super().__init__(env)
+            self.method, self.steps = method, 0
+
+        def check(self, method):
+            if self.steps >= 18 and method in self.method:
+                raise (ZeroDivisionError if self.method.startswith(method) else ConnectionError)(method)
+
+        def step(self, action):
+            self.steps += 1
+            self.check("step")
+            return self.env.step(action)
+
+        def reset(self, **options):
+            self.check("reset")
+            return self.env.reset(**options)
+
+        def close(self):
+            self.check("close")
+
+    actions = GymClock.action_space
+    return rl.make(lambda: Fragile(Counter(9, action_space=actions), method), **way)
 
 
-@pytest.mark.parametrize("call", [rl.train, lambda agent, *env, **o: rl.sweep(lambda: agent, *env, seeds=1, **o)])
+def swept(agent, env, **options):
+    return rl.sweep(lambda: agent, env, seeds=1, **options)
+
+
 @pytest.mark.parametrize(
-    ("method", "way", "steps"),
+    ("call", "method", "way", "steps"),
     [
-        ("step", {}, 17),
-        ("reset", {"same_thread": True}, 17),
-        ("close", {"same_thread": True}, 20),
-        pytest.param("reset", {"workers": 1}, 17, marks=pytest.mark.slow),
-        pytest.param("close", {"workers": 1}, 20, marks=pytest.mark.slow),
+        *((call, "step", {}, 17) for call in (rl.train, swept)),
+        *((call, "reset", {"same_thread": True}, 17) for call in (rl.train, swept)),
+        *((call, "close", {"same_thread": True}, 20) for call in (rl.train, swept)),
+        pytest.param(rl.train, "close", {"workers": 1}, 20, marks=pytest.mark.slow),
+        pytest.param(swept, "close", {"workers": 1}, 20, marks=pytest.mark.exhaustive),
+        *(pytest.param(call, "reset", {"workers": 1}, 17, marks=pytest.mark.exhaustive) for call in (rl.train, swept)),
     ],
 )
 def test_what_an_environment_raises_comes_as_itself_after_a_save(call, method, way, steps, tmp_path):
@@ -226,7 +232,7 @@ def test_a_second_ctrl_c_interrupts_a_step_that_polls_and_saves_the_last_rollout
     assert raised.type is KeyboardInterrupt and saved(tmp_path).steps == 17
 
 
-@pytest.mark.parametrize("call", [rl.train, lambda agent, *env, **o: rl.sweep(lambda: agent, *env, seeds=1, **o)])
+@pytest.mark.parametrize("call", [rl.train, swept])
 @pytest.mark.parametrize("env", [pytest.param(ENV, marks=pytest.mark.slow), functools.partial(GymClock, 2)])
 def test_without_jit_a_learner_sees_numbers_and_the_run_resumes(call, env, tmp_path):
     seen = []
@@ -267,9 +273,18 @@ class Hanging(Counter):
         return super().step(action)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("way", ["--same-thread", "--no-same-thread", "--workers=1"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("number", "way"),
+    [
+        pytest.param(number, way, marks=pytest.mark.slow if number == usual else pytest.mark.exhaustive)
+        for way, usual in {
+            "--same-thread": signal.SIGINT,
+            "--no-same-thread": signal.SIGINT,
+            "--workers=1": signal.SIGTERM,
+        }.items()
+        for number in (signal.SIGINT, signal.SIGTERM)
+    ],
+)
 def test_a_second_signal_saves_and_ends_a_run_whose_environment_hangs(number, way, tmp_path):
     flags = f"--steps 100 --num-envs 1 --horizon 4 --hidden 4 --eval-every 0 --no-progress {way} --out {tmp_path}"
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A child would inherit its being ignored.

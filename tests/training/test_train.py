@@ -12,11 +12,22 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import jaxrl as rl
-from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, Clock, Compilations, GymClock, assert_identical, pair
+from jaxrl.training import saving
+from tests.training.support import (
+    QUIET,
+    SMALL_SAC,
+    Clock,
+    Compilations,
+    GymClock,
+    Idle,
+    Zero,
+    assert_identical,
+    pair,
+    storing,
+)
 
 
-@functools.cache
-def clock_agent(num_envs=1):
+def clock_sac(num_envs):
     return rl.agents.sac(Clock(), **SMALL_SAC, num_envs=num_envs)
 
 
@@ -40,13 +51,14 @@ def test_results_depend_on_the_seed_but_not_on_chunks_and_a_second_run_compiles_
     assert not np.allclose(whole.state.params["policy"]["linear"]["w"], other.state.params["policy"]["linear"]["w"])
 
 
+@pytest.mark.parametrize("build", [storing, pytest.param(clock_sac, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
-def test_only_real_transitions_are_stored_and_counted(mode):
+def test_only_real_transitions_are_stored_and_counted(mode, build):
     lengths = itertools.cycle([2, 3])
     builders = [functools.partial(GymClock, length) for length in (2, 3)]
     env = rl.make(SyncVectorEnv(builders, autoreset_mode=mode) if mode else lambda: GymClock(next(lengths)))
     # 12 steps each hold 6 and 4 episodes, or 4 and 3 where a step goes to each reset.
-    run = rl.train(clock_agent(2), env, steps=24, log_every=24, **QUIET)
+    run = rl.train(build(2), env, steps=24, log_every=24, **QUIET)
     episodes, real = (7, 17) if mode == AutoresetMode.NEXT_STEP else (10, 24)
     ring = run.state.slots["replay"]["ring"]
     stored = ring.data[: int(ring.size)]
@@ -57,7 +69,7 @@ def test_only_real_transitions_are_stored_and_counted(mode):
 
 
 def test_a_compiled_time_limit_truncates_and_keeps_the_final_observation():
-    run = rl.train(clock_agent(), Clock(time_limit=3), steps=7, log_every=7, **QUIET)
+    run = rl.train(storing(), Clock(time_limit=3), steps=7, log_every=7, **QUIET)
     stored = run.state.slots["replay"]["ring"].data[:7]
     assert stored.next_obs[:, 0].tolist() == [1, 2, 3, 1, 2, 3, 1]
     assert stored.truncated.tolist() == [False, False, True] * 2 + [False]
@@ -73,18 +85,23 @@ def test_a_compiled_time_limit_truncates_and_keeps_the_final_observation():
         (functools.partial(GymClock, bad="obs"), "the next observation"),
     ],
 )
-def test_a_bad_number_stops_the_run_and_leaves_the_last_checkpoint_clean(env, quantity, tmp_path):
+def test_a_bad_number_stops_the_run_and_leaves_the_last_checkpoint_clean(env, quantity, tmp_path, monkeypatch):
+    monkeypatch.setattr(saving, "_SPARE_BYTES", 0)
     with pytest.raises(rl.NonFiniteError, match=f"{quantity} at step 100;"):
-        rl.train(clock_agent(), env, steps=200, out=tmp_path, log_every=200, checkpoint_every=40, **QUIET)
-    run = rl.load(tmp_path)
+        rl.train(storing(), env, steps=200, out=tmp_path, log_every=200, checkpoint_every=40, **QUIET)
+    run = rl.load(tmp_path, storing())
     assert run.steps == 80
     assert quantity in (tmp_path / "diverged.txt").read_text()
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(run.state))
 
 
 def test_a_bad_observation_within_a_rollout_is_named_rather_than_the_action_it_causes():
+    class Following(rl.Actor):
+        def act(self, apply, step, obs, carry, key, *, greedy):
+            return jnp.sin(obs), carry, {}
+
     env = rl.make(functools.partial(GymClock, bad="obs"))
-    agent = rl.agents.ppo(env, **SMALL_PPO | {"num_envs": 1}, normalize=False, activation="relu")
+    agent = rl.Agent(spaces=env.spaces, networks=[], actor=Following(), learner=Idle(), horizon=8)
     with pytest.raises(rl.NonFiniteError, match="the next observation at step 100;"):
         rl.train(agent, env, steps=200, **QUIET)
 
@@ -144,8 +161,9 @@ def test_an_empty_mask_in_a_compiled_environment_is_an_error():
             return t + 1, {"action_mask": (jnp.arange(3) > t).astype(jnp.int8)}, 0.0, False
 
     env = Shrinking()
+    agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=Idle(), horizon=8)
     with pytest.raises(rl.UsageError, match="allows no action at step 4"):
-        rl.train(rl.agents.a2c(env, hidden=(4,), num_envs=1), env, steps=16, **QUIET)
+        rl.train(agent, env, steps=16, **QUIET)
 
 
 def test_a_callback_sees_each_report_and_can_stop_the_run(tmp_path):
