@@ -71,6 +71,7 @@ def run(arguments: Sequence[str]) -> None:
     preset = preset_for(recipe, env, o.steps) if command.get("presets", True) else {}
     fixed = sized(recipe, env, given, accelerator=command.get("accelerator", False))
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
+    out = out.absolute()  # An environment may change the working directory between two of the journal's entries.
     named, began = _space(recipe, wanted), tuning.recorded_setup(out)
 
     @tolerating()

@@ -207,6 +207,13 @@ def test_a_study_that_ends_within_its_warmup_is_refused(runs, capsys):
     assert "no setting can take effect" in capsys.readouterr().err and not runs
 
 
+def test_a_study_stays_in_its_folder_when_a_run_changes_directory(runs, tmp_path, monkeypatch):
+    (tmp_path / "simulator/study").mkdir(parents=True)
+    failing(monkeypatch, lambda *_: monkeypatch.chdir(tmp_path / "simulator"))
+    assert choose("0.001,0.01") == 0
+    assert (tmp_path / "study/best.toml").exists() and not list((tmp_path / "simulator/study").iterdir())
+
+
 def test_an_emptied_journal_does_not_cost_the_winner(runs, tmp_path, capsys):
     tune("--trials 3 --out study")
     best = (tmp_path / "study/best.toml").read_text()
