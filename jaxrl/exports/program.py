@@ -13,7 +13,6 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.core import platform
 from jaxrl.core.agent import Agent, last_rewards, select_rows
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 
@@ -22,6 +21,7 @@ from jaxrl.envs.codec import decode_action, encode_obs
 class Acting:
     """`obs -> action`, or `obs, carry -> action, next_carry`, in the environment's own units.
 
+    A policy that reads its previous reward takes that as a third argument.
     A carry is a tuple of arrays, and zeros start an episode. The weights are constants, and nothing is random.
 
     Attributes:
@@ -44,30 +44,29 @@ def acting(agent: Agent, weights: Tree) -> Acting:
     shown = {key: part for key, part in spaces.obs.items() if key not in unread} if unread else spaces.obs
     bare = spaces.shows_state and list(shown) == ["observation"]  # Only the state had made it a dict.
     shown = shown["observation"] if bare else shown
-    if last_rewards(agent.initial_carry(1)):
-        raise UsageError("A policy with previous_reward cannot be exported, since an exported one is given no rewards.")
     start, structure = jax.tree.flatten(agent.initial_carry(1))
     flagged = any(np.any(x) for x in start)  # If so, a last array says whether the episode has begun.
 
-    def act(obs: Tree, carry: Sequence[Array]) -> tuple[Tree, Tree]:
+    def act(obs: Tree, arrays: Sequence[Array], *reward: Array) -> tuple[Tree, Tree]:
         obs = jax.tree.map(lambda x: x[None], {"observation": obs} if bare else obs)
         obs = encode_obs(spaces, spaces.zero_obs(1) | obs if unread else obs, jnp)
-        action, carry, _ = agent.act(
-            params, state, step, obs, jax.tree.unflatten(structure, carry), jax.random.key(0), greedy=True
-        )
+        carry = jax.tree.unflatten(structure, arrays)
+        carry = agent.rewarded(carry, *reward) if reward else carry
+        action, carry, _ = agent.act(params, state, step, obs, carry, jax.random.key(0), greedy=True)
         return jax.tree.map(lambda x: x[0], (decode_action(spaces, action, jnp), tuple(jax.tree.leaves(carry))))
 
-    def recurrent(obs: Tree, carry: Sequence[Array]) -> tuple[Tree, Tree]:
+    def recurrent(obs: Tree, carry: Sequence[Array], *reward: Array) -> tuple[Tree, Tree]:
         rows = [x[None] for x in carry]
         if not flagged:
-            return act(obs, rows)
-        action, carry = act(obs, select_rows(rows[-1] == 0, start, rows[:-1]))
+            return act(obs, rows, *reward)
+        action, carry = act(obs, select_rows(rows[-1] == 0, start, rows[:-1]), *reward)
         return action, (*carry, jnp.maximum(rows[-1][0], 1))
 
     one: tuple[Tree, ...] = (jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), shown),)
     if agent.actor.recurrent:
         arrays = [*start, np.zeros(1, np.int32)] if flagged else start
         one += (tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in arrays),)
+        one += (jax.ShapeDtypeStruct((), np.float32),) if last_rewards(agent.initial_carry(1)) else ()
 
     def folded(*inputs: Tree) -> Tree:
         with platform.portable(), jax.ensure_compile_time_eval():  # Fixed noise becomes a constant.

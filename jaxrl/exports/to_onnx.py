@@ -22,9 +22,9 @@ _ROWS = 16
 
 
 def to_onnx(program: Acting) -> bytes:
-    """The model, with an input for each array of `obs` and `carry`, and an output for `action` and `next_carry`."""
-    inputs = _names(("obs", "carry"), program.inputs)
-    outputs = _names(("action", "next_carry"), program.outputs if len(program.inputs) == 2 else (program.outputs,))
+    """The model, with an input for each array of `obs`, `carry` and `reward`, and outputs `action` and `next_carry`."""
+    inputs = _names(("obs", "carry", "reward"), program.inputs)
+    outputs = _names(("action", "next_carry"), program.outputs if len(program.inputs) > 1 else (program.outputs,))
     shapes, structure = jax.tree.flatten(program.inputs)
     with removed_jax_names(), _contained():
         model = importlib.import_module("jax2onnx").to_onnx(

@@ -176,3 +176,16 @@ def test_a_bad_path_or_a_missing_extra_is_explained(name, missing, message, tmp_
         monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(rl.UsageError, match=message):
         export(None, None, tmp_path / name)
+
+
+@pytest.mark.slow
+def test_a_policy_that_reads_its_previous_reward_is_given_it(tmp_path):
+    policy = random_policy("sac", VECTOR, UNEVEN, previous_reward=True, previous_action=True)
+    program = jax.export.deserialize(bytearray(policy.export(tmp_path / "policy.stablehlo").read_bytes()))
+    assert b"reward" in policy.export(tmp_path / "policy.onnx").read_bytes()  # It is checked against JAX.
+    carry = tuple(np.zeros((2, *x.shape[1:]), x.dtype) for x in program.in_avals[1:-1])
+    own_carry = policy.initial_carry(2)
+    for obs, reward in zip(observations(VECTOR, 2), np.float32([[0, 0], [1, -2], [3, 0], [-1, 5]]), strict=True):
+        action, carry = program.call(obs, carry, reward)
+        own_action, own_carry = policy.step(obs, own_carry, reward=reward)
+        assert_allclose(action, own_action, atol=1e-4)
