@@ -1,7 +1,13 @@
 """The errors that are the user's to fix, and the wording they share."""
 
+import contextlib
 import difflib
+import importlib.metadata
+import sys
 from collections.abc import Iterable
+
+_PLUGINS = {"jax-cuda13-plugin": "jax[cuda13]", "jax-cuda12-plugin": "jax[cuda12]", "libtpu": "jax[tpu]"}
+_OLDEST_PYTHON = {"navix": (3, 12)}
 
 
 class UsageError(ValueError):
@@ -32,4 +38,17 @@ def unknown(kind: str, given: str, choices: Iterable[str]) -> UsageError:
 
 def missing_extra(feature: str, extra: str) -> UsageError:
     """The error for a feature whose optional dependencies are not installed."""
-    return UsageError(f"""{feature} needs the {extra} extra. In a jaxrl checkout: pip install ".[{extra}]\"""")
+    needs = f"{feature} needs the {extra} extra"
+    if sys.version_info < (oldest := _OLDEST_PYTHON.get(extra, (3, 0))):
+        needs += f", which needs Python {oldest[0]}.{oldest[1]} or later"
+    return UsageError(f"{needs}. In a jaxrl checkout: {install_command(f'.[{extra}]')}")
+
+
+def install_command(requirement: str) -> str:
+    """It names any accelerator's plugin again, which stops working if pip changes the version of jax without it."""
+    wanted = [requirement]
+    for plugin, extra in _PLUGINS.items():
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            importlib.metadata.version(plugin)
+            wanted.append(extra)
+    return "pip install " + " ".join(f'"{x}"' for x in wanted)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jaxrl.core.errors import UsageError, missing_extra
+from jaxrl.core.errors import UsageError, install_command, missing_extra
 from jaxrl.envs import ids
 
 Adapter = Callable[..., Any] | str
@@ -56,9 +56,10 @@ class Suite:
         for package, first_bad in self.breaks_from.items():
             with contextlib.suppress(importlib.metadata.PackageNotFoundError):
                 if _numbers(found := importlib.metadata.version(package)) >= _numbers(first_bad):
+                    command = install_command(f"{package}<{first_bad}")
                     raise UsageError(
                         f"{name} failed ({type(error).__name__}: {' '.join(str(error).split())}). Its suite is known "
-                        f'to clash with {package} {found}. Install an older one: pip install "{package}<{first_bad}"'
+                        f"to clash with {package} {found}. Install an older one: {command}"
                     ) from error
 
 

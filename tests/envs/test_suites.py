@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import sys
 
@@ -6,6 +7,7 @@ import jax
 import pytest
 
 import jaxrl as rl
+from jaxrl.core.errors import missing_extra
 from jaxrl.envs import suites
 from jaxrl.envs.make import remake
 from jaxrl.envs.tasks.pendulum import Pendulum
@@ -101,3 +103,16 @@ def test_a_suite_that_prints_and_resets_the_streams_as_it_loads_leaves_them_as_t
     print("result")
     print("warning", file=sys.stderr)
     assert capsys.readouterr() == ("result\n", "Loading\nwarning\n")
+
+
+def test_an_install_command_keeps_the_accelerators_plugin_in_step_with_jax(monkeypatch):
+    def version(name):
+        if name != "jax-cuda13-plugin":
+            raise importlib.metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(importlib.metadata, "version", version)
+    assert str(missing_extra("This", "gymnax")).endswith('pip install ".[gymnax]" "jax[cuda13]"')
+
+
+def test_an_extra_that_needs_a_newer_python_says_so():
+    assert ("Python 3.12 or later" in str(missing_extra("This", "navix"))) == (sys.version_info < (3, 12))

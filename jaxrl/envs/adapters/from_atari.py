@@ -15,7 +15,8 @@ def from_id(name: str, preprocess: bool = False, **kwargs: Any) -> gymnasium.Env
     """`ALE/Game-v5`, with the emulator's limit on frames as a time limit in steps.
 
     `preprocess` gives the observations of Mnih et al. (2015): up to 30 no-ops after a reset, the brighter of each
-    step's last two frames in 84x84 shades of gray, and the last four of those.
+    step's last two frames in 84x84 shades of gray, and the last four of those. A game without a no-op among
+    its discrete actions starts at once.
     """
     ale = importlib.import_module("ale_py")
     ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)  # Or each process prints a banner.
@@ -33,5 +34,7 @@ def from_id(name: str, preprocess: bool = False, **kwargs: Any) -> gymnasium.Env
     limit = frames and isinstance(skip, int) and -(-frames // skip)  # With a random skip, the emulator must count.
     env = gymnasium.make(spec, **kwargs | ({"max_num_frames_per_episode": None} if limit else {}))
     if preprocess:
-        env = FrameStackObservation(AtariPreprocessing(env, frame_skip=skip), 4)
+        game: Any = env.unwrapped
+        can_wait = not game.continuous and game.get_action_meanings()[0] == "NOOP"
+        env = FrameStackObservation(AtariPreprocessing(env, noop_max=30 * can_wait, frame_skip=skip), 4)
     return TimeLimit(env, limit) if limit else env

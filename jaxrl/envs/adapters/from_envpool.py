@@ -1,17 +1,20 @@
 """EnvPool. A pool is seeded only when it is built, so every run and every evaluation gets a new one."""
 
 import importlib
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.envs.env import GymEnv, Stepper
+from jaxrl.envs.gym.masks import KEY
 from jaxrl.envs.gym.vector import UserVectorEnv
 from jaxrl.envs.gym.wrapping import build_wrapped
 
@@ -22,7 +25,10 @@ _NO_LIMIT = 2**31 - 1
 
 
 class Pool(VectorEnv):
-    """A vector environment of `n` copies like those of `template`, whose `reset(seed=...)` works."""
+    """A vector environment of `n` copies like those of `template`, whose `reset(seed=...)` works.
+
+    It counts each episode's steps itself, since EnvPool leaves it to each task to end at `max_episode_steps`.
+    """
 
     def __init__(self, template: Any, n: int, changes: dict[str, Any], repeat: int) -> None:
         self.num_envs, self.metadata = n, {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -40,23 +46,62 @@ class Pool(VectorEnv):
             spec = type(self._template.spec)(self._config._replace(seed=seeds[0], env_seed=seeds))
             self._pool = type(self._template)(spec)
             self._pool._gym_observation_space = self.single_observation_space  # Or it is built, and warns, again.
-        self._ended = np.zeros(self.num_envs, bool)
+        self._ended, self._cut = np.zeros((2, self.num_envs), bool)
+        self._time = np.zeros(self.num_envs, int)
         obs, info = self._pool.reset()
         return obs, _scores(info)
 
     def step(self, action: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self._pool.step(action)
-        info = _scores(info)
+        info, limit = _scores(info), self._config.max_episode_steps
+        if self._cut.any():  # The pool knows nothing of their ending, and has just taken them one step further.
+            fresh = self._pool.reset(rows := np.flatnonzero(self._cut).astype(np.int32))
+            _put((obs, info, reward, terminated, truncated), rows, (fresh[0], _scores(fresh[1]), 0, False, False))
+        self._time = np.where(self._ended, 0, self._time + 1)
         for _ in range(self._repeat - 1):
-            if not len(rows := np.flatnonzero(~(terminated | truncated | self._ended))):
+            if not len(rows := np.flatnonzero(~(terminated | truncated | self._ended) & (self._time < limit))):
                 break
             new = self._pool.step(jax.tree.map(lambda x, rows=rows: x[rows], action), rows)
             reward[rows] += new[1]
-            parts = jax.tree.leaves((new[0], new[2], new[3], _scores(new[4])))
-            for whole, part in zip(jax.tree.leaves((obs, terminated, truncated, info)), parts, strict=True):
-                whole[rows] = part
+            self._time[rows] += 1
+            _put((obs, terminated, truncated, info), rows, (new[0], new[2], new[3], _scores(new[4])))
         self._ended = terminated | truncated
-        return obs, reward, terminated, truncated, info
+        self._cut = (self._time >= limit) & ~self._ended
+        self._ended |= self._cut
+        return obs, reward, terminated, truncated | self._cut, info
+
+
+class _Choices(VectorWrapper):
+    """A pool of Jumanji's whose observation has an action mask, with the actions that the `jumanji/` id has.
+
+    EnvPool declares an action of several parts as a Box. Its mask has either a row for each part, or an entry for each
+    combination of the parts, which makes them one choice.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        super().__init__(pool)
+        box: Any = pool.single_action_space
+        shape = pool.single_observation_space[KEY].shape  # type: ignore[index]
+        is_box = isinstance(box, Box)
+        self._combined = shape if is_box and shape == tuple(box.high + 1) else None
+        self._parts = shape[0] if is_box and not self._combined else 1
+        if is_box:
+            self.single_action_space = Discrete(math.prod(shape)) if self._combined else MultiDiscrete(box.high + 1)
+            self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed)
+        return self._movable(obs), info
+
+    def step(self, actions: Any) -> Any:
+        actions = np.stack(np.unravel_index(actions, self._combined), -1) if self._combined else actions
+        obs, *outcome = self.env.step(actions)
+        return self._movable(obs), *outcome
+
+    def _movable(self, obs: dict[str, Any]) -> dict[str, Any]:
+        """A trapped snake has no legal move, and must still make one."""
+        legal = obs[KEY].reshape(self.num_envs, self._parts, -1) != 0
+        return obs | {KEY: (legal | ~legal.any(-1, keepdims=True)).reshape(obs[KEY].shape).astype(obs[KEY].dtype)}
 
 
 class Pools(GymEnv):
@@ -80,6 +125,9 @@ class Pools(GymEnv):
         config, repeat = pool.config, action_repeat or 1  # type: ignore[attr-defined]
         limit = max_episode_steps or config["max_episode_steps"]
         changes = {"max_episode_steps": limit, "num_threads": workers or config["num_threads"]}
+        observed = Pool(pool, 1, changes, repeat).single_observation_space
+        if isinstance(observed, Dict) and KEY in observed.spaces and action_mask is not False:
+            wrappers = [_Choices, *wrappers]
         self._build = lambda n: build_wrapped(lambda: Pool(pool, n, changes, repeat), wrappers)
         probe = UserVectorEnv(self._build(1), action_mask=action_mask)
         self.observation_space, self.action_space = probe.observation_space, probe.action_space
@@ -114,4 +162,10 @@ def from_id(
 
 
 def _scores(info: dict[str, Any]) -> dict[str, Any]:
-    return {key: x for key, x in info.items() if key not in _BOOKKEEPING}
+    """EnvPool's versions of pgx's games have their own name for the mask."""
+    return {KEY if key == "legal_action_mask" else key: x for key, x in info.items() if key not in _BOOKKEEPING}
+
+
+def _put(batch: Any, rows: np.ndarray, values: Any) -> None:
+    for whole, part in zip(jax.tree.leaves(batch), jax.tree.leaves(values), strict=True):
+        whole[rows] = part

@@ -6,7 +6,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.core.errors import UsageError, install_command
 from jaxrl.core.types import Tree
 from jaxrl.envs.adapters.parts import rewrap, task_of, unwrap, with_changes
 from jaxrl.envs.env import CompiledEnv
@@ -24,7 +24,7 @@ class GymnaxEnv(CompiledEnv):
         if not hasattr(env, "is_truncated"):
             raise UsageError(
                 f"{PREFIX}{env.name} needs gymnax 1.1 or later, which tells a time limit from a terminal state. "
-                'Install it, with the jax that it needs: pip install "gymnax>=1.1"'
+                f"Install it, with the jax that it needs: {install_command('gymnax>=1.1')}"
             )
         params = env.default_params if params is None else params
         if max_episode_steps:
@@ -43,7 +43,8 @@ class GymnaxEnv(CompiledEnv):
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         obs, state, reward, terminated, truncated, info = self._raw.step(key, state, action, self.params)
-        return state, obs, reward, terminated, truncated, {name: x for name, x in info.items() if name != "discount"}
+        scores = {name: x for name, x in info.items() if name not in ("discount", "final_observation")}
+        return state, obs, reward, terminated, truncated, scores
 
 
 class _Raw:

@@ -115,7 +115,7 @@ class _Joint(CompiledEnv):
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         actions = dict(zip(self._agents, action, strict=True))
-        obs, after, rewards, dones, info = self._env.step_env(key, state, actions)
+        obs, after, rewards, dones, info = self._env.step_env(key, state, dict(actions))
         if self._endless is None:
             final = dict.fromkeys(dones, False)
         else:

@@ -122,6 +122,10 @@ class TestAtari:
         for action in np.random.default_rng(0).integers(6, size=40):
             np.testing.assert_equal(ours.step(action)[:4], theirs.step(action)[:4])
 
+    @pytest.mark.parametrize(("game", "kwargs"), [("Backgammon", {}), ("Breakout", {"continuous": True})])
+    def test_a_game_without_a_no_op_is_preprocessed(self, game, kwargs):
+        assert played(make(f"ALE/{game}-v5", preprocess=True, **kwargs), 1, 1)[0].shape == (1, 4, 84, 84)
+
     def test_the_limit_on_frames_becomes_one_on_steps(self):
         assert make("ALE/Pong-v5", frameskip=2, max_num_frames_per_episode=41).spaces.time_limit == 21
         steps = played(make("ALE/Pong-v5", max_num_frames_per_episode=8, max_episode_steps=5), 1, 5)[1:]
@@ -165,6 +169,31 @@ class TestEnvPool:
         expected = episodes(plain, 40)
         np.testing.assert_equal(episodes(env, 16), expected)
         assert len({total % 3 for copy in expected for total, _ in copy}) > 1 and env.spaces.time_limit == 167
+
+    @pytest.mark.parametrize(("repeat", "length"), [(1, 3), (2, 2)])
+    @pytest.mark.parametrize("name", ["CliffWalking-v0", "Catch-v0", "CartPole-v1"])
+    def test_the_time_limit_ends_episodes_in_every_family(self, envpool, name, repeat, length):
+        first, *steps = played(make(f"envpool/{name}", max_episode_steps=3, action_repeat=repeat), 2, 3 * length + 3)
+        assert not any(outcome.terminated.any() for outcome, _ in steps)
+        ends = [(outcome.mask[0], outcome.truncated[0]) for outcome, _ in steps]
+        assert ends == [*[(True, False)] * (length - 1), (True, True), (False, True)] * 3
+        if name == "CliffWalking-v0":
+            np.testing.assert_equal(steps[length][1], first)
+
+    @pytest.mark.parametrize(
+        ("name", "choices"),
+        [("Play2048-v1", (4,)), ("Tetris-v0", (40,)), ("Minesweeper-v0", (100,)), ("Cleaner-v0", (4, 4, 4))],
+    )
+    def test_masks_are_found_and_mean_what_they_say(self, envpool, name, choices):
+        env = make(f"envpool/{name}")
+        assert env.spaces.masked and env.spaces.choices == choices
+        with env.open(4, 0) as stepper:
+            ended = []
+            for _ in range(2):  # An illegal move would end the game.
+                legal = stepper.obs["action_mask"].reshape(4, len(choices), -1) != 0
+                last = np.int32(legal.shape[-1] - 1 - legal[..., ::-1].argmax(-1))
+                ended.append(stepper.step(last if choices[1:] else last[:, 0]).terminated)
+            assert not np.any(ended, 0).all()
 
     def test_vector_wrappers_apply_to_each_new_pool(self, envpool):
         env = make("envpool/CartPole-v1", wrappers=["gymnasium.wrappers.vector:ClipReward(max_reward=0.5)"])
