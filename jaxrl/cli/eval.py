@@ -2,20 +2,27 @@
 
 import contextlib
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxrl.cli.cache import use_compilation_cache
-from jaxrl.cli.environment import add_env_flags, make_env
+from jaxrl.cli.environment import add_env_flags, env_arguments, make_env
 from jaxrl.cli.export import add_import_flag, import_named
 from jaxrl.cli.flags import Parser, flag, take
 from jaxrl.cli.video import draw_off_screen, record
 from jaxrl.core.errors import UsageError
+from jaxrl.envs.env import Env
+from jaxrl.envs.fidelity import refuse_statistics
+from jaxrl.storage import RunFolder
 from jaxrl.training import evaluate, load
 from jaxrl.training.evaluation import EvaluationOptions
-from jaxrl.training.run import recorded_env
+from jaxrl.training.run import recorded_arguments, recorded_env
+
+logger = logging.getLogger("jaxrl")
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -42,7 +49,8 @@ def run(arguments: Sequence[str]) -> None:
     with _stdout_to_stderr():
         import_named(named)
         loaded = load(folder, best=best)
-        env = make_env(values.pop("env"), values) if "env" in values else recorded_env(folder)
+        env = _other_env(RunFolder(folder), values) if "env" in values else recorded_env(folder)
+        refuse_statistics(env)
         if video is not None:
             record(loaded.policy, env, Path(video).expanduser(), EvaluationOptions(**options))
         result = evaluate(loaded.policy, env, **options)
@@ -53,6 +61,25 @@ def run(arguments: Sequence[str]) -> None:
             f"Mean return {result.mean_return:.2f} (standard deviation {result.returns.std():.2f}, mean length "
             f"{result.lengths.mean():.1f}) over {len(result.returns)} episodes of {env.name}, at step {loaded.steps:,}."
         )
+
+
+def _other_env(folder: RunFolder, values: dict[str, Any]) -> Env:
+    """That of `--env`. The run's repeat and use of masks belong to its policy, so they hold unless flags differ."""
+    arguments, recorded, name = recorded_arguments(folder), folder.settings["env"], values.pop("env")
+    given = values.keys() | env_arguments(values.get("env_arg", []))
+    if recorded.get("action_mask") is False and "action_mask" not in given:
+        values["action_mask"] = False
+    env = make_env(name, dict(values))
+    if "action_repeat" in arguments and not env.given_repeat:
+        env = make_env(name, values | {"action_repeat": arguments["action_repeat"]})
+    wrappers = (env.source or {}).get("wrappers", ())
+    lost = [f"the wrapper {x}" for x in recorded.get("wrappers", ()) if x not in wrappers]
+    lost += [f"{key}={x!r}" for key, x in arguments.items() if key not in json.loads(env.arguments)]
+    if (limit := recorded.get("max_episode_steps")) and "max_episode_steps" not in given:
+        lost.append(f"max_episode_steps={limit}")
+    if lost:
+        logger.warning("The run was trained with %s, which the environment of --env is without.", ", ".join(lost))
+    return env
 
 
 @contextlib.contextmanager

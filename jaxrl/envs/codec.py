@@ -11,7 +11,6 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.gym.copies import as_bytes
-from jaxrl.envs.gym.masks import joined, lift
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
 
 
@@ -19,24 +18,27 @@ def encode_obs(spaces: Spaces, obs: Tree, xp: Any = np) -> Tree:
     """An observation with any leading batch shape, in the agent's form: cast, and with choices counted from 0.
 
     With `xp=np` the result shares no memory with `obs`, and a choice or a byte outside its space is an error.
+    In a single observation, a part that is one number may have any number of axes.
     """
-    encoded: list[Any] = []
-    batch = None
-    for (path, leaf, dtype), value in zip(_obs_plan(spaces), leaves_like(spaces.obs, obs, "obs"), strict=True):
+    plan, arrays = _obs_plan(spaces), []
+    for (path, leaf, dtype), value in zip(plan, leaves_like(spaces.obs, obs, "obs"), strict=True):
         try:
             checked = isinstance(leaf, Choice) or (xp is np and dtype == np.uint8)
             x = xp.array(value, None if checked else dtype)
         except (TypeError, ValueError) as error:
             raise UsageError(f"{path} must be an array of shape {leaf.shape}; got {type(value).__name__}.") from error
-        if batch is None:
-            batch = x.shape[: max(x.ndim - len(leaf.shape), 0)]
+        arrays.append(x)
+    batch = _batch_shape(plan, arrays)
+    for i, ((path, leaf, dtype), x) in enumerate(zip(plan, arrays, strict=True)):
         if x.shape != batch + leaf.shape:
-            after = f" after the batch axes {batch}" if batch and encoded else ""
-            raise UsageError(f"{path} has shape {x.shape}, but its space has shape {leaf.shape}{after}.")
+            if batch or not x.size == math.prod(leaf.shape) == 1:
+                after = f" after the batch axes {batch}" if batch and i else ""
+                raise UsageError(f"{path} has shape {x.shape}, but its space has shape {leaf.shape}{after}.")
+            x = x.reshape(leaf.shape)
         if isinstance(leaf, Choice):
             x = _count_from_zero(path, leaf, x, xp)
-        encoded.append(as_bytes(x, path) if checked and isinstance(leaf, Range) else x)
-    return rebuild(spaces.obs, iter(encoded))
+        arrays[i] = as_bytes(x, path) if xp is np and dtype == np.uint8 else x
+    return rebuild(spaces.obs, iter(arrays))
 
 
 def decode_action(spaces: Spaces, action: Tree, xp: Any = np) -> Tree:
@@ -70,16 +72,15 @@ def decode_leaves(spaces: Spaces, action: Tree, xp: Any = np) -> list[Any]:
     return decoded
 
 
-def with_mask(spaces: Spaces, obs: Tree, mask: Any) -> Tree:
-    """An environment's raw observation joined to its mask of legal actions, as `make` joins them."""
-    if not spaces.masked:
-        raise UsageError("An action mask was given, but these spaces have none. Leave action_mask out.")
-    return lift(obs, joined(mask))
-
-
 @functools.lru_cache(maxsize=64)
 def _obs_plan(spaces: Spaces) -> list[tuple[str, Range | Choice, np.dtype]]:
     return [(path, leaf, leaf.dtype) for path, leaf in named_leaves(spaces.obs, "obs")]
+
+
+def _batch_shape(plan: list[tuple[str, Range | Choice, np.dtype]], arrays: list[Any]) -> tuple[int, ...]:
+    """That of the first part. A batch of one is no batch unless every part has it."""
+    shapes = [x.shape[: max(x.ndim - len(leaf.shape), 0)] for (_, leaf, _), x in zip(plan, arrays, strict=True)]
+    return () if math.prod(shapes[0]) == 1 and len(set(shapes)) > 1 else shapes[0]
 
 
 def _count_from_zero(path: str, leaf: Choice, x: Any, xp: Any) -> Any:

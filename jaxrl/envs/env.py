@@ -25,6 +25,7 @@ class Env:
         time_limit: The step at which an episode is truncated, if there is one.
         source: The JSON from which `remake` builds it again, or None if it was built from objects.
         arguments: The constructor arguments that `make` was given, as JSON. Other objects appear by their type.
+        given_repeat: The `action_repeat` that `make` was given, if any.
         num_envs: The number of copies, for a vector environment or a batched one that fixes it. Otherwise None.
     """
 
@@ -33,6 +34,7 @@ class Env:
     time_limit: int | None = None
     source: dict[str, Any] | None = None
     arguments: str = "{}"
+    given_repeat: int | None = None
     num_envs: int | None = None
 
     def __init_subclass__(cls) -> None:
@@ -111,7 +113,7 @@ class GymEnv(Env):
         workers: How many subprocesses step it.
         same_thread: Whether the user asked that only the calling thread step it.
         draws: Whether it has a render mode.
-        statistics: The name of a wrapper of Gymnasium's that keeps running statistics, if it has one.
+        statistics: The name of a wrapper that keeps running statistics, if one has been found.
     """
 
     masks_steps: bool = False
@@ -147,6 +149,10 @@ class Stepper:
         """Applies a batch of actions in the agent's form."""
         raise NotImplementedError
 
+    def latest_infos(self, rows: np.ndarray) -> list[dict[str, float]]:
+        """The numbers in the latest step's `info`, for the copies flagged in `rows`, whose episodes it did not end."""
+        raise NotImplementedError
+
     def send(self, action: Tree) -> None:
         """Lets workers begin the next step. `step` must then be given the same action."""
 
@@ -174,8 +180,13 @@ class Stepper:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.close()
+        except Exception as later:  # A dead simulator cannot be closed, which must not hide why it died.
+            if error is None:
+                raise
+            error.add_note(f"Closing the environment then raised {later!r}.")
 
     def _start(self, seeds: np.ndarray) -> None:
         raise NotImplementedError

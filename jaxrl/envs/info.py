@@ -2,15 +2,24 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+SUCCESS = "is_success", "success"
+"""An episode that does not report these, as when a time limit cuts it off, has not succeeded."""
+
+_DEPTH = 3
+"""How far dicts are followed into one another, since one may hold itself."""
+
 
 def scalars(info: Any, batch: tuple[int, ...] = ()) -> dict[str, Any]:
-    """The entries that are one real number or flag, or have the shape `batch`. An `info` that is no dict has none."""
-    return {str(name): x for name, x in info.items() if _is_scalar(x, batch)} if isinstance(info, Mapping) else {}
+    """The entries that are one real number or flag, or have the shape `batch`. An `info` that is no dict has none.
+
+    Those of inner dicts are named by their paths, such as `episode/r`.
+    """
+    return {name: x for name, x in _entries(info, _DEPTH) if _is_scalar(x, batch)} if isinstance(info, Mapping) else {}
 
 
 def finite_numbers(info: Any) -> dict[str, float]:
@@ -23,18 +32,29 @@ class Means:
 
     def __init__(self, infos: Iterable[Mapping[str, float]] = ()) -> None:
         self._sums: dict[str, tuple[float, int]] = {}
+        self._episodes = 0
         for info in infos:
             self.add(info)
 
     def add(self, info: Mapping[str, float]) -> None:
         """Takes in one episode's numbers."""
+        self._episodes += 1
         for name, x in info.items():
             total, count = self._sums.get(name, (0.0, 0))
             self._sums[name] = total + x, count + 1
 
-    def read(self) -> dict[str, float]:
-        """The means, by name."""
-        return {name: total / count for name, (total, count) in sorted(self._sums.items())}
+    def read(self, always: Container[str] = SUCCESS) -> dict[str, float]:
+        """The means, by name. Those named in `always` count as 0 where they were not reported."""
+        sums = sorted(self._sums.items())
+        return {name: total / (self._episodes if name in always else count) for name, (total, count) in sums}
+
+
+def _entries(info: Mapping, depth: int) -> Iterator[tuple[str, Any]]:
+    for name, x in info.items():
+        if not isinstance(x, Mapping):
+            yield str(name), x
+        elif depth and all(isinstance(key, str) for key in x):  # Other keys make a table, such as counts by cell.
+            yield from ((f"{name}/{inner}", y) for inner, y in _entries(x, depth - 1))
 
 
 def _is_scalar(x: Any, batch: tuple[int, ...]) -> bool:

@@ -1,5 +1,6 @@
 """One way in for every kind of environment."""
 
+import copy
 import functools
 import inspect
 import json
@@ -100,7 +101,23 @@ def make(
         made.same_thread = True
     if arguments and made is not env:
         vars(made)["arguments"] = json.dumps(dict(sorted(arguments.items())), skipkeys=True, default=_plain)
+    if (inner := getattr(env, "given_repeat", None)) or action_repeat:
+        made = copy.copy(made) if made is env and action_repeat else made  # The user's own stays as it is.
+        vars(made)["given_repeat"] = (inner or 1) * (action_repeat or 1)
     return made
+
+
+def make_repeating(env: Any, repeat: int | None) -> Env:
+    """`make(env)` for a policy that was trained with `action_repeat=repeat`, unless `env` has a repeat of its own."""
+    made = make(env)
+    if (repeat or 1) == 1 or made.given_repeat:
+        return made
+    if isinstance(env, Env):
+        raise UsageError(
+            f"The policy takes each action {repeat} times, but {made.name} was made without action_repeat. Give make "
+            f"action_repeat={repeat}, or action_repeat=1 to have the policy act at every step."
+        )
+    return make(env, action_repeat=repeat)
 
 
 def remake(source: dict[str, Any]) -> Env:
@@ -225,7 +242,7 @@ def _plain(value: Any) -> Any:
 def _as_json(source: dict[str, Any]) -> dict[str, Any] | None:
     """A copy of `source`, if JSON gives it back unchanged."""
     try:
-        copy = json.loads(json.dumps(source, allow_nan=False))
+        loaded = json.loads(json.dumps(source, allow_nan=False))
     except (TypeError, ValueError):
         return None
-    return copy if copy == source else None
+    return loaded if loaded == source else None

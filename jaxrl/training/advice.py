@@ -107,11 +107,6 @@ def _observations(agent: Agent) -> Iterator[str]:
         bounded = np.logical_and(*leaf.finite)
         low, high = leaf.low[bounded].astype(float), leaf.high[bounded].astype(float)
         size = np.maximum(np.abs(low), np.abs(high))
-        if leaf.low.dtype != np.float32 and np.any((low < high) & (high - low < 1e-5 * size)):
-            yield (
-                "An observation's range is so narrow for its size that float32, which agents compute in, makes nearby "
-                "values equal. Subtract its offset in the environment."
-            )
         sizes += [1.0] if leaf.dtype == np.uint8 else list(np.unique(size[size > 0]))
     if agent.settings.get("normalize") is False and sizes and max(sizes) > 250 * min(sizes):
         yield (

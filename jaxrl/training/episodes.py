@@ -3,7 +3,7 @@
 import functools
 import logging
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +20,7 @@ from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
 from jaxrl.envs.gym import hosted
 from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.gym.trial import verdict
-from jaxrl.envs.info import finite_numbers
+from jaxrl.envs.info import SUCCESS, finite_numbers
 from jaxrl.training.kin import KinJit
 from jaxrl.training.policy import Policy, act, weights_of
 
@@ -53,8 +53,9 @@ def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights:
         keys = jax.random.split(jax.random.fold_in(key, t), n + 1)
         action, carry = act(agent, weights, envs.obs, carry, keys[n] if sample else None)
         envs, step = batched.advance(env, envs, action, keys[:n])
-        info = select_rows(live & step.ended, step.extras.get(batched.INFO, {}), info)
-        returns, lengths = returns + jnp.where(live, step.reward, 0), lengths + live
+        info = select_rows(live, step.extras.get(batched.INFO, {}), info)
+        reward = jnp.where(jax.vmap(lambda one: is_valid(one, jnp))(action), step.reward, jnp.nan)
+        returns, lengths = returns + jnp.where(live, reward, 0), lengths + live
         envs = batched.rewind(env, envs, step.ended, first, keys[:n])
         return t + 1, envs, agent.rewarded(carry, step.reward), returns, lengths, live & ~step.ended, info
 
@@ -66,28 +67,30 @@ def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights:
 def compiled_episodes(played: Tree) -> list[Episode]:
     """The rows of a result of `play_compiled`, on the host."""
     returns, lengths, capped, info = played
-    infos = [finite_numbers({name: x[i] for name, x in info.items()}) for i in range(len(returns))]
+    failed = {name: 0.0 for name in SUCCESS if name in info}
+    infos = [failed | finite_numbers({name: x[i] for name, x in info.items()}) for i in range(len(returns))]
     return list(map(Episode, returns, lengths, capped, infos))
 
 
 def play_hosted(
-    policy: Policy, env: GymEnv, episodes: int, sample: bool, seed: int, cap: int, halt: Callable[[], Any]
+    policy: Policy, env: GymEnv, share: np.ndarray, sample: bool, seed: int, cap: int, halt: Callable[[], Any]
 ) -> list[Episode]:
-    """Up to `episodes` episodes. A copy that reaches the cap gives up the rest of its share."""
-    n, trial = env.num_envs or min(episodes, HOSTED_COPIES), verdict(env)
+    """Plays each copy's `share` of episodes, and counts that down in place. A copy stops early at the cap."""
+    n, trial = len(share), verdict(env)
 
     def play(stepper: Stepper, share: np.ndarray) -> _Scores:
         scores = _Scores(stepper, share, cap)
         link = Link(stepper, on_step=scores.add, halt=lambda: scores.done or halt())
         (_call_back if trial.any_thread and platform.on_cpu() else _step_from_python)(policy, link, sample, seed)
         if isinstance(link.error, NonFiniteError):
-            scores.episodes += [Episode(np.nan, 0, False, {})] * int(scores.share.sum())
+            scores.episodes += [Episode(np.nan, 0, False, {})] * int(share.sum())
+            share[:] = 0
         elif link.error or not scores.done:
             raise link.error or Halted
         return scores
 
     with env.open(n, seed) as stepper:
-        scores = play(stepper, episodes // n + (np.arange(n) < episodes % n))
+        scores = play(stepper, share)
         # Copies that are alike prove nothing by themselves, since the environment may have no randomness at all.
         if (
             scores.alike
@@ -112,8 +115,8 @@ class _Scores:
 
     def __init__(self, stepper: Stepper, share: np.ndarray, cap: int) -> None:
         self.episodes: list[Episode] = []
-        self.share, self.done, self.alike = share, False, True
-        self._stepper, self._cap = stepper, cap
+        self.done, self.alike = False, True
+        self._stepper, self._share, self._cap, self._playing = stepper, share, cap, share > 0
         self._returns, self._lengths = np.zeros(len(share)), np.zeros(len(share), int)
 
     def add(self, outcome: Outcome) -> None:
@@ -121,14 +124,18 @@ class _Scores:
         self._returns += outcome.reward
         self._lengths += real
         self.alike = self.alike and all((x == x[0]).all() for x in jax.tree.leaves(outcome))
-        infos = iter(self._stepper.infos)
-        for i in (real & (ended | (self._lengths >= self._cap))).nonzero()[0]:
-            info = next(infos) if ended[i] else {}
-            if self.share[i]:
-                self.episodes.append(Episode(self._returns[i], self._lengths[i], not ended[i], info))
-                self.share[i] = self.share[i] - 1 if ended[i] else 0
+        self._take(real & ended, self._stepper.infos, capped=False)
+        if (capped := self._playing & (self._lengths >= self._cap)).any():
+            self._take(capped, self._stepper.latest_infos(capped), capped=True)
+
+    def _take(self, rows: np.ndarray, infos: Sequence[dict[str, float]], *, capped: bool) -> None:
+        for i, info in zip(rows.nonzero()[0], infos, strict=True):
+            if self._playing[i]:
+                self.episodes.append(Episode(self._returns[i], self._lengths[i], capped, info))
+                self._share[i] -= 1
+                self._playing[i] = self._share[i] and not capped
+                self.done = not self._playing.any()
             self._returns[i] = self._lengths[i] = 0
-            self.done = not self.share.any()
 
 
 def _step_from_python(policy: Policy, link: Link, sample: bool, seed: int) -> None:

@@ -12,11 +12,12 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.keywords import Keywords, count, setting
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
-from jaxrl.envs.info import Means
-from jaxrl.envs.make import make
+from jaxrl.envs.fidelity import refuse_statistics
+from jaxrl.envs.info import SUCCESS, Means
+from jaxrl.envs.make import make_repeating
 from jaxrl.envs.spaces import difference
 from jaxrl.envs.teams.joint_agent import joined, member_of, spaces_for
-from jaxrl.training.episodes import Episode, compiled_episodes, play_compiled, play_hosted
+from jaxrl.training.episodes import HOSTED_COPIES, Episode, compiled_episodes, play_compiled, play_hosted
 from jaxrl.training.kin import KinJit
 from jaxrl.training.policy import Policy, weights_of
 
@@ -41,8 +42,8 @@ class EvaluationOptions(Keywords):
 class Evaluation:
     """Each episode's undiscounted return, its length, and whether the cap stopped it before it ended.
 
-    `info` has the mean of each number that episodes gave in their last `info`, such as `is_success`. A team's return
-    is the mean over the agents who took part in the episode.
+    `info` has the mean of each number that episodes gave in their last `info`, except for those that a capped
+    episode lacks. An episode without `is_success` has failed. A team's return is the mean over those who took part.
     """
 
     returns: np.ndarray
@@ -71,7 +72,8 @@ def evaluate(
 
     Args:
         policy: `run.policy`.
-        env: Anything that `make` takes, with the spaces that the policy was trained on.
+        env: Anything that `make` takes, with the spaces that the policy was trained on. An id or a function is given
+            the policy's `action_repeat`.
         episodes: How many.
         seed: Decides their starts and any sampled actions, in streams that no training run uses.
         sample: Sample actions instead of taking the greedy ones.
@@ -89,7 +91,8 @@ def evaluate(
     """
     if not isinstance(policy, Policy):
         raise UsageError(f"evaluate takes a Policy, such as run.policy; got {type(policy).__name__}.")
-    env, options = make(env), EvaluationOptions(episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
+    options = EvaluationOptions(episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
+    refuse_statistics(env := make_repeating(env, policy.action_repeat))
     evaluation = play(policy, env, options)
     if not np.isfinite(evaluation.returns).all():
         raise UsageError(f"An episode of {env.name} had a NaN or infinite return or action, so there is no score.")
@@ -118,22 +121,28 @@ def play(policy: Policy, env: Env, options: EvaluationOptions, halt: Callable[[]
     agent, env = joined(member, env, learning=False)
     policy = dataclasses.replace(policy, agent=agent)
     episodes: list[Episode] = []
-    while wanted := options.episodes - len(episodes):
-        seed = episode_seed(options.seed, len(episodes))
-        if isinstance(env, CompiledEnv):
-            n = env.num_envs or min(options.episodes, _COMPILED_COPIES)
+    if isinstance(env, CompiledEnv):
+        n = env.num_envs or min(options.episodes, _COMPILED_COPIES)
+        while wanted := options.episodes - len(episodes):
+            seed = episode_seed(options.seed, len(episodes))
             played = _play_compiled(policy.agent, env, n, options.sample, weights_of(policy), seed, cap)
             episodes += compiled_episodes(jax.device_get(played))[:wanted]
-        else:
-            assert isinstance(env, GymEnv)
-            episodes += play_hosted(policy, env, wanted, options.sample, int(seed), cap, halt)
+    else:
+        assert isinstance(env, GymEnv)
+        n = env.num_envs or min(options.episodes, HOSTED_COPIES)
+        share = options.episodes // n + (np.arange(n) < options.episodes % n)
+        while share.any():
+            seed = episode_seed(options.seed, len(episodes))
+            episodes += play_hosted(policy, env, share, options.sample, int(seed), cap, halt)
     return evaluation_of(episodes)
 
 
 def evaluation_of(episodes: Sequence[Episode]) -> Evaluation:
-    """The episodes' columns."""
+    """The episodes' columns. A number that a capped episode lacks is left out: its mean would favor short episodes."""
     returns, lengths, capped, infos = zip(*episodes, strict=True)
-    return Evaluation(np.array(returns, float), np.array(lengths, int), np.array(capped, bool), Means(infos).read())
+    stopped = [x.info for x in episodes if x.capped]
+    info = {name: x for name, x in Means(infos).read().items() if name in SUCCESS or all(name in y for y in stopped)}
+    return Evaluation(np.array(returns, float), np.array(lengths, int), np.array(capped, bool), info)
 
 
 def episode_seed(seed: int, played: int = 0) -> np.uint32:

@@ -199,7 +199,7 @@ def train_wave(wave: Wave, shared: Shared) -> bool:
             progress=shared.progress,
         )
         for index, (member, record) in enumerate(zip(members, records, strict=True)):
-            _conclude(member, record, runner.steps, runner.weights(index))
+            _conclude(member, record, runner.steps, runner.weights(index), shared.env)
     return stopped
 
 
@@ -215,7 +215,7 @@ def _open_runner(wave: Wave, writers: list[RunWriter | None], shared: Shared, st
     return stack.enter_context(open_runner(frozen(agent, shared.held), shared.env, first.seed, checkpoints[0], *rest))
 
 
-def _conclude(member: Member, record: Record, steps: int, weights: tuple) -> None:
+def _conclude(member: Member, record: Record, steps: int, weights: tuple, env: Env) -> None:
     if record.error and not isinstance(record.error, NonFiniteError):
         raise record.error
     if record.error:
@@ -223,7 +223,10 @@ def _conclude(member: Member, record: Record, steps: int, weights: tuple) -> Non
         settings = ", ".join(filter(None, [_label(member), f"seed={member.seed}"]))
         logger.warning("The run with %s diverged: %s", settings, member.error)
     params, state, step = weights
-    slim, policy = TrainState(params, state, {}, step), Policy(member.agent, params, state, step)
+    slim, policy = (
+        TrainState(params, state, {}, step),
+        Policy(member.agent, params, state, step, action_repeat=env.given_repeat),
+    )
     run = Run(policy, steps, record.metrics, record.evaluations, member.path, lambda: slim)
     member.run = _saved(member, run) if member.path else run
 

@@ -16,6 +16,7 @@ from jaxrl.core.summaries import summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Tree
 from jaxrl.envs.compiled.batched import INFO
+from jaxrl.envs.info import SUCCESS
 from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import Tally
 from jaxrl.ops.moments import StreamingMean, running_returns
@@ -60,6 +61,8 @@ class Monitor:
         per_step = jnp.stack([jnp.where(real, trajectory.reward, 0), real.astype(float)], -1)
         totals, running = running_returns(per_step, trajectory.ended, running)
         last = jnp.concatenate([totals, *(trajectory.extras[INFO][name][..., None] for name in self.info_names)], -1)
+        always = np.array([name in SUCCESS for name in ("return", "length", *self.info_names)])
+        last = jnp.where(always & jnp.isnan(last), 0, last) if always.any() else last
         episodes = self.episodes.add(last, (trajectory.ended & real)[..., None] & jnp.isfinite(last))
         tally = self.metrics.add({name: summarize(x) for name, x in metrics.items()})
 

@@ -1,6 +1,7 @@
 """A trained agent, in the environment's own units."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,19 +12,23 @@ from jax import Array
 
 from jaxrl.core.agent import Agent, last_rewards
 from jaxrl.core.errors import UsageError
-from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Params, State, Tree
 from jaxrl.core.weak_jit import WeakJit
-from jaxrl.envs.codec import decode_action, encode_obs, with_mask
+from jaxrl.envs.codec import decode_action
+from jaxrl.envs.raw_obs import read_obs
 from jaxrl.exports.export import export
+
+_NOBODY = "world_state", "common"
+"""What JaxMARL and PettingZoo may put among the agents' observations."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Policy:
     """`policy(obs)` is the greedy action for one observation, and `policy(obs, key=key)` is a sampled one.
 
-    A batch of observations gives a batch of actions. Keys that only the critic reads may be left out. Where the
-    environment gives its action mask apart from the observation, pass it as `action_mask`.
+    A batch of observations gives a batch of actions. Keys that only the critic reads may be left out, and keys
+    that the space lacks are ignored. Where the environment gives its action mask apart from the observation, pass it
+    as `action_mask`.
 
     A team's policy also takes `{agent: obs}` for any of its agents, and gives `{agent: action}`. Masks and carries
     then go by agent too.
@@ -33,6 +38,7 @@ class Policy:
         params: With which parameters.
         state: With which statistics. They no longer change.
         train_step: The training step, which exploration schedules read.
+        action_repeat: How many times training took each action, if it repeated them.
 
     Examples:
         >>> env = rl.make("jaxrl/CartPole-v1")
@@ -48,6 +54,7 @@ class Policy:
     params: Params
     state: State
     train_step: Array
+    action_repeat: int | None = dataclasses.field(default=None, kw_only=True)
 
     def __call__(self, obs: Tree, key: Array | None = None, *, action_mask: Tree = None) -> Tree:
         """The action, in the environment's units. A recurrent policy has `step` instead."""
@@ -88,7 +95,7 @@ class Policy:
         for name, given in {"carry": carry, "action_mask": action_mask}.items():
             if not isinstance(given, Mapping | None):
                 raise UsageError(f"With observations by agent, {name} must be a dict by agent too.")
-        agents = [agent for agent in obs if agent != "world_state"]  # JaxMARL puts that among the observations.
+        agents = [agent for agent in obs if agent not in _NOBODY or agent in self.agent.spaces.agents]
         keys = [None] * len(agents) if key is None else list(jax.random.split(key, len(agents)))
         actions, carries = {}, {}
         for agent, own_key in zip(agents, keys, strict=True):
@@ -98,15 +105,8 @@ class Policy:
 
     def _step(self, obs: Tree, carry: Tree, key: Array | None, action_mask: Tree) -> tuple[Tree, Tree]:
         spaces = self.agent.spaces
-        obs = encode_obs(spaces, self._completed(obs, action_mask))
-        first, leaf = jax.tree.leaves(obs)[0], jax.tree.leaves(spaces.obs)[0]
-        batch = first.shape[: first.ndim - len(leaf.shape)]
-        n = int(np.prod(batch))
-        obs = jax.tree.map(lambda x: x.reshape(n, *x.shape[len(batch) :]), obs)
-        if spaces.masked:
-            starts = np.cumsum((0, *spaces.choices[:-1]))
-            if not np.logical_or.reduceat(obs[ACTION_MASK].reshape(n, -1) != 0, starts, axis=1).all():
-                raise UsageError("The action mask allows no action. Leave one option legal in each part.")
+        obs, batch = read_obs(spaces, obs, action_mask, self.agent.settings.get("critic_only", ()))
+        obs = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), obs)
         action, carry = act(self.agent, weights_of(self), obs, carry, key)
         return decode_action(spaces, jax.tree.map(lambda x: np.asarray(x).reshape(batch + x.shape[1:]), action)), carry
 
@@ -117,25 +117,6 @@ class Policy:
             path: It ends in `.onnx`, which needs the `onnx` extra, or in `.stablehlo`, which needs `export`.
         """
         return export(self.agent, weights_of(self), path)
-
-    def _completed(self, obs: Tree, action_mask: Tree) -> Tree:
-        spaces = self.agent.spaces
-        if action_mask is not None:
-            obs = with_mask(spaces, obs, action_mask)
-        elif spaces.masked and not (isinstance(obs, dict) and ACTION_MASK in obs):
-            raise UsageError("This policy was trained with action masks. Call policy(obs, action_mask=mask).")
-        if spaces.shows_state and not isinstance(obs, Mapping):
-            obs = {"observation": obs}
-        missing = [
-            key for key in self.agent.settings.get("critic_only", ()) if isinstance(obs, dict) and key not in obs
-        ]
-        if missing:
-            given = next(key for key in spaces.obs if key not in missing)
-            first = np.shape(jax.tree.leaves(obs[given], is_leaf=lambda x: isinstance(x, list))[0])
-            batch = first[: len(first) - len(jax.tree.leaves(spaces.obs[given])[0].shape)]
-            blank = jax.tree.map(lambda x: np.zeros(batch + x.shape) + getattr(x, "start", 0), spaces.obs)
-            obs = dict(obs) | {key: blank[key] for key in missing}
-        return obs
 
     def __repr__(self) -> str:
         return f"Policy({self.agent.name!r}, step={self.train_step})"

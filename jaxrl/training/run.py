@@ -114,6 +114,14 @@ def recorded_source(path: str | os.PathLike[str]) -> dict[str, Any]:
     raise UsageError(f"The run in {path} does not record an environment as training does. Name one with --env.")
 
 
+def recorded_arguments(folder: RunFolder) -> dict[str, Any]:
+    """The arguments that `make` was given for a run's environment, `action_repeat` among them."""
+    try:
+        return dict(json.loads(folder.settings["env"]["kwargs"]))
+    except (LookupError, TypeError, ValueError) as error:
+        raise UsageError(f"The record of the environment in {folder.path} is damaged.") from error
+
+
 def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool = False) -> Run:
     """Opens a run folder at its last intact checkpoint. It builds no environment.
 
@@ -146,6 +154,5 @@ def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, 
         slots = checkpoint.restore(shapes.slots, f"{TRAIN_STATE}/slots") if whole else {}
         return TrainState(weights[0], weights[1], slots, weights[2])
 
-    return Run(
-        Policy(agent, *weights), checkpoint.info["step"], folder.metrics(), folder.evaluations(), folder.path, state
-    )
+    policy = Policy(agent, *weights, action_repeat=recorded_arguments(folder).get("action_repeat"))
+    return Run(policy, checkpoint.info["step"], folder.metrics(), folder.evaluations(), folder.path, state)

@@ -14,6 +14,7 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.envs.fidelity import require_faithful
 from jaxrl.envs.make import make
 from jaxrl.recipes.effect import require_effect, tolerating
 from jaxrl.storage.sweeps import SweepFolder, holds_sweep
@@ -135,6 +136,7 @@ def sweep(
         require_effect({member.agent: None for member in members})
         require_same_steps(data, env)
         require_one_task({member.agent: None for member in members}, env, data)
+    require_faithful(env, begun=out is not None and holds_sweep(out))
     trackers, lineage = tracker_classes(track), None
     if o.evolve:
         evolution.require_fit(factory, env, values, len(members), o)

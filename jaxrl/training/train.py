@@ -16,7 +16,8 @@ from jaxrl.core.struct import parts
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env, GymEnv
-from jaxrl.envs.make import make
+from jaxrl.envs.fidelity import require_faithful
+from jaxrl.envs.make import make, make_repeating
 from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
 from jaxrl.storage import Checkpoint, RunFolder, RunWriter
@@ -107,7 +108,9 @@ def train(
     eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
     data = None if data is None else read(data, agent, env)
     require_usable(data, agent)
-    if out is None or not has_saved(Path(out).expanduser()):
+    begun = out is not None and has_saved(Path(out).expanduser())
+    require_faithful(None if agent.offline else env, eval_env, begun=begun)
+    if not begun:
         require_same_steps(data, env)
         require_one_task([agent], env, data)
     held, trackers = freezing.held(freeze, agent, init), tracker_classes(track)
@@ -145,7 +148,7 @@ def train(
             raise record.error
         if signals.received and folder:
             logger.warning("Stopped at step %s and saved to %s. The same call resumes.", f"{runner.steps:,}", out)
-        policy, train_state = Policy(given, *runner.weights(0)), runner.loop.train_state
+        policy, train_state = Policy(given, *runner.weights(0), action_repeat=env.given_repeat), runner.loop.train_state
         return Run(policy, runner.steps, record.metrics, record.evaluations, path, lambda: train_state)
 
 
@@ -194,7 +197,7 @@ def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, sav
         if o.eval_every:
             raise UsageError(f"Evaluating in {env.name} would reset the episodes being trained on. Give eval_env=.")
         return None
-    eval_env = env if eval_env is None else make(eval_env)
+    eval_env = env if eval_env is None else make_repeating(eval_env, env.given_repeat)
     require_same_spaces(agent, eval_env)
     return eval_env
 

@@ -11,12 +11,14 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import FrameStackObservation
 
 import jaxrl as rl
+from jaxrl.cli.main import main
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.make import make, remake
 from jaxrl.envs.rendering import frame_rate
 from jaxrl.training.run import recorded_env
 from tests.envs.support import Counter, Masked, rollout
+from tests.training.support import QUIET, Clock, GymClock, Idle, Zero
 
 
 class Paid(Counter):
@@ -145,3 +147,47 @@ def test_a_run_folder_records_it(tmp_path):
     train("plain")
     with pytest.raises(UsageError, match="action_repeat"):
         train("plain", action_repeat=2)
+
+
+def test_an_environment_that_edits_its_action_gets_the_same_one_each_time():
+    class Geared(Counter):
+        def step(self, action):
+            action *= 2
+            obs, _, *rest = super().step(action)
+            return obs, action[0], *rest
+
+    geared = functools.partial(Geared, 9, action_space=Box(-1, 1, (1,)))
+    for env in (geared, SyncVectorEnv([geared])):
+        with make(env, action_repeat=4).open(1, 0) as stepper:
+            assert stepper.step(np.ones((1, 1), np.float32)).reward.tolist() == [8]
+
+
+def test_a_policy_is_scored_at_the_repeat_that_it_was_trained_with(tmp_path):
+    env, plain = make(GymClock, length=8, action_repeat=4), functools.partial(GymClock, 8)
+    agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=Idle())
+    run = rl.train(agent, env, steps=2, out=tmp_path, eval_env=plain, eval_episodes=1, **QUIET)
+    assert run.evaluations[-1]["lengths"] == [2]
+    swept = rl.sweep(lambda: agent, env, steps=2, seeds=1, eval_episodes=1, **QUIET)[0]
+    for policy in (run.policy, rl.load(tmp_path, agent).policy, swept.policy):
+        assert rl.evaluate(policy, plain, episodes=1).lengths.tolist() == [2]
+    assert rl.evaluate(run.policy, make(plain, action_repeat=1), episodes=1).lengths.tolist() == [8]
+    with pytest.raises(UsageError, match="takes each action 4 times"):
+        rl.evaluate(run.policy, make(plain))
+
+
+def test_a_compiled_environment_keeps_its_repeat_and_the_users_own_is_not_relabelled():
+    own = Clock()
+    assert (make(own, action_repeat=1).given_repeat, own.given_repeat) == (1, None)
+    assert make(make(own, action_repeat=4), max_episode_steps=3).given_repeat == 4
+
+
+@pytest.mark.slow
+def test_the_eval_command_keeps_the_repeat_in_another_environment(tmp_path, capsys, caplog):
+    env = make("jaxrl/Pendulum-v1", g=5.0, action_repeat=8)
+    rl.train(rl.agents.a2c(env, hidden=(4,), num_envs=1, horizon=2), env, steps=2, out=tmp_path, eval_every=0, **QUIET)
+    command = ["eval", str(tmp_path), "--json", "--episodes", "1", "--env", "Pendulum-v1"]
+    for flags, length in (["--env-arg", "g=9.0"], 25), (["--action-repeat", "1"], 200):
+        assert main(command + flags) == 0
+        printed = capsys.readouterr()
+        assert json.loads(printed.out)["lengths"] == [length]
+        assert ("trained with g=5.0" in printed.err + caplog.text) == (length == 200)

@@ -8,8 +8,9 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from jaxrl.core.errors import UsageError
-from jaxrl.envs.codec import decode_action, encode_obs, with_mask
+from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.make import make
+from jaxrl.envs.raw_obs import read_obs
 from jaxrl.envs.spaces import describe
 from tests.envs.support import Masked, Strict, random_actions, random_space, rollout
 
@@ -105,17 +106,17 @@ def test_a_wrong_observation_is_explained(obs, message):
         encode_obs(describe(Dict(k=Discrete(3, start=2), x=Tuple([UNIT])), UNIT), obs)
 
 
-def test_with_mask_lifts_as_make_does():
+def test_a_mask_given_apart_is_lifted_as_make_does():
     env = make(lambda: Masked("info"))
     obs, info = Masked("info").reset()
     with env.open(1, 0) as stepper:
-        lifted = encode_obs(env.spaces, with_mask(env.spaces, obs, info["action_mask"]))
+        lifted = read_obs(env.spaces, obs, info["action_mask"])[0]
         np.testing.assert_equal(lifted, jax.tree.map(lambda x: x[0], stepper.obs))
     parts = describe(Dict(x=UNIT, action_mask=MultiBinary(5)), MultiDiscrete([2, 3]))
-    lifted = encode_obs(parts, with_mask(parts, {"x": np.zeros(2)}, (np.array([1, 0]), np.array([0, 1, 1]))))
+    lifted = read_obs(parts, {"x": np.zeros(2)}, (np.array([1, 0]), np.array([0, 1, 1])))[0]
     assert lifted["action_mask"].tolist() == [1, 0, 0, 1, 1]
     with pytest.raises(UsageError, match="have none"):
-        with_mask(describe(UNIT, UNIT), obs, [1])
+        read_obs(describe(UNIT, UNIT), obs, [1])
 
 
 def test_random_spaces_step_with_valid_actions_and_the_declared_observations():

@@ -49,7 +49,6 @@ def test_a_run_that_cannot_learn_is_told_once(name, keywords, steps, expected, c
 @pytest.mark.parametrize(
     ("space", "normalize", "expected"),
     [
-        (Box(1.7e9, 1.7e9 + 1000, (1,), np.float64), True, "Subtract its offset"),
         (Dict(camera=Box(0, 255, (8, 8), np.uint8), range=Box(0, 1e4, (1,))), False, "reach 10000 and others only 1"),
         (Dict(camera=Box(0, 255, (8, 8), np.uint8), range=Box(0, 1e4, (1,))), True, None),
     ],

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import itertools
 
@@ -77,3 +78,11 @@ def test_a_masked_policy_asks_for_its_mask():
 def test_other_spaces_are_refused():
     with pytest.raises(rl.UsageError, match="other spaces than those of Pendulum-v1"):
         rl.evaluate(untrained(), "Pendulum-v1")
+
+
+@pytest.mark.parametrize("env", [Clock(time_limit=2), lambda: GymClock(2)])
+def test_a_policy_that_has_diverged_gets_no_score_even_where_actions_earn_nothing(env):
+    policy = untrained()
+    broken = dataclasses.replace(policy, params=jax.tree.map(lambda x: np.full_like(x, np.nan), policy.params))
+    with pytest.raises(rl.UsageError, match="NaN or infinite return or action"):
+        rl.evaluate(broken, env, episodes=1)

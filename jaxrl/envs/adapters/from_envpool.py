@@ -55,7 +55,8 @@ class Pool(VectorEnv):
         obs, reward, terminated, truncated, info = self._pool.step(action)
         info, limit = _scores(info), self._config.max_episode_steps
         if self._cut.any():  # The pool knows nothing of their ending, and has just taken them one step further.
-            fresh = self._pool.reset(rows := np.flatnonzero(self._cut).astype(np.int32))
+            rows = np.flatnonzero(self._cut)
+            fresh = self._pool.reset(rows.astype(np.int32))
             _put((obs, info, reward, terminated, truncated), rows, (fresh[0], _scores(fresh[1]), 0, False, False))
         self._time = np.where(self._ended, 0, self._time + 1)
         for _ in range(self._repeat - 1):

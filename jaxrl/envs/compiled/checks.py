@@ -11,8 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.errors import UsageError
-from jaxrl.core.once import warn_once
-from jaxrl.core.spaces import Spaces
+from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action
 from jaxrl.envs.compiled.batched import reset_rows
@@ -120,9 +119,10 @@ def _check_obs(env: CompiledEnv, method: str, obs: Tree, batch: tuple[int, ...])
             got = f"is a {type(value).__name__}" if shape is None else f"has shape {shape}"
             wanted = f"its space has shape {leaf.shape}" + (f" and there are {batch[0]} copies" if batch else "")
             raise UsageError(f"{path} {got}, but {wanted}. The state comes first, then obs.")
-        if leaf.dtype == np.uint8 and jnp.issubdtype(dtype := jnp.asarray(value).dtype, jnp.floating):
-            warn_once(
-                f"{path} is {dtype}, but its space has bytes, so fractions and numbers outside 0 to 255 are lost. "
+        is_mask = env.spaces.masked and leaf is env.spaces.obs[ACTION_MASK]
+        if leaf.dtype == np.uint8 and not is_mask and jnp.issubdtype(dtype := jnp.asarray(value).dtype, jnp.floating):
+            raise UsageError(
+                f"{path} is {dtype}, but its space has bytes, so fractions and numbers outside 0 to 255 would be lost. "
                 "Give the space a float dtype, or return uint8."
             )
 

@@ -33,7 +33,8 @@ class Repeated(CompiledEnv):
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         def once(current: tuple[Tree, Array], key: Array) -> tuple[Tree, Tree]:
-            state, obs, reward, terminated, truncated, info = full_step(self.inner, current[0], action, key)
+            own = jax.tree.map(lambda x: x, action)  # A step may write into a dict, and scan may trace it twice.
+            state, obs, reward, terminated, truncated, info = full_step(self.inner, current[0], own, key)
             time = current[1] + 1
             if self.inner.time_limit:
                 truncated |= time >= self.inner.time_limit

@@ -1,5 +1,6 @@
 """Steps a list of Gymnasium environments with little overhead. Workers import this, so it needs no JAX."""
 
+import contextlib
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -52,6 +53,7 @@ class Copies:
         except BaseException:
             self.close()
             raise
+        self._infos: list[Any] = [None] * n
         self._layout, self._leaves = layout, named_leaves(layout, "obs")
         self._shape = layout.shape if isinstance(layout, np.ndarray) else ...
         self._bytes = self._leaves[0][1].dtype == np.uint8
@@ -77,12 +79,12 @@ class Copies:
         n, next_obs, rewards, endings, write = len(self._envs), self._empty(), [], [], self._write
         terminations, truncations = np.zeros(n, bool), np.zeros(n, bool)
         for i, one_action in enumerate(self._rows(action)):
-            obs, reward, terminated, truncated, info = self._envs[i].step(one_action)
+            obs, reward, terminated, truncated, self._infos[i] = self._envs[i].step(one_action)
             write(next_obs, i, obs)  # At once, because the environment may use the same buffer again.
             rewards.append(reward if isinstance(reward, float) else as_number(reward))
             if terminated or truncated:
                 terminations[i], truncations[i] = bool(terminated), bool(truncated)
-                endings.append((i, finite_numbers(info)))
+                endings.append((i, finite_numbers(self._infos[i])))
         current, restarts = [leaf.copy() for leaf in next_obs] if endings else next_obs, []
         for i, info in endings:
             env = self._envs[i]
@@ -91,6 +93,10 @@ class Copies:
             restarts.append(Restart(info, origin))
             write(current, i, env.reset()[0])
         return np.array(rewards, np.float32), terminations, truncations, restarts, *next_obs, *current
+
+    def infos(self, wanted: np.ndarray) -> tuple[list[dict[str, float]]]:
+        """The numbers in the latest `info` of each environment that is flagged."""
+        return ([finite_numbers(self._infos[i]) for i in np.flatnonzero(wanted)],)
 
     def replay(
         self, origins: list[Origin], ages: np.ndarray, rewards: np.ndarray, *actions: np.ndarray
@@ -112,8 +118,9 @@ class Copies:
     def close(self) -> None:
         for key in [key for key, owner in _LIVE.items() if owner is self]:
             del _LIVE[key]
-        while self._envs:
-            self._envs.pop().close()
+        with contextlib.ExitStack() as stack:  # One that raises leaves no other open.
+            while self._envs:
+                stack.callback(self._envs.pop(0).close)
 
     def _reset_from(self, i: int, origin: int | dict[str, Any]) -> Any:
         env = self._envs[i]

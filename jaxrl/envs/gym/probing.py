@@ -1,9 +1,13 @@
-"""Finds where a Gymnasium environment keeps its action mask."""
+"""Resets a Gymnasium environment to find where it keeps its action mask, and whether it reuses its buffers."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium
+import jax
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.masks import KEY, METHOD, Origin
@@ -44,3 +48,19 @@ def find_mask(
             "method. This environment has none."
         )
     return None
+
+
+def require_final_obs(pool: SyncVectorEnv | AsyncVectorEnv, name: str) -> None:
+    """Refuses copies whose reset overwrites the last observation, which same-step autoreset keeps without copying."""
+    with contextlib.ExitStack() as stack:
+        env = pool.envs[0] if isinstance(pool, SyncVectorEnv) else stack.enter_context(pool.env_fns[0]())
+        held = jax.tree.leaves(env.reset(seed=0)[0])
+        values = [np.array(x) for x in held]
+        if any(map(np.may_share_memory, held, jax.tree.leaves(env.reset(seed=1)[0]))):
+            with contextlib.suppress(Exception):  # The action may be illegal. A constant array never changes.
+                env.step(env.action_space.sample())
+    if not all(map(np.array_equal, held, values)):
+        raise UsageError(
+            f"The copies of {name} reuse the array of their observation, so same-step autoreset would replace each "
+            "episode's last observation by the next one's first. Use another autoreset_mode, or return a new array."
+        )

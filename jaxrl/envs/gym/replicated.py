@@ -19,8 +19,9 @@ from jaxrl.envs.goals import HostedJudge, Judge, spare
 from jaxrl.envs.gym.copies import Copies, Origin, same
 from jaxrl.envs.gym.masks import METHOD, MaskInObservation
 from jaxrl.envs.gym.probing import find_mask
+from jaxrl.envs.gym.statistics import statistics_of
 from jaxrl.envs.gym.workers import Workers, pack
-from jaxrl.envs.gym.wrapping import build_wrapped, statistics_of, time_limit_of
+from jaxrl.envs.gym.wrapping import build_wrapped, time_limit_of
 from jaxrl.envs.nests import rebuild
 
 MAX_REPLAY = 100_000
@@ -106,6 +107,9 @@ class _ReplicatedStepper(Stepper):
         if not self._steps % 256:
             self._forget()
         return Outcome(next_obs, reward, terminated, truncated)
+
+    def latest_infos(self, rows: np.ndarray) -> list[dict[str, float]]:
+        return self._copies.infos(rows)[0]
 
     def abort(self) -> None:
         if isinstance(self._copies, Workers):

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
+from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import GymEnv, Stepper
-from jaxrl.envs.nests import named_leaves
+from jaxrl.envs.gym.replicated import ReplicatedEnv
+from jaxrl.envs.gym.statistics import remembers
 from jaxrl.networks.images import has_images
 
 logger = logging.getLogger("jaxrl")
@@ -26,29 +27,26 @@ class Verdict(NamedTuple):
     Attributes:
         repeats: The same seed and actions gave the same results.
         any_thread: XLA's threads may step it, so that it can be called from inside a program.
+        obs: The observations that it saw, as one batch.
     """
 
     repeats: bool = True
     any_thread: bool = False
+    obs: Tree = None
 
 
 _VERDICTS: weakref.WeakKeyDictionary[GymEnv, Verdict] = weakref.WeakKeyDictionary()
 
 
 def verdict(env: GymEnv) -> Verdict:
-    """The result of the environment's one trial, which warns of what would silently spoil a run."""
+    """The result of the environment's one trial, which warns if a seed does not decide its episodes."""
     if env not in _VERDICTS:
         _VERDICTS[env] = Verdict()
         with contextlib.suppress(Exception):  # It will be raised again where a run can be saved first.
             _VERDICTS[env] = Verdict() if env.same_thread else _try(env)
-        if env.statistics:
-            logger.warning(
-                "%s is wrapped in %s, whose statistics are not saved. An evaluation or a loaded policy starts from "
-                "fresh ones, and so does not score as in training. Remove it: the agents normalize by default.",
-                env.name,
-                env.statistics,
-            )
-        elif not _VERDICTS[env].repeats:
+            if isinstance(env, ReplicatedEnv) and not (_VERDICTS[env].repeats or env.statistics):
+                env.statistics = "a normalizer of your own" if remembers(env.build) else None
+        if not (_VERDICTS[env].repeats or env.statistics):
             logger.warning(
                 "%s gave different results for the same seed and actions. A seed will not decide its episodes, and its "
                 "copies may all play the same ones. Call super().reset(seed=seed), draw all randomness from "
@@ -59,7 +57,7 @@ def verdict(env: GymEnv) -> Verdict:
 
 
 def _try(env: GymEnv) -> Verdict:
-    def elsewhere() -> list[np.ndarray]:
+    def elsewhere() -> list[Tree]:
         with jax.transfer_guard_host_to_device("disallow_explicit"):  # JAX can deadlock inside one of its own threads.
             results = _play(stepper, env.spaces)
             stepper.restore({})
@@ -68,34 +66,24 @@ def _try(env: GymEnv) -> Verdict:
     with env.open(env.num_envs or 1, 0) as stepper:
         stepper.restore({})  # New episodes, with the same seeds each time.
         first = _play(stepper, env.spaces)
-        _warn_of_rounding(env, stepper.obs)
+        obs = jax.tree.map(lambda *x: np.concatenate(x), first[0], *(step.next_obs for step in first[1:]))
         stepper.restore({})
         repeats = _same(first, _play(stepper, env.spaces))
         # A graphics library may crash on the wrong thread instead of raising, so what draws is not put to the test.
         if env.workers or env.draws or has_images(env.spaces):
-            return Verdict(repeats, any_thread=bool(env.workers))
+            return Verdict(repeats, bool(env.workers), obs)
         stepper.restore({})
         with ThreadPoolExecutor(1) as other:
             played = other.submit(elsewhere)
-        return Verdict(repeats, not played.exception() and (not repeats or _same(first, played.result())))
+        return Verdict(repeats, not played.exception() and (not repeats or _same(first, played.result())), obs)
 
 
-def _play(stepper: Stepper, spaces: Spaces) -> list[np.ndarray]:
-    return jax.tree.leaves([stepper.obs, *(stepper.step(_plain_action(spaces, stepper.obs)) for _ in range(_STEPS))])
+def _play(stepper: Stepper, spaces: Spaces) -> list[Tree]:
+    return [stepper.obs, *(stepper.step(_plain_action(spaces, stepper.obs)) for _ in range(_STEPS))]
 
 
-def _same(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
-    return all(np.array_equal(x, y, equal_nan=True) for x, y in zip(first, second, strict=True))
-
-
-def _warn_of_rounding(env: GymEnv, obs: Tree) -> None:
-    for (path, leaf), x in zip(named_leaves(env.spaces.obs, "obs"), jax.tree.leaves(obs), strict=True):
-        if isinstance(leaf, Range) and leaf.low.dtype != np.float32 and (largest := np.abs(x).max(initial=0)) >= 2**24:
-            logger.warning(
-                "In %s, %s reaches %.3g. Agents see it as float32, which cannot tell such numbers apart by less than "
-                "%.3g. If smaller differences matter, subtract an offset in the environment.",
-                *(env.name, path, largest, np.spacing(largest)),
-            )
+def _same(first: Tree, second: Tree) -> bool:
+    return jax.tree.all(jax.tree.map(lambda x, y: np.array_equal(x, y, equal_nan=True), first, second))
 
 
 def _plain_action(spaces: Spaces, obs: Tree) -> Tree:

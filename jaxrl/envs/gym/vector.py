@@ -16,8 +16,9 @@ from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.goals import HostedJudge, Judge, spare
 from jaxrl.envs.gym.masks import KEY, METHOD, flat_mask, lift, lift_space
-from jaxrl.envs.gym.probing import find_mask
-from jaxrl.envs.gym.wrapping import statistics_of, time_limit_of
+from jaxrl.envs.gym.probing import find_mask, require_final_obs
+from jaxrl.envs.gym.statistics import statistics_of
+from jaxrl.envs.gym.wrapping import time_limit_of
 from jaxrl.envs.info import finite_numbers
 
 _IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary()
@@ -44,12 +45,9 @@ class UserVectorEnv(GymEnv):
         mode = getattr(base, "autoreset_mode", None) or vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.mode = AutoresetMode(mode)
         self.masks_steps = self.mode is AutoresetMode.NEXT_STEP and repeat == 1
-        self.statistics, self.draws = statistics_of(vector), vector.render_mode is not None
+        self.draws = vector.render_mode is not None
         if isinstance(base, SyncVectorEnv):
-            self.time_limit, self.statistics = (
-                time_limit_of(base.envs[0]),
-                self.statistics or statistics_of(base.envs[0]),
-            )
+            self.time_limit = time_limit_of(base.envs[0])
         elif vector.spec:
             self.time_limit = vector.spec.kwargs.get("max_episode_steps", vector.spec.max_episode_steps)
         self.time_limit = self.time_limit and -(-self.time_limit // repeat)
@@ -62,6 +60,9 @@ class UserVectorEnv(GymEnv):
                 "Give make the environment's id, a SyncVectorEnv or an AsyncVectorEnv."
             )
         _refuse_if_in_use(self)
+        self.statistics = statistics_of(vector)
+        if self._pool and self.mode is AutoresetMode.SAME_STEP:
+            require_final_obs(self._pool, self.name)
         self.mask = find_mask(vector, self.observation_space, self.action_space, action_mask, self._has_mask_method)
         if self.mask:
             self.observation_space = lift_space(self.observation_space, self.mask.size)
@@ -110,7 +111,7 @@ class _VectorStepper(Stepper):
     def step(self, action: Tree) -> Outcome:
         env = self._env
         obs, reward, terminated, truncated, info = env.vector.step(decode_action(self._spaces, action))
-        self._steps += 1
+        self._steps, self._info = self._steps + 1, info
         reward = np.array(reward, np.float32).reshape(self._n)
         terminated, truncated = np.array(terminated, bool).reshape(self._n), np.array(truncated, bool).reshape(self._n)
         if env.mode is AutoresetMode.NEXT_STEP:
@@ -132,6 +133,9 @@ class _VectorStepper(Stepper):
         self.infos = _last_infos(info, ended)
         self._restart(ended)
         return Outcome(next_obs, reward, terminated, truncated)
+
+    def latest_infos(self, rows: np.ndarray) -> list[dict[str, float]]:
+        return _last_infos(self._info, rows)
 
     def close(self) -> None:
         if _IN_USE.get(key := id(self._env.vector.unwrapped)) is self:

@@ -1,5 +1,6 @@
 """Applies Gymnasium wrappers, and reads what they declare. Workers import this, so it needs no JAX."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ class RepeatAction(gymnasium.Wrapper):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         total = 0.0
         for _ in range(self.times):
-            obs, reward, terminated, truncated, info = self.env.step(action)
+            obs, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))  # It may edit it.
             total += as_number(reward)
             if terminated or truncated:
                 break
@@ -55,11 +56,6 @@ def with_time_limit(env: gymnasium.Env, limit: int) -> gymnasium.Env:
     for wrapper in existing:
         wrapper._max_episode_steps = limit
     return env if existing else TimeLimit(env, limit)
-
-
-def statistics_of(env: Any) -> str | None:
-    """The name of a wrapper of `env`, single or vector, that normalizes by running statistics which still move."""
-    return next((type(x).__name__ for x in layers(env)[:-1] if getattr(x, "update_running_mean", False)), None)
 
 
 def layers(env: Any) -> list[Any]:

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from jaxrl.core.errors import UsageError
+from jaxrl.core.once import warn_once
 from jaxrl.envs.gym.copies import as_number
 from jaxrl.envs.gym.masks import KEY, flat_mask, lift
 from jaxrl.envs.info import Means, finite_numbers
@@ -56,7 +57,10 @@ class JointParallel(gymnasium.Env):
                 cut.append(agent)
             elif not row[PRESENT]:
                 row[TERMINATED] = 1
-        for agent in dict.fromkeys(acted + self._present):
+        playing = dict.fromkeys(acted + self._present)
+        for agent in [x for x in self._last_infos if x not in playing]:
+            self._pay_absent(agent, as_number(rewards.get(agent) or 0.0), infos.get(agent))
+        for agent in playing:
             reward = rewards.get(agent, 0.0)
             report[self._index[agent]][REWARD] = reward = reward if isinstance(reward, float) else as_number(reward)
             self._total += reward
@@ -72,9 +76,19 @@ class JointParallel(gymnasium.Env):
     def close(self) -> None:
         self.game.close()
 
+    def _pay_absent(self, agent: Hashable, reward: float, info: Any) -> None:
+        """What an agent is given after it has left counts toward the team's score."""
+        self._total += reward
+        self._last_infos[agent] = finite_numbers(self._last_infos[agent]) | finite_numbers(info)
+        if reward:
+            warn_once(
+                "The environment pays agents who have left. That counts in the return, but an agent learns only from "
+                "its own episode, which ends when it leaves. To teach it such rewards, keep it in agents until the end."
+            )
+
     def _info(self) -> dict[str, float]:
         reported = [info for info in self._last_infos.values() if info]
-        return Means(map(finite_numbers, reported)).read() if reported else {}
+        return Means(map(finite_numbers, reported)).read(always=()) if reported else {}
 
     def _report(self) -> list[list[float]]:
         report = [[0.0, 0.0, 0.0] for _ in self._index]

@@ -1,21 +1,24 @@
 """An environment that would spoil a run in silence is refused, or gets one warning that names the cause."""
 
+import json
+
 import gymnasium
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformObservation
 
 import jaxrl as rl
+from jaxrl.envs.fidelity import refuse_statistics, require_faithful
 from tests.training.support import QUIET, Clock, GymClock, Idle, Zero
 
 
-def train(env, **options):
+def train(env, steps=4, **options):
     env = rl.make(env)
     agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=Idle(), num_envs=env.num_envs or 1)
-    return rl.train(agent, env, steps=4, **QUIET, **options)
+    return rl.train(agent, env, steps=steps, **QUIET, **options)
 
 
 class OwnGenerator(GymClock):
@@ -37,12 +40,9 @@ def seen_as(space, change):
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        (lambda: NormalizeObservation(GymClock(8)), "NormalizeObservation, whose statistics are not saved"),
-        (lambda: NormalizeReward(GymClock(8)), "NormalizeReward, whose statistics are not saved"),
         (lambda: OwnGenerator(1), "different results for the same seed"),
         (lambda: OwnGenerator(1, None), "different results for the same seed"),
         (lambda: OwnGenerator(8), "played the same episodes, whatever its seed"),
-        (seen_as(Box(0, np.inf, (1,), np.float64), lambda x: 1.7e9 + np.float64(x)), "apart by less than 128"),
     ],
 )
 def test_one_warning(env, message, caplog):
@@ -50,9 +50,128 @@ def test_one_warning(env, message, caplog):
     assert [message in record.getMessage() for record in caplog.records] == [True]
 
 
-def test_a_vector_environment_that_normalizes(caplog):
-    train(gymnasium.wrappers.vector.NormalizeObservation(gymnasium.make_vec("CartPole-v1", 2)))
-    assert "NormalizeObservation, whose statistics are not saved" in caplog.text
+@pytest.mark.parametrize(
+    ("space", "change", "refused"),
+    [
+        (Box(0, np.inf, (1,), np.float64), lambda x: 1.7e9 + np.float64(x), True),
+        (Box(1.7e9, 1.7e9 + 1000, (1,), np.float64), np.float64, True),
+        (Box(0, 2**40, (1,), np.int64), lambda x: np.int64(x * 5e8), True),
+        (Box(0, np.inf, (1,), np.float64), lambda x: np.float64(x) * 5e8, False),
+        (Box(0, np.inf, (1,), np.float32), lambda x: 1.7e9 + x, False),
+    ],
+)
+def test_an_observation_that_float32_would_blur_is_refused_in_a_new_run(space, change, refused):
+    env = rl.make(seen_as(space, change))
+    require_faithful(env, begun=refused)
+    if refused:
+        with pytest.raises(rl.UsageError, match="apart by less than 128"):
+            train(env)
+
+
+class Centered(gymnasium.ObservationWrapper):
+    """A normalizer that declares nothing."""
+
+    total, count = 0, 0
+
+    def observation(self, obs):
+        self.total, self.count = self.total + obs, self.count + 1
+        return obs - self.total / self.count
+
+
+class Noisy(gymnasium.ObservationWrapper):
+    def __init__(self, env, seed):
+        super().__init__(env)
+        self.rng = np.random.default_rng(seed)
+
+    def observation(self, obs):
+        return obs + self.rng.random(obs.shape, np.float32)
+
+
+def normalized():
+    return NormalizeObservation(GymClock(8))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: normalized,
+        lambda: lambda: NormalizeReward(GymClock(8)),
+        lambda: rl.make("CartPole-v1", wrappers=[Centered]),
+        lambda: gymnasium.wrappers.vector.NormalizeObservation(gymnasium.make_vec("CartPole-v1", 2)),
+        lambda: SyncVectorEnv([GymClock, normalized], observation_mode="different"),
+        pytest.param(lambda: AsyncVectorEnv([normalized], context="spawn"), marks=pytest.mark.exhaustive),
+    ],
+)
+def test_running_statistics_are_refused_before_anything_is_written(build, tmp_path):
+    with pytest.raises(rl.UsageError, match="whose running statistics are not saved"):
+        train(build(), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_running_statistics_are_refused_wherever_a_policy_is_scored():
+    spaces = rl.make(normalized).spaces
+    agent = rl.Agent(spaces=spaces, networks=[], actor=Zero(spaces), learner=Idle())
+    for use in (
+        lambda: train(GymClock, eval_env=normalized),
+        lambda: rl.evaluate(rl.Policy(agent, {}, {}, 0), normalized),
+        lambda: rl.sweep(lambda: agent, normalized, steps=4, seeds=1, **QUIET),
+    ):
+        with pytest.raises(rl.UsageError, match="NormalizeObservation, whose running statistics"):
+            use()
+
+
+def test_fixed_statistics_and_noise_are_not_refused(caplog):
+    def fixed():
+        env = normalized()
+        env.update_running_mean = False
+        return env
+
+    refuse_statistics(rl.make(fixed))
+    assert not caplog.text
+    for seed in (0, None):
+        refuse_statistics(rl.make("CartPole-v1", wrappers=[lambda env, seed=seed: Noisy(env, seed)]))
+    assert caplog.text.count("different results for the same seed") == 2
+
+
+def test_a_run_that_began_with_running_statistics_may_finish(tmp_path, caplog):
+    train(rl.make("CartPole-v1"), out=tmp_path, eval_every=0)
+    manifest, wrappers = json.loads((tmp_path / "run.json").read_text()), ["gymnasium.wrappers:NormalizeReward"]
+    manifest["settings"]["env"]["wrappers"] = wrappers
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    assert train(rl.make("CartPole-v1", wrappers=wrappers), steps=8, out=tmp_path, eval_every=0).steps == 8
+    assert "NormalizeReward, whose running statistics are not saved" in caplog.text
+
+
+def test_same_step_autoreset_is_refused_if_it_would_overwrite_the_last_observation():
+    class Thrifty(GymClock):
+        def __init__(self):
+            super().__init__(3)
+            self.buffer = np.zeros(1, np.float32)
+
+        def reset(self, **keywords):
+            self.buffer[:], info = super().reset(**keywords)
+            return self.buffer, info
+
+        def step(self, action):
+            self.buffer[:], *rest = super().step(action)
+            return self.buffer, *rest
+
+    assert rl.make(SyncVectorEnv([Thrifty])).num_envs == 1
+    with pytest.raises(rl.UsageError, match="reuse the array of their observation"):
+        rl.make(SyncVectorEnv([Thrifty], autoreset_mode=AutoresetMode.SAME_STEP))
+
+
+def test_a_failure_to_close_hides_no_earlier_error_and_leaves_no_copy_open():
+    class Stuck(GymClock):
+        def close(self):
+            closed.append(self)
+            if len(closed) > 1:  # The first is the one that make describes.
+                raise BrokenPipeError
+
+    closed = []
+    with pytest.raises(ZeroDivisionError, match="then raised BrokenPipeError"), rl.make(Stuck).open(3, 0):
+        raise ZeroDivisionError
+    assert len(closed) == 4
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Taxi-v4", "Hopper-v5", lambda: GymClock(8)])
@@ -87,15 +206,15 @@ def test_bytes_that_are_not_bytes_are_refused(value):
         run.policy([value])
 
 
-def test_a_compiled_environment_whose_bytes_are_floats(caplog):
+def test_a_compiled_environment_whose_bytes_are_floats_is_refused():
     class Faded(Clock):
         observation_space = Box(0, 255, (1,), np.uint8)
 
         def reset(self, key):
             return 0, jnp.full(1, 0.7)
 
-    rl.make(Faded())
-    assert "is float32, but its space has bytes" in caplog.text
+    with pytest.raises(rl.UsageError, match="is float32, but its space has bytes"):
+        rl.make(Faded())
 
 
 class OldStep(GymClock):

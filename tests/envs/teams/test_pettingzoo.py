@@ -192,3 +192,18 @@ def test_a_game_with_no_state_method_is_still_a_team():
 def test_workers_need_no_jax():
     code = "import sys, jaxrl.envs.teams.games, jaxrl.envs.teams.parallel; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_what_an_agent_is_given_after_it_has_left_counts_toward_the_score():
+    class Pension(Shifts):
+        def step(self, actions):
+            obs, rewards, terminations, truncations, infos = super().step(actions)
+            if self.t == 5:
+                rewards["early"], infos["early"] = 30, {"is_success": True}
+            return obs, rewards, terminations, truncations, infos
+
+    env = rl.make(Pension).joint().build()
+    env.reset(seed=0)
+    steps = [env.step((0,) * 4) for _ in range(5)]
+    assert sum(step[1] for step in steps) == pytest.approx(SCORE + 30 / 3)
+    assert steps[-1][4] == {"is_success": 1, "number": 2}
