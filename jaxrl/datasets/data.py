@@ -16,6 +16,7 @@ from jaxrl.core.transition import Transition, same_rows
 from jaxrl.datasets import data_files
 from jaxrl.datasets.buffers import buffer_table, is_buffer
 from jaxrl.datasets.ends import flags
+from jaxrl.datasets.resets import Recording
 from jaxrl.datasets.tables import Findings, from_table, joined, real_steps, require_finite
 from jaxrl.datasets.units import Units
 from jaxrl.envs.env import Env
@@ -146,7 +147,10 @@ def _in_order(data: Transition, spaces: Spaces) -> Transition:
     }
     for name in ("obs", "action", "reward", "next_obs"):
         require_finite(fields[name], f"data.{name}")
-    return data.replace(**fields | {name: flags(fields[name], f"data.{name}") for name in ("terminated", "truncated")})
+    data = data.replace(**fields | {name: flags(fields[name], f"data.{name}") for name in ("terminated", "truncated")})
+    copy, yes = np.nonzero(np.atleast_2d(real))[0], np.ones(real.sum(), bool)
+    first, last = np.diff(copy, prepend=-1) > 0, np.diff(copy, append=real.size) > 0
+    return real_steps([Recording(data, yes, yes, yes, first, last, ~yes)], spaces, Findings())
 
 
 def _require_options(data: Transition, spaces: Spaces) -> None:

@@ -159,3 +159,12 @@ def test_single_numbers_with_an_axis_of_their_own_are_no_second_batch_axis():
     column = np.arange(1, 5)[:, None]
     rows = {"obs": column, "action": [0] * 4, "reward": column, "terminated": [0] * 4, "episode_lengths": [2, 2]}
     assert rl.read_data(rows | {"valid": True}, "FrozenLake-v1").next_obs.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("layout", [np.ravel, np.transpose])
+def test_a_transition_does_not_lead_into_the_next_episode_either(layout):
+    rows = laid_out(layout, "next_obs", same_step)
+    rows |= {"obs": rows["obs"][..., None], "next_obs": rows["next_obs"][..., None]}
+    data = rl.read_data(rl.Transition(**rows | {"action": 0 * rows["obs"]}).with_extras(weight=rows["reward"]), SPACES)
+    assert steps(data) == both(f"0>1 1>10! {CUT}")
+    assert (data.extra("weight") == data.reward).all()
