@@ -59,13 +59,7 @@ def find_ends(columns: Columns, size: int, time_limit: int | None) -> Ends:
     if "next_obs" in columns:
         silent &= np.array_equal(ended, terminated | left) and "episode" not in columns
     due = _time_limits(ended, time_limit if silent else None)
-    if time_limit != 1 and due.sum() > 1 and terminated[due].all():
-        raise UsageError(
-            f"{marks[0].name} is true wherever an episode reaches the time limit of {time_limit:,} steps, as the done "
-            "flag of the old Gym was. A time limit is no final state. Make it false there, or if those states are "
-            "final, add timeouts that are all false."
-        )
-    return Ends(terminated, truncated | (ended & ~terminated), left, due & ~terminated, unused)
+    return Ends(terminated, truncated | (ended & ~terminated), left, due, unused)
 
 
 def flagged_ends(columns: Columns, size: int) -> np.ndarray:

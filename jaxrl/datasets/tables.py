@@ -25,6 +25,7 @@ class Findings:
 
     ignored: dict[str, None] = dataclasses.field(default_factory=dict)
     units: Units = dataclasses.field(default_factory=Units)
+    final_at_limit: list[bool] = dataclasses.field(default_factory=list)
     clipped: int = 0
     outside: float = 0
 
@@ -50,6 +51,12 @@ def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> 
 
 def real_steps(parts: list[Recording], spaces: Spaces, findings: Findings) -> Transition:
     """One Transition, without the rows that are no steps or whose successor is unknown."""
+    if spaces.time_limit != 1 and len(findings.final_at_limit) > 1 and all(findings.final_at_limit):
+        raise UsageError(
+            f"The data terminates wherever an episode reaches the time limit of {spaces.time_limit:,} steps, as the "
+            "done flag of the old Gym did. A time limit is no final state. Make the flag false there, or if those "
+            "states are final, add timeouts that are all false."
+        )
     recording, real = without_resets(joined(parts), spaces.time_limit)
     data, kept = recording.data, real & (recording.known | recording.data.terminated)
     if np.sum(real & ~kept) > max(real.sum() / 2, len(parts)):
@@ -83,10 +90,13 @@ def _from_stream(columns: Columns, spaces: Spaces, findings: Findings) -> Record
     rlds, given, row = _is_rlds(columns), "next_obs" in columns, np.arange(len(reward))
     terminated, truncated, left, due, unused = find_ends(columns, len(row), None if rlds else spaces.time_limit)
     findings.ignored |= dict.fromkeys(unused)
+    findings.final_at_limit += terminated[due].tolist()
+    due = due & ~terminated
 
     truncated = truncated if given else truncated | due
     obs, next_obs, known = _successors(columns, spaces, terminated | truncated)
-    if given and due.any() and (same_rows(select(next_obs, row[:-1]), select(obs, row[1:])) | left[:-1]).all():
+    overruns = given and (due & ~left)[:-1].any()
+    if overruns and (same_rows(select(next_obs, row[:-1]), select(obs, row[1:])) | left[:-1]).all():
         truncated, known = truncated | due, known & ~due  # `next_obs` is only the following row, so it marks no end.
     if rlds and not known.all():
         if (paid := ~known & (np.nan_to_num(reward) != 0)).any():

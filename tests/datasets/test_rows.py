@@ -107,6 +107,7 @@ def test_rows_of_zeros_at_the_end_are_no_steps_but_a_step_that_is_known_to_be_al
         (laid_out(np.transpose, ""), "which axis is time"),
         (table([0, 10, 1, 11, 2, 12], step=[0, 0, 1, 1, 2, 2]), "next observation is unknown in 4 of"),
         (without(table(range(6), [2, 5]), "timeouts"), "the old Gym"),
+        ([without(table(range(3), [2]), "timeouts")] * 2, "the old Gym"),
         (table(range(3), actions=[40, 50, 60]), "Most numbers in actions lie outside"),
     ],
 )
@@ -168,3 +169,10 @@ def test_a_transition_does_not_lead_into_the_next_episode_either(layout):
     data = rl.read_data(rl.Transition(**rows | {"action": 0 * rows["obs"]}).with_extras(weight=rows["reward"]), SPACES)
     assert steps(data) == both(f"0>1 1>10! {CUT}")
     assert (data.extra("weight") == data.reward).all()
+
+
+def test_without_timeouts_only_a_successor_that_runs_past_the_time_limit_is_doubted():
+    whole = [without(table(x, next_obs=np.add(x, 1)), "timeouts") for x in ([0, 1, 2], [10, 11, 12])]
+    assert told(rl.read_data(whole, LIMITED)) == "0>1 1>2 2>3? 10>11 11>12 12>13?"
+    shifted = without(table([0, 1, 2, 10, 11], next_obs=[1, 2, 10, 11, 12]), "timeouts")
+    assert told(rl.read_data(shifted, LIMITED)) == "0>1 1>2? 10>11 11>12?"
