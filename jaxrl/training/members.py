@@ -29,7 +29,7 @@ from jaxrl.training.options import SweepOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import Record, is_scored
-from jaxrl.training.run import Run, describe, from_checkpoint, load, require_same_start
+from jaxrl.training.run import Run, describe, from_checkpoint
 from jaxrl.training.runs import shown
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import runs_that_fit
@@ -88,7 +88,6 @@ def find_progress(member: Member, env: Env, o: SweepOptions) -> None:
     if not member.path.exists():
         return
     member.begun = True
-    require_same_start(member.path, member.start)
     with open_writer(member.path, member.agent, describe(member.agent, env, member.seed, member.start), o) as folder:
         member.error, checkpoint = folder.divergence(), folder.latest()
         warn_of_gaps(folder, checkpoint)
@@ -238,4 +237,9 @@ def _label(member: Member) -> str:
 def _saved(member: Member, run: Run) -> Run:
     """`run`, reading its whole state from its folder when asked, and holding no file open until then."""
     path, agent = member.path, member.agent
-    return dataclasses.replace(run, _state=lambda: load(path, agent).state)  # type: ignore[arg-type]
+
+    def state() -> TrainState:
+        assert path
+        return from_checkpoint(folder := RunFolder(path), folder.latest() or folder.at(run.steps), agent).state
+
+    return dataclasses.replace(run, _state=state)

@@ -1,7 +1,6 @@
 """How a run folder records the recipe of its agent, and builds that agent again."""
 
 import json
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,8 +18,6 @@ from jaxrl.training import identity, trust
 from jaxrl.training.resuming import as_begun
 
 _NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
-
-logger = logging.getLogger("jaxrl")
 
 
 def keywords_of(agent: Agent) -> dict[str, Any]:
@@ -57,11 +54,7 @@ def rebuilt(folder: RunFolder) -> Agent:
     agent = as_begun(_own_recipe(folder, keywords)(spaces, **keywords), folder.path)
     advice = f"Put {path} back as it was."
     _require_keywords(folder, agent, advice)
-    if change := identity.changed(agent, folder.path, ACTING):
-        raise UsageError(
-            f"The recipe {path} has changed since the run in {folder.path} was trained: {change}. {advice} To load the "
-            f"weights into the new agent, delete {folder.path / identity.NAME}."
-        )
+    require_same_acting(folder, agent, f"The recipe {path}", advice)
     differs = not own and identity.changed(agent, folder.path)
     return with_origin(agent, lacks=frozenset({"learner"} if differs else own))
 
@@ -97,9 +90,16 @@ def accepted(folder: RunFolder, agent: Agent) -> Agent:
     _require_keywords(folder, agent, "Build the agent as it was.")
     if needed := lacking(folder, agent) - _NOT_FOR_ACTING:
         raise needs_agent(folder, needed)
-    if change := identity.changed(agent, folder.path, ACTING):
-        logger.warning("This agent does not act as that of the run in %s did: %s.", folder.path, change)
     return agent
+
+
+def require_same_acting(folder: RunFolder, agent: Agent, subject: str, advice: str) -> None:
+    """Refuses an agent in which the run's weights would choose other actions."""
+    if change := identity.changed(agent, folder.path, ACTING):
+        raise UsageError(
+            f"{subject} has changed since the run in {folder.path} was trained: {change}. {advice} To load the "
+            f"weights into the new agent, delete {folder.path / identity.NAME}."
+        )
 
 
 def lacking(folder: RunFolder, agent: Agent) -> set[str]:

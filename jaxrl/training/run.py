@@ -16,7 +16,8 @@ from jaxrl.core.learner import TrainState
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
 from jaxrl.envs.spaces import to_json
-from jaxrl.storage import Checkpoint, RunFolder
+from jaxrl.recipes.signature import RESERVED
+from jaxrl.storage import Checkpoint, RunFolder, manifest
 from jaxrl.storage.folder import has_saved
 from jaxrl.training import rebuilding, trust
 from jaxrl.training.policy import Policy
@@ -79,12 +80,16 @@ def describe(agent: Agent, env: Env, seed: int, start: Mapping[str, str] = Mappi
     }
 
 
-def require_same_start(path: str | os.PathLike[str], start: Mapping[str, str]) -> None:
-    """Refuses any of `start` for a run that began without it. A folder would take it for a newly added setting."""
-    if start and has_saved(Path(path).expanduser()):
-        folder = RunFolder(path)
-        for name in sorted(start.keys() - folder.settings.get("keywords", {})):
-            raise UsageError(f"The run in {folder.path} began without {name}. Leave {name} out, or use another folder.")
+def require_nothing_added(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
+    """Refuses what is recorded only if present, for a run that began without it. It would pass for a new setting."""
+    if not has_saved(path := Path(path).expanduser()):
+        return
+    run = manifest.read(path)
+    now, then = ({*x.get("keywords", ()), *x.keys() & {"overlap"}} for x in (settings, run["settings"]))
+    unnoted = set() if "defaults" in run else {"replaced", "recipe"}  # The first release did not record these.
+    for name in sorted((now - then - unnoted) & {*RESERVED, "overlap"}):
+        what = {"replaced": "parts replaced after its recipe", "recipe": "a recipe of your own"}.get(name, name)
+        raise UsageError(f"The run in {path} began without {what}. Leave that out, or use another folder.")
 
 
 def recorded_env(path: str | os.PathLike[str]) -> Env:
@@ -138,7 +143,10 @@ def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool
     checkpoint = folder.best() if best else folder.latest()
     if checkpoint is None:
         raise UsageError(f"The run in {folder.path} has no checkpoint yet.")
-    return from_checkpoint(folder, checkpoint, agent or rebuilding.rebuilt(folder), whole=not best)
+    run = from_checkpoint(folder, checkpoint, agent or rebuilding.rebuilt(folder), whole=not best)
+    if agent:  # After the weights, since an array that does not fit says more.
+        rebuilding.require_same_acting(folder, agent, "This agent", "Build it as it was.")
+    return run
 
 
 def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, whole: bool = True) -> Run:

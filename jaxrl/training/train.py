@@ -37,7 +37,7 @@ from jaxrl.training.policy import Policy
 from jaxrl.training.rebuilding import require_whole
 from jaxrl.training.record import Record, is_scored
 from jaxrl.training.resuming import as_begun
-from jaxrl.training.run import Run, describe, from_checkpoint, require_same_start
+from jaxrl.training.run import Run, describe, from_checkpoint, require_nothing_added
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import require_few_copies, require_room_to_train
 from jaxrl.training.tracking import Track, Tracking, tracker_classes
@@ -115,8 +115,6 @@ def train(
         require_one_task([agent], env, data)
     held, trackers = freezing.held(freeze, agent, init), tracker_classes(track)
     start = describe_start(data, init, freeze) if out is not None or trackers else {}
-    if out is not None:
-        require_same_start(out, start)
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
         settings = describe(agent, env, o.seed, start)
@@ -205,6 +203,7 @@ def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, sav
 def open_writer(path: str | os.PathLike[str], agent: Agent, settings: dict[str, Any], o: RunOptions) -> RunWriter:
     """A run's folder. Of the options it records the one that changes results."""
     settings = settings | ({"overlap": True} if o.overlap else {})
+    require_nothing_added(path, settings)
     with contextlib.ExitStack() as stack:
         writer = RunWriter(path, settings, keep=o.keep, tensorboard=o.tensorboard, replace_unsaved=True)
         identity.record(agent, stack.enter_context(writer).path, trained=has_saved(writer.path))

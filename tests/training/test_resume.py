@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import random
 import shutil
@@ -13,6 +14,9 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.storage import RunWriter, checkpoint
+from jaxrl.training.options import TrainOptions
+from jaxrl.training.run import describe
+from jaxrl.training.train import open_writer
 from tests.training.support import QUIET, SMALL_PPO, GymClock, Idle, Zero, assert_identical, launch, pair, storing
 
 FIXTURE = Path(__file__).parent / "format_1"
@@ -162,6 +166,8 @@ def test_load_asks_for_the_agent_only_where_the_folder_cannot_rebuild_it(tmp_pat
         )
     with pytest.raises(rl.UsageError, match=r"critic/linear/b.*float32\[1\].*float32\[5\]"):
         rl.load(tmp_path, rl.agents.a2c(env, critic=lambda obs: hk.Linear(5)(obs)[:, 0], hidden=(4,)))
+    with pytest.raises(rl.UsageError, match=r"This agent has changed.*delete .*agent\.json"):
+        rl.load(tmp_path, rl.agents.a2c(env, critic=lambda obs: hk.Linear(1)(-obs)[:, 0], hidden=(4,)))
 
 
 def test_a_run_of_format_1_opens_whole_and_resumes(tmp_path):
@@ -176,3 +182,21 @@ def test_a_run_of_format_1_opens_whole_and_resumes(tmp_path):
     resumed = rl.train(agent, env, steps=45, out=out, **QUIET)
     assert_identical(resumed.state.slots["replay"]["ring"].data[:40], run.state.slots["replay"]["ring"].data[:40])
     assert resumed.steps == 45
+
+
+@pytest.mark.parametrize("change", ["overlap", "parts replaced", "a recipe of your own"])
+def test_what_a_folder_records_only_if_present_cannot_be_added(change, tmp_path):
+    @rl.recipe(extends=rl.agents.a2c)
+    def a2c(env, **settings):
+        return rl.agents.a2c(env, **settings)
+
+    env = rl.make("jaxrl/CartPole-v1")
+    agent, o = rl.agents.a2c(env, hidden=(2,)), TrainOptions()
+    with open_writer(tmp_path, agent, describe(agent, env, 0), o) as writer:
+        writer.save(8, {}, {})
+    before, o = (tmp_path / "run.json").read_bytes(), TrainOptions(overlap=change == "overlap")
+    others = {"parts replaced": dataclasses.replace(agent, horizon=3), "a recipe of your own": a2c(env, hidden=(2,))}
+    agent = others.get(change, agent)
+    with pytest.raises(rl.UsageError, match=f"began without {change}"):
+        open_writer(tmp_path, agent, describe(agent, env, 0), o)
+    assert (tmp_path / "run.json").read_bytes() == before
