@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
-from jaxrl.envs.spaces import from_json
+from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.recipes.effect import tolerating
 from jaxrl.recipes.lookup import OURS, built_in, find, is_built_in
 from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts, with_origin
@@ -88,6 +88,8 @@ def accepted(folder: RunFolder, agent: Agent) -> Agent:
     """An agent that the user built again, with the defaults of the run, or an error if it is another."""
     agent = as_begun(agent, folder.path)
     _require_keywords(folder, agent, "Build the agent as it was.")
+    then, now = ({"action": x["action"]} for x in (folder.settings["spaces"], to_json(agent.spaces)))
+    manifest.check_settings(folder.path, then, now, "Build the agent for the run's own environment.")
     if needed := lacking(folder, agent) - _NOT_FOR_ACTING:
         raise needs_agent(folder, needed)
     return agent

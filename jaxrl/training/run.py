@@ -101,8 +101,8 @@ def recorded_env(path: str | os.PathLike[str]) -> Env:
         trust.require_env(source["id"], source["kwargs"], source.get("wrappers", []), Path(path).expanduser())
     except trust.Untrusted as error:
         raise UsageError(
-            f"{error} If you trust it, name a module with --import, or give the environment yourself with --env, "
-            "--env-arg and --wrapper."
+            f"{error} If you trust it, give the environment yourself with --env, --env-arg and --wrapper. Where only "
+            "a module is in question, --import is enough."
         ) from error
     return remake(source)
 

@@ -200,3 +200,11 @@ def test_what_a_folder_records_only_if_present_cannot_be_added(change, tmp_path)
     with pytest.raises(rl.UsageError, match=f"began without {change}"):
         open_writer(tmp_path, agent, describe(agent, env, 0), o)
     assert (tmp_path / "run.json").read_bytes() == before
+
+
+def test_a_run_is_not_loaded_into_an_agent_with_other_action_bounds(tmp_path):
+    env = rl.make("Pendulum-v1")
+    RunWriter(tmp_path, describe(rl.agents.a2c(env), env, 0)).close()
+    wider = rl.make("Pendulum-v1", wrappers=["gymnasium.wrappers:RescaleAction(min_action=-9, max_action=9)"])
+    with pytest.raises(rl.UsageError, match=r"action\.low=-2\.0, but now it is -9\.0"):
+        rl.load(tmp_path, rl.agents.a2c(wider))
