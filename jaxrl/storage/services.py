@@ -29,7 +29,7 @@ class WandB(Tracker):
         )
         self._run.define_metric("*", step_metric="step")
 
-    def last_step(self, name: str) -> int | None:
+    def received_until(self, name: str) -> int | None:
         return None if self._run.offline or self._run.resumed else -1  # Offline folders are joined when synced.
 
     def log(self, step: int, values: dict[str, Any]) -> None:
@@ -65,7 +65,7 @@ class MLflow(Tracker):
         self._run = client.create_run(experiment, tags=tags, run_name=self.name[:_LONGEST]).info.run_id
         client.log_batch(self._run, params=[Param(_legal(key), str(x)) for key, x in self.settings.items()])
 
-    def last_step(self, name: str) -> int | None:
+    def received_until(self, name: str) -> int | None:
         return max((x.step for x in self._client.get_metric_history(self._run, _legal(name))), default=-1)
 
     def log(self, step: int, values: dict[str, Any]) -> None:

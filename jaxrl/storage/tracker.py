@@ -45,7 +45,7 @@ class Tracker:
     def start(self) -> None:
         """Is called before anything is logged, and again after a resume."""
 
-    def last_step(self, name: str) -> int | None:
+    def received_until(self, name: str) -> int | None:
         """The last step at which the service has a value called `name`, or -1 if it has none. Later rows are sent.
 
         By default it is None, and the run's folder tells which rows were sent.
@@ -70,8 +70,8 @@ class Guarded:
         self.tracker, self._works = tracker, True
         self._call(tracker.start)
 
-    def last_step(self, name: str) -> int | None:
-        return self._call(self.tracker.last_step, name)
+    def received_until(self, name: str) -> int | None:
+        return self._call(self.tracker.received_until, name)
 
     def log(self, row: Row, prefix: str) -> bool:
         """Passes on the row's numbers and histograms, and returns whether that worked."""

@@ -76,7 +76,7 @@ class Tracking:
             name = f"{kind.__name__} {len(self._trackers)}" if kind.__name__ in self._trackers else kind.__name__
             self._trackers[name] = Guarded(kind(**about, settings=dict(settings), folder=folder, step=step))
             for prefix, always_there in _KINDS.items():
-                if (last := self._trackers[name].last_step(prefix + always_there)) is not None:
+                if (last := self._trackers[name].received_until(prefix + always_there)) is not None:
                     self._state["sent"].setdefault(name, {})[prefix] = last
 
     def send(self, row: logs.Row, prefix: str = "") -> None:

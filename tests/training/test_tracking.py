@@ -234,7 +234,7 @@ def wandb(tmp_path, monkeypatch):
 def test_a_wandb_project_that_lacks_the_run_is_sent_every_row(resumed, last):
     tracker = WandB()
     tracker._run = types.SimpleNamespace(offline=False, resumed=resumed)
-    assert tracker.last_step("steps_per_second") == last
+    assert tracker.received_until("steps_per_second") == last
 
 
 @pytest.mark.slow
