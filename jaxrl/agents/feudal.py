@@ -12,6 +12,8 @@ STATE, GOAL, MANAGER, WORKER = "feudal/state", "feudal/goal", "feudal/manager", 
 
 def with_pooled_goals(batch: rl.Transition) -> rl.Transition:
     """An encoded batch as the worker saw it. The recorded goals are used, since some were random."""
+    if not isinstance(batch.obs, dict) or GOAL not in batch.obs:
+        raise rl.UsageError("feudal pools goals after its torso, so your policy_loss cannot use n.encode.")
     return batch.replace(obs=batch.obs | {GOAL: rl.ops.pool_goals(batch.extra("goals"))})
 
 

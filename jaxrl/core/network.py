@@ -75,8 +75,8 @@ class Network:
         """`{name: params}` and `{name: state}`."""
 
         def init(key: Array) -> tuple[Tree, Tree]:
-            params, state = self._transformed.init(key, *inputs, **_mode(self._transformed.init, is_training=True))
-            if jax.tree.leaves(state) and not _mode(self._transformed.apply, is_training=False):
+            params, state = self._transformed.init(key, *inputs, **mode(self._transformed.init, is_training=True))
+            if jax.tree.leaves(state) and not mode(self._transformed.apply, is_training=False):
                 self._require_no_statistics(params, state, key, inputs)
             return params, state
 
@@ -99,7 +99,7 @@ class Network:
         def forward(params: Tree, state: Tree, key: Array | None) -> tuple[Any, Tree]:
             with fast_haiku_layers():
                 apply = self._transformed.apply
-                return apply(params, state, key, *inputs, **_mode(apply, is_training))
+                return apply(params, state, key, *inputs, **mode(apply, is_training))
 
         if self.members:
             forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)
@@ -117,17 +117,19 @@ class Network:
         return self.fn if isinstance(self.fn, hk.TransformedWithState) else hk.transform_with_state(self.fn)
 
     def _require_no_statistics(self, params: Tree, state: Tree, key: Array, inputs: tuple[Tree, ...]) -> None:
-        if depends(lambda inputs: self._transformed.apply(params, state, key, *inputs)[1], inputs):
+        apply = functools.partial(self._transformed.apply, **mode(self._transformed.apply, is_training=False))
+        if depends(lambda inputs: apply(params, state, key, *inputs)[1], inputs):
             raise UsageError(
                 f"Network {self.name!r} keeps statistics of its inputs, as BatchNorm does, so it would act in training "
-                "mode. Give its function the argument is_training, and use the stored statistics when that is false."
+                "mode. Give its function or core the argument is_training, and use stored statistics if that is false."
             )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}{f', members={self.members}' if self.members else ''})"
 
 
-def _mode(function: Callable[..., Any], is_training: bool) -> dict[str, bool]:
+def mode(function: Callable[..., Any], is_training: bool) -> dict[str, bool]:
+    """The keyword that tells a function whether it is being trained, if it declares it."""
     return {"is_training": is_training} if "is_training" in inspect.signature(function).parameters else {}
 
 

@@ -3,10 +3,12 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.apply import Apply
+from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective, fill_padding
@@ -41,6 +43,16 @@ class TrustRegion(Learner):
         check_fields(
             self, objective=OBJECTIVE, max_kl=NON_NEGATIVE, damping=NON_NEGATIVE, iterations=COUNT, tries=COUNT
         )
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        stepped = {self.policy.name, *_torsos(self.objective, self.policy)}
+        for name in self.objective.trains(train_state.params, batch, train_state.state):
+            if name not in stepped and jax.tree.leaves(train_state.params[name]):
+                raise UsageError(
+                    f"TrustRegion steps only the policy, but its objective would also train {name!r}. Move that term "
+                    "to another loss, or read the network with apply.frozen."
+                )
+        return train_state
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         state, filled = train_state.state, fill_padding(batch)

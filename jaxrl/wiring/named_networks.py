@@ -127,6 +127,9 @@ def networks(
     _check_critic_only(spaces, s, critic_acts=policy in (None, sampler))
 
     own = {role: x for role in heads if (x := getattr(s, role, None)) is not None}
+    for role, x in own.items():
+        if isinstance(x, Network) and x.name in ("target", "target_policy"):
+            raise UsageError(f"Your {role} is named {x.name!r}, and a target network would overwrite it. Rename it.")
     seen = reminded(spaces, s.reminders())
     could_share = policy and critic and not critic_spaces and has_images(without(spaces, s.critic_only))
     shared = None

@@ -14,7 +14,7 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner
-from jaxrl.core.network import Network
+from jaxrl.core.network import Network, mode
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
 from jaxrl.core.transition import Transition
@@ -52,6 +52,8 @@ class Torso(Network):
 
         def run(key: jax.Array) -> Tree:
             params, state = self.init_with_state(key, *inputs)
+            if jax.tree.leaves(state):  # Its function may take is_training where its core does not.
+                self._require_no_statistics(params[self.name], state[self.name], key, inputs)
             return self(params, *inputs, state=state, key=key)
 
         output = jax.eval_shape(run, jax.random.key(0))
@@ -75,7 +77,7 @@ def torso(
 
     Args:
         spaces: The environment's.
-        core: Builds the core, as `lambda: hk.LSTM(64)` does.
+        core: Builds the core, as `lambda: hk.LSTM(64)` does. It is given `is_training` if it declares that.
         body: The layers before the core; by default one of 64 units.
         bypass: Keys of a Dict observation that go past it unchanged. An action mask is also passed on.
         precision: As for `Network`.
@@ -90,9 +92,10 @@ def torso(
     def feed_forward(obs: Tree) -> Tree:
         return beside(features(read, obs), obs)
 
-    def recurrent(obs: Tree, carry: Tree) -> tuple[Tree, Tree]:
+    def recurrent(obs: Tree, carry: Tree, is_training: bool = False) -> tuple[Tree, Tree]:
         assert core
-        output, carry = core()((body or MLP((64,)))(features(read, obs)), carry)
+        step = core()
+        output, carry = step((body or MLP((64,)))(features(read, obs), is_training), carry, **mode(step, is_training))
         return beside(output, obs), carry
 
     layers: HaikuFunction = recurrent if core else feed_forward

@@ -81,7 +81,7 @@ def test_a_model_that_holds_its_own_arrays_is_refused():
 
 def test_statistics_need_a_mode_and_other_state_does_not():
     always = Network("value", lambda obs: hk.BatchNorm(False, False, 0.9)(obs, is_training=True))
-    with pytest.raises(UsageError, match="Give its function the argument is_training"):
+    with pytest.raises(UsageError, match="Give its function or core the argument is_training"):
         jax.eval_shape(always.init_with_state, KEY, OBS)
     spectral = Network("value", lambda obs: obs @ hk.SpectralNorm()(hk.get_parameter("w", (1, 2), init=np.ones)))
     assert jax.tree.leaves(jax.eval_shape(spectral.init_with_state, KEY, OBS)[1])

@@ -33,8 +33,10 @@ def test_a_unit_of_zeros_stays_so_and_the_params_are_needed():
 @pytest.mark.parametrize("own", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_categorical_sac_projects_each_member_of_its_own_networks_and_not_a_users(own):
     env = rl.make("jaxrl/Pendulum-v1")
-    policy = {"policy": rl.networks.squashed_policy(env.spaces, rl.networks.MLP(()))} if own else {}
-    sizes = {"hidden": (4,), "policy_hidden": (4,), "batch_size": 4, "capacity": 8, "warmup": 0, "policy_delay": 1}
+    policy = (
+        {"policy": rl.networks.squashed_policy(env.spaces, rl.networks.MLP(()))} if own else {"policy_hidden": (4,)}
+    )
+    sizes = {"hidden": (4,), "batch_size": 4, "capacity": 8, "warmup": 0, "policy_delay": 1}
     agent = rl.agents.categorical_sac(env, normalize=False, **sizes, **policy)
     params = agent.update(agent.init(KEY), jax.tree.map(jnp.ones_like, agent.shapes[1]), KEY)[0].params
     for layer in ("linear", "output"):

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import jaxrl as rl
 from jaxrl.envs.spaces import describe
+from jaxrl.recipes.effect import tolerating
 from jaxrl.training.advice import advise, review
 from tests.training.support import QUIET, ROOT
 
@@ -41,7 +42,8 @@ def warnings(caplog):
     ],
 )
 def test_a_run_that_cannot_learn_is_told_once(name, keywords, steps, expected, caplog):
-    agent = rl.agents.RECIPES[name](POLE, **keywords)
+    with tolerating():  # As a preset's values, or an older run's, are.
+        agent = rl.agents.RECIPES[name](POLE, **keywords)
     advise([agent, dataclasses.replace(agent)], steps)
     assert [expected in text for text in warnings(caplog)] == ([True] if expected else [])
 

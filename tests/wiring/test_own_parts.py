@@ -153,3 +153,40 @@ def test_a_recorded_log_prob_is_that_of_the_action_taken():
     close(jax.jit(jax.vmap(lambda step: log_prob(warming, step)))(np.arange(2)), [np.log(0.5), -5])
     with pytest.raises(rl.UsageError, match="Noisy changes the action"):
         jax.eval_shape(lambda: log_prob(rl.actors.Noisy(inner, action_size=1), 0))
+
+
+class Normed(hk.GRU):
+    def __call__(self, inputs, state, is_training):
+        return super().__call__(hk.BatchNorm(False, False, 0.9)(inputs, is_training), state)
+
+
+class AlwaysTraining(hk.GRU):
+    def __call__(self, inputs, state):
+        return super().__call__(hk.BatchNorm(False, False, 0.9)(inputs, True), state)
+
+
+def test_a_core_with_batch_norm_is_told_its_mode():
+    torso = rl.wiring.torso(POLE, lambda: Normed(2))
+    assert torso.features.zero_obs(1).shape == (1, 2)
+
+    @jax.jit
+    def updates(inputs):
+        params, state = torso.init_with_state(KEY, *inputs)
+        states = [torso.forward(params, state, KEY, inputs, is_training=x)[1] for x in (False, True)]
+        return [x["normed/batch_norm/~/mean_ema"]["counter"] for x in states]
+
+    assert updates(torso.example[1:]) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "message"),
+    [
+        ("a2c", {"recurrent": lambda: AlwaysTraining(2)}, "would act in training mode"),
+        ("sac", {"policy": rl.Network("target", abs)}, "a target network would overwrite it"),
+        ("trpo", {"policy_loss": lambda n: rl.Surrogate(n.policy) + rl.WeightDecay(n.critic)}, "also train 'critic'"),
+        ("feudal", {"policy_loss": lambda n: n.encode(rl.PolicyGradient(n.policy))}, "cannot use n.encode"),
+    ],
+)
+def test_a_part_that_would_not_act_as_written_is_refused(name, keywords, message):
+    with pytest.raises(rl.UsageError, match=message):
+        rl.agents.RECIPES[name](POLE, hidden=(2,), **keywords).init(KEY)
