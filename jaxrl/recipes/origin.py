@@ -26,7 +26,7 @@ class Origin:
         preset: The recipe's preset for an environment's id.
         uses_preset: Whether the preset was to fill in keywords, as on the command line.
         built: The agent as the recipe returned it.
-        again: Calls the recipe with the same spaces and any keywords, even those that have no effect.
+        again: Calls the recipe with any keywords, even those that have no effect, and by default the same spaces.
         chosen: The given keywords that repeat neither a default nor a preset.
         idle: The keywords that have no effect, each with the reason.
         conflicts: What the user's own parts contradict, in words.

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import inspect
 import re
 import sys
@@ -87,7 +86,7 @@ class Recipe:
             preset=self.preset,
             uses_preset=self._preset is not None,
             built=agent,
-            again=tolerating()(functools.partial(self, env.spaces)),
+            again=tolerating()(lambda spaces=env.spaces, /, **keywords: self(spaces, **keywords)),
             chosen=chosen(given, declared, self.presets.values()),
             idle=self._idle(agent, call, said),
             conflicts=[*said.conflicts, *(inner.conflicts if inner else ())],

@@ -109,6 +109,8 @@ def check_settings(
         now = given.get(key)
         if isinstance(old, dict) and isinstance(now, dict):
             check_settings(folder, old, now, advice, f"{within}{key}.")
+        elif within + key == "env.action_mask":  # The spaces say whether a mask is in use.
+            continue
         elif key not in given or (old != now and repr(old) != repr(now)):  # NaN differs from itself.
             raise UsageError(
                 f"The run in {folder} has {within}{key}={old!r}, but now it is "

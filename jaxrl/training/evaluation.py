@@ -35,7 +35,7 @@ class EvaluationOptions(Keywords):
     episodes: int = count(default=100, help="How many episodes to play.")
     seed: int = setting(default=0, help="Decides their starts and any sampled actions.", low=0, high=2**32 - 1)
     sample: bool = setting(default=False, help="Sample actions instead of taking the greedy ones.")
-    max_steps: int | None = count(default=None, help="Cap episodes; by default the time limit, or 10,000.", high=2**30)
+    max_steps: int | None = count(default=None, help="Cap episodes; by default 10,000, or a longer limit.", high=2**30)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +77,7 @@ def evaluate(
         episodes: How many.
         seed: Decides their starts and any sampled actions, in streams that no training run uses.
         sample: Sample actions instead of taking the greedy ones.
-        max_steps: Stops an episode, with a warning. It defaults to the time limit, or 10,000 if there is none.
+        max_steps: Stops an episode, with a warning. It defaults to 10,000, or to the time limit if that is longer.
 
     Examples:
         >>> env = rl.make("jaxrl/CartPole-v1")
@@ -117,7 +117,7 @@ def require_same_spaces(agent: Agent, env: Env, *, learning: bool = False) -> No
 def play(policy: Policy, env: Env, options: EvaluationOptions, halt: Callable[[], Any] = bool) -> Evaluation:
     """`evaluate`, for checked options and with no warning. It raises `Halted` if `halt()` cuts it short."""
     require_same_spaces(member := member_of(policy.agent), env)
-    cap = options.max_steps or env.spaces.time_limit or DEFAULT_CAP
+    cap = options.max_steps or max(env.spaces.time_limit or 0, DEFAULT_CAP)  # A wrapper may outlast the limit.
     agent, env = joined(member, env, learning=False)
     policy = dataclasses.replace(policy, agent=agent)
     episodes: list[Episode] = []

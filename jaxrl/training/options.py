@@ -22,7 +22,7 @@ class RunOptions(Keywords):
     )
     eval_episodes: int = count(default=10, help="Episodes per evaluation.", high=1024)
     eval_max_steps: int | None = count(
-        default=None, help="Cap their length; by default the time limit, or else 1,000 to 10,000.", high=2**30
+        default=None, help="Cap their length; by default 1,000 to 10,000, or a longer limit.", high=2**30
     )
     checkpoint_every: int | None = count(default=None, help="Steps per checkpoint.", high=_LONGEST)
     checkpoint_seconds: float = setting(default=300.0, help="The longest time between checkpoints.", low=0)

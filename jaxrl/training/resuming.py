@@ -8,8 +8,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
+
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
+from jaxrl.core.spaces import Range
+from jaxrl.envs.spaces import to_json
 from jaxrl.networks.images import has_images, unpadded
 from jaxrl.recipes.effect import idle, same
 from jaxrl.recipes.lookup import is_built_in
@@ -57,8 +62,24 @@ def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
 
 
 def _rebuilt(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
-    agent = _with_its_defaults(agent, path, run, said)
+    agent = _with_its_defaults(_with_its_bounds(agent, run), path, run, said)
     return agent if "defaults" in run or not has_images(agent.spaces) else _unpadded(agent)
+
+
+def _with_its_bounds(agent: Agent, run: dict[str, Any]) -> Agent:
+    """Networks divide bytes by their bound, and the symbolic grids of MiniGrid and Navix once had 255 for theirs."""
+
+    def loosened(leaf: Any) -> Any:
+        is_bytes = isinstance(leaf, Range) and leaf.low.dtype == np.uint8
+        return Range(leaf.low, np.full_like(leaf.high, 255)) if is_bytes else leaf
+
+    origin, recorded = origin_of(agent), run["settings"].get("spaces")
+    if origin is None or replaced_parts(agent) or not isinstance(recorded, dict):
+        return agent
+    loose = dataclasses.replace(agent.spaces, obs=jax.tree.map(loosened, agent.spaces.obs))
+    if not to_json(loose)["obs"] == recorded.get("obs") != to_json(agent.spaces)["obs"]:
+        return agent
+    return dataclasses.replace(origin.again(loose, **origin.given), name=agent.name)
 
 
 def _unpadded(agent: Agent) -> Agent:

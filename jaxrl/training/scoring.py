@@ -17,8 +17,8 @@ class Scoring:
     def __init__(self, runner: Runner, records: Sequence[Record], env: Env | None, o: RunOptions, every: int) -> None:
         self._runner, self._records, self._env, self._episodes = runner, records, env, o.eval_episodes
         # Where no episode ever ends, an evaluation's episodes are kept no longer than the training between two of them.
-        limit = env.spaces.time_limit if env else None
-        self._cap, self._warned = o.eval_max_steps or limit or min(max(every, 1000), DEFAULT_CAP), False
+        limit = (env and env.spaces.time_limit) or 0
+        self._cap, self._warned = o.eval_max_steps or max(limit, min(max(every, 1000), DEFAULT_CAP)), False
 
     def rehearse(self) -> None:
         """Plays one step of an evaluation, so that one which cannot work fails before there is anything to lose."""

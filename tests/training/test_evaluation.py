@@ -86,3 +86,8 @@ def test_a_policy_that_has_diverged_gets_no_score_even_where_actions_earn_nothin
     broken = dataclasses.replace(policy, params=jax.tree.map(lambda x: np.full_like(x, np.nan), policy.params))
     with pytest.raises(rl.UsageError, match="NaN or infinite return or action"):
         rl.evaluate(broken, env, episodes=1)
+
+
+def test_an_episode_may_outlast_the_time_limit_that_was_found():
+    copies = [lambda n=n: gymnasium.wrappers.TimeLimit(GymClock(), n) for n in (2, 5)]
+    assert rl.evaluate(untrained(), gymnasium.vector.SyncVectorEnv(copies), episodes=2).lengths.tolist() == [2, 5]

@@ -7,10 +7,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Dict, MultiDiscrete
+from gymnasium.spaces import Box, Dict, MultiDiscrete
+from gymnasium.wrappers import FrameStackObservation
 
 from jaxrl.core.errors import UsageError
 from jaxrl.envs import ids
+from jaxrl.envs.gym.wrapping import layers
 
 _STATES = 4
 """A door has three. In a view of the whole grid, the agent's cell holds one of its four directions."""
@@ -78,6 +80,28 @@ def from_id(name: str, max_episode_steps: int | None, **kwargs: Any) -> gymnasiu
 def from_object(env: gymnasium.Env) -> gymnasium.Env:
     """`env` with numbers for observations, unless its wrappers have already dealt with the mission."""
     mission = env.observation_space.spaces.get("mission") if isinstance(env.observation_space, Dict) else None
-    return (
-        Categories(env) if isinstance(mission, importlib.import_module("minigrid.core.mission").MissionSpace) else env
-    )
+    bound = _largest_symbol(env)
+    env = Categories(env) if isinstance(mission, importlib.import_module("minigrid.core.mission").MissionSpace) else env
+    space = env.observation_space
+    grid = space.get("image") if isinstance(space, Dict) else space
+    if bound and isinstance(grid, Box) and grid.dtype == np.uint8:
+        env, grid = gymnasium.Wrapper(env), Box(0, bound, grid.shape, np.uint8)
+        env.observation_space = Dict({**space.spaces, "image": grid}) if isinstance(space, Dict) else grid
+    return env
+
+
+def _largest_symbol(env: gymnasium.Env) -> int | None:
+    """The true bound of the grid, for which MiniGrid declares 255. None if a wrapper may have put in other numbers."""
+    theirs, largest = importlib.import_module("minigrid.wrappers"), None
+    symbols = max(importlib.import_module("minigrid.core.constants").OBJECT_TO_IDX.values())
+    views = theirs.FullyObsWrapper, theirs.ViewSizeWrapper
+    keeping = theirs.ImgObsWrapper, theirs.FlatObsWrapper, theirs.DictObservationSpaceWrapper
+    for layer in reversed(layers(env)):
+        if layer is env.unwrapped or isinstance(layer, views):
+            largest = symbols
+        elif isinstance(layer, theirs.OneHotPartialObsWrapper):
+            largest = 1
+        elif not isinstance(layer, (*keeping, theirs.DirectionObsWrapper, FrameStackObservation)):
+            changes = isinstance(layer, gymnasium.ObservationWrapper)
+            largest = None if changes or layer.observation_space != layer.env.observation_space else largest
+    return largest

@@ -22,6 +22,9 @@ class NavixEnv(CompiledEnv):
         self.env, self.name = env.replace(max_steps=max_episode_steps or env.max_steps), type(env).__name__
         self.time_limit, space = int(self.env.max_steps), env.observation_space
         low, high = (np.broadcast_to(x, space.shape).astype(space.dtype) for x in (space.minimum, space.maximum))
+        navix = importlib.import_module("navix")
+        if env.observation_fn is navix.observations.symbolic_first_person:  # It declares 255, as for pixels.
+            high = np.minimum(high, navix.environments.environment.MAX_CATEGORICAL_VALUE - 1)
         self.observation_space, self.action_space = Box(low, high, dtype=low.dtype.type), Discrete(len(env.action_set))
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:

@@ -102,3 +102,9 @@ def test_keywords_reach_each_suite_and_are_recorded():
 
     env = rl.make(make_craftax_env_from_name("Craftax-Classic-Symbolic-v1", True), day_length=7, max_episode_steps=9)
     assert (env.params.day_length, env.params.max_timesteps, env.time_limit) == (7, 9, 9)
+
+
+@pytest.mark.parametrize(("view", "bound"), [("symbolic", 10), ("symbolic_first_person", 10), ("rgb", 255)])
+def test_navix_declares_the_true_bound_of_its_symbols(view, bound):
+    pytest.importorskip("navix")
+    assert rl.make("navix/Navix-Empty-5x5-v0", observation_fn=view).spaces.obs.high.max() == bound

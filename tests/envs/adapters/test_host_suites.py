@@ -14,6 +14,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.make import make, remake
 from tests.envs.support import Counter, random_actions, rollout
+from tests.training.support import assert_identical
 
 SUITES = {
     "dm_control": ("dm_control/cartpole-balance", {}),
@@ -76,6 +77,20 @@ def test_a_run_from_before_its_time_limit_was_found_still_resumes(tmp_path):
     manifest["settings"]["spaces"]["time_limit"] = None
     (tmp_path / "run.json").write_text(json.dumps(manifest))
     assert train(steps=16, eval_episodes=1, progress=False).steps == 16
+
+
+@pytest.mark.slow
+def test_a_run_keeps_the_bound_that_its_bytes_were_divided_by(tmp_path):
+    def run(bound, steps, out):
+        space = gymnasium.spaces.Box(0, bound, (1,), np.uint8)
+        env = make(lambda: gymnasium.wrappers.TransformObservation(Counter(), np.uint8, space))
+        agent = rl.agents.a2c(env, hidden=(4,), num_envs=1, horizon=2, normalize=False)
+        return rl.train(agent, env, steps=steps, out=tmp_path / out, eval_every=0, progress=False)
+
+    run(255, 2, "resumed")
+    resumed = run(10, 4, "resumed")
+    assert_identical(resumed.policy.params, run(255, 4, "whole").policy.params)
+    assert resumed.agent.spaces.obs.high == 255
 
 
 class TestControl:
@@ -195,6 +210,15 @@ class TestEnvPool:
                 ended.append(stepper.step(last if choices[1:] else last[:, 0]).terminated)
             assert not np.any(ended, 0).all()
 
+    def test_a_run_that_ignored_its_mask_resumes_without_one(self, envpool, tmp_path):
+        env = make("envpool/Play2048-v1", action_mask=False)
+        train = functools.partial(rl.train, rl.agents.a2c(env, hidden=(4,), num_envs=1, horizon=2), env, out=tmp_path)
+        train(steps=2, eval_every=0, progress=False)
+        manifest = json.loads((tmp_path / "run.json").read_text())
+        manifest["settings"]["env"]["action_mask"] = None
+        (tmp_path / "run.json").write_text(json.dumps(manifest))
+        assert train(steps=4, eval_every=0, progress=False).steps == 4
+
     def test_vector_wrappers_apply_to_each_new_pool(self, envpool):
         env = make("envpool/CartPole-v1", wrappers=["gymnasium.wrappers.vector:ClipReward(max_reward=0.5)"])
         assert played(remake(env.source), 3, 1)[1][0].reward.tolist() == [0.5] * 3
@@ -248,6 +272,21 @@ class TestMiniGrid:
         assert spaces("ImgObsWrapper").dtype == np.uint8 and spaces("FlatObsWrapper").shape == (2835,)
         assert spaces("RGBImgPartialObsWrapper")["image"].shape == (56, 56, 3)
         assert set(make(lambda: gymnasium.make("MiniGrid-Empty-5x5-v0")).spaces.obs) == {"image", "direction"}
+
+    @pytest.mark.parametrize(
+        ("wrappers", "bound"),
+        [
+            (["ImgObs"], 10),
+            (["FullyObs"], 10),
+            (["FlatObs"], 10),
+            (["OneHotPartialObs", "ImgObs"], 1),
+            (["RGBImgPartialObs", "ImgObs"], 255),
+        ],
+    )
+    def test_a_grid_of_bytes_declares_its_true_bound(self, wrappers, bound):
+        env = make("minigrid:MiniGrid-DoorKey-5x5-v0", wrappers=[f"minigrid.wrappers:{x}Wrapper" for x in wrappers])
+        space, seen = (x["image"] if isinstance(x, dict) else x for x in (env.spaces.obs, played(env)[0]))
+        assert bound / 2 <= seen.max() <= space.high.max() == bound
 
     def test_a_longer_time_limit_holds(self):
         env = make("MiniGrid-Empty-5x5-v0", max_episode_steps=110)
