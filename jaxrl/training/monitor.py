@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.learner import Learner
-from jaxrl.core.spaces import ACTION_MASK, Spaces
+from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
 from jaxrl.core.summaries import summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Tree
@@ -22,9 +22,9 @@ from jaxrl.learners.repeat import Tally
 from jaxrl.ops.moments import StreamingMean, running_returns
 
 _OUR_METRICS = ("step", "return", "length", "episodes", "steps_per_second", "eval_return")
-_EMPTY_MASK = "an empty action mask"
+_EMPTY_MASK, _OUTSIDE = "an empty action mask", "a choice outside its space"
 # In the order in which one step produces them, so that the first found is the cause and not an effect.
-_STEP_CHECKS = ("the observation", _EMPTY_MASK, "the action", "the reward", "the next observation")
+_STEP_CHECKS = ("the observation", _OUTSIDE, _EMPTY_MASK, "the action", "the reward", "the next observation")
 
 
 class Fault(NamedTuple):
@@ -86,6 +86,8 @@ class Monitor:
                 return UsageError(
                     f"The action mask allows no action at step {step}. Leave one legal, or end the episode."
                 )
+            if quantity == _OUTSIDE:
+                return UsageError(f"A discrete observation is outside its space at step {step}. Widen the space.")
             return NonFiniteError(quantity, step)
         return None
 
@@ -127,7 +129,10 @@ def _bad_steps(spaces: Spaces, trajectory: Transition) -> Array:
         rows = [~jnp.all(jnp.isfinite(x), axis=tuple(range(2, x.ndim))) for x in floats]
         return jnp.any(jnp.stack([jnp.zeros(trajectory.shape, bool), *rows]), 0)
 
-    empty = jnp.zeros(trajectory.shape, bool)
+    empty = outside = jnp.zeros(trajectory.shape, bool)
+    for leaf, x in zip(jax.tree.leaves(spaces.obs), jax.tree.leaves(trajectory.obs), strict=True):
+        if isinstance(leaf, Choice):  # Its one-hot code would be all zeros, like that of any other such value.
+            outside |= jnp.any((x < 0) | (x >= leaf.n.astype(np.int32)[None, None]), tuple(range(2, x.ndim)))
     if spaces.masked:
         legal = trajectory.obs[ACTION_MASK].reshape(*trajectory.shape, -1) != 0
         for part in jnp.split(legal, np.cumsum(spaces.choices)[:-1], -1):
@@ -135,4 +140,4 @@ def _bad_steps(spaces: Spaces, trajectory: Transition) -> Array:
     # A categorical distribution with NaN logits samples -1.
     action = jax.tree.map(lambda x: jnp.where(x < 0, jnp.nan, 0) if x.dtype.kind == "i" else x, trajectory.action)
     checks = map(non_finite, (action, trajectory.reward, trajectory.next_obs))
-    return jnp.stack([non_finite(trajectory.obs), empty, *checks], -1)
+    return jnp.stack([non_finite(trajectory.obs), outside, empty, *checks], -1)

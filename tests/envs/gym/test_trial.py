@@ -217,6 +217,20 @@ def test_a_compiled_environment_whose_bytes_are_floats_is_refused():
         rl.make(Faded())
 
 
+def test_a_compiled_environment_whose_choice_leaves_its_space_stops_the_run():
+    class Roaming(Clock):
+        observation_space = gymnasium.spaces.Discrete(2, start=5)
+
+        def reset(self, key):
+            return 5, 5
+
+        def step(self, t, action, key):
+            return t + 1, t + 1, 1.0, False
+
+    with pytest.raises(rl.UsageError, match="outside its space at step 3"):
+        train(Roaming())
+
+
 class OldStep(GymClock):
     def step(self, action):
         return np.zeros(1, np.float32), 0.0, False, {}
