@@ -17,7 +17,8 @@ def masked_categorical(logits: Array, mask: Array) -> distrax.Categorical:
 
     A row with no legal option is an error. Under `jit`, where nothing can be raised, such a row is left unmasked.
     """
-    if not isinstance(mask, jax.core.Tracer) and not np.asarray(mask).any(axis=-1).all():
+    traced = any(isinstance(x, jax.core.Tracer) for x in (logits, mask))  # An agent's example inputs are plain zeros.
+    if not traced and not np.asarray(mask).any(axis=-1).all():
         raise UsageError("The action mask has a row with no legal action; every state needs at least one.")
     mask = jnp.broadcast_to(jnp.asarray(mask, bool), jnp.shape(logits))
     mask |= ~jnp.any(mask, axis=-1, keepdims=True)

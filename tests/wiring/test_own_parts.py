@@ -24,16 +24,15 @@ def masked(actions, options):
 
 def scores(obs, *shape):
     """The later an option, the higher its score."""
-    return hk.get_parameter("bias", shape, init=jnp.zeros)[None] + jnp.arange(1.0, shape[-1] + 1).reshape(
-        (1,) * len(shape) + (-1,)
-    )
+    bias = hk.get_parameter("bias", shape[-1:], init=jnp.zeros) + jnp.arange(1.0, shape[-1] + 1)
+    return jnp.broadcast_to(bias, (len(obs["seen"]), *shape))
 
 
 def greedy(agent, mask):
-    network = agent.networks[0][0]
+    network, example = agent.networks[0]
 
     def act(obs):
-        params, state = network.init_with_state(KEY, obs)
+        params, state = network.init_with_state(KEY, example)
         return agent.act(params, state, 0, obs, agent.initial_carry(1), KEY, greedy=True)[0]
 
     return jax.tree.map(lambda x: x[0].tolist(), jax.jit(act)({"seen": floats([[0]]), "action_mask": np.array([mask])}))
@@ -57,11 +56,12 @@ def mixed(obs):
     [
         (Discrete(3), choice, [1, 1, 0], 1),
         (Discrete(3), rl.Network("mine", hk.transform_with_state(choice)), [1, 0, 0], 0),
+        (Discrete(3), lambda obs: rl.masked_categorical(scores(obs, 3), obs["action_mask"]), [1, 1, 0], 1),
         (MultiDiscrete([2, 3]), choices, [1, 1, 1, 0, 0], [1, 0]),
         (MultiBinary(2), lambda obs: distrax.Independent(distrax.Bernoulli(scores(obs, 2)), 1), [1, 0, 1, 1], [0, 1]),
         (Dict(a=Box(-1, 1, (1,)), b=Discrete(3)), mixed, [1, 1, 0], {"continuous": [0], "discrete": [1]}),
     ],
-    ids=["function", "network", "choices", "bits", "mixed"],
+    ids=["function", "network", "by hand", "choices", "bits", "mixed"],
 )
 def test_an_own_policy_takes_only_legal_actions(actions, policy, mask, best):
     assert greedy(rl.agents.a2c(masked(actions, len(mask)), policy=policy), mask) == best
