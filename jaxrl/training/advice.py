@@ -10,6 +10,7 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.spaces import Range
 from jaxrl.learners import Replay
+from jaxrl.recipes.effect import idle
 from jaxrl.recipes.origin import origin_of
 from jaxrl.wiring.normalize import RARE_REWARDS, REWARD_SIZE
 
@@ -22,7 +23,7 @@ _AT_ZERO = {
     "tau": "the target networks never move",
     "reward_scale": "no reward is seen",
 }
-_OF_THE_OPTIMIZER = ("learning_rate", "policy_rate_scale", "decay_steps")
+_CLIPPED = ("categorical_td/clipped", "hl_gauss/clipped")
 
 
 def advise(agents: Iterable[Agent], steps: int) -> None:
@@ -47,7 +48,7 @@ def review(report: Mapping[str, Any], said: set[str]) -> None:
             "Earlier rewards were over a million times the size of the latest, which normalize therefore scales to "
             "almost 0. If they were a fault of the environment, mend it and start a new run."
         )
-    if any(name.endswith("/clipped") and np.mean(x) > 0.5 for name, x in report.items()) and "clipped" not in said:
+    if any(report.get(name, 0) > 0.5 for name in _CLIPPED) and "clipped" not in said:
         said.add("clipped")
         logger.warning(
             "Most of the critic's targets lie beyond its outermost atoms, so it cannot tell those returns apart. If "
@@ -56,15 +57,15 @@ def review(report: Mapping[str, Any], said: set[str]) -> None:
 
 
 def _settings(agent: Agent, steps: int) -> Iterator[str]:
-    unused = _OF_THE_OPTIMIZER if agent.settings.get("optimizer") else ()
+    unused = idle(agent)
     s = {name: x for name, x in agent.settings.items() if name not in unused}
     for name, effect in _AT_ZERO.items():
-        if s.get(name) == 0 and not (name == "tau" and s.get("batch_norm")):
+        if s.get(name) == 0:
             yield f"With {name}=0, {effect}. Give a value above 0."
     if 0 < s.get("decay_steps", 0) <= steps - agent.rollout_steps:
         yield (
-            f"The learning rate is 0 from decay_steps={s['decay_steps']:,} on, so nothing is learned between there and "
-            f"step {steps:,}. Start a new run with decay_steps={steps:,}, or with 0 for a constant rate."
+            f"The learning rate is at its floor from decay_steps={s['decay_steps']:,} on, so learning is slow from "
+            f"there to step {steps:,}. A new run can have decay_steps={steps:,}, or 0 for a constant rate."
         )
     if s.get("exploration") == 1:
         yield "With exploration=1, every action in training is random. Give a share below 1."
@@ -86,9 +87,10 @@ def _sizes(agent: Agent, steps: int) -> Iterator[str]:
         )
     parts = jax.tree.leaves(agent.learner, is_leaf=lambda x: isinstance(x, Replay))
     for replay in (x for x in parts if isinstance(x, Replay) and x.name == "replay"):
-        if replay.warmup >= steps:
+        warmup = replay.warmup // agent.spaces.team_size  # It counts transitions.
+        if warmup >= steps:
             yield (
-                f"Learning starts after warmup={replay.warmup:,} steps, but the run has only {steps:,}. "
+                f"Learning starts after warmup={warmup:,} steps, but the run has only {steps:,}. "
                 "Raise steps, or lower warmup."
             )
         for name in ("batch_size", "warmup"):

@@ -38,7 +38,7 @@ class Common(Keywords):
     )
     learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0, unless="optimizer")
     decay_steps: int = duration(
-        default=0, help="Steps over which the learning rate falls to 0; 0 keeps it constant.", unless="optimizer"
+        default=0, help="Steps over which the learning rate falls to 5%; 0 keeps it constant.", unless="optimizer"
     )
     max_grad_norm: float | None = setting(
         default=None, help="Clip each gradient to this global norm.", low=1e-12, unless="optimizer"

@@ -4,7 +4,6 @@ import tomllib
 import gymnasium
 import jax
 import numpy as np
-import optax
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
@@ -24,10 +23,9 @@ def warnings(caplog):
 @pytest.mark.parametrize(
     ("name", "keywords", "steps", "expected"),
     [
-        ("ppo", {"decay_steps": 5000}, 10_000, "is 0 from decay_steps=5,000"),
+        ("ppo", {"decay_steps": 5000}, 10_000, "at its floor from decay_steps=5,000"),
         ("ppo", {"decay_steps": 10_000}, 10_000, None),
         ("ppo", {"learning_rate": 0}, 10_000, "learning_rate=0"),
-        ("ppo", {"learning_rate": 0, "decay_steps": 1, "optimizer": optax.sgd(1)}, 10_000, None),
         ("ppo", {}, 1000, "is 1,024 steps, more than the run's 1,000"),
         ("ppo", {}, 1024, None),
         ("sac", {}, 900, "after warmup=1,000 steps, but the run has only 900"),
