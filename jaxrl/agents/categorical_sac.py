@@ -50,7 +50,8 @@ def categorical_sac(
         wiring.ignores("unit_norm", since="both networks are your own")
 
     def optimizer(own_network: object) -> optax.GradientTransformation:
-        adam = wiring.optimizer(s, halving_steps=halving_steps)
+        # One huge reward shrinks all the others, and alpha must fall as far before the policy can weigh them.
+        adam = wiring.optimizer(s, halving_steps=halving_steps, faster={"alpha": 8})
         return optax.chain(adam, rl.unit_norm()) if unit_norm and not (own_network or s.optimizer) else adam
 
     learner = rl.Chain(

@@ -25,8 +25,8 @@ class CategoricalTD(Objective):
     """`-sum_n sum_i m_i log p_ni(s, a)`, for the projection `m` of `r + d (z - alpha log pi(a' | s'))` on the atoms.
 
     Bellemare et al. 2017, with SAC's entropy. `z` follows the whole distribution of the target critic whose mean at
-    `(s', a')` is the lowest. It trains the critic only. It reports `td_error`, `q` and `target` for the means, and as
-    `clipped` the share of the target's mass that lay beyond the atoms.
+    `(s', a')` is the lowest. It trains the critic only. It reports `td_error`, `q` and `target` for the means, as
+    `clipped` the share of the target's mass that lay beyond the atoms, and as `out_of_range` whether its mean did.
 
     Attributes:
         policy: `obs -> distribution`, or `obs -> action`, which earns no entropy. A `distrax.Categorical` is summed
@@ -68,8 +68,9 @@ class CategoricalTD(Objective):
         else:
             now = histograms(apply, self.critic, batch.obs, batch.action)
         masses, clipped = self._masses(returns, future.probs, now.atoms)
-        _, report = td_errors(now.mean(), jnp.sum(future.probs * returns, axis=-1))
-        return -jnp.sum(masses * jax.nn.log_softmax(now.logits), axis=(0, 2)), report | {"clipped": clipped}
+        target = jnp.sum(future.probs * returns, axis=-1)
+        report = td_errors(now.mean(), target)[1] | {"clipped": clipped, "out_of_range": _beyond(target, now.atoms)}
+        return -jnp.sum(masses * jax.nn.log_softmax(now.logits), axis=(0, 2)), report
 
     def entropy(self, apply: Apply, batch: Transition, key: Array) -> Array:
         """A stochastic policy's entropy at `batch.obs`, as `SoftTD.entropy` gives it."""
@@ -123,8 +124,8 @@ class HLGauss(CategoricalTD):
 
     def _masses(self, returns: Array, probs: Array, atoms: Array) -> tuple[Array, Array]:
         target = jnp.sum(probs * returns, axis=-1)
-        return gaussian_bins(target, atoms, sigma=self.sigma), _beyond(target, atoms).astype(target.dtype)
+        return gaussian_bins(target, atoms, sigma=self.sigma), _beyond(target, atoms)
 
 
 def _beyond(values: Array, atoms: Array) -> Array:
-    return (values < atoms[0]) | (values > atoms[-1])
+    return ((values < atoms[0]) | (values > atoms[-1])).astype(values.dtype)

@@ -16,7 +16,9 @@ from jaxrl.learners import Chain
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.compose import around, viewing
 from jaxrl.learners.hindsight import LARGEST_REWARD
+from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import measured
+from jaxrl.objectives.categorical_td import CategoricalTD
 from jaxrl.ops.moments import running_returns
 from jaxrl.wiring.normalize import REWARD_SIZE
 
@@ -48,8 +50,9 @@ def _scaled(reward: Array, peak: Array, bound: Float) -> Array:
 class _Peak(Learner):
     """Keeps the largest size of `R_t = gamma * R_{t-1} + r_t`, which like a value goes on past a time limit.
 
-    A value can still be larger, as when a goal pays for as long as it is held and episodes are short. So the peak also
-    grows while a loss reports that its targets are `clipped`, but never past what the largest reward could add up to.
+    A value can still be larger: a cost cancels the prize that follows it, or short episodes end at a goal that would
+    go on paying. So the peak is at least the largest reward, and grows while the targets of a `CategoricalTD` do not
+    fit its atoms, but never past what the largest reward could add up to.
     """
 
     learner: Learner
@@ -66,15 +69,17 @@ class _Peak(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         slot, reward = read_slot(train_state, PEAK), jnp.where(batch.mask, batch.reward, 0)
         returns, running = running_returns(reward, batch.mask & batch.terminated, slot["running"], self.gamma)
-        peak = jnp.maximum(train_state.state[PEAK], jnp.max(jnp.abs(returns)))
         largest = jnp.maximum(slot["largest_reward"], jnp.max(jnp.abs(reward)))
+        peak = jnp.maximum(train_state.state[PEAK], jnp.max(jnp.abs(returns), initial=largest))
         train_state, aux = self.learner.update(train_state.replace(state=train_state.state | {PEAK: peak}), batch, key)
 
         if LARGEST_REWARD in aux.metrics:  # The agent may never yet have earned the rewards that it learns from.
             peak, largest = (jnp.fmax(x, aux.metrics[LARGEST_REWARD]) for x in (peak, largest))
         train_state = train_state.with_slot(PEAK, {"running": running, "largest_reward": largest})
-        for clipped in (jnp.mean(x) for name, x in aux.metrics.items() if name.endswith("/clipped")):
-            peak *= jnp.where((clipped > CLIPPED) & (peak * (1 - self.gamma) < largest), _GROWTH, 1)
+        for name in sorted({x.name for x in terms(self.learner) if isinstance(x, CategoricalTD)}):
+            clipped, outside = (jnp.mean(aux.metrics.get(f"{name}/{x}", 0.0)) for x in ("clipped", "out_of_range"))
+            cramped = (clipped > CLIPPED) | (outside > 0)
+            peak *= jnp.where(cramped & (peak * (1 - self.gamma) < largest), _GROWTH, 1)
         report = {PEAK: peak, REWARD_SIZE: masked_mean(jnp.abs(_scaled(reward, peak, self.bound)), batch.mask)}
         return train_state.replace(state=train_state.state | {PEAK: peak}), aux | Aux(measured(report))
 

@@ -13,18 +13,23 @@ from tests.training.support import QUIET, Zero
 
 KEY = jax.random.key(0)
 SPACES = rl.make("jaxrl/Pendulum-v1").spaces
+CRITIC = rl.Network("critic", lambda obs: obs)
+TD = rl.CategoricalTD(None, CRITIC, CRITIC, name="mine")
 
 
 class Shows(rl.Learner):
-    clipped: float = 0.0
+    loss: rl.Objective
+    clipped: float
+    out_of_range: float
 
     def update(self, train_state, batch, key):
-        return train_state, rl.Aux({"reward": batch.reward[-1, 0], "td/clipped": jnp.asarray(self.clipped)})
+        report = {f"{self.loss.name}/{x}": jnp.asarray(getattr(self, x)) for x in ("clipped", "out_of_range")}
+        return train_state, rl.Aux({"reward": batch.reward[-1, 0]} | report)
 
 
-def after(rewards, *, terminated=(), truncated=(), masked=(), clipped=0.0):
+def after(rewards, *, terminated=(), truncated=(), masked=(), clipped=0.0, out_of_range=0.0, loss=TD):
     """The peak at a discount of a half, and the last reward as the learner saw it."""
-    agent = rl.Agent(spaces=SPACES, networks=[], actor=Zero(SPACES), learner=Shows(clipped))
+    agent = rl.Agent(spaces=SPACES, networks=[], actor=Zero(SPACES), learner=Shows(loss, clipped, out_of_range))
     agent, steps = with_bounded_returns(agent, gamma=0.5, bound=4.0), np.arange(len(rewards))[:, None, None]
     ends, cuts, gaps = (np.isin(steps, x) for x in (terminated, truncated, masked))
     zeros = np.zeros((*steps.shape, 1), np.float32)
@@ -39,6 +44,7 @@ def after(rewards, *, terminated=(), truncated=(), masked=(), clipped=0.0):
     [
         ([4, 4, 1], {}, 6),
         ([-4, -4, 1], {}, 6),
+        ([-4, 6, 1], {}, 6),  # The cost must not hide the prize.
         ([4, 4, 1], {"terminated": [0]}, 4),
         ([4, 4, 1], {"truncated": [0]}, 6),
         ([np.nan, 4, 1], {"masked": [0]}, 4),
@@ -58,15 +64,24 @@ def test_rewards_of_zero_stay_zero():
     assert after([0, 0], clipped=1.0) == (0, 0)
 
 
-@pytest.mark.parametrize(("clipped", "peak"), [(0.01, 1), (np.nan, 1), (0.5, 2)])
-def test_clipped_targets_widen_the_range_up_to_what_rewards_could_add_up_to(clipped, peak):
-    assert after([1] * 1000, terminated=range(1000), clipped=clipped)[0] == pytest.approx(peak, rel=0.003)
+@pytest.mark.parametrize(
+    ("report", "peak"),
+    [
+        ({"clipped": 0.01}, 1),
+        ({"clipped": np.nan, "out_of_range": np.nan}, 1),
+        ({"clipped": 0.5}, 2),
+        ({"clipped": 0.01, "out_of_range": 0.01}, 2),
+        ({"clipped": 0.5, "out_of_range": 0.5, "loss": rl.Entropy(CRITIC)}, 1),  # Only the names are alike.
+    ],
+)
+def test_clipped_targets_widen_the_range_up_to_what_rewards_could_add_up_to(report, peak):
+    assert after([1] * 1000, terminated=range(1000), **report)[0] == pytest.approx(peak, rel=0.003)
 
 
 def test_targets_that_are_mostly_clipped_are_reported_once(caplog):
     said = set()
     for share in (0.1, 0.9, 0.9):
-        review({"categorical_td/clipped": share}, said)
+        review({"categorical_td/clipped": share, "mine/clipped": 1.0}, said)
         assert caplog.text.count("beyond its outermost atoms") == (share > 0.5)
 
 
