@@ -40,7 +40,8 @@ class Replay(Learner):
         warmup: How many steps are given to it before it starts to learn.
         prioritized: Sample in proportion to `|td_error| ** priority_exponent` (Schaul et al. 2016), where the
             error is the learner's per-sample report. New transitions get the highest priority so far.
-        importance_exponent: The `weight` extra is `probability ** -importance_exponent`, over its batch maximum.
+        importance_exponent: The `weight` extra is `probability ** -importance_exponent`, over its batch mean.
+            Below 1, large errors stay overweighted, so rare rewards are overvalued.
         share_frames: Store an observation once, not as both `obs` and `next_obs`, which halves the memory for images.
             Batches must be `[T, B]` trajectories. The first `span` steps of an episode count twice toward `capacity`.
         span: How many steps a transition covers, if an `NStep` comes before. Only `share_frames` needs to know.
@@ -54,7 +55,7 @@ class Replay(Learner):
     updates: int = 1
     prioritized: bool = False
     priority_exponent: Float = 0.6
-    importance_exponent: Float = 0.4
+    importance_exponent: Float = 1.0
     share_frames: bool = False
     span: int = 1
     name: str = "replay"
@@ -142,6 +143,7 @@ class Replay(Learner):
     def _weighted(self, slot: Tree, sample: Sample) -> Transition:
         ranked, priority = sample.positions < self.capacity, slot["priorities"].get(sample.positions)
         weight = (jnp.min(priority, where=ranked, initial=jnp.inf) / priority) ** self.importance_exponent
+        weight /= jnp.mean(weight, where=ranked)
         return sample.batch.with_extras(weight=jnp.broadcast_to(jnp.where(ranked, weight, 1), sample.batch.shape))
 
     def _reprioritized(self, slot: Tree, sample: Sample, aux: Aux) -> Tree:
