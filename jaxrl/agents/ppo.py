@@ -19,7 +19,9 @@ def ppo(
     clipped = rl.PPOClip(n.policy, epsilon=epsilon)
     policy_loss = n.policy_loss(clipped - s.entropy * rl.Entropy(n.policy), "epsilon", "entropy")
     critic_loss = n.critic_loss(rl.ValueLoss(n.critic, epsilon=value_epsilon), "value_epsilon")
-    step = rl.Minimize(policy_loss + s.value_weight * critic_loss, wiring.optimizer(s))
-    learner = rl.Advantages(n.critic, rl.Epochs(step, epochs=epochs, minibatches=minibatches), gamma=s.gamma, lam=s.lam)
+    step = rl.Minimize(policy_loss + s.value_weight * critic_loss, wiring.optimizer(s, epsilon=1e-4))
+    passes = rl.Epochs(step, epochs=epochs, minibatches=minibatches)
+    # On a solved task, advantages are the critic's noise. The floor and Adam's epsilon keep that from full steps.
+    learner = rl.Advantages(n.critic, passes, gamma=s.gamma, lam=s.lam, min_std=0.1 if s.normalize else 0.0)
     actor = rl.actors.Sample(n.policy, record=("log_prob",))
     return wiring.on_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)

@@ -16,7 +16,7 @@ from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
 from jaxrl.learners.checks import LEARNER, require_trajectory
-from jaxrl.objectives.checks import FRACTION, check_fields
+from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, check_fields
 from jaxrl.objectives.critics import state_values
 from jaxrl.ops import gae
 
@@ -29,6 +29,8 @@ class Advantages(Learner):
     Attributes:
         critic: `obs -> [B]`; an ensemble is averaged. With None the values are 0, so `lam=1` gives plain
             discounted returns.
+        min_std: Standardized advantages are divided by no less than this, in the units of the rewards. Once a task is
+            solved, advantages are only the critic's noise, and scaling that up to size 1 would undo the policy.
         view: `apply, trajectory -> trajectory`, for a critic that reads something other than the raw
             observations, such as a torso's features.
     """
@@ -39,11 +41,12 @@ class Advantages(Learner):
     gamma: Float = 0.99
     lam: Float = 0.95
     standardize: bool = True
+    min_std: Float = 0.0
     view: Callable[[Apply, Transition], Transition] | None = None
 
     def __post_init__(self) -> None:
         critic = Rule("a Network or None", lambda x: isinstance(x, Network | None))
-        check_fields(self, critic=critic, learner=LEARNER, gamma=FRACTION, lam=FRACTION)
+        check_fields(self, critic=critic, learner=LEARNER, gamma=FRACTION, lam=FRACTION, min_std=NON_NEGATIVE)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         require_trajectory(self, batch)
@@ -63,7 +66,7 @@ class Advantages(Learner):
             # Subtracting one of them first makes constant advantages exactly 0. A mean would leave its rounding error.
             advantage -= jnp.max(jnp.where(batch.mask, advantage, jnp.min(advantage)))
             advantage -= masked_mean(advantage, batch.mask)
-            advantage /= jnp.sqrt(masked_mean(advantage**2, batch.mask) + 1e-16)
+            advantage /= jnp.maximum(jnp.sqrt(masked_mean(advantage**2, batch.mask) + 1e-16), self.min_std)
         return self.learner.update(train_state, batch.with_extras(advantage=advantage), key)
 
     def _estimate(

@@ -23,6 +23,12 @@ def test_truncation_bootstraps_and_termination_does_not(standardize):
     close([got["value_target"], got["value"]], [[3.088, 2.8, 1.756, 1.0], [0.5, 0.4, 0.3, 0.2]])
 
 
+@pytest.mark.parametrize(("min_std", "divisor"), [(0.1, ADVANTAGE.std()), (10.0, 10.0)])
+def test_small_advantages_are_not_scaled_up_past_the_floor(min_std, divisor):
+    got = extras(CRITIC, PATH, gamma=0.9, lam=0.8, min_std=min_std)
+    close(got["advantage"], (ADVANTAGE - ADVANTAGE.mean()) / divisor)
+
+
 def test_without_a_critic_they_are_discounted_returns():
     close(extras(None, PATH, gamma=0.5, lam=1.0, standardize=False)["advantage"], [1.5, 1, 1.5, 1])
 
