@@ -12,7 +12,6 @@ PUBLISHED = {
     "batch_size": 256,
     "updates": 1,
     "tau": 0.005,
-    "n_step": 1,
     "layer_norm": False,
     "alpha": 1.0,
 }
