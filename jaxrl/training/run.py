@@ -15,7 +15,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import TrainState
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
-from jaxrl.envs.spaces import from_json, to_json
+from jaxrl.envs.spaces import to_json
 from jaxrl.recipes.signature import RESERVED
 from jaxrl.storage import Checkpoint, RunFolder, manifest
 from jaxrl.storage.folder import has_saved
@@ -104,8 +104,6 @@ def recorded_env(path: str | os.PathLike[str]) -> Env:
             f"{error} If you trust it, give the environment yourself with --env, --env-arg and --wrapper. Where only "
             "a module is in question, --import is enough."
         ) from error
-    if source["id"].startswith("envpool/") and not from_json(RunFolder(path).settings["spaces"]).masked:
-        source["action_mask"] = False  # A pool's masks were once overlooked.
     return remake(source)
 
 

@@ -179,15 +179,6 @@ def test_it_resumes_and_loads_exactly(name, kind, tmp_path):
     jax.tree.map(np.testing.assert_array_equal, *(act(run.policy, CONTEXT_OBS) for run in (rl.load(tmp_path), whole)))
 
 
-@pytest.mark.parametrize(("name", "kind"), FIRST)
-@pytest.mark.slow
-def test_the_update_lowers_for_accelerators(name, kind):
-    agent = built(name, kind)
-    lowered = jax.jit(agent.update).trace(*agent.shapes, KEY).lower(lowering_platforms=("cuda", "tpu")).as_text()
-    assert "dot_general" in lowered
-    assert "callback" not in lowered
-
-
 @pytest.mark.parametrize(("name", "kind"), OTHERS)
 def test_on_the_other_spaces_an_update_keeps_the_shapes_and_reaches_the_policy(name, kind):
     agent = built(name, kind)

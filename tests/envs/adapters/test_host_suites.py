@@ -13,7 +13,6 @@ import jaxrl as rl
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.make import make, remake
-from jaxrl.training.run import recorded_env
 from tests.envs.support import Counter, random_actions, rollout
 from tests.training.support import assert_identical
 
@@ -211,14 +210,13 @@ class TestEnvPool:
                 ended.append(stepper.step(last if choices[1:] else last[:, 0]).terminated)
             assert not np.any(ended, 0).all()
 
-    def test_a_run_that_ignored_its_mask_is_scored_and_resumed_without_one(self, envpool, tmp_path):
+    def test_a_run_that_ignored_its_mask_resumes_without_one(self, envpool, tmp_path):
         env = make("envpool/Play2048-v1", action_mask=False)
         train = functools.partial(rl.train, rl.agents.a2c(env, hidden=(4,), num_envs=1, horizon=2), env, out=tmp_path)
         train(steps=2, eval_every=0, progress=False)
         manifest = json.loads((tmp_path / "run.json").read_text())
         manifest["settings"]["env"]["action_mask"] = None
         (tmp_path / "run.json").write_text(json.dumps(manifest))
-        assert not recorded_env(tmp_path).spaces.masked
         assert train(steps=4, eval_every=0, progress=False).steps == 4
 
     def test_vector_wrappers_apply_to_each_new_pool(self, envpool):
