@@ -75,7 +75,6 @@ EAGER = {
     "online_rebrac": {"cloning": 0.01},
     "fql": {"cloning": 0.01},
     "online_fql": {"cloning": 0.01, "warmup": 32_000},  # It expects to start from data with a wide range of actions.
-    "offline_awr": {"temperature": 0.5},
     **{name: {"alpha": 0.02} for name in SAC_VARIANTS},
 }
 
@@ -189,7 +188,9 @@ def test_it_prefers_the_higher_expected_return(name, kind, choice):
     # AWR's objective is the mean of exp(advantage), not of the advantage, and by that the gamble always wins.
     gambles = worth_it or name in ("awr", "offline_awr")
     # These regress on the data's continuous actions, which gamble half the time, so they go only part of the way.
-    margin = 0.1 if kind == "discrete" else 0.45 if name in ("awr", "offline_awr", "td3_bc", "rebrac") else 0.25
+    # Even a weight on gambles alone would take offline_awr no further than 2/3.
+    cloning = {"awr": 0.4, "td3_bc": 0.42, "rebrac": 0.4, "offline_awr": 0.47}
+    margin = 0.1 if kind == "discrete" else cloning.get(name, 0.25)
     assert float(gambler(name, kind)(task)[0]) == pytest.approx(float(gambles), abs=margin)
 
 

@@ -206,6 +206,7 @@ def test_minaris_data_must_have_passed_through_the_environments_wrappers():
     assert_allclose(rl.read_data(raw, env.spaces).reward, raw[0].rewards, rtol=1e-6)
 
 
+@pytest.mark.suite
 def test_minigrids_recorded_observations_are_converted_as_its_live_ones_are():
     pytest.importorskip("minigrid")
     name = "MiniGrid-Fetch-5x5-N2-v0"

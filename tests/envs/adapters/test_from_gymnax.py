@@ -6,6 +6,7 @@ from jaxrl.core.errors import UsageError
 from jaxrl.envs.make import make, remake
 from tests.envs.support import too_old
 
+pytestmark = pytest.mark.suite
 gymnax = pytest.importorskip("gymnax")
 needs_gymnax_1 = pytest.mark.skipif(too_old("gymnax"), reason="needs gymnax 1.1")
 

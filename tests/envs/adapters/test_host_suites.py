@@ -16,6 +16,7 @@ from jaxrl.envs.make import make, remake
 from tests.envs.support import Counter, random_actions, rollout
 from tests.training.support import assert_identical
 
+pytestmark = pytest.mark.suite
 SUITES = {
     "dm_control": ("dm_control/cartpole-balance", {}),
     "ale_py": ("ALE/Breakout-v5", {"obs_type": "ram"}),

@@ -8,6 +8,7 @@ from jaxrl.envs.rendering import drawing
 from tests.envs.teams.support import QUIET, SMALL, first_rollout
 from tests.training.support import assert_close, assert_identical
 
+pytestmark = pytest.mark.suite
 jaxmarl = pytest.importorskip("jaxmarl")
 wrappers = pytest.importorskip("jaxmarl.wrappers.baselines")
 spaces = pytest.importorskip("jaxmarl.environments.spaces")

@@ -11,6 +11,7 @@ from jaxrl.cli.main import main
 from tests.envs.teams.support import QUIET, SMALL, first_rollout, keeper
 from tests.training.support import ROOT, assert_identical
 
+pytestmark = pytest.mark.suite
 pettingzoo = pytest.importorskip("pettingzoo")
 spread = pytest.importorskip("mpe2.simple_spread_v4")
 
