@@ -20,6 +20,7 @@ from jaxrl.envs.fidelity import refuse_statistics
 from jaxrl.storage import RunFolder
 from jaxrl.training import evaluate, load
 from jaxrl.training.evaluation import EvaluationOptions
+from jaxrl.training.resuming import env_as_begun
 from jaxrl.training.run import recorded_arguments, recorded_env
 
 logger = logging.getLogger("jaxrl")
@@ -79,7 +80,7 @@ def _other_env(folder: RunFolder, values: dict[str, Any]) -> Env:
         lost.append(f"max_episode_steps={limit}")
     if lost:
         logger.warning("The run was trained with %s, which the environment of --env is without.", ", ".join(lost))
-    return env
+    return env_as_begun(env, folder.path)
 
 
 @contextlib.contextmanager

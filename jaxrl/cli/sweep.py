@@ -22,12 +22,14 @@ from jaxrl.cli.train import (
     read_arguments,
     resolve,
     sized,
+    without_idle_winners,
 )
 from jaxrl.core.keywords import count
 from jaxrl.envs.env import Env
 from jaxrl.storage.sweeps import holds_sweep
 from jaxrl.training import Runs, evaluate, sweep
 from jaxrl.training.options import SweepOptions
+from jaxrl.training.resuming import env_as_begun
 
 logger = logging.getLogger("jaxrl")
 
@@ -55,11 +57,13 @@ def run(arguments: Sequence[str]) -> None:
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator", False))
     texts = axes("grid", given, recipe.settings.rules())
     out = command.get("out") or default_folder(recipe, env, command, "population" if options.get("evolve") else "sweep")
+    env = env_as_begun(env, out)
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(
             recipe, env, options["steps"], overridden={*keywords, *texts}, resumes=holds_sweep(out)
         )
     keywords = {name: x for name, x in keywords.items() if name not in texts}
+    keywords = keywords if holds_sweep(out) else without_idle_winners(recipe, env, keywords, parser.read(arguments))
     grid = {name: listed(recipe, name, text) for name, text in texts.items()}
     options |= passed_on(command)
 

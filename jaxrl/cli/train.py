@@ -21,13 +21,15 @@ from jaxrl.core.errors import UsageError, nearest, unknown
 from jaxrl.core.keywords import Keywords, setting
 from jaxrl.core.learner import MAX_STEP
 from jaxrl.envs.env import CompiledEnv, Env
-from jaxrl.recipes.effect import tolerating
+from jaxrl.recipes.effect import idle, tolerating
 from jaxrl.recipes.lookup import find, offered
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.storage.folder import has_saved
 from jaxrl.training import train
 from jaxrl.training.devices import HostLostError
 from jaxrl.training.options import TrainOptions
+from jaxrl.training.resuming import env_as_begun
+from jaxrl.training.tuning import BEST
 
 logger = logging.getLogger("jaxrl")
 
@@ -52,7 +54,8 @@ class Options(TrainOptions, DeviceOptions, HostOptions):
 
 def run(arguments: Sequence[str]) -> None:
     """Trains, or resumes the run that the folder holds."""
-    values = read_arguments(new_parser("train", "Train an agent. The same command resumes."), arguments, Options)
+    parser = new_parser("train", "Train an agent. The same command resumes.")
+    values = read_arguments(parser, arguments, Options)
     every_device = {"devices": values.pop("devices")} if values.get("devices") == "all" else {}
     hosts, options, command = take(HostOptions, values), take(Options, values), take(CommandOptions, values)
     options.setdefault("steps", Options().steps)
@@ -61,10 +64,11 @@ def run(arguments: Sequence[str]) -> None:
     recipe, env, keywords = resolve(values, Options)
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"))
     out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
-    resumes = has_saved(Path(out).expanduser())
+    env, resumes = env_as_begun(env, out), has_saved(Path(out).expanduser())
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, options["steps"], overridden=keywords, resumes=resumes)
     options |= passed_on(command)
+    keywords = keywords if resumes else without_idle_winners(recipe, env, keywords, parser.read(arguments))
     # A saved run must be given the keywords that it began with, even those that have no effect.
     with tolerating() if resumes else contextlib.nullcontext():
         agent = recipe(env, **keywords)
@@ -77,6 +81,17 @@ def run(arguments: Sequence[str]) -> None:
     if finished.evaluations:
         last = finished.evaluations[-1]
         print(f"Mean return {last['mean_return']:.2f} over {len(last['returns'])} episodes at step {last['step']:,}.")
+
+
+def without_idle_winners(recipe: Recipe, env: Env, keywords: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """A study chose the values in its winner's file, so those that have no effect are left out and not refused."""
+    if Path(flags.get("config", "")).name != BEST:
+        return keywords
+    with tolerating():
+        without_effect = idle(recipe(env, **keywords))
+    if dropped := [name for name in keywords if name in without_effect and name not in flags]:
+        logger.info("Leaving out what has no effect in %s: %s", flags["config"], ", ".join(dropped))
+    return {name: x for name, x in keywords.items() if name not in dropped}
 
 
 def passed_on(command: dict[str, Any]) -> dict[str, Any]:

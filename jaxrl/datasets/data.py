@@ -46,12 +46,13 @@ def read_data(data: Any, env: Any) -> Transition:
         ([-1.0, 0.0, 0.5], [False, False, True])
     """
     made = None if isinstance(env, Spaces) else make(env)
-    return read_for(data, made.spaces if made else env, made)
+    return read_for(data, made.spaces if made else env, made)[0]
 
 
-def read_for(data: Any, spaces: Spaces, env: Env | None) -> Transition:
-    """`read_data`, for an agent whose spaces may hold more than those of `env`."""
-    parts = [_cut(part) for part in _parts(data, spaces, env) if len(part.reward)]
+def read_for(data: Any, spaces: Spaces, env: Env | None) -> tuple[Transition, bool]:
+    """`read_data`, for an agent whose spaces may hold more than those of `env`, and whether it was `amended`."""
+    read = _parts(data, spaces, env)
+    parts = [_cut(part) for part, _ in read if len(part.reward)]
     if not parts:
         raise UsageError("The data holds no transition. A step needs its next observation, unless it is terminal.")
     if len({jax.tree.structure(part.extras) for part in parts}) > 1:
@@ -59,7 +60,7 @@ def read_for(data: Any, spaces: Spaces, env: Env | None) -> Transition:
     whole = joined(parts)
     if spaces.masked:
         _require_legal(whole, spaces)
-    return whole
+    return whole, any(findings.amended for _, findings in read)
 
 
 def fingerprint(data: Transition) -> str:
@@ -75,7 +76,7 @@ def checksum(arrays: Any) -> str:
     return f"{total:08x}"
 
 
-def _parts(data: Any, spaces: Spaces, env: Env | None) -> list[Transition]:
+def _parts(data: Any, spaces: Spaces, env: Env | None) -> list[tuple[Transition, Findings]]:
     source = data_files.open_path(data) if isinstance(data, str | os.PathLike) else data
     if isinstance(source, Transition):
         return [_in_order(source, spaces)]
@@ -100,7 +101,7 @@ def _parts(data: Any, spaces: Spaces, env: Env | None) -> list[Transition]:
 
 def _from_tables(
     tables: Iterable[Mapping[str, Any]], spaces: Spaces, *, numbered: bool, own_units: bool = False
-) -> list[Transition]:
+) -> list[tuple[Transition, Findings]]:
     parts, findings = [], Findings()
     for index, table in enumerate(tables):
         try:
@@ -110,13 +111,13 @@ def _from_tables(
     if own_units:
         findings.units = Units()
     findings.units.require_clear()
-    steps = [real_steps(parts, spaces, findings)] if parts else []
+    steps = [(real_steps(parts, spaces, findings), findings)] if parts else []
     for message in findings.warnings():
         logger.warning(message)
     return steps
 
 
-def _in_order(data: Transition, spaces: Spaces) -> Transition:
+def _in_order(data: Transition, spaces: Spaces) -> tuple[Transition, Findings]:
     """The real steps, one environment's after another's, if they have the agent's forms."""
     data = jax.tree.map(np.asarray, data)
     shape = np.shape(data.reward)
@@ -150,7 +151,8 @@ def _in_order(data: Transition, spaces: Spaces) -> Transition:
     data = data.replace(**fields | {name: flags(fields[name], f"data.{name}") for name in ("terminated", "truncated")})
     copy, yes = np.nonzero(np.atleast_2d(real))[0], np.ones(real.sum(), bool)
     first, last = np.diff(copy, prepend=-1) > 0, np.diff(copy, append=real.size) > 0
-    return real_steps([Recording(data, yes, yes, yes, first, last, ~yes)], spaces, Findings())
+    findings = Findings()
+    return real_steps([Recording(data, yes, yes, yes, first, last, ~yes)], spaces, findings), findings
 
 
 def _require_options(data: Transition, spaces: Spaces) -> None:

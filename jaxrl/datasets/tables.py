@@ -21,13 +21,18 @@ from jaxrl.envs.recorded import arrays, encode_actions, encode_observations, num
 
 @dataclasses.dataclass
 class Findings:
-    """What reading has met so far, over any number of tables, so that each thing is reported once."""
+    """What reading has met so far, over any number of tables, so that each thing is reported once.
+
+    Attributes:
+        amended: Whether rows or ends were changed by a rule that the first reader lacked.
+    """
 
     ignored: dict[str, None] = dataclasses.field(default_factory=dict)
     units: Units = dataclasses.field(default_factory=Units)
     final_at_limit: list[bool] = dataclasses.field(default_factory=list)
     clipped: int = 0
     outside: float = 0
+    amended: bool = False
 
     def warnings(self) -> list[str]:
         """What was left out or changed."""
@@ -46,7 +51,10 @@ def from_table(table: Mapping[str, Any], spaces: Spaces, findings: Findings) -> 
     """The rows of a table in the environment's units, as transitions in the agent's forms."""
     columns, ignored = find_columns(table, spaces)
     findings.ignored |= dict.fromkeys(ignored)
-    return [_from_stream(stream, spaces, findings) for stream in streams(columns, spaces)]
+    found = streams(columns, spaces)
+    findings.amended |= found[0] is not columns or bool({"env", "episode"} & columns.keys())
+    findings.amended |= spelling(columns["action"][0].name) == "scaledaction"
+    return [_from_stream(stream, spaces, findings) for stream in found]
 
 
 def real_steps(parts: list[Recording], spaces: Spaces, findings: Findings) -> Transition:
@@ -57,7 +65,8 @@ def real_steps(parts: list[Recording], spaces: Spaces, findings: Findings) -> Tr
             "done flag of the old Gym did. A time limit is no final state. Make the flag false there, or if those "
             "states are final, add timeouts that are all false."
         )
-    recording, real = without_resets(joined(parts), spaces.time_limit)
+    recording, real = without_resets(whole := joined(parts), spaces.time_limit)
+    findings.amended |= not (real & (recording.known == whole.known)).all()
     data, kept = recording.data, real & (recording.known | recording.data.terminated)
     if np.sum(real & ~kept) > max(real.sum() / 2, len(parts)):
         raise UsageError(
@@ -98,6 +107,7 @@ def _from_stream(columns: Columns, spaces: Spaces, findings: Findings) -> Record
     overruns = given and (due & ~left)[:-1].any()
     if overruns and (same_rows(select(next_obs, row[:-1]), select(obs, row[1:])) | left[:-1]).all():
         truncated, known = truncated | due, known & ~due  # `next_obs` is only the following row, so it marks no end.
+        findings.amended = True
     if rlds and not known.all():
         if (paid := ~known & (np.nan_to_num(reward) != 0)).any():
             raise UsageError(

@@ -30,6 +30,7 @@ class Origin:
         chosen: The given keywords that repeat neither a default nor a preset.
         idle: The keywords that have no effect, each with the reason.
         conflicts: What the user's own parts contradict, in words.
+        inner: The origin of the agent that the recipe got from another, if it did.
         inherited: The defaults and preset that it took from a run folder, if it did.
         lacks: For an agent that `load` rebuilt, the user's own parts that it was rebuilt without.
     """
@@ -47,6 +48,7 @@ class Origin:
     chosen: Sequence[str] = ()
     idle: Mapping[str, str] = dataclasses.field(default_factory=dict)
     conflicts: Sequence[str] = ()
+    inner: "Origin | None" = None
     inherited: dict[str, Any] | None = None
     lacks: frozenset[str] = frozenset()
 

@@ -1,11 +1,13 @@
 """Turns a function that builds an agent into a recipe, whose keywords are checked, offered as flags and recorded."""
 
+import contextlib
+import contextvars
 import copy
 import dataclasses
 import inspect
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, overload
 
 from jaxrl.core.agent import Agent
@@ -26,6 +28,17 @@ Presets = Mapping[str, Mapping[str, Any]]
 
 _TAKEN_UP = ("policy", "critic", "policy_loss", "critic_loss")
 """The parts of a group that count as ignored until `wiring.networks`, or the recipe, declares that it uses them."""
+_KEPT: contextvars.ContextVar[Presets | None] = contextvars.ContextVar("kept", default=None)
+
+
+@contextlib.contextmanager
+def keeping(defaults: Presets) -> Iterator[None]:
+    """In the block, the recipe at each `module:name` has these defaults, whichever recipe calls it."""
+    token = _KEPT.set(defaults)
+    try:
+        yield
+    finally:
+        _KEPT.reset(token)
 
 
 class Recipe:
@@ -73,7 +86,8 @@ class Recipe:
         require_actions(self.__name__, self.takes, env, offline=self.offline)
         if isinstance(env, Env) and env.num_envs is not None and "num_envs" in self.settings.rules():
             given.setdefault("num_envs", env.num_envs)
-        agent, call, said = self._build(env.spaces, {**self.settings.checked(self._preset or {}), **given}, given)
+        implied = self.settings.checked({**(_KEPT.get() or {}).get(self.path, {}), **(self._preset or {})})
+        agent, call, said = self._build(env.spaces, {**implied, **given}, given)
         settings, inner = self._recorded(agent, call), origin_of(agent)
         declared = vars(self.settings())
         origin = Origin(
@@ -90,6 +104,7 @@ class Recipe:
             chosen=chosen(given, declared, self.presets.values()),
             idle=self._idle(agent, call, said),
             conflicts=[*said.conflicts, *(inner.conflicts if inner else ())],
+            inner=inner,
         )
         agent = dataclasses.replace(agent, name=self.__name__, settings=Recorded(settings, origin))
         require_effect([agent])

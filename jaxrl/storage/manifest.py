@@ -17,6 +17,8 @@ from jaxrl.storage.checkpoint import FORMAT_VERSION, check_version
 from jaxrl.storage.text import to_json
 
 NAME = "run.json"
+DATA_READER = 2
+"""It rises when a correction changes the rows, and so the checksum, that some recorded data is read as."""
 
 _FORMAT = "jaxrl run"
 _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "gymnasium", "numpy")
@@ -28,7 +30,8 @@ def new(settings: dict[str, Any]) -> dict[str, Any]:
     Its `defaults` and `recipe` are kept apart. Like the versions, they say how it began, and need not be repeated.
     """
     settings = json.loads(to_json(settings, "the settings"))
-    began = {name: settings.pop(name, None) for name in ("recipe", "defaults")} | {"versions": versions()}
+    began = {name: settings.pop(name, None) for name in ("recipe", "defaults")}
+    began |= {"data_reader": DATA_READER, "versions": versions()}
     return {"format": _FORMAT, "format_version": FORMAT_VERSION, "settings": settings, **began}
 
 
@@ -74,9 +77,17 @@ def defaults(manifest: dict[str, Any], recipe: str, unrecorded: Mapping[str, Any
     The first release did not record them, so they are in `first_defaults.json`, which never changes.
     """
     match manifest["defaults"] if "defaults" in manifest else _first_defaults(recipe, env_name(manifest)):
-        case {"recipe": dict(values), "preset": dict(preset)}:
-            return {"recipe": {**unrecorded, **values}, "preset": preset}
+        case {"recipe": dict(values), "preset": dict()} as recorded:
+            return {**recorded, "recipe": {**unrecorded, **values}}
     return {"recipe": {}, "preset": {}}  # No recipe built its agent.
+
+
+def inner_defaults(manifest: dict[str, Any], recipe: str) -> dict[str, Any]:
+    """Those of a `recipe` that the run's own called. If they were not recorded, they are the first release's."""
+    match manifest.get("defaults"):
+        case {"inner": dict(inner)}:
+            return values if isinstance(values := inner.get(recipe), dict) else {}
+    return (_first_defaults(recipe, "") or {}).get("recipe", {})
 
 
 def recipe(manifest: dict[str, Any]) -> dict[str, Any]:

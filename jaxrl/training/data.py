@@ -22,14 +22,14 @@ from jaxrl.training.data_steps import CARRY
 logger = logging.getLogger("jaxrl")
 
 
-def read(data: Any, agent: Agent, env: Env | None = None) -> Transition:
-    """`train`'s keyword as transitions. An agent that has no use for them is refused before any file is read."""
+def read(data: Any, agent: Agent, env: Env | None = None) -> tuple[Transition, bool]:
+    """`read_for` an agent. One that has no use for data is refused before any file is read."""
     if not agent.offline:
         _replay(agent)
-    transitions = read_for(data, agent.spaces, env)
+    transitions, amended = read_for(data, agent.spaces, env)
     episodes = np.sum(transitions.terminated | transitions.truncated)
     logger.info("The data has %s transitions in %s episodes.", f"{len(transitions.reward):,}", f"{episodes:,}")
-    return transitions
+    return transitions, amended
 
 
 def require_usable(data: Transition | None, agent: Agent) -> None:

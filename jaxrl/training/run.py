@@ -21,7 +21,7 @@ from jaxrl.storage import Checkpoint, RunFolder, manifest
 from jaxrl.storage.folder import has_saved
 from jaxrl.training import rebuilding, trust
 from jaxrl.training.policy import Policy
-from jaxrl.training.resuming import defaults_of
+from jaxrl.training.resuming import defaults_of, env_as_begun
 
 TRAIN_STATE = "loop/train_state"
 
@@ -104,7 +104,7 @@ def recorded_env(path: str | os.PathLike[str]) -> Env:
             f"{error} If you trust it, give the environment yourself with --env, --env-arg and --wrapper. Where only "
             "a module is in question, --import is enough."
         ) from error
-    return remake(source)
+    return env_as_begun(remake(source), path)
 
 
 def recorded_source(path: str | os.PathLike[str]) -> dict[str, Any]:

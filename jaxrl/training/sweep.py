@@ -29,7 +29,7 @@ from jaxrl.training.members import Member, Shared, align, find_progress, require
 from jaxrl.training.options import SweepOptions
 from jaxrl.training.progress import Progress
 from jaxrl.training.record import is_scored
-from jaxrl.training.resuming import factory_as_begun
+from jaxrl.training.resuming import data_as_begun, env_as_begun, factory_as_begun
 from jaxrl.training.runs import Runs, shown
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import require_room_for_wave, require_room_to_train
@@ -98,7 +98,7 @@ def sweep(
         >>> runs.scores.shape, runs.point((1, 0))
         ((2, 3), {'rate': 0.001})
     """
-    env, o = make(env), SweepOptions(**SweepOptions.checked(options), steps=steps)
+    env, o = env_as_begun(make(env), out), SweepOptions(**SweepOptions.checked(options), steps=steps)
     if o.eval_every is None and out is None and not o.evolve:
         o = dataclasses.replace(o, eval_every=0)
     if o.evolve:  # Runs are saved one by one, and after a kill between two they must still share a step.
@@ -125,8 +125,9 @@ def sweep(
         agent = factory(**point)
         require_fit(agent, env, o, one_device, saved=out is not None)
         if not members:
-            data = None if data is None else read(data, agent, env)
+            data, amended = (None, False) if data is None else read(data, agent, env)
             start = describe_start(data, init, freeze) | ({"evolve": "true"} if o.evolve else {})
+            start = data_as_begun(start, out) if amended else start
         require_usable(data, agent)
         held = freezing.held(freeze, agent, init)
         members += [

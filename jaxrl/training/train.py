@@ -36,7 +36,7 @@ from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.policy import Policy
 from jaxrl.training.rebuilding import require_whole
 from jaxrl.training.record import Record, is_scored
-from jaxrl.training.resuming import as_begun
+from jaxrl.training.resuming import as_begun, data_as_begun, env_as_begun
 from jaxrl.training.run import Run, describe, from_checkpoint, require_nothing_added
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import require_few_copies, require_room_to_train
@@ -101,12 +101,12 @@ def train(
         256
     """
     env, o, placed = make(env), TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed), Devices(devices)
-    given = as_begun(agent, out)
+    env, given = env_as_begun(env, out), as_begun(agent, out)
     agent = sharing(given)
     require_fit(agent, env, o, placed, saved=out is not None)
     require_room_to_train(agent, env, placed.mesh.size if placed.mesh else 1)
-    eval_env = _evaluation_env(agent, env, eval_env, o, saved=out is not None)
-    data = None if data is None else read(data, agent, env)
+    eval_env = _evaluation_env(agent, env, eval_env, o, out)
+    data, amended = (None, False) if data is None else read(data, agent, env)
     require_usable(data, agent)
     begun = out is not None and has_saved(Path(out).expanduser())
     require_faithful(None if agent.offline else env, eval_env, begun=begun)
@@ -115,6 +115,7 @@ def train(
         require_one_task([agent], env, data)
     held, trackers = freezing.held(freeze, agent, init), tracker_classes(track)
     start = describe_start(data, init, freeze) if out is not None or trackers else {}
+    start = data_as_begun(start, out) if amended else start
 
     with HeldSignals() as signals, placed.watching_hosts(), contextlib.ExitStack() as stack:
         settings = describe(agent, env, o.seed, start)
@@ -188,14 +189,16 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
             jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))  # Refuses minibatches that do not divide.
 
 
-def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, *, saved: bool) -> Env | None:
-    if o.eval_every == 0 or not (saved or o.eval_every or eval_env is not None):
+def _evaluation_env(
+    agent: Agent, env: Env, eval_env: Any, o: RunOptions, out: str | os.PathLike[str] | None
+) -> Env | None:
+    if o.eval_every == 0 or not (out is not None or o.eval_every or eval_env is not None):
         return None
     if eval_env is None and env.num_envs is not None and not agent.offline:
         if o.eval_every:
             raise UsageError(f"Evaluating in {env.name} would reset the episodes being trained on. Give eval_env=.")
         return None
-    eval_env = env if eval_env is None else make_repeating(eval_env, env.given_repeat)
+    eval_env = env if eval_env is None else env_as_begun(make_repeating(eval_env, env.given_repeat), out)
     require_same_spaces(agent, eval_env)
     return eval_env
 

@@ -45,6 +45,15 @@ def called(monkeypatch, tmp_path):
     return call
 
 
+def test_only_a_winners_file_may_hold_a_keyword_that_has_no_effect(called, tmp_path, capsys):
+    for name in ("best.toml", "mine.toml"):
+        (tmp_path / name).write_text('agent = "a2c"\nenv = "jaxrl/CartPole-v1"\ngamma = 0.5\nstd = 0.3\n')
+    assert called("--config best.toml")["gamma"] == 0.5
+    for line in ("--config mine.toml", "--config best.toml --std 0.3"):
+        assert main(["train", *line.split()]) == 2
+        assert "std has no effect" in capsys.readouterr().err
+
+
 def test_help_and_import_do_not_load_jax():
     code = "import sys; from jaxrl.cli.main import main; main(['--help']); assert 'jax' not in sys.modules"
     assert "jaxrl train sac" in subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)

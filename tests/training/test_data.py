@@ -1,6 +1,7 @@
 """`data=` and `--data`: offline runs, and replay that starts with demonstrations."""
 
 import functools
+import json
 
 import gymnasium
 import jax
@@ -47,6 +48,22 @@ def test_steps_are_updates_and_returns_are_the_evaluations_not_the_datas(tmp_pat
         other = train(steps=300, data=OTHER)
     assert not compiled.names
     np.testing.assert_allclose(other.policy(OBS[:-1]), OTHER["action"], atol=0.1)
+
+
+def test_a_run_whose_data_was_misread_goes_on_with_the_right_rows(tmp_path, caplog):
+    crossing = DATA | {"obs": OBS[:-1], "next_obs": OBS[1:], "truncated": np.arange(8) % 4 == 3}
+    train(steps=2, out=tmp_path, data=crossing)
+    with pytest.raises(rl.UsageError, match=r"has keywords\.data='6 transitions"):
+        train(steps=4, out=tmp_path, data=crossing | {"reward": NO + 1})
+    run = json.loads((tmp_path / "run.json").read_text())
+    del run["data_reader"]
+    run["settings"]["keywords"]["data"] = "8 transitions, checksum 01234567"
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    for steps in (4, 6):
+        assert train(steps=steps, out=tmp_path, data=crossing).steps == steps
+        with pytest.raises(rl.UsageError, match=r"has keywords\.data='8 transitions, checksum 01234567"):
+            train(steps=8, out=tmp_path, data=OTHER)  # No release misread this.
+    assert "It goes on with 6 transitions" in caplog.text
 
 
 def test_a_folder_knows_its_data(tmp_path):

@@ -16,7 +16,7 @@ from jaxrl.networks.images import unpadded
 from jaxrl.storage import RunFolder, RunWriter
 from jaxrl.training.resuming import as_begun
 from jaxrl.training.run import describe
-from tests.training.released.cases import ARCHIVE, CALLS, COMMANDS, ON, OPTIONS, POLE, STEPS, behavior, call
+from tests.training.released.cases import ARCHIVE, CALLS, COMMANDS, ON, OPTIONS, PENDULUM, POLE, STEPS, behavior, call
 from tests.training.support import Idle
 
 QUICK = {"dqn", "mid_episode", "pixels_43"}
@@ -144,6 +144,32 @@ def test_a_run_keeps_its_preset_and_one_begun_without_gets_none(tmp_path, monkey
     for folder, agent in [("tuned", later(POLE, lam=0.7)), ("plain", later(POLE))]:
         with pytest.raises(rl.UsageError, match=r"keywords\.lam="):
             rl.train(agent, POLE, steps=8, out=tmp_path / folder, **OPTIONS)
+
+
+def test_a_preset_that_was_passed_with_changes_may_lose_a_value_to_the_defaults(tmp_path, monkeypatch):
+    monkeypatch.setattr(A2C, "presets", {POLE.removeprefix("jaxrl/"): {"gamma": 0.5, "lam": 0.1}})
+    start(tmp_path, A2C(POLE, **A2C.preset(POLE) | {"lam": 0.2}))
+    assert as_begun(release(monkeypatch)(POLE, lam=0.2), tmp_path).settings["gamma"] == 0.5
+
+
+@rl.recipe
+def closed(env, *, long: bool = False):
+    return rl.agents.sac(env, hidden=(4,), capacity=2000, **({"n_step": 3} if long else {}))
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_recipe_keeps_the_defaults_of_one_that_it_calls(recorded, tmp_path):
+    start(tmp_path, closed(PENDULUM, long=True))
+    assert as_begun(closed(PENDULUM), tmp_path).settings["n_step"] == 1  # As for another point of a sweep.
+    run = json.loads((tmp_path / "run.json").read_text())
+    run["settings"]["keywords"]["long"] = False
+    if recorded:
+        run["defaults"]["inner"]["sac"]["n_step"] = 3
+    else:
+        del run["defaults"]["inner"]
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    assert as_begun(closed(PENDULUM), tmp_path).settings["n_step"] == 3
+    assert closed(PENDULUM).settings["n_step"] == 1
 
 
 class Contrary(rl.actors.Wrapper):

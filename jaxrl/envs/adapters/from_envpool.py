@@ -1,5 +1,6 @@
 """EnvPool. A pool is seeded only when it is built, so every run and every evaluation gets a new one."""
 
+import copy
 import importlib
 import math
 import warnings
@@ -126,14 +127,26 @@ class Pools(GymEnv):
         config, repeat = pool.config, action_repeat or 1  # type: ignore[attr-defined]
         limit = max_episode_steps or config["max_episode_steps"]
         changes = {"max_episode_steps": limit, "num_threads": workers or config["num_threads"]}
-        observed = Pool(pool, 1, changes, repeat).single_observation_space
+        self._pool, self._wrappers = lambda n: Pool(pool, n, changes, repeat), wrappers
+        self.name, self.num_envs = type(pool).__name__, pool.num_envs
+        self.time_limit = -(-limit // repeat) if limit < _NO_LIMIT else None
+        self._probe(action_mask)
+
+    def unmasked(self) -> "Pools":
+        """The same pools, without the mask that they would use."""
+        twin = copy.copy(self)
+        vars(twin).pop("spaces", None)
+        twin._probe(False)
+        return twin
+
+    def _probe(self, action_mask: bool | None) -> None:
+        wrappers, observed = self._wrappers, self._pool(1).single_observation_space
         if isinstance(observed, Dict) and KEY in observed.spaces and action_mask is not False:
             wrappers = [_Choices, *wrappers]
-        self._build = lambda n: build_wrapped(lambda: Pool(pool, n, changes, repeat), wrappers)
+        self._build = lambda n: build_wrapped(lambda: self._pool(n), wrappers)
         probe = UserVectorEnv(self._build(1), action_mask=action_mask)
         self.observation_space, self.action_space = probe.observation_space, probe.action_space
-        self.name, self.num_envs, self.statistics = type(pool).__name__, pool.num_envs, probe.statistics
-        self.time_limit, self._masked = -(-limit // repeat) if limit < _NO_LIMIT else None, bool(probe.mask)
+        self.statistics, self._masked = probe.statistics, bool(probe.mask)
 
     def open(self, n: int, seed: int) -> Stepper:
         env = UserVectorEnv(self._build(n), action_mask=self._masked)

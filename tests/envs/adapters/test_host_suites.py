@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
+from jaxrl.cli.main import main
 from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.make import make, remake
+from jaxrl.training.run import recorded_env
 from tests.envs.support import Counter, random_actions, rollout
 from tests.training.support import assert_identical
 
@@ -211,14 +213,23 @@ class TestEnvPool:
                 ended.append(stepper.step(last if choices[1:] else last[:, 0]).terminated)
             assert not np.any(ended, 0).all()
 
-    def test_a_run_that_ignored_its_mask_resumes_without_one(self, envpool, tmp_path):
-        env = make("envpool/Play2048-v1", action_mask=False)
-        train = functools.partial(rl.train, rl.agents.a2c(env, hidden=(4,), num_envs=1, horizon=2), env, out=tmp_path)
-        train(steps=2, eval_every=0, progress=False)
+    @pytest.mark.parametrize("name", ["envpool/Play2048-v1", "envpool/Tetris-v0"])
+    def test_a_run_that_ignored_its_mask_is_scored_and_resumed_without_one(self, name, envpool, tmp_path):
+        def train(env, steps):
+            agent = rl.agents.a2c(env, hidden=(4,), num_envs=1, horizon=2)
+            return rl.train(agent, env, steps=steps, out=tmp_path, eval_every=0, progress=False)
+
+        train(make(name, action_mask=False), 2)
+        with pytest.raises(UsageError, match="Resume with the same settings"):
+            train(make(name), 4)
         manifest = json.loads((tmp_path / "run.json").read_text())
         manifest["settings"]["env"]["action_mask"] = None
         (tmp_path / "run.json").write_text(json.dumps(manifest))
-        assert train(steps=4, eval_every=0, progress=False).steps == 4
+        assert not recorded_env(tmp_path).spaces.masked
+        assert not train(make(name), 4).agent.spaces.masked
+        flags = "--hidden 4 --num-envs 1 --horizon 2 --eval-every 0 --steps 6"
+        assert main(["train", "a2c", name, *flags.split(), "--out", str(tmp_path)]) == 0
+        assert rl.load(tmp_path).steps == 6
 
     def test_vector_wrappers_apply_to_each_new_pool(self, envpool):
         env = make("envpool/CartPole-v1", wrappers=["gymnasium.wrappers.vector:ClipReward(max_reward=0.5)"])
