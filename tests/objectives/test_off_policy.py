@@ -71,7 +71,7 @@ def test_mean_minus_std_has_a_finite_gradient_where_critics_agree():
 
 def test_soft_td_target_with_termination_truncation_and_steps():
     ends = {"terminated": [False, True, False, True, False], "truncated": [False, False, True, True, False]}
-    batch = batch_of(5, reward=[1.0] * 5, steps=[1, 1, 1, 1, 2], **ends)
+    batch = batch_of(5, reward=[1.0] * 5, steps=[1, 1, 1, 1, 2], window_entropy=[0.0] * 5, **ends)
     loss = o.SoftTD(STATED, TWO_CRITICS, TWO_TARGETS, gamma=0.9)
     _, aux, grads = run(loss, batch, policy=[-1.5] * 5, critic=[[0] * 5, [2] * 5], target=[[2] * 5, [3] * 5])
     target = np.array([3.07, 1, 3.07, 1, 1 + 0.81 * 2.3])
