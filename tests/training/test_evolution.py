@@ -106,8 +106,9 @@ def test_a_population_resumes_after_one_run_diverged_and_then_something_raised(t
     with pytest.raises(ZeroDivisionError):
         evolved(12, callback=lambda row: 1 / (row["step"] - 8), **options)
     runs = evolved(12, **options)
-    assert list(runs.diverged) == [(0, 0), (3, 0)]  # The first drew the same rate later.
-    assert [runs[i, 0].steps for i in (1, 2)] == [12, 12]
+    assert list(runs.diverged) == [(3, 0)]
+    assert [runs[i, 0].steps for i in range(3)] == [12] * 3
+    assert runs.lineage == evolved(12, grid=options["grid"]).lineage
 
 
 @pytest.mark.parametrize(
