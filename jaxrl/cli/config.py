@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import json
 import logging
 import re
 import tomllib
@@ -99,7 +100,7 @@ def _vetting(path: str) -> Iterator[Path | None]:
     """Gives the config's folder if it is that of a study, a sweep or a run. Any other config speaks for the user."""
     folder = Path(path).expanduser().absolute().parent
     is_a_winner = Path(path).name == "best.toml" and folder.resolve() != Path.cwd()
-    if not (is_a_winner or any((folder / name).exists() for name in ("study.jsonl", "sweep.json", "run.json"))):
+    if not (is_a_winner or _holds_training(folder)):
         yield None
         return
     links.require_contained(folder)
@@ -109,6 +110,17 @@ def _vetting(path: str) -> Iterator[Path | None]:
         raise UsageError(
             f"{error} If you have read {path} and trust it, copy it to a folder of your own under another name."
         ) from error
+
+
+def _holds_training(folder: Path) -> bool:
+    """A project may have a `run.json` or a `sweep.json` of its own."""
+    for kind in ("run", "sweep"):
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            if (file := folder / f"{kind}.json").is_file() and json.loads(file.read_bytes())[
+                "format"
+            ] == f"jaxrl {kind}":
+                return True
+    return (folder / "study.jsonl").exists()
 
 
 def by_keyword(pairs: Iterable[tuple[str, Any]], source: str, known: Collection[str] = ()) -> dict[str, Any]:

@@ -115,7 +115,7 @@ def run(arguments: Sequence[str]) -> None:
         "runs": {"seeds": o.seeds, "episodes": o.eval_episodes},
     }
     if "data" in task and (not began or "data" in began):
-        setup["data"] = {"contents": fingerprint(read(task["data"], first)[0])}
+        setup["data"] = {"contents": fingerprint(read(task["data"], first, env)[0])}
     if began:  # Releases add and remove keywords.
         setup["settings"] = began["settings"] | {k: x for k, x in start.items() if k in began["settings"] or k in given}
     with tuning.open_study(out) as study:

@@ -77,8 +77,9 @@ def defaults(manifest: dict[str, Any], recipe: str, unrecorded: Mapping[str, Any
     The first release did not record them, so they are in `first_defaults.json`, which never changes.
     """
     match manifest["defaults"] if "defaults" in manifest else _first_defaults(recipe, env_name(manifest)):
-        case {"recipe": dict(values), "preset": dict()} as recorded:
-            return {**recorded, "recipe": {**unrecorded, **values}}
+        case {"recipe": dict(values), "preset": dict(preset), **others}:
+            inner = {"inner": others["inner"]} if "inner" in others else {}
+            return {"recipe": {**unrecorded, **values}, "preset": preset, **inner}
     return {"recipe": {}, "preset": {}}  # No recipe built its agent.
 
 

@@ -22,7 +22,7 @@ from jaxrl.training.data_steps import CARRY
 logger = logging.getLogger("jaxrl")
 
 
-def read(data: Any, agent: Agent, env: Env | None = None) -> tuple[Transition, bool]:
+def read(data: Any, agent: Agent, env: Env) -> tuple[Transition, bool]:
     """`read_for` an agent. One that has no use for data is refused before any file is read."""
     if not agent.offline:
         _replay(agent)
@@ -32,8 +32,11 @@ def read(data: Any, agent: Agent, env: Env | None = None) -> tuple[Transition, b
     return transitions, amended
 
 
-def require_usable(data: Transition | None, agent: Agent) -> None:
-    """Refuses an offline agent without data, and data that does not fit in the agent's replay or in memory."""
+def require_usable(data: Transition | None, agent: Agent, *, begun: bool = False) -> None:
+    """Refuses an offline agent without data, and data that does not fit in the agent's replay or in memory.
+
+    A run that has `begun` has filled its replay, and may finish with the data that it was accepted with.
+    """
     if data is None:
         if agent.offline:
             raise UsageError(f"{agent.name} learns from recorded experience. Give it data=, or --data in a command.")
@@ -41,6 +44,8 @@ def require_usable(data: Transition | None, agent: Agent) -> None:
             raise UsageError("data_fraction is the share of each batch that comes from data. Give data=, or --data.")
         return
     require_memory(agent.footprint() | {"the data": size_in_bytes(data)}, "Use fewer episodes.")
+    if begun:
+        return
     if agent.offline:
         if missing := [name for name in agent.extras if name not in data.extras]:
             raise UsageError(f"The agent needs the extras {missing}. Add them to the data with data.with_extras.")

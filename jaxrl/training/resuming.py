@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,10 @@ def data_as_begun(start: dict[str, str], out: str | os.PathLike[str] | None) -> 
     """`start`, whose data the reader has amended, with the checksum that an earlier reader gave the data in `out`."""
     for run in _saved_runs(out):
         then = run["settings"].get("keywords", {}).get("data")
-        if then and run.get("data_reader") != manifest.DATA_READER:
+        if (
+            re.fullmatch(r"\d+ transitions, checksum \w{8}", str(then))
+            and run.get("data_reader") != manifest.DATA_READER
+        ):
             if then != start["data"]:
                 logger.warning(
                     "%s began with %s, under a release that misread data of this kind. It goes on with %s, which "

@@ -118,7 +118,7 @@ def sweep(
     if isinstance(factory, Agent):
         raise UsageError("sweep takes a function that builds the agent, such as lambda: rl.agents.ppo(env).")
     factory = _Tolerant(factory_as_begun(factory, out))
-    one_device = Devices(jax.local_devices()[:1])
+    one_device, begun = Devices(jax.local_devices()[:1]), out is not None and holds_sweep(out)
     members: list[Member] = []
     for index in np.ndindex(shape[:-1]):
         point = {name: values[name][i] for name, i in zip(values, index, strict=True)}
@@ -128,16 +128,16 @@ def sweep(
             data, amended = (None, False) if data is None else read(data, agent, env)
             start = describe_start(data, init, freeze) | ({"evolve": "true"} if o.evolve else {})
             start = data_as_begun(start, out) if amended else start
-        require_usable(data, agent)
+        require_usable(data, agent, begun=begun)
         held = freezing.held(freeze, agent, init)
         members += [
             Member(len(members) + k, (*index, k), point, seed, agent, start) for k, seed in enumerate(seed_list)
         ]
-    if out is None or not holds_sweep(out):
+    if not begun:
         require_effect({member.agent: None for member in members})
         require_same_steps(data, env)
         require_one_task({member.agent: None for member in members}, env, data)
-    require_faithful(env, begun=out is not None and holds_sweep(out))
+    require_faithful(env, begun=begun)
     trackers, lineage = tracker_classes(track), None
     if o.evolve:
         evolution.require_fit(factory, env, values, len(members), o)
@@ -154,6 +154,8 @@ def sweep(
             lineage = evolution.Lineage(points, own_seeds, values, None if out is None else folder.path)
             align(members, lineage)
         require_one_length(members, o.steps)
+        for agent in {member.agent: None for member in members if begun and not member.steps}:
+            require_usable(data, agent)
         waiting = [member for member in members if not member.error and not member.run]
         weights = inheritance.read(init, {member.agent: None for member in waiting if not member.steps})
         if on_start and waiting:

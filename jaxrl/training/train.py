@@ -107,8 +107,8 @@ def train(
     require_room_to_train(agent, env, placed.mesh.size if placed.mesh else 1)
     eval_env = _evaluation_env(agent, env, eval_env, o, out)
     data, amended = (None, False) if data is None else read(data, agent, env)
-    require_usable(data, agent)
     begun = out is not None and has_saved(Path(out).expanduser())
+    require_usable(data, agent, begun=begun)
     require_faithful(None if agent.offline else env, eval_env, begun=begun)
     if not begun:
         require_same_steps(data, env)

@@ -197,3 +197,4 @@ def test_short_episodes_that_crowd_one_lane_of_replay_are_counted():
     require_usable(data, build(capacity=84))
     with pytest.raises(rl.UsageError, match="needs 82 rows"):  # Twice the first lane's 20 steps and 21 openings.
         require_usable(data, build(capacity=70))
+    require_usable(data, build(capacity=70), begun=True)  # A stored run cannot change its capacity.

@@ -266,3 +266,13 @@ def test_nor_does_a_sweep(name, marker):
     Path("sweep", name).symlink_to(marker)
     with pytest.raises(rl.UsageError, match="outside its folder"):
         SweepFolder("sweep", ["rate"])
+
+
+@pytest.mark.parametrize("kind", ["run", "sweep"])
+def test_a_projects_own_json_does_not_make_its_config_a_strangers(kind):
+    Path("mine.toml").write_text(f'agent = "a2c"\nenv = "{POLE}"\nout = "runs/first"')
+    Path(f"{kind}.json").write_text('{"method": "grid"}')
+    assert config.read_config("mine.toml")["out"] == "runs/first"
+    Path(f"{kind}.json").write_text(json.dumps({"format": f"jaxrl {kind}"}))
+    with pytest.raises(rl.UsageError, match="not passed on unasked"):
+        config.read_config("mine.toml")
