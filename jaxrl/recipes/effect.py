@@ -10,7 +10,7 @@ import jax
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.rules import Rule
-from jaxrl.recipes.origin import origin_of
+from jaxrl.recipes.origin import Origin, origin_of
 
 _TOLERATING = contextvars.ContextVar("tolerating", default=False)
 
@@ -27,21 +27,35 @@ def tolerating() -> Iterator[None]:
 
 def idle(agent: Agent) -> Mapping[str, str]:
     """The keywords that have no effect on this agent, whether they were given or not, each with the reason."""
-    return origin.idle if (origin := origin_of(agent)) else {}
+    return _unread(agent, origin, origin.readers) | dict(origin.idle) if (origin := origin_of(agent)) else {}
 
 
 def require_effect(agents: Iterable[Agent]) -> None:
     """Refuses a keyword that was given and has no effect in any of the agents, such as those of a grid."""
-    origins = [origin for agent in agents if (origin := origin_of(agent))]
+    origins = {agent: origin for agent in agents if (origin := origin_of(agent))}
     if _TOLERATING.get():
         return
-    for origin in origins:
+    for origin in origins.values():
         for conflict in origin.conflicts:
             raise UsageError(conflict)
-    for origin in origins:
-        for name in origin.chosen:
-            if all(name in x.idle for x in origins):
-                raise UsageError(f"{name} has no effect in {origin.name}, since {origin.idle[name]}. Leave it out.")
+    for name, origin in {name: x for x in origins.values() for name in x.chosen}.items():
+        reasons = (x.idle.get(name) or _unread(agent, x, [name]).get(name) for agent, x in origins.items())
+        if (reason := next(reasons)) and all(reasons):
+            remedy = "Leave it out" if name in origin.idle else "Read it there, or leave it out"
+            raise UsageError(f"{name} has no effect in {origin.name}, since {reason}. {remedy}.")
+
+
+def _unread(agent: Agent, origin: Origin, names: Iterable[str]) -> dict[str, str]:
+    """Those of the keywords that nothing reads, each with the reason. A closure reads one only when it is traced."""
+
+    def so_far() -> dict[str, str]:
+        readers = {name: origin.readers[name] for name in names if name in origin.readers and name not in origin.idle}
+        return {name: xs[0].otherwise for name, xs in readers.items() if not any(name in x.read for x in xs)}
+
+    if so_far():
+        with contextlib.suppress(Exception):  # Training says what is wrong with an agent that cannot be traced.
+            jax.eval_shape(lambda now, batch: agent.update(now, batch, jax.random.key(0)), *agent.shapes)
+    return so_far()
 
 
 def unmet(rules: Mapping[str, Rule], settings: Mapping[str, Any]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxrl.core.agent import Agent
+from jaxrl.wiring.declarations import Reader
 
 CUSTOM, DEFAULT = "<custom>", "<default>"
 """What an agent's settings record for a Python object: one that the call gave, and the recipe's own."""
@@ -29,6 +30,7 @@ class Origin:
         again: Calls the recipe with any keywords, even those that have no effect, and by default the same spaces.
         chosen: The given keywords that repeat neither a default nor a preset.
         idle: The keywords that have no effect, each with the reason.
+        readers: For each keyword that has an effect only if some code reads it, that code.
         conflicts: What the user's own parts contradict, in words.
         inner: The origin of the agent that the recipe got from another, if it did.
         inherited: The defaults and preset that it took from a run folder, if it did.
@@ -47,6 +49,7 @@ class Origin:
     again: Callable[..., Agent]
     chosen: Sequence[str] = ()
     idle: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    readers: Mapping[str, Sequence[Reader]] = dataclasses.field(default_factory=dict)
     conflicts: Sequence[str] = ()
     inner: "Origin | None" = None
     inherited: dict[str, Any] | None = None

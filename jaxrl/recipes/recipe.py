@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, overload
 
 from jaxrl.core.agent import Agent
@@ -22,7 +22,8 @@ from jaxrl.recipes.effect import chosen, require_effect, tolerating, unmet
 from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
 from jaxrl.recipes.signature import Signature
 from jaxrl.wiring import Offline
-from jaxrl.wiring.declarations import Declarations, declaring
+from jaxrl.wiring.declarations import Declarations, Reader, declaring
+from jaxrl.wiring.reads import watched
 
 Presets = Mapping[str, Mapping[str, Any]]
 
@@ -87,7 +88,7 @@ class Recipe:
         if isinstance(env, Env) and env.num_envs is not None and "num_envs" in self.settings.rules():
             given.setdefault("num_envs", env.num_envs)
         implied = self.settings.checked({**(_KEPT.get() or {}).get(self.path, {}), **(self._preset or {})})
-        agent, call, said = self._build(env.spaces, {**implied, **given}, given)
+        agent, call, said, read = self._build(env.spaces, {**implied, **given}, given)
         settings, inner = self._recorded(agent, call), origin_of(agent)
         declared = vars(self.settings())
         origin = Origin(
@@ -103,6 +104,7 @@ class Recipe:
             again=tolerating()(lambda spaces=env.spaces, /, **keywords: self(spaces, **keywords)),
             chosen=chosen(given, declared, self.presets.values()),
             idle=self._idle(agent, call, said),
+            readers=self._readers(agent, said, read),
             conflicts=[*said.conflicts, *(inner.conflicts if inner else ())],
             inner=inner,
         )
@@ -148,9 +150,9 @@ class Recipe:
 
     def _build(
         self, spaces: Spaces, call: dict[str, Any], given: Mapping[str, Any]
-    ) -> tuple[Agent, dict[str, Any], Declarations]:
-        """The function's agent and declarations, and `call` without the preset's values for what it sets itself."""
-        s, signature = self.settings(**call), self._signature
+    ) -> tuple[Agent, dict[str, Any], Declarations, set[str]]:
+        """The agent, `call` without the preset's values for what the function sets, and what it declares and reads."""
+        (s, read), signature = watched(self.settings(**call)), self._signature
         spaces = spaces.with_state() if STATE in (getattr(s, "critic_only", None) or ()) else spaces
         names = [*signature.own, *([*self._defaults, *call] if signature.passes_on else [])]
         try:
@@ -166,7 +168,7 @@ class Recipe:
             return self._build(spaces, {name: x for name, x in call.items() if name != key}, given)
         if not isinstance(agent, Agent):
             raise UsageError(f"The recipe {self.__name__} must return an Agent; got {agent!r:.60}.")
-        return agent, call, declared
+        return agent, call, declared, read
 
     def _recorded(self, agent: Agent, call: Mapping[str, Any]) -> dict[str, Any]:
         """Each keyword's value. For those that were passed on to another recipe, it is the one which that got."""
@@ -186,9 +188,22 @@ class Recipe:
             idle |= {key: x for key, x in inner.idle.items() if key not in own or key in inner.given}
         for key, value in call.items():
             if (settings[key] != self._plain(key, value, CUSTOM)) is True:  # A traced value gives an array.
-                idle[key] = f"the recipe does not pass it on, and builds its agent with {settings[key]!r}"
-        idle = declared.of_losses | declared.ignored | idle
-        return {key: x for key, x in idle.items() if x and key in settings and key not in declared.used}
+                idle[key] = (
+                    f"the recipe does not pass it on, and builds its agent with {settings[key]!r}. "
+                    "To act on it itself, a recipe must name it among its parameters"
+                )
+        idle = declared.ignored | idle
+        return {key: x for key, x in idle.items() if key in settings and key not in declared.used}
+
+    def _readers(self, agent: Agent, declared: Declarations, read: set[str]) -> dict[str, Sequence[Reader]]:
+        """The code that must read each keyword: the function, if it has a group, or else a loss."""
+        signature, rules, readers = self._signature, self.settings.rules(), dict[str, Sequence[Reader]]()
+        if inner := origin_of(agent):
+            readers |= {key: x for key, x in inner.readers.items() if key not in signature.own or key in inner.given}
+        if signature.group and not signature.passes_on:
+            readers |= {key: [Reader(read, f"the recipe does not read s.{key}")] for key in rules.keys() - read}
+        readers |= declared.of_losses
+        return {key: x for key, x in readers.items() if key in rules and key not in declared.used}
 
     def _open(self, agent: Agent, call: Mapping[str, Any]) -> list[str]:
         """The plain keywords that a call can set: not those that the function fixes for a recipe that it calls."""

@@ -14,6 +14,7 @@ import jax
 from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.keywords import Keywords
 from jaxrl.core.rules import Rule
+from jaxrl.wiring.reads import Watched
 
 RESERVED = ("data", "init", "freeze", "evolve", "recipe", "replaced")  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
@@ -63,7 +64,7 @@ class Signature:
             fields[key] = _field(hints.get(key), default, inherited.get(key), _help(described, key))
         namespace = {key: field for key, (_, field) in fields.items()}
         namespace["__annotations__"] = {key: kind for key, (kind, _) in fields.items()}
-        self.settings: type[Keywords] = type(name, (*bases, Keywords), namespace)
+        self.settings: type[Keywords] = type(name, (*bases, Keywords, Watched), namespace)
         self.settings()  # Checks the defaults.
         for rule in (rules := self.settings.rules()).values():
             for key in {rule.needs, rule.unless} - {"", *rules}:

@@ -3,7 +3,20 @@
 import contextlib
 import contextvars
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+
+class Reader(NamedTuple):
+    """Code through which alone a keyword can act.
+
+    Attributes:
+        read: The keywords that it has read. It may read more when the agent is traced.
+        otherwise: The reason why the keyword has no effect, if it is never among those.
+    """
+
+    read: Collection[str]
+    otherwise: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,13 +26,13 @@ class Declarations:
     Attributes:
         ignored: Keywords that have no effect, each with the reason.
         used: Keywords that have one, whatever else is declared.
-        of_losses: Keywords that act only through losses, with the reason if none follows them, and otherwise "".
+        of_losses: Keywords that act only through losses, each with those losses.
         conflicts: What the user's own parts contradict, in words.
     """
 
     ignored: dict[str, str] = dataclasses.field(default_factory=dict)
     used: set[str] = dataclasses.field(default_factory=set)
-    of_losses: dict[str, str] = dataclasses.field(default_factory=dict)
+    of_losses: dict[str, list[Reader]] = dataclasses.field(default_factory=dict)
     conflicts: list[str] = dataclasses.field(default_factory=list)
 
 
@@ -51,10 +64,10 @@ def uses(*keywords: str) -> None:
         declared.used.update(keywords)
 
 
-def in_loss(*keywords: str, unless: str) -> None:
-    """Declares keywords of one loss, with the reason if it does not follow them. Another loss may."""
+def in_loss(keyword: str, loss: Reader) -> None:
+    """Declares a keyword of one loss. Another loss may have it too."""
     if declared := _CURRENT.get():
-        declared.of_losses.update({name: declared.of_losses.get(name, unless) and unless for name in keywords})
+        declared.of_losses.setdefault(keyword, []).append(loss)
 
 
 def conflict(message: str) -> None:

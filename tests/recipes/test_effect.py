@@ -1,8 +1,10 @@
-"""A keyword that cannot take effect is refused. Nothing here is traced: a recipe says so when it is called."""
+"""A keyword that cannot take effect is refused. Nothing here is compiled: a recipe says so when it is called."""
 
 import json
+import math
 
 import haiku as hk
+import numpy as np
 import optax
 import pytest
 
@@ -18,6 +20,16 @@ PPO, DQN, SAC = rl.agents.ppo, rl.agents.dqn, rl.agents.sac
 
 class Blind(rl.Objective):
     """A loss that reads no keyword."""
+
+
+class Scaled(rl.Objective):
+    """A loss that has a number under a name of its own, or a function that gives it."""
+
+    critic: rl.Network
+    scale: object
+
+    def per_sample(self, apply, batch, key):
+        return apply(self.critic, batch.obs)[:, 0] * (self.scale() if callable(self.scale) else self.scale), {}
 
 
 def blind(n):
@@ -134,10 +146,29 @@ def test_a_run_that_recorded_such_a_keyword_keeps_it_when_the_call_leaves_it_out
         lambda n: rl.QLearning(n.critic, n.target, gamma=0.5, reduce=lambda q: q[0]),
         lambda n: rl.QLearning(n.critic, n.target, gamma=0.5) + rl.QLearning(n.critic, n.target, name="far"),
         lambda n: Blind() / (1 + n.settings.gamma),
+        lambda n: Blind() * math.log(1 - n.settings.gamma),
+        lambda n: rl.QLearning(n.critic, n.target, gamma=np.float32(0.5)),
+        lambda n: Scaled(n.critic, 0.5),
+        lambda n: Scaled(n.critic, lambda: n.settings.gamma),
     ],
 )
 def test_a_loss_that_has_the_discount_is_taken(loss):
     assert "gamma" not in idle(DQN(POLE, gamma=0.5, critic_loss=loss))
+
+
+def test_a_keyword_of_a_group_must_be_read_when_the_agent_is_built_or_traced():
+    @rl.recipe(defaults={"normalize": False})
+    def mine(spaces, s: rl.wiring.OnPolicy):
+        critic = rl.Network("critic", lambda obs: hk.nets.MLP([*s.hidden, 2])(obs))
+        step = rl.Minimize(Scaled(critic, lambda: s.lam), rl.wiring.optimizer(s))
+        actor = rl.actors.Greedy(critic, choose=lambda q: q.argmax(-1))
+        agent = rl.Agent(spaces=spaces, networks=[(critic, spaces.zero_obs(1))], actor=actor, learner=step)
+        return rl.wiring.on_policy(agent, s)
+
+    unused = idle(mine(POLE, hidden=(2,), lam=0.5, learning_rate=0.1)).keys()
+    assert unused >= {"entropy", "activation"} and not unused & {"hidden", "lam", "learning_rate", "horizon"}
+    with pytest.raises(rl.UsageError, match=r"activation has no effect in mine, since .* does not read s\.activation"):
+        mine(POLE, activation="gelu")
 
 
 def test_a_loss_that_keeps_another_discount_is_refused_even_under_a_preset():
