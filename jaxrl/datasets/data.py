@@ -152,7 +152,7 @@ def _in_order(data: Transition, spaces: Spaces) -> tuple[Transition, Findings]:
     copy, yes = np.nonzero(np.atleast_2d(real))[0], np.ones(real.sum(), bool)
     first, last = np.diff(copy, prepend=-1) > 0, np.diff(copy, append=real.size) > 0
     findings = Findings()
-    return real_steps([Recording(data, yes, yes, yes, first, last, ~yes)], spaces, findings), findings
+    return real_steps([Recording(data, yes, yes, yes, first, last, ~yes, yes)], spaces, findings), findings
 
 
 def _require_options(data: Transition, spaces: Spaces) -> None:

@@ -24,6 +24,7 @@ class Recording(NamedTuple):
         first: Whether it is the first of its table, or of its environment.
         last: Whether it is the last of its table.
         stopped: Whether it is truncated only because its environment's rows stop there.
+        flagged: Whether its table has flags for truncation, so that a time limit cannot pass unmarked.
     """
 
     data: Transition
@@ -33,6 +34,7 @@ class Recording(NamedTuple):
     first: np.ndarray
     last: np.ndarray
     stopped: np.ndarray
+    flagged: np.ndarray
 
 
 def without_resets(recording: Recording, time_limit: int | None) -> tuple[Recording, np.ndarray]:
@@ -40,9 +42,9 @@ def without_resets(recording: Recording, time_limit: int | None) -> tuple[Record
     data, known, real = recording.data, recording.known.copy(), np.ones_like(recording.known)
     ended = np.asarray(data.terminated | data.truncated)
     ends = np.flatnonzero(ended[:-1] & ~recording.first[1:])
-    if not len(ends):  # Each table is one episode.
-        ended = ended | recording.last
-        ends = np.flatnonzero((recording.last & recording.given)[:-1])
+    if not len(ends):  # Each table is one episode, or a piece of one.
+        ended = ended | (recording.last & ~recording.flagged)
+        ends = np.flatnonzero((ended & recording.last & recording.given)[:-1])
     # Where recordings were joined, an end is followed by neither kind of reset.
     measured, followed = is_fractional(data.obs), ends[_carried(data, ends)]
     ends = followed if measured and 2 * len(followed) > len(ends) else ends

@@ -127,7 +127,8 @@ def _from_stream(columns: Columns, spaces: Spaces, findings: Findings) -> Record
     fields: Any = obs, action, reward, next_obs, terminated, truncated
     stated = np.full(len(row), rlds or "valid" in columns)
     first, stopped = (row == 0) | np.roll(left, 1), left & ~due & ~flagged_ends(columns, len(row))
-    return Recording(Transition(*fields), known, np.full(len(row), given), stated, first, row == len(row) - 1, stopped)
+    last, flagged = row == len(row) - 1, np.full(len(row), "truncated" in columns or "done" in columns)
+    return Recording(Transition(*fields), known, np.full(len(row), given), stated, first, last, stopped, flagged)
 
 
 def require_finite(tree: Tree, name: str) -> None:

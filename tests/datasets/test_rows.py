@@ -176,3 +176,18 @@ def test_without_timeouts_only_a_successor_that_runs_past_the_time_limit_is_doub
     assert told(rl.read_data(whole, LIMITED)) == "0>1 1>2 2>3? 10>11 11>12 12>13?"
     shifted = without(table([0, 1, 2, 10, 11], next_obs=[1, 2, 10, 11, 12]), "timeouts")
     assert told(rl.read_data(shifted, LIMITED)) == "0>1 1>2? 10>11 11>12?"
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_pieces_of_one_recording_lose_no_step_where_they_join(size):
+    obs, no = np.arange(6) + 0.5, np.zeros(6, bool)
+    rows = {
+        "obs": obs,
+        "next_obs": obs + 1,
+        "action": np.full(6, 5.0),
+        "reward": obs,
+        "terminated": no,
+        "truncated": no,
+    }
+    pieces = [{name: x[start : start + size] for name, x in rows.items()} for start in range(0, 6, size)]
+    assert rl.read_data(pieces, SPACES).next_obs.ravel().tolist() == (obs + 1).tolist()
