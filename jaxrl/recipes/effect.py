@@ -76,12 +76,11 @@ def _is_on(value: Any) -> bool:
 def chosen(given: Mapping[str, Any], defaults: Mapping[str, Any], presets: Iterable[Mapping[str, Any]]) -> list[str]:
     """The keywords that the caller chose: those that repeat neither a default nor a preset that was passed.
 
-    Python asks for a preset by passing all its keywords, perhaps with a few of the values changed.
+    Python asks for a preset by passing all its keywords, perhaps with some of the values changed.
     """
     repeated = {name for name, x in given.items() if isinstance(x, jax.core.Tracer) or same(x, defaults[name])}
     for preset in (x for x in presets if x.keys() <= given.keys()):
-        kept = {name for name, x in preset.items() if same(given[name], x)}
-        repeated |= kept if 2 * len(kept) > len(preset) else set()
+        repeated |= {name for name, x in preset.items() if same(given[name], x)}
     return [name for name in given if name not in repeated]
 
 

@@ -95,6 +95,7 @@ def test_defaults_and_presets_are_not_the_callers_mistake():
 
     maze = rl.agents.preset("ppo", "TMaze-v0")
     agents = [mine(POLE, learning_rate=0.5), PPO(POLE, **maze | {"epochs": 1}), PPO.with_preset(maze)(POLE)]
+    agents.append(PPO(POLE, **maze | {"hidden": (8,), "num_envs": 4, "horizon": 8, "epochs": 1, "entropy": 0.0}))
     assert all("recurrent_size" in idle(x) for x in [*agents, PPO(POLE, **PPO(POLE).settings)])
     for build, keywords in [(mine, {"curiosity_weight": 2.0}), (PPO, maze | {"recurrent_size": 8})]:
         with pytest.raises(rl.UsageError, match="has no effect"):
