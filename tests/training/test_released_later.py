@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 import jaxrl as rl
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.main import main
-from tests.training.released.later import ARCHIVE, CALLS, COMMANDS, PENDULUM, STEPS, behavior, call
+from tests.training.released.later import ARCHIVE, CALLS, COMMANDS, ON, PENDULUM, STEPS, behavior, call
 
 SLOW, EXHAUSTIVE = pytest.mark.slow, pytest.mark.exhaustive
 OTHERS = ["preset", "idle_flag", "sweep/learning_rate=0.1/seed=0"]
@@ -61,7 +61,11 @@ def test_a_run_loads_and_acts_the_same(name, released):
 
 
 @pytest.mark.parametrize("name", resumes(CALLS))
-def test_its_call_resumes_it_with_its_replay(name, released):
+def test_its_call_resumes_it_with_its_replay(name, released, monkeypatch):
+    if name == "idle_keyword":  # No folder is known yet when a recipe refuses it.
+        with pytest.raises(rl.UsageError, match=r"curiosity_weight has no effect.*Leave it out"):
+            call(name)
+        monkeypatch.setitem(CALLS, name, (*CALLS[name][:3], ON))
     agent, arguments = call(name)
     assert_goes_on(released / name, lambda: rl.train(agent, **arguments, steps=STEPS + 8, out=released / name))
 
