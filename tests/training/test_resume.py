@@ -121,8 +121,10 @@ def test_ctrl_c_saves_and_then_interrupts_or_in_a_notebook_returns(notebook, tmp
     assert rl.load(tmp_path).steps == 64
 
 
-@pytest.mark.slow
-def test_a_run_killed_at_random_points_ends_with_the_same_params(tmp_path):
+@pytest.mark.parametrize(
+    "kills", [pytest.param(1, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.exhaustive)]
+)
+def test_a_run_killed_at_random_points_ends_with_the_same_params(kills, tmp_path):
     def command(out):
         flags = "--hidden 8 --batch-size 8 --capacity 500 --warmup 10 --decay-steps 9000 --n-step 2 --eval-every 0"
         return launch(
@@ -134,7 +136,7 @@ def test_a_run_killed_at_random_points_ends_with_the_same_params(tmp_path):
         return max((int(path.name[5:17]) for path in tmp_path.glob("killed/checkpoints/step-*s")), default=0)
 
     rng = random.Random(0)
-    for number in (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+    for number in (signal.SIGKILL, signal.SIGTERM, *[signal.SIGKILL] * (kills - 1)):
         target = newest() + rng.randrange(20, 500)
         with command("killed") as process:
             while newest() < target and process.poll() is None:

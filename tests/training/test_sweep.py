@@ -7,7 +7,17 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.training.wave import Family, WaveRunner
-from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, Compilations, assert_close, assert_identical, pair
+from tests.training.support import (
+    QUIET,
+    SMALL_PPO,
+    SMALL_SAC,
+    Compilations,
+    Idle,
+    Zero,
+    assert_close,
+    assert_identical,
+    pair,
+)
 
 ENV = pair("ppo", "jaxrl/CartPole-v1")[1]
 GRID = {"lr": [3e-4, 0.01]}
@@ -154,7 +164,6 @@ def test_bad_sweeps_are_refused(change, message):
         rl.sweep(**{"factory": ppo, "env": ENV, "steps": 1} | change)
 
 
-@pytest.mark.slow
 def test_a_large_replay_is_not_copied_for_every_step(monkeypatch):
     """Each chunk copies it. Here that takes longer than a chunk is meant to, which must not keep chunks at one step."""
     env, chunks, clock, advance = rl.make("jaxrl/Pendulum-v1"), [], [0.0], WaveRunner.advance
@@ -166,8 +175,9 @@ def test_a_large_replay_is_not_copied_for_every_step(monkeypatch):
 
     monkeypatch.setattr(WaveRunner, "advance", slowly)
     monkeypatch.setattr("jaxrl.training.loop.time", SimpleNamespace(monotonic=lambda: clock[0]))
-    sizes = SMALL_SAC | {"capacity": 10**6}
-    rl.sweep(lambda: rl.agents.sac(env, **sizes), env, steps=200, log_every=200, seeds=3, devices=1, **QUIET)
+    learner = rl.Replay(Idle(), capacity=10**6, batch_size=1)
+    agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=learner)
+    rl.sweep(lambda: agent, env, steps=200, log_every=200, seeds=3, devices=1, **QUIET)
     assert sum(chunks) == 200 and len(chunks) < 8
 
 
