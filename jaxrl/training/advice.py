@@ -69,13 +69,13 @@ def _settings(agent: Agent, steps: int) -> Iterator[str]:
         )
     if s.get("exploration") == 1:
         yield "With exploration=1, every action in training is random. Give a share below 1."
-    origin = origin_of(agent)
+    given = s.keys() & origin.given if (origin := origin_of(agent)) else set()
     for name in ("exploration_steps", "ramp_steps"):  # A short trial at the defaults is an ordinary run.
-        if origin and origin.given.get(name, 0) > 2 * steps:
+        if name in given and s[name] > 2 * steps:
             yield f"The run ends at step {steps:,}, before half of {name}={s[name]:,}. Lower that, or raise steps."
     for name in ("target_period", "policy_delay"):
         updates = -(-steps // agent.rollout_steps) * s.get("updates", 1)
-        if origin and origin.given.get(name, 0) > updates:
+        if name in given and s[name] > updates:
             yield f"The run has at most {updates:,} updates, so {name}={s[name]:,} never comes round. Lower it."
 
 

@@ -4,11 +4,13 @@ import tomllib
 import gymnasium
 import jax
 import numpy as np
+import optax
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 import jaxrl as rl
 from jaxrl.envs.spaces import describe
+from jaxrl.recipes.effect import tolerating
 from jaxrl.recipes.effect import tolerating
 from jaxrl.training.advice import advise, review
 from tests.training.support import QUIET, ROOT
@@ -56,6 +58,15 @@ def test_a_run_that_cannot_learn_is_told_once(name, keywords, steps, expected, c
 def test_bounds_that_lose_information_are_told(space, normalize, expected, caplog):
     advise([rl.agents.dqn(describe(space, Discrete(2)), normalize=normalize)], 10**5)
     assert [expected in text for text in warnings(caplog)] == ([True] if expected else [])
+
+
+def test_a_keyword_without_effect_gets_no_advice(caplog):
+    with tolerating():  # As in a grid, or on a resume.
+        advise([rl.agents.ppo(POLE, learning_rate=0, decay_steps=1, optimizer=optax.sgd(1))], 10_000)
+        advise(
+            [rl.agents.sql("jaxrl/Pendulum-v1", ramp_steps=10**6, policy_loss=lambda n: rl.Entropy(n.policy))], 10**5
+        )
+    assert not warnings(caplog)
 
 
 def test_defaults_and_presets_get_no_warning(caplog):
