@@ -50,8 +50,7 @@ def categorical_sac(
         wiring.ignores("unit_norm", since="both networks are your own")
 
     def optimizer(own_network: object) -> optax.GradientTransformation:
-        # One huge reward shrinks all the others, and alpha must fall as far before the policy can weigh them.
-        adam = wiring.optimizer(s, halving_steps=halving_steps, faster={"alpha": 8})
+        adam = wiring.optimizer(s, halving_steps=halving_steps)
         return optax.chain(adam, rl.unit_norm()) if unit_norm and not (own_network or s.optimizer) else adam
 
     learner = rl.Chain(

@@ -4,11 +4,13 @@ import dataclasses
 from dataclasses import KW_ONLY
 
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
+from jaxrl.core.network import Scalar
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
@@ -27,6 +29,7 @@ CLIPPED = 0.05
 """The share of a target's mass that may lie beyond the atoms. A new critic, which is uniform, has less."""
 _GROWTH = 1.002
 """Slow enough for a target network to follow."""
+_HASTE = 8
 
 
 def with_bounded_returns(agent: Agent, *, gamma: Float, bound: Float) -> Agent:
@@ -53,6 +56,9 @@ class _Peak(Learner):
     A value can still be larger: a cost cancels the prize that follows it, or short episodes end at a goal that would
     go on paying. So the peak is at least the largest reward, and grows while the targets of a `CategoricalTD` do not
     fit its atoms, but never past what the largest reward could add up to.
+
+    One huge reward shrinks all the others, and a learned temperature must fall as far before the policy can weigh them.
+    So while a single reward is over half of a categorical critic's peak, the temperature takes longer steps.
     """
 
     learner: Learner
@@ -71,12 +77,18 @@ class _Peak(Learner):
         returns, running = running_returns(reward, batch.mask & batch.terminated, slot["running"], self.gamma)
         largest = jnp.maximum(slot["largest_reward"], jnp.max(jnp.abs(reward)))
         peak = jnp.maximum(train_state.state[PEAK], jnp.max(jnp.abs(returns), initial=largest))
-        train_state, aux = self.learner.update(train_state.replace(state=train_state.state | {PEAK: peak}), batch, key)
+        before = train_state.replace(state=train_state.state | {PEAK: peak})
+        train_state, aux = self.learner.update(before, batch, key)
 
         if LARGEST_REWARD in aux.metrics:  # The agent may never yet have earned the rewards that it learns from.
             peak, largest = (jnp.fmax(x, aux.metrics[LARGEST_REWARD]) for x in (peak, largest))
         train_state = train_state.with_slot(PEAK, {"running": running, "largest_reward": largest})
-        for name in sorted({x.name for x in terms(self.learner) if isinstance(x, CategoricalTD)}):
+        losses = {x.name: x for x in terms(self.learner) if isinstance(x, CategoricalTD)}
+        for alpha in {x.alpha.name for x in losses.values() if isinstance(x.alpha, Scalar)}:
+            extra = optax.tree.sub(train_state.params[alpha], before.params[alpha])
+            hurried = optax.tree.add_scale(train_state.params[alpha], (_HASTE - 1) * (2 * largest > peak), extra)
+            train_state = train_state.replace(params=train_state.params | {alpha: hurried})
+        for name in losses:
             clipped, outside = (jnp.mean(aux.metrics.get(f"{name}/{x}", 0.0)) for x in ("clipped", "out_of_range"))
             cramped = (clipped > CLIPPED) | (outside > 0)
             peak *= jnp.where(cramped & (peak * (1 - self.gamma) < largest), _GROWTH, 1)

@@ -11,7 +11,6 @@ from gymnasium.spaces import Box, Dict, Discrete
 import jaxrl as rl
 from jaxrl.envs.spaces import describe
 from jaxrl.recipes.effect import tolerating
-from jaxrl.recipes.effect import tolerating
 from jaxrl.training.advice import advise, review
 from tests.training.support import QUIET, ROOT
 

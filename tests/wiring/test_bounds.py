@@ -78,6 +78,23 @@ def test_clipped_targets_widen_the_range_up_to_what_rewards_could_add_up_to(repo
     assert after([1] * 1000, terminated=range(1000), **report)[0] == pytest.approx(peak, rel=0.003)
 
 
+@pytest.mark.parametrize(("rewards", "fallen"), [([1, 1, 1, 1], 8 + 8 + 1 + 1), ([1, 1, 1, 100], 8 + 8 + 1 + 8)])
+def test_the_temperature_hurries_only_while_one_reward_makes_up_the_peak(rewards, fallen):
+    class Cools(rl.Learner):
+        loss: rl.Objective
+
+        def update(self, train_state, batch, key):
+            return train_state.replace(params=jax.tree.map(lambda x: x - 1, train_state.params)), rl.Aux()
+
+    alpha, zeros, no = rl.Scalar("alpha", 1.0), np.zeros((1, 1, 1), np.float32), np.zeros((1, 1), bool)
+    agent = rl.Agent(spaces=SPACES, networks=[(alpha,)], actor=Zero(SPACES), learner=Cools(TD.replace(alpha=alpha)))
+    agent = with_bounded_returns(agent, gamma=0.9, bound=4.0)
+    now = agent.init(KEY)
+    for reward in rewards:
+        now, _ = agent.update(now, rl.Transition(zeros, zeros, np.float32([[reward]]), zeros, no, no), KEY)
+    assert np.log(alpha(now.params)) == pytest.approx(-fallen, abs=1e-4)
+
+
 def test_targets_that_are_mostly_clipped_are_reported_once(caplog):
     said = set()
     for share in (0.1, 0.9, 0.9):
