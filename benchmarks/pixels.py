@@ -16,7 +16,7 @@ from jax import Array
 import jaxrl as rl
 from benchmarks.pages import DOCS, rewrite, table
 from benchmarks.system import system
-from jaxrl.core import platform
+from jaxrl.cpu import platform
 
 RESULTS = Path(__file__).parent / "results" / "pixels.json"
 CASES = [(10, 128, 40), (84, 32, 4)]  # The side of a frame, the batch size, and the calls in one timing.
@@ -64,7 +64,7 @@ def gradient_timers(agent: rl.Agent, loss: rl.Objective, batch_size: int, calls:
 
         return seconds
 
-    with mock.patch("jaxrl.core.convolution._LAYERS", ()):
+    with mock.patch("jaxrl.cpu.convolution._LAYERS", ()):
         plain = timer()
     return {"plain": plain, "arranged": timer()}
 

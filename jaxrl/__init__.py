@@ -9,20 +9,22 @@ from typing import TYPE_CHECKING, Any
 from jaxrl.envs import registry as _registry
 
 if TYPE_CHECKING:
+    from jaxrl import agents, analysis, bench
     from jaxrl._api import *  # noqa: F403
 
 __version__ = "0.1.0"
+_APART = ("agents", "analysis", "bench")  # Each loads alone. The recipes import this module, as a user's do.
 
 _registry.register()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("agents", "analysis", "bench"):  # The recipes import this module, as a user's do.
+    if name in _APART:
         return importlib.import_module(f"jaxrl.{name}")
-    if not name.startswith("_") or name == "__all__":
-        api = importlib.import_module("jaxrl._api")
-        if name in (*api.__all__, "__all__"):
-            return getattr(api, name)
+    if name == "__all__":
+        return sorted([*_APART, *(x for x in vars(importlib.import_module("jaxrl._api")) if not x.startswith("_"))])
+    if not name.startswith("_") and hasattr(api := importlib.import_module("jaxrl._api"), name):
+        return getattr(api, name)
     raise AttributeError(f"module 'jaxrl' has no attribute {name!r}")
 
 

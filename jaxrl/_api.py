@@ -1,15 +1,7 @@
 """Every public name. `jaxrl` loads this module when one is first asked for."""
 
-from typing import TYPE_CHECKING
-
-import jaxrl.actors as actors
-import jaxrl.memory as memory
-import jaxrl.networks as networks
-import jaxrl.ops as ops
-import jaxrl.wiring as wiring
+from jaxrl import actors, memory, networks, ops, wiring
 from jaxrl.core.agent import Actor, Agent
-from jaxrl.core.errors import NonFiniteError, UsageError
-from jaxrl.core.keywords import setting
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
@@ -18,212 +10,80 @@ from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import read_data
-from jaxrl.distributions import (
-    Histogram,
-    Quantiles,
-    SquashedNormal,
-    component_entropies,
-    component_log_probs,
-    diagonal_normal,
-    masked_categorical,
-)
+from jaxrl.distributions.categorical import masked_categorical
+from jaxrl.distributions.components import component_entropies, component_log_probs
+from jaxrl.distributions.histogram import Histogram
+from jaxrl.distributions.normal import SquashedNormal, diagonal_normal
+from jaxrl.distributions.quantiles import Quantiles
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.make import make
 from jaxrl.envs.suites import register_suite
-from jaxrl.learners import (
-    AdaptKL,
-    Advantages,
-    Chain,
-    Curious,
-    EpisodeReplay,
-    Episodes,
-    Epochs,
-    Every,
-    Gradient,
-    Hindsight,
-    Minimize,
-    NStep,
-    ParameterServer,
-    Polyak,
-    QLambda,
-    Recent,
-    Replay,
-    Rewrite,
-    Track,
-    TrackReturns,
-    TrustRegion,
-    VTrace,
-    Workers,
-    global_local_step,
-    unit_norm,
-)
-from jaxrl.objectives import (
-    AWR,
-    CQL,
-    DPG,
-    ICM,
-    NAF,
-    RND,
-    SVGD,
-    AnchoredTD,
-    BehaviorCloning,
-    BoundPenalty,
-    CategoricalTD,
-    Clamp,
-    CrossTD,
-    DeterministicTD,
-    Encode,
-    Entropy,
-    ExpectileLoss,
-    FlowDistillation,
-    FlowMatching,
-    HLGauss,
-    KLPenalty,
-    ManagerLoss,
-    MeanRegression,
-    Munchausen,
-    PolicyGradient,
-    PPOClip,
-    QLearning,
-    QRegression,
-    QuantileQLearning,
-    QuantileTD,
-    Relabel,
-    SoftPG,
-    SoftTD,
-    SoftValueTD,
-    Surrogate,
-    Temperature,
-    ValueLoss,
-    ValueTD,
-    WeightDecay,
-    first,
-    mean,
-    mean_minus_std,
-    minimum,
-    q_values,
-)
+from jaxrl.errors import NonFiniteError, UsageError
+from jaxrl.evaluation.evaluate import Evaluation, evaluate
+from jaxrl.evaluation.policy import Policy
+from jaxrl.learners.adapt_kl import AdaptKL
+from jaxrl.learners.advantages import Advantages
+from jaxrl.learners.compose import Chain, Every, Rewrite
+from jaxrl.learners.curious import Curious
+from jaxrl.learners.episode_replay import EpisodeReplay
+from jaxrl.learners.episodes import Episodes
+from jaxrl.learners.epochs import Epochs
+from jaxrl.learners.global_local import global_local_step
+from jaxrl.learners.hindsight import Hindsight
+from jaxrl.learners.minimize import Minimize
+from jaxrl.learners.polyak import Polyak
+from jaxrl.learners.q_lambda import QLambda
+from jaxrl.learners.replay import Replay
+from jaxrl.learners.server import ParameterServer
+from jaxrl.learners.track import Track, TrackReturns
+from jaxrl.learners.trust_region import TrustRegion
+from jaxrl.learners.unit_norm import unit_norm
+from jaxrl.learners.vtrace import VTrace
+from jaxrl.learners.windows import NStep, Recent
+from jaxrl.learners.workers import Gradient, Workers
+from jaxrl.objectives.auxiliary.icm import ICM
+from jaxrl.objectives.auxiliary.rnd import RND
+from jaxrl.objectives.auxiliary.temperature import Temperature
+from jaxrl.objectives.auxiliary.weight_decay import WeightDecay
+from jaxrl.objectives.clamp import Clamp
+from jaxrl.objectives.critics import q_values
+from jaxrl.objectives.encode import Encode
+from jaxrl.objectives.policy.awr import AWR
+from jaxrl.objectives.policy.behavior_cloning import BehaviorCloning
+from jaxrl.objectives.policy.bound_penalty import BoundPenalty
+from jaxrl.objectives.policy.dpg import DPG
+from jaxrl.objectives.policy.entropy import Entropy
+from jaxrl.objectives.policy.flow import FlowDistillation, FlowMatching
+from jaxrl.objectives.policy.kl_penalty import KLPenalty
+from jaxrl.objectives.policy.manager_loss import ManagerLoss
+from jaxrl.objectives.policy.mean_regression import MeanRegression
+from jaxrl.objectives.policy.policy_gradient import PolicyGradient
+from jaxrl.objectives.policy.ppo_clip import PPOClip
+from jaxrl.objectives.policy.soft_pg import SoftPG
+from jaxrl.objectives.policy.surrogate import Surrogate
+from jaxrl.objectives.policy.svgd import SVGD
+from jaxrl.objectives.reductions import first, mean, mean_minus_std, minimum
+from jaxrl.objectives.relabel import Relabel
+from jaxrl.objectives.value.anchored_td import AnchoredTD
+from jaxrl.objectives.value.categorical_td import CategoricalTD, HLGauss
+from jaxrl.objectives.value.cql import CQL
+from jaxrl.objectives.value.cross_td import CrossTD
+from jaxrl.objectives.value.deterministic_td import DeterministicTD
+from jaxrl.objectives.value.expectile_loss import ExpectileLoss
+from jaxrl.objectives.value.munchausen import Munchausen
+from jaxrl.objectives.value.naf import NAF
+from jaxrl.objectives.value.q_learning import QLearning
+from jaxrl.objectives.value.q_regression import QRegression
+from jaxrl.objectives.value.quantile_q import QuantileQLearning
+from jaxrl.objectives.value.quantile_td import QuantileTD
+from jaxrl.objectives.value.soft_td import SoftTD
+from jaxrl.objectives.value.soft_value_td import SoftValueTD
+from jaxrl.objectives.value.value_loss import ValueLoss
+from jaxrl.objectives.value.value_td import ValueTD
 from jaxrl.recipes.recipe import recipe
-from jaxrl.storage.tracker import Tracker
-from jaxrl.training import Evaluation, Policy, Run, Runs, evaluate, load, sweep, train
-
-if TYPE_CHECKING:
-    import jaxrl.agents as agents
-    import jaxrl.analysis as analysis
-    import jaxrl.bench as bench
-
-__all__ = [
-    "AWR",
-    "CQL",
-    "DPG",
-    "ICM",
-    "NAF",
-    "RND",
-    "SVGD",
-    "Actor",
-    "AdaptKL",
-    "Advantages",
-    "Agent",
-    "AnchoredTD",
-    "Aux",
-    "BehaviorCloning",
-    "BoundPenalty",
-    "CategoricalTD",
-    "Chain",
-    "Clamp",
-    "CompiledEnv",
-    "CrossTD",
-    "Curious",
-    "DeterministicTD",
-    "Encode",
-    "Entropy",
-    "EpisodeReplay",
-    "Episodes",
-    "Epochs",
-    "Evaluation",
-    "Every",
-    "ExpectileLoss",
-    "FlowDistillation",
-    "FlowMatching",
-    "Gradient",
-    "HLGauss",
-    "Hindsight",
-    "Histogram",
-    "KLPenalty",
-    "Learner",
-    "ManagerLoss",
-    "MeanRegression",
-    "Minimize",
-    "Munchausen",
-    "NStep",
-    "Network",
-    "NonFiniteError",
-    "Objective",
-    "OfflineAgent",
-    "PPOClip",
-    "ParameterServer",
-    "Policy",
-    "PolicyGradient",
-    "Polyak",
-    "QLambda",
-    "QLearning",
-    "QRegression",
-    "QuantileQLearning",
-    "QuantileTD",
-    "Quantiles",
-    "Range",
-    "Recent",
-    "Relabel",
-    "Replay",
-    "Rewrite",
-    "Run",
-    "Runs",
-    "Scalar",
-    "SoftPG",
-    "SoftTD",
-    "SoftValueTD",
-    "Spaces",
-    "SquashedNormal",
-    "Surrogate",
-    "Temperature",
-    "Track",
-    "TrackReturns",
-    "Tracker",
-    "TrainState",
-    "Transition",
-    "TrustRegion",
-    "UsageError",
-    "VTrace",
-    "ValueLoss",
-    "ValueTD",
-    "WeightDecay",
-    "Workers",
-    "actors",
-    "agents",
-    "analysis",
-    "bench",
-    "component_entropies",
-    "component_log_probs",
-    "diagonal_normal",
-    "evaluate",
-    "first",
-    "global_local_step",
-    "load",
-    "make",
-    "masked_categorical",
-    "mean",
-    "mean_minus_std",
-    "memory",
-    "minimum",
-    "networks",
-    "ops",
-    "q_values",
-    "read_data",
-    "recipe",
-    "register_suite",
-    "setting",
-    "sweep",
-    "train",
-    "unit_norm",
-    "wiring",
-]
+from jaxrl.runs.run import Run, load
+from jaxrl.runs.trackers.tracker import Tracker
+from jaxrl.settings.keywords import setting
+from jaxrl.sweeps.results import Runs
+from jaxrl.sweeps.sweep import sweep
+from jaxrl.training.train import train

@@ -11,20 +11,21 @@ from jax import Array
 
 from jaxrl.core.agent import Actor, select_rows
 from jaxrl.core.apply import Apply, named_key
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
-from jaxrl.core.rules import Rule
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Float, Params, State, Tree
 from jaxrl.distributions.foreign import can_be_stored
 from jaxrl.distributions.greedy import greedy_action
+from jaxrl.errors import UsageError
 from jaxrl.learners.workers import WORKERS, worker_keys
 from jaxrl.networks.feudal import GOAL, STATE
 from jaxrl.networks.heads import categoricals
-from jaxrl.objectives import minimum, q_values
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, check_fields
+from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.policies import batch_size, joint_entropy, policy_distribution
+from jaxrl.objectives.reductions import minimum
 from jaxrl.ops.goals import pool_goals, unit
+from jaxrl.settings.rules import Rule
 
 __all__ = ["Encoded", "Explore", "Greedy", "Managed", "Noisy", "Particles", "Sample", "Stale", "Timed", "Wrapper"]
 

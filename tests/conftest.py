@@ -21,7 +21,7 @@ os.environ["XDG_STATE_HOME"] = STATE.name  # Where training notes the code that 
 import jax  # noqa: E402
 
 from jaxrl.cli.cache import processor  # noqa: E402
-from jaxrl.core import threefry  # noqa: E402
+from jaxrl.cpu import threefry  # noqa: E402
 
 jax.config.update("jax_num_cpu_devices", 4)
 

@@ -20,7 +20,7 @@ from jaxrl.cli import train
 from jaxrl.cli.flags import flag, take
 from jaxrl.recipes.lookup import find
 from tests.cli.support import parser_of
-from tests.public_api import public_names
+from tests.public_names import public_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -14,7 +14,7 @@ import optax
 import pytest
 
 import jaxrl as rl
-from tests.public_api import HANDED_OUT, public_names
+from tests.public_names import HANDED_OUT, public_names
 
 PUBLIC = {name: x for name, x in (public_names() | HANDED_OUT).items() if callable(x)}
 ASSUMED = {"distrax": distrax, "hk": hk, "jax": jax, "jnp": jnp, "optax": optax, "rl": rl}  # As docs/api.md says.

@@ -13,10 +13,12 @@ LAYERS = [  # Within a layer, a folder may import those after it.
     ("cli",),
     ("bench",),
     ("agents",),
+    ("sweeps",),
     ("training",),
     ("analysis",),
+    ("runs",),
+    ("evaluation",),
     ("exports", "datasets"),
-    ("storage",),
     ("recipes",),
     ("wiring",),
     ("envs",),
@@ -25,8 +27,13 @@ LAYERS = [  # Within a layer, a folder may import those after it.
     ("objectives",),
     ("networks", "memory"),
     ("distributions", "ops"),
+    ("settings",),
     ("core",),
+    ("cpu",),
+    ("text", "limits", "files", "names", "errors"),
 ]
+# Like our recipes, the benchmark's cases import the package as a user does, and `lookup` finds recipes by name.
+AS_A_USER = {("jaxrl/bench/cases.py", "__init__"), ("jaxrl/recipes/lookup.py", "agents")}
 DEPTH = {folder: depth for depth, folder in enumerate(folder for layer in LAYERS for folder in layer)}
 
 
@@ -64,10 +71,13 @@ def test_every_folder_has_a_layer():
 def test_imports_point_down():
     wrong = [
         f"{path}:{line} imports jaxrl.{target}"
-        for path in sorted(path.relative_to(ROOT) for path in [*ROOT.glob("jaxrl/*/**/*.py"), ROOT / "jaxrl/actors.py"])
+        for path in sorted(
+            path.relative_to(ROOT)
+            for path in ROOT.glob("jaxrl/**/*.py")
+            if path.stem[0] != "_" or path.parent.name != "jaxrl"
+        )
         for line, target in upward((ROOT / path).read_text("utf-8"), package_of(path))
-        # Our recipes import the package as a user's do, and `lookup` finds them by name as it does a user's.
-        if path.parts[1] != "agents" and (path.as_posix(), target) != ("jaxrl/recipes/lookup.py", "agents")
+        if path.parts[1] != "agents" and (path.as_posix(), target) not in AS_A_USER
     ]
     assert not wrong, "\n".join(["These do not point down LAYERS. Move what they need to a lower folder.", *wrong])
 

@@ -7,7 +7,7 @@ from typing import Any
 import jaxrl as rl
 from benchmarks import rows
 from jaxrl.cli.flags import as_text, flag
-from jaxrl.core.rules import unrecorded_values
+from jaxrl.settings.rules import unrecorded_values
 
 
 @dataclasses.dataclass(frozen=True)

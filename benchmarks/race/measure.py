@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks.race import peers
 from benchmarks.race.workloads import OURS, WORKLOADS
 from jaxrl.bench.device import cores
-from jaxrl.core.platform import CPU_OPTIONS
+from jaxrl.cpu.platform import CPU_OPTIONS
 
 Record = dict[str, Any]
 

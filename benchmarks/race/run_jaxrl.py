@@ -14,7 +14,7 @@ from benchmarks.race.worker import Runner, serve
 from benchmarks.race.workloads import EPISODES, Workload
 from jaxrl.bench.device import describe_system, matmul_rate
 from jaxrl.bench.loops import rollout_flops
-from jaxrl.core.platform import Program
+from jaxrl.cpu.platform import Program
 
 AS_THE_PEERS = {  # Our defaults differ.
     "sac": {"layer_norm": False, "alpha": 1.0, "tau": 0.005, "n_step": 1},

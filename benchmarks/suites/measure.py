@@ -16,7 +16,7 @@ import jaxrl as rl
 from benchmarks.rows import Row
 from benchmarks.suites.task import COPIES, Task
 from jaxrl.cli.main import main
-from jaxrl.training.run import recorded_env
+from jaxrl.runs.run import recorded_env
 
 HORIZON, TURNS, TURN_SECONDS = 32, 5, 0.5
 

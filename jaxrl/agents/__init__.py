@@ -42,36 +42,4 @@ def preset(agent: str, env_id: str) -> dict[str, Any]:
     return RECIPES[agent].preset(env_id) if agent in RECIPES else {}
 
 
-__all__ = [
-    "RECIPES",
-    "a2c",
-    "a3c",
-    "awr",
-    "bc",
-    "categorical_sac",
-    "crossq",
-    "ddpg",
-    "deepmimic",
-    "dqn",
-    "droq",
-    "feudal",
-    "fql",
-    "iql",
-    "naf",
-    "offline_awr",
-    "online_fql",
-    "online_rebrac",
-    "ppo",
-    "ppo_kl",
-    "pqn",
-    "preset",
-    "rebrac",
-    "redq",
-    "reinforce",
-    "sac",
-    "sql",
-    "td3",
-    "td3_bc",
-    "tqc",
-    "trpo",
-]
+__all__ = ["RECIPES", "preset", *RECIPES]

@@ -3,14 +3,6 @@
 from jaxrl.analysis.plots import plot_curves, plot_profiles
 from jaxrl.analysis.rows import tidy
 from jaxrl.analysis.statistics import Interval, bootstrap_interval, iqm, performance_profile, probability_of_improvement
+from jaxrl.names import public_names
 
-__all__ = [
-    "Interval",
-    "bootstrap_interval",
-    "iqm",
-    "performance_profile",
-    "plot_curves",
-    "plot_profiles",
-    "probability_of_improvement",
-    "tidy",
-]
+__all__ = public_names(globals())

@@ -9,9 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxrl.core.errors import UsageError
-from jaxrl.storage import RunFolder, manifest
-from jaxrl.storage.folder import DIVERGED
+from jaxrl.errors import UsageError
+from jaxrl.runs import manifest
+from jaxrl.runs.folder import DIVERGED, RunFolder
 
 """Marks a run that met a NaN, and holds the reason."""
 

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from jaxrl.analysis.curves import curve
 from jaxrl.analysis.rows import Row, scalars
 from jaxrl.analysis.statistics import as_scores, bootstrap_interval, performance_profile
-from jaxrl.core.errors import UsageError, missing_extra, unknown
-from jaxrl.core.tables import printable
+from jaxrl.errors import UsageError, missing_extra, unknown
+from jaxrl.text.tables import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

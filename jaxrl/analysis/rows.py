@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 Row = Mapping[str, Any]
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 logger = logging.getLogger("jaxrl")
 

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+import jaxrl as rl
 import jaxrl.networks as networks
-import jaxrl.objectives as o
 from jaxrl.bench.gradients import GradientStep
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, Tree
-from jaxrl.distributions import diagonal_normal
+from jaxrl.distributions.normal import diagonal_normal
 from jaxrl.envs.make import make
 
 _FEATURES = 32
@@ -147,45 +147,51 @@ def _look_ahead(batch: Transition) -> Transition:
 
 
 CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
-    "SoftPG": (SAC, lambda n: o.SoftPG(n.squashed(), n.critic())),
-    "SVGD": (SQL, lambda n: o.SVGD(n.sampler(), n.critic(), particles=16)),
-    "PPOClip": (PPO, lambda n: o.PPOClip(n.policy())),
-    "AWR": (GAUSSIAN, lambda n: o.AWR(n.policy())),
-    "AnchoredTD": (SAC, lambda n: o.AnchoredTD(n.with_next_action(), n.critic(), n.critic("target"), smoothing=0.2)),
-    "BehaviorCloning": (SAC, lambda n: o.BehaviorCloning(n.squashed())),
-    "BoundPenalty": (GAUSSIAN, lambda n: o.BoundPenalty(n.policy())),
-    "CQL": (SAC, lambda n: o.CQL(n.critic(), n.squashed())),
-    "CategoricalTD": (SAC, lambda n: o.CategoricalTD(n.squashed(), *n.histograms())),
-    "Clamp": (PPO, lambda n: o.Clamp(o.ValueLoss(n.value()), limit=50.0)),
-    "CrossTD": (SAC, lambda n: o.CrossTD(n.squashed(), n.critic())),
-    "DPG": (SAC, lambda n: o.DPG(n.actor(), n.critic())),
-    "DeterministicTD": (SAC, lambda n: o.DeterministicTD(n.actor(), n.critic(), n.critic("target"), smoothing=0.2)),
-    "Encode": (PPO, lambda n: o.Encode(n.encoder(), o.ValueLoss(n.on_features(networks.state_value)))),
-    "Entropy": (PPO, lambda n: o.Entropy(n.policy())),
-    "ExpectileLoss": (SAC, lambda n: o.ExpectileLoss(n.value(), n.critic("target"))),
-    "FlowDistillation": (SAC, lambda n: o.FlowDistillation(n.sampler(), n.velocity())),
-    "FlowMatching": (SAC, lambda n: o.FlowMatching(n.velocity())),
-    "HLGauss": (SAC, lambda n: o.HLGauss(n.squashed(), *n.histograms())),
-    "ICM": (PPO, lambda n: o.ICM(n.encoder(), *n.dynamics())),
-    "RND": (PPO, lambda n: o.RND(n.encoder(), n.encoder("target"))),
-    "KLPenalty": (GAUSSIAN, lambda n: o.KLPenalty(n.with_old_policy())),
-    "ManagerLoss": (PPO, lambda n: o.ManagerLoss(n.with_displacement())),
-    "MeanRegression": (GAUSSIAN, lambda n: o.MeanRegression(n.policy(), noise=0.5)),
-    "Munchausen": (DQN, lambda n: o.Munchausen(n.critic(), n.critic("target"))),
-    "NAF": (SAC, lambda n: o.NAF(n.quadratic("critic"), n.quadratic("target"))),
-    "PolicyGradient": (PPO, lambda n: o.PolicyGradient(n.policy())),
-    "QLearning": (DQN, lambda n: o.QLearning(n.critic(), n.critic("target"))),
-    "QRegression": (DQN, lambda n: o.QRegression(n.critic())),
-    "QuantileQLearning": (DQN, lambda n: o.QuantileQLearning(n.critic(quantiles=25), n.critic("target", quantiles=25))),
-    "QuantileTD": (SAC, lambda n: o.QuantileTD(n.squashed(), n.critic(quantiles=25), n.critic("target", quantiles=25))),
-    "Relabel": (PPO, lambda n: o.Relabel(_look_ahead, o.ValueLoss(n.value()))),
-    "SoftTD": (SAC, lambda n: o.SoftTD(n.squashed(), n.critic(), n.critic("target"))),
-    "SoftValueTD": (SQL, lambda n: o.SoftValueTD(n.critic(), n.critic("target"), samples=16)),
-    "Surrogate": (PPO, lambda n: o.Surrogate(n.policy())),
-    "Temperature": (SAC, lambda n: o.Temperature(n.squashed(), n.alpha())),
-    "ValueLoss": (PPO, lambda n: o.ValueLoss(n.value())),
-    "ValueTD": (SAC, lambda n: o.ValueTD(n.critic(), n.value())),
-    "WeightDecay": (SAC, lambda n: o.WeightDecay(n.critic())),
+    "SoftPG": (SAC, lambda n: rl.SoftPG(n.squashed(), n.critic())),
+    "SVGD": (SQL, lambda n: rl.SVGD(n.sampler(), n.critic(), particles=16)),
+    "PPOClip": (PPO, lambda n: rl.PPOClip(n.policy())),
+    "AWR": (GAUSSIAN, lambda n: rl.AWR(n.policy())),
+    "AnchoredTD": (SAC, lambda n: rl.AnchoredTD(n.with_next_action(), n.critic(), n.critic("target"), smoothing=0.2)),
+    "BehaviorCloning": (SAC, lambda n: rl.BehaviorCloning(n.squashed())),
+    "BoundPenalty": (GAUSSIAN, lambda n: rl.BoundPenalty(n.policy())),
+    "CQL": (SAC, lambda n: rl.CQL(n.critic(), n.squashed())),
+    "CategoricalTD": (SAC, lambda n: rl.CategoricalTD(n.squashed(), *n.histograms())),
+    "Clamp": (PPO, lambda n: rl.Clamp(rl.ValueLoss(n.value()), limit=50.0)),
+    "CrossTD": (SAC, lambda n: rl.CrossTD(n.squashed(), n.critic())),
+    "DPG": (SAC, lambda n: rl.DPG(n.actor(), n.critic())),
+    "DeterministicTD": (SAC, lambda n: rl.DeterministicTD(n.actor(), n.critic(), n.critic("target"), smoothing=0.2)),
+    "Encode": (PPO, lambda n: rl.Encode(n.encoder(), rl.ValueLoss(n.on_features(networks.state_value)))),
+    "Entropy": (PPO, lambda n: rl.Entropy(n.policy())),
+    "ExpectileLoss": (SAC, lambda n: rl.ExpectileLoss(n.value(), n.critic("target"))),
+    "FlowDistillation": (SAC, lambda n: rl.FlowDistillation(n.sampler(), n.velocity())),
+    "FlowMatching": (SAC, lambda n: rl.FlowMatching(n.velocity())),
+    "HLGauss": (SAC, lambda n: rl.HLGauss(n.squashed(), *n.histograms())),
+    "ICM": (PPO, lambda n: rl.ICM(n.encoder(), *n.dynamics())),
+    "RND": (PPO, lambda n: rl.RND(n.encoder(), n.encoder("target"))),
+    "KLPenalty": (GAUSSIAN, lambda n: rl.KLPenalty(n.with_old_policy())),
+    "ManagerLoss": (PPO, lambda n: rl.ManagerLoss(n.with_displacement())),
+    "MeanRegression": (GAUSSIAN, lambda n: rl.MeanRegression(n.policy(), noise=0.5)),
+    "Munchausen": (DQN, lambda n: rl.Munchausen(n.critic(), n.critic("target"))),
+    "NAF": (SAC, lambda n: rl.NAF(n.quadratic("critic"), n.quadratic("target"))),
+    "PolicyGradient": (PPO, lambda n: rl.PolicyGradient(n.policy())),
+    "QLearning": (DQN, lambda n: rl.QLearning(n.critic(), n.critic("target"))),
+    "QRegression": (DQN, lambda n: rl.QRegression(n.critic())),
+    "QuantileQLearning": (
+        DQN,
+        lambda n: rl.QuantileQLearning(n.critic(quantiles=25), n.critic("target", quantiles=25)),
+    ),
+    "QuantileTD": (
+        SAC,
+        lambda n: rl.QuantileTD(n.squashed(), n.critic(quantiles=25), n.critic("target", quantiles=25)),
+    ),
+    "Relabel": (PPO, lambda n: rl.Relabel(_look_ahead, rl.ValueLoss(n.value()))),
+    "SoftTD": (SAC, lambda n: rl.SoftTD(n.squashed(), n.critic(), n.critic("target"))),
+    "SoftValueTD": (SQL, lambda n: rl.SoftValueTD(n.critic(), n.critic("target"), samples=16)),
+    "Surrogate": (PPO, lambda n: rl.Surrogate(n.policy())),
+    "Temperature": (SAC, lambda n: rl.Temperature(n.squashed(), n.alpha())),
+    "ValueLoss": (PPO, lambda n: rl.ValueLoss(n.value())),
+    "ValueTD": (SAC, lambda n: rl.ValueTD(n.critic(), n.value())),
+    "WeightDecay": (SAC, lambda n: rl.WeightDecay(n.critic())),
 }
 
 

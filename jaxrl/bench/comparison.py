@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxrl.bench.figures import duration
 from jaxrl.bench.result import Result, Row, load
-from jaxrl.core.errors import UsageError
-from jaxrl.core.tables import aligned, printable
+from jaxrl.errors import UsageError
+from jaxrl.text.tables import aligned, printable
 
 NOISE = 1.15
 """Runs on shared cores differ by up to this ratio, however narrow the spread within each."""

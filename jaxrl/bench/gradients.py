@@ -14,11 +14,11 @@ from jaxrl.bench.device import MemoryWatch, program_bytes
 from jaxrl.bench.flops import jaxpr_flops
 from jaxrl.bench.result import Row
 from jaxrl.bench.timing import sample, summary, timed
-from jaxrl.core.errors import UsageError
-from jaxrl.core.limits import device_memory, readable_bytes, size_in_bytes
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, State, Tree
+from jaxrl.errors import UsageError
+from jaxrl.limits import device_memory, readable_bytes, size_in_bytes
 
 _ADAM = optax.adam(3e-4)
 

@@ -15,8 +15,8 @@ from jaxrl.bench.timing import FEWEST_SAMPLES, summary
 from jaxrl.core.agent import Agent
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
-from jaxrl.training import train
 from jaxrl.training.kin import afresh
+from jaxrl.training.train import train
 
 
 def workload(name: str, num_envs: int) -> tuple[Agent, Env]:

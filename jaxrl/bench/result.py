@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.bench.figures import duration, three_figures
-from jaxrl.core.errors import UsageError
-from jaxrl.core.keywords import Keywords, count, setting
-from jaxrl.core.limits import readable_bytes
-from jaxrl.core.tables import aligned, printable
-from jaxrl.storage.files import replacing
+from jaxrl.errors import UsageError
+from jaxrl.files import replacing
+from jaxrl.limits import readable_bytes
+from jaxrl.settings.keywords import Keywords, count, setting
+from jaxrl.text.tables import aligned, printable
 
 _FORMAT, _VERSION = "jaxrl bench", 1
 _LARGEST_FILE = 2**26

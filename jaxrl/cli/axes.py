@@ -7,7 +7,7 @@ from typing import Any
 from jaxrl.cli.config import by_keyword
 from jaxrl.cli.flags import keyword, parsed
 from jaxrl.cli.numbers import items
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 from jaxrl.recipes.recipe import Recipe
 
 

@@ -7,7 +7,7 @@ from jaxrl.bench import Comparison, Result, compare, suite
 from jaxrl.bench.plans import SuiteOptions
 from jaxrl.bench.result import destination
 from jaxrl.cli.flags import Parser, flag, parsed
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 def run(arguments: Sequence[str]) -> None:

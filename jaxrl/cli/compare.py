@@ -8,8 +8,8 @@ from typing import Any
 from jaxrl.analysis.comparison import compare
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.flags import Parser
-from jaxrl.core.errors import UsageError
-from jaxrl.core.tables import aligned, printable
+from jaxrl.errors import UsageError
+from jaxrl.text.tables import aligned, printable
 
 
 def run(arguments: Sequence[str]) -> None:

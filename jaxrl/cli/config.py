@@ -14,9 +14,8 @@ from typing import Any
 from jaxrl.cli.environment import env_arguments
 from jaxrl.cli.flags import keyword
 from jaxrl.cli.numbers import literal
-from jaxrl.core.errors import UsageError
-from jaxrl.storage import links
-from jaxrl.training import trust
+from jaxrl.errors import UsageError
+from jaxrl.runs import links, trust
 
 logger = logging.getLogger("jaxrl")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import jax
 
-from jaxrl.core.errors import UsageError
-from jaxrl.core.keywords import Keywords, count, setting
+from jaxrl.errors import UsageError
+from jaxrl.settings.keywords import Keywords, count, setting
 
 HEARTBEAT_SECONDS = 20
 

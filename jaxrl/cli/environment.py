@@ -6,10 +6,10 @@ from typing import Any
 
 from jaxrl.cli.flags import Parser, take
 from jaxrl.cli.numbers import literal, readings
-from jaxrl.core.errors import UsageError
-from jaxrl.core.keywords import Keywords, count, setting
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
+from jaxrl.errors import UsageError
+from jaxrl.settings.keywords import Keywords, count, setting
 
 
 class EnvOptions(Keywords):

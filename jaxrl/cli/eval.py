@@ -14,14 +14,13 @@ from jaxrl.cli.environment import add_env_flags, env_arguments, make_env
 from jaxrl.cli.export import add_import_flag, import_named
 from jaxrl.cli.flags import Parser, flag, take
 from jaxrl.cli.video import draw_off_screen, record
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import Env
 from jaxrl.envs.fidelity import refuse_statistics
-from jaxrl.storage import RunFolder
-from jaxrl.training import evaluate, load
-from jaxrl.training.evaluation import EvaluationOptions
-from jaxrl.training.resuming import env_as_begun
-from jaxrl.training.run import recorded_arguments, recorded_env
+from jaxrl.errors import UsageError
+from jaxrl.evaluation.evaluate import EvaluationOptions, evaluate
+from jaxrl.runs.folder import RunFolder
+from jaxrl.runs.resuming import env_as_begun
+from jaxrl.runs.run import load, recorded_arguments, recorded_env
 
 logger = logging.getLogger("jaxrl")
 

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
 from jaxrl.cli.numbers import items, real_number, whole_number
-from jaxrl.core.errors import UsageError, unknown
-from jaxrl.core.keywords import Keywords
-from jaxrl.core.rules import Rule
+from jaxrl.errors import UsageError, unknown
+from jaxrl.settings.keywords import Keywords
+from jaxrl.settings.rules import Rule
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
 _ALIASES = {"lr": "learning_rate"}

@@ -10,8 +10,8 @@ import warnings
 from collections.abc import Sequence
 
 import jaxrl
-from jaxrl.core.errors import NonFiniteError, UsageError, unknown
 from jaxrl.envs.gym.handlers import StepAbandoned
+from jaxrl.errors import NonFiniteError, UsageError, unknown
 
 _COMMANDS = {
     "train": "Train an agent, or resume its run: jaxrl train sac Pendulum-v1 --steps 20000",

@@ -5,7 +5,7 @@ import decimal
 import re
 from typing import Any
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 _SUFFIXES = {"k": 3, "m": 6, "b": 9, "g": 9}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[,.'\s\u2019])\d{3}(?:(?P=mark)\d{3})*")

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import jaxrl.files as files
 from jaxrl.analysis.folders import by_environment, diverged, find_runs
 from jaxrl.analysis.plots import matplotlib, plot_curves
 from jaxrl.cli.flags import Parser
-from jaxrl.core.errors import UsageError
-from jaxrl.core.tables import printable
-from jaxrl.storage import files
+from jaxrl.errors import UsageError
+from jaxrl.text.tables import printable
 
 logger = logging.getLogger("jaxrl")
 

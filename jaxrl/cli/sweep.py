@@ -24,12 +24,14 @@ from jaxrl.cli.train import (
     sized,
     without_idle_winners,
 )
-from jaxrl.core.keywords import count
 from jaxrl.envs.env import Env
-from jaxrl.storage.sweeps import holds_sweep
-from jaxrl.training import Runs, evaluate, sweep
+from jaxrl.evaluation.evaluate import evaluate
+from jaxrl.runs.resuming import env_as_begun
+from jaxrl.runs.sweep_folder import holds_sweep
+from jaxrl.settings.keywords import count
+from jaxrl.sweeps.results import Runs
+from jaxrl.sweeps.sweep import sweep
 from jaxrl.training.options import SweepOptions
-from jaxrl.training.resuming import env_as_begun
 
 logger = logging.getLogger("jaxrl")
 

@@ -16,20 +16,20 @@ from jaxrl.cli.config import agent_in, read_config
 from jaxrl.cli.devices import DeviceOptions, HostOptions, join_hosts
 from jaxrl.cli.environment import EnvOptions, add_env_flags, env_arguments, make_env
 from jaxrl.cli.flags import Parser, as_text, flag, parsed, take
-from jaxrl.core import platform
-from jaxrl.core.errors import UsageError, nearest, unknown
-from jaxrl.core.keywords import Keywords, setting
 from jaxrl.core.learner import MAX_STEP
+from jaxrl.cpu import platform
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.errors import UsageError, nearest, unknown
 from jaxrl.recipes.effect import idle, tolerating
 from jaxrl.recipes.lookup import find, offered
 from jaxrl.recipes.recipe import Recipe
-from jaxrl.storage.folder import has_saved
-from jaxrl.training import train
+from jaxrl.runs.folder import has_saved
+from jaxrl.runs.resuming import env_as_begun
+from jaxrl.settings.keywords import Keywords, setting
+from jaxrl.sweeps.studies.tuning import BEST
 from jaxrl.training.devices import HostLostError
 from jaxrl.training.options import TrainOptions
-from jaxrl.training.resuming import env_as_begun
-from jaxrl.training.tuning import BEST
+from jaxrl.training.train import train
 
 logger = logging.getLogger("jaxrl")
 

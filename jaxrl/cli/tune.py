@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import jaxrl.files as files
 from jaxrl.analysis import bootstrap_interval
 from jaxrl.cli import config
 from jaxrl.cli.axes import axes, listed
@@ -26,17 +27,19 @@ from jaxrl.cli.train import (
     sized,
 )
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError, missing_extra
-from jaxrl.core.keywords import Keywords, count, setting
 from jaxrl.datasets.data import fingerprint
+from jaxrl.errors import UsageError, missing_extra
 from jaxrl.recipes.effect import idle, same, tolerating
 from jaxrl.recipes.origin import origin_of
 from jaxrl.recipes.recipe import Recipe
-from jaxrl.storage import files
-from jaxrl.training import Run, train, trust, tuning
+from jaxrl.runs import trust
+from jaxrl.runs.run import Run
+from jaxrl.settings.keywords import Keywords, count, setting
+from jaxrl.sweeps.studies import tuning
+from jaxrl.sweeps.studies.search import Between, Space, as_parameters, default_space, in_effect
+from jaxrl.sweeps.studies.trials import Trials
 from jaxrl.training.data import read
-from jaxrl.training.search import Between, Space, as_parameters, default_space, in_effect
-from jaxrl.training.trials import Trials
+from jaxrl.training.train import train
 
 logger = logging.getLogger("jaxrl")
 

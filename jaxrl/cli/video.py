@@ -9,9 +9,9 @@ from pathlib import Path
 
 from jaxrl.envs.env import Env
 from jaxrl.envs.rendering import drawing, frame_rate
+from jaxrl.evaluation.evaluate import EvaluationOptions, play
+from jaxrl.evaluation.policy import Policy
 from jaxrl.exports.video import writing_video
-from jaxrl.training.evaluation import EvaluationOptions, play
-from jaxrl.training.policy import Policy
 
 logger = logging.getLogger("jaxrl")
 

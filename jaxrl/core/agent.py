@@ -11,15 +11,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.core.apply import Apply, named_key
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.limits import require_memory, size_in_bytes
-from jaxrl.core.reprs import call
 from jaxrl.core.sharding import device_count
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, State, Tree
+from jaxrl.errors import UsageError
+from jaxrl.limits import require_memory, size_in_bytes
+from jaxrl.text.reprs import call
 
 
 class LastReward(NamedTuple):

@@ -12,10 +12,10 @@ from jax import Array
 from jax.extend.core import get_opaque_trace_state
 
 from jaxrl.core.dependence import depends
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, State, Tree
+from jaxrl.errors import UsageError
 
 T = TypeVar("T")
 Forward = Callable[[Array], tuple[Any, Tree]]

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
-from jaxrl.core.reprs import call
 from jaxrl.core.struct import Struct
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, State, Tree
+from jaxrl.errors import UsageError
+from jaxrl.text.reprs import call
 
 MAX_STEP = 2**32 - 1
 

@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core import platform
-from jaxrl.core.convolution import fast_haiku_layers
 from jaxrl.core.dependence import depends
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.types import Float, Params, State, Tree
+from jaxrl.cpu import platform
+from jaxrl.cpu.convolution import fast_haiku_layers
+from jaxrl.errors import UsageError, unknown
 
 PRECISIONS = ("float32", "bfloat16")
 

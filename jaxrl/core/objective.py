@@ -13,12 +13,12 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.apply import Apply, named_key
-from jaxrl.core.errors import UsageError
-from jaxrl.core.reprs import weighted_sum
 from jaxrl.core.struct import Struct
 from jaxrl.core.summaries import Aux, masked_mean, summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Params, State
+from jaxrl.errors import UsageError
+from jaxrl.text.reprs import weighted_sum
 
 
 class Objective(Struct):

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 @contextlib.contextmanager

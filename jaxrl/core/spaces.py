@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl.core.reprs import call
 from jaxrl.core.types import Tree
+from jaxrl.text.reprs import call
 
 ACTION_MASK = "action_mask"
 """The key of a dict observation that holds the legal actions."""

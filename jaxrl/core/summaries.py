@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.reprs import call
 from jaxrl.core.types import Metrics, State
+from jaxrl.text.reprs import call
 
 
 @jax.tree_util.register_dataclass

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.sharding import device_count, spread
 from jaxrl.core.types import Float, Tree
+from jaxrl.errors import UsageError
 
 _SUPPLIERS = {
     "log_prob": "The actor `Sample(policy, record=('log_prob',))`, as in `ppo`, records it",

@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 
-from jaxrl.core import threefry
-from jaxrl.core.platform import Program
+from jaxrl.cpu import threefry
+from jaxrl.cpu.platform import Program
 
 
 class WeakJit:

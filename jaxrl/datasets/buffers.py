@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 _MARKS = {"pos", "full", "actions", "dones", "timeouts"}
 _ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")

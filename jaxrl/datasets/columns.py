@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
 
 NAMES = {
     "obs": ("obs observations", "states"),

@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
 from jaxrl.core.transition import Transition, same_rows
 from jaxrl.datasets import data_files
@@ -21,6 +20,7 @@ from jaxrl.datasets.tables import Findings, from_table, joined, real_steps, requ
 from jaxrl.datasets.units import Units
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
+from jaxrl.errors import UsageError
 
 logger = logging.getLogger("jaxrl")
 

@@ -14,8 +14,6 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Dict, Text
 
-from jaxrl.core.errors import UsageError, missing_extra
-from jaxrl.core.limits import host_memory, require_memory
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.datasets.buffers import about
 from jaxrl.datasets.columns import wanted
@@ -24,6 +22,8 @@ from jaxrl.envs.gym.masks import joined, lift
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.wrapping import layers
 from jaxrl.envs.spaces import describe, difference
+from jaxrl.errors import UsageError, missing_extra
+from jaxrl.limits import host_memory, require_memory
 
 _KINDS = "Give a Minari id or folder, or a .npz or .hdf5 file of arrays."
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, AssertionError, MemoryError, zipfile.BadZipFile, zlib.error)

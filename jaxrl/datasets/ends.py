@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.datasets.columns import Column, Columns, spelling
 from jaxrl.envs.recorded import numbers
+from jaxrl.errors import UsageError
 
 
 class Ends(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import same_rows
 from jaxrl.core.types import Tree
@@ -14,6 +13,7 @@ from jaxrl.datasets.columns import Column, Columns, nest_of
 from jaxrl.datasets.ends import flagged_ends, flags, is_scalar
 from jaxrl.envs.nests import leaves_like, rebuild
 from jaxrl.envs.recorded import arrays, numbers
+from jaxrl.errors import UsageError
 
 _MOST_COPIES = 4096
 _IDLE_STEPS = 16

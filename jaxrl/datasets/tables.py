@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition, same_rows
 from jaxrl.core.types import Tree
@@ -17,6 +16,7 @@ from jaxrl.datasets.resets import Recording, without_resets
 from jaxrl.datasets.rows import select, streams
 from jaxrl.datasets.units import Units
 from jaxrl.envs.recorded import arrays, encode_actions, encode_observations, numbers
+from jaxrl.errors import UsageError
 
 
 @dataclasses.dataclass

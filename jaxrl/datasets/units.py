@@ -5,10 +5,10 @@ import dataclasses
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.datasets.columns import Columns, spelling
+from jaxrl.errors import UsageError
 
 _SIGNATURE = {"nextobservation", "done", "timeout"}
 """The names of Stable-Baselines3's buffers."""

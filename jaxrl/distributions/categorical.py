@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 # Finite, so that stored distributions pass checks for infinities, and low enough that its exponential is exactly 0.
 ILLEGAL = -1e30

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.distributions.draws import weighted_draws
 from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.normal import SquashedNormal
+from jaxrl.errors import UsageError
 from jaxrl.ops.squash import tanh_log_det
 
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.distributions.foreign import FromTFP, standard
+from jaxrl.errors import UsageError
 
 
 def greedy_action(distribution: distrax.Distribution) -> Tree:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 class Histogram(distrax.Distribution):

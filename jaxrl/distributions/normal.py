@@ -6,8 +6,8 @@ import distrax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Float
+from jaxrl.errors import UsageError
 from jaxrl.ops.squash import tanh_log_det
 
 

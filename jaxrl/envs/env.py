@@ -9,11 +9,11 @@ import gymnasium
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, DESIRED, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.goals import CompiledJudge, Judge
 from jaxrl.envs.spaces import describe
+from jaxrl.errors import UsageError
 
 
 class Env:

@@ -5,13 +5,13 @@ import logging
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Range
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.gym.statistics import MOVING
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.nests import named_leaves
 from jaxrl.envs.teams.team import Team
+from jaxrl.errors import UsageError
 
 logger = logging.getLogger("jaxrl")
 

@@ -18,7 +18,6 @@ from gymnasium.vector import VectorRewardWrapper
 from gymnasium.wrappers.vector import NormalizeReward
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACHIEVED, DESIRED
 from jaxrl.envs.compiled.checks import Adopted
 from jaxrl.envs.compiled.repeated import Repeated
@@ -27,6 +26,7 @@ from jaxrl.envs.goals import METHODS
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.vector import UserVectorEnv
 from jaxrl.envs.gym.wrapping import RepeatAction, layers
+from jaxrl.errors import UsageError
 
 _PRETENDED = (False, False, False, True) * 2
 _REPEATS = (

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import DESIRED, Choice, Spaces
 from jaxrl.envs.host_calls import HostCalls
+from jaxrl.errors import UsageError
 
 METHODS = ("compute_reward", "compute_terminated")
 _TRIAL_GOALS = 7

@@ -10,8 +10,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from jaxrl.core.errors import UsageError, missing_extra, nearest, unknown
 from jaxrl.envs import modules
+from jaxrl.errors import UsageError, missing_extra, nearest, unknown
 
 _BAD_ARGUMENTS = re.compile(
     r"got an unexpected keyword argument '\w+'|missing \d+ required [\w -]+: '\w+'|takes no arguments"

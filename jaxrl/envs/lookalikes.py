@@ -4,9 +4,9 @@ import inspect
 import types
 from typing import Any
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs import suites
 from jaxrl.envs.compiled.checks import MEMBERS
+from jaxrl.errors import UsageError
 
 _AS_GYMNASIUM = "give make a function that builds it"
 _AS_COMPILED = "Subclass rl.CompiledEnv with spaces, a reset and a step that call it"

@@ -11,7 +11,6 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs import ids, lookalikes, suites
 from jaxrl.envs.compiled.checks import Adopted, check, require_count
 from jaxrl.envs.compiled.repeated import Repeated
@@ -22,6 +21,7 @@ from jaxrl.envs.gym.vector import UserVectorEnv
 from jaxrl.envs.gym.wrapping import RepeatAction, build_wrapped, with_time_limit
 from jaxrl.envs.registry import TASKS, register
 from jaxrl.envs.teams.team import Team
+from jaxrl.errors import UsageError
 
 _DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None, "action_repeat": None}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 def nest_of(space: gymnasium.Space) -> Any:

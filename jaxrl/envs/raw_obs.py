@@ -8,11 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import encode_obs
 from jaxrl.envs.gym.masks import flat_mask, joined
+from jaxrl.errors import UsageError
 
 
 def read_obs(spaces: Spaces, obs: Tree, mask: Any = None, optional: Collection = ()) -> tuple[Tree, tuple[int, ...]]:

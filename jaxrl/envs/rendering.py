@@ -8,13 +8,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.envs.env import Env
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.make import make
 from jaxrl.envs.registry import TASKS
 from jaxrl.envs.teams.filming import Filmed
 from jaxrl.envs.teams.team import Team
+from jaxrl.errors import UsageError, missing_extra
 
 Sink = Callable[[np.ndarray], None]
 

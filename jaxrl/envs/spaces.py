@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.nests import named_leaves
+from jaxrl.errors import UsageError
 
 
 def describe(

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jaxrl.core.errors import UsageError, install_command, missing_extra
 from jaxrl.envs import ids
+from jaxrl.errors import UsageError, install_command, missing_extra
 
 Adapter = Callable[..., Any] | str
 

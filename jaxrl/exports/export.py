@@ -9,11 +9,11 @@ from typing import NamedTuple
 import jax
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError, missing_extra
 from jaxrl.exports.program import Acting, acting
 from jaxrl.exports.to_onnx import to_onnx
-from jaxrl.storage.files import replacing
+from jaxrl.files import replacing
 
 _FRAMES = "jax_traceback_in_locations_limit"
 

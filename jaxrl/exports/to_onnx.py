@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
-from jaxrl.core.unpublished import removed_jax_names
+from jaxrl.cpu.unpublished import removed_jax_names
+from jaxrl.errors import UsageError
 from jaxrl.exports.program import Acting
 
 OPSET = 21

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxrl.core.errors import UsageError, missing_extra
-from jaxrl.storage.files import replacing
+from jaxrl.errors import UsageError, missing_extra
+from jaxrl.files import replacing
 
 # H.264 needs even sides. Viewers slow down a GIF of more than 50 frames a second.
 _ENCODINGS = {

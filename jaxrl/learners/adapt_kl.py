@@ -5,16 +5,16 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Scalar
 from jaxrl.core.objective import Objective
-from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
+from jaxrl.errors import UsageError
 from jaxrl.learners.minimize import terms
 from jaxrl.objectives.checks import FRACTION, OBJECTIVE, POSITIVE, check_fields
+from jaxrl.settings.rules import Rule
 
 
 class AdaptKL(Learner):

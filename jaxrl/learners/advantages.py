@@ -11,7 +11,6 @@ from jaxrl.core.apply import Apply
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network
 from jaxrl.core.objective import fill_padding
-from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
@@ -19,6 +18,7 @@ from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, check_fields
 from jaxrl.objectives.critics import state_values
 from jaxrl.ops import gae
+from jaxrl.settings.rules import Rule
 
 
 class Advantages(Learner):

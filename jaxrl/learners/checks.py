@@ -1,9 +1,9 @@
 """The rules for learners' fields, and for the batches that need a time axis."""
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner
-from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
+from jaxrl.errors import UsageError
+from jaxrl.settings.rules import Rule
 
 LEARNER = Rule("a Learner, such as Minimize(objective, optimizer)", lambda x: isinstance(x, Learner))
 

@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
-from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
+from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.polyak import Polyak
 from jaxrl.learners.repeat import when_due
 from jaxrl.learners.track import Track, TrackReturns
 from jaxrl.objectives.checks import COUNT, FUNCTION, check_fields
+from jaxrl.settings.rules import Rule
 
 
 class Chain(Learner):

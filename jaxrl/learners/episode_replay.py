@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.learner import TrainState
-from jaxrl.core.rules import Rule
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Tree
 from jaxrl.learners.checks import require_trajectory
@@ -16,6 +15,7 @@ from jaxrl.learners.replay import Replay, Sample
 from jaxrl.learners.windows import spanning
 from jaxrl.memory import EpisodeRing
 from jaxrl.objectives.checks import FRACTION, check_fields
+from jaxrl.settings.rules import Rule
 
 
 class EpisodeReplay(Replay):

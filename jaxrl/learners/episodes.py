@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
@@ -15,6 +14,7 @@ from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.repeat import repeat
 from jaxrl.memory import EpisodeMemory
 from jaxrl.objectives.checks import COUNT, check_fields
+from jaxrl.settings.rules import Rule
 
 
 class Episodes(Learner):

@@ -6,11 +6,11 @@ from dataclasses import KW_ONLY
 import jax
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
+from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.repeat import repeat
 from jaxrl.objectives.checks import COUNT, check_fields

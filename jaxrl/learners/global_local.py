@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
 from jaxrl.learners.optimizers import offer
 
 

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import select_rows
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACHIEVED, DESIRED, Spaces
 from jaxrl.core.struct import Struct
 from jaxrl.core.summaries import masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
+from jaxrl.errors import UsageError
 from jaxrl.learners.repeat import measured
 from jaxrl.memory import EpisodeRing
 from jaxrl.objectives.checks import COUNT, check_fields

@@ -8,19 +8,19 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
-from jaxrl.core.rules import Rule
 from jaxrl.core.struct import parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition, spread_batch
 from jaxrl.core.types import Params, Tree
-from jaxrl.learners.members import memberwise
+from jaxrl.errors import UsageError, unknown
+from jaxrl.learners.ensembles import memberwise
 from jaxrl.learners.optimizers import adapted, evaluation_params, training_params
 from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import check_fields
+from jaxrl.settings.rules import Rule
 
 
 class Minimize(Learner):

@@ -8,8 +8,8 @@ import jax
 import optax
 from optax.contrib import SAMState, ScheduleFreeState
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
 
 
 class _Lookahead(NamedTuple):

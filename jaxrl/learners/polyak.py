@@ -9,11 +9,11 @@ from jax import Array
 
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network
-from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
 from jaxrl.objectives.checks import FRACTION, check_fields
+from jaxrl.settings.rules import Rule
 
 
 class Polyak(Learner):

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import platform
 from jaxrl.core.types import Metrics
+from jaxrl.cpu import platform
 from jaxrl.ops.moments import StreamingMean
 
 Carry = TypeVar("Carry")

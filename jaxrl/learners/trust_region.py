@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective, fill_padding
@@ -17,6 +16,7 @@ from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Tree
 from jaxrl.distributions.foreign import standard
+from jaxrl.errors import UsageError
 from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, OBJECTIVE, check_fields
 from jaxrl.objectives.encode import Encode

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
 
 
 def unit_norm() -> optax.GradientTransformation:

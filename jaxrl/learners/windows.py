@@ -8,13 +8,13 @@ from jax import Array
 
 from jaxrl.core.agent import select_rows
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
-from jaxrl.core.rules import Rule
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition, same_rows
 from jaxrl.core.types import Float
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.compose import around, viewing
 from jaxrl.objectives.checks import COUNT, FRACTION, check_fields
+from jaxrl.settings.rules import Rule
 
 
 class _Window(Learner):

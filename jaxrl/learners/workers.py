@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, read_slot
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, Tree
+from jaxrl.errors import UsageError
 from jaxrl.learners.minimize import Minimize
 from jaxrl.learners.server import ParameterServer, ServerState, copies
 

@@ -5,5 +5,6 @@ from jaxrl.memory.episodes import EpisodeMemory
 from jaxrl.memory.frames import FrameRing
 from jaxrl.memory.priorities import SumTree
 from jaxrl.memory.ring import Ring
+from jaxrl.names import public_names
 
-__all__ = ["EpisodeMemory", "EpisodeRing", "FrameRing", "Ring", "SumTree"]
+__all__ = public_names(globals())

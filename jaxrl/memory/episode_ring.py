@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.transition import Transition, same_rows
+from jaxrl.errors import UsageError
 
 ALL = slice(None)
 

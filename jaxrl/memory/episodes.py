@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
 
 
 @jax.tree_util.register_dataclass

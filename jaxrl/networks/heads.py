@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.particles import sharing_obs
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Float, Tree
-from jaxrl.distributions import Histogram, Quantiles, SquashedNormal, diagonal_normal, masked_categorical
-from jaxrl.distributions.categorical import ILLEGAL
+from jaxrl.distributions.categorical import ILLEGAL, masked_categorical
+from jaxrl.distributions.histogram import Histogram
+from jaxrl.distributions.normal import SquashedNormal, diagonal_normal
+from jaxrl.distributions.quantiles import Quantiles
+from jaxrl.errors import UsageError
 from jaxrl.networks.inputs import features
 from jaxrl.networks.mlp import MLP, Linear, linear
 from jaxrl.ops import QuadraticQ

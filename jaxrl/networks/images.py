@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import unknown
 from jaxrl.core.spaces import Choice, Range, Spaces
+from jaxrl.errors import unknown
 from jaxrl.networks.mlp import linear
 from jaxrl.ops.extremes import smallest
 

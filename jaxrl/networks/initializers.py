@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError, unknown
+from jaxrl.errors import UsageError, unknown
 
 
 def initializer(value: float | np.ndarray | Array | str) -> hk.initializers.Initializer:

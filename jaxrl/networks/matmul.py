@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from jaxrl.core import platform
 from jaxrl.core.sharding import device_count
+from jaxrl.cpu import platform
 
 # Up to this many inputs or outputs, a sum of outer products beats a matmul: it fuses with the activation.
 _NARROW = 4

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import unknown
+from jaxrl.errors import unknown
 from jaxrl.networks.matmul import matmul
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {

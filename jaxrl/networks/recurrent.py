@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import select_rows
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
 
 
 class DilatedState(NamedTuple):

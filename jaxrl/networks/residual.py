@@ -5,7 +5,7 @@ import dataclasses
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 from jaxrl.networks.mlp import MLP, layer_norm, linear
 
 

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
-from jaxrl.core.rules import Rule
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
+from jaxrl.settings.rules import Rule
 
 Critics: TypeAlias = Network | Sequence[Network]
 

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.objective import is_distribution
 from jaxrl.core.particles import for_particles
@@ -16,6 +15,7 @@ from jaxrl.core.types import Tree
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.histogram import Histogram
 from jaxrl.distributions.quantiles import Quantiles
+from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import Critics
 from jaxrl.objectives.policies import Forward, batch_size
 

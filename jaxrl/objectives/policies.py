@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.objective import is_distribution
 from jaxrl.core.transition import Transition
@@ -16,6 +15,7 @@ from jaxrl.core.types import Tree
 from jaxrl.distributions.components import component_entropies, heads, side_by_side
 from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.greedy import greedy_action
+from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import check_actions
 
 Forward: TypeAlias = Callable[..., Any]

@@ -1,5 +1,6 @@
 """Arrays in, arrays out: returns, TD errors, kernels, the Stein direction and the trust-region step."""
 
+from jaxrl.names import public_names
 from jaxrl.ops.goals import cosine, intrinsic_reward, pool_goals
 from jaxrl.ops.histograms import gaussian_bins, project
 from jaxrl.ops.kernels import RBF
@@ -11,27 +12,4 @@ from jaxrl.ops.stein import stein_direction
 from jaxrl.ops.td import quantile_loss, soft_value, td_error, td_loss, td_target
 from jaxrl.ops.trust_region import conjugate_gradient, fisher_vector_product, trust_region_step
 
-__all__ = [
-    "RBF",
-    "Moments",
-    "QuadraticQ",
-    "StreamingMean",
-    "conjugate_gradient",
-    "cosine",
-    "discounted_returns",
-    "fisher_vector_product",
-    "gae",
-    "gaussian_bins",
-    "intrinsic_reward",
-    "pool_goals",
-    "project",
-    "quantile_loss",
-    "soft_value",
-    "stein_direction",
-    "tanh_log_det",
-    "td_error",
-    "td_loss",
-    "td_target",
-    "trust_region_step",
-    "vtrace",
-]
+__all__ = public_names(globals())

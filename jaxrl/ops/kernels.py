@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import platform
-from jaxrl.core.errors import UsageError
 from jaxrl.core.shapes import expecting
 from jaxrl.core.struct import Struct
 from jaxrl.core.types import Float
+from jaxrl.cpu import platform
+from jaxrl.errors import UsageError
 
 Kernel: TypeAlias = Callable[[Array, Array], Array]
 """`[D], [D] -> []`. If it has `adapt(fixed, updated)`, the kernel that this returns is used on those particles."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 @jax.tree_util.register_dataclass

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import platform
+from jaxrl.cpu import platform
 
 Steps = tuple[Array, Array, Array]
 """The terms, the decays and the cuts of some steps, or of spans of steps."""

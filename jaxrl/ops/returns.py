@@ -7,8 +7,8 @@ keeps it, and both cut the trace. Nothing here stops gradients: `Transition.extr
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Float
+from jaxrl.errors import UsageError
 from jaxrl.ops.recurrence import accumulate
 from jaxrl.ops.td import td_target
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Float
+from jaxrl.errors import UsageError
 
 
 def td_target(reward: Array, discount: Array, next_value: Array) -> Array:

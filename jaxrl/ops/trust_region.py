@@ -9,9 +9,9 @@ import jax.scipy.sparse.linalg
 import optax
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.summaries import masked_mean
 from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.errors import UsageError
 
 
 def conjugate_gradient(matvec: Callable[[Tree], Tree], b: Tree, *, iterations: int = 10) -> Tree:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.envs.env import Env
+from jaxrl.errors import UsageError
 
 
 class Actions(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
-from jaxrl.core.rules import Rule
+from jaxrl.errors import UsageError
 from jaxrl.recipes.origin import Origin, origin_of
+from jaxrl.settings.rules import Rule
 
 _TOLERATING = contextvars.ContextVar("tolerating", default=False)
 

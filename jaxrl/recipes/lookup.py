@@ -4,8 +4,8 @@ import importlib
 import importlib.metadata
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.envs import ids
+from jaxrl.errors import UsageError, unknown
 from jaxrl.recipes.origin import CUSTOM, Origin, origin_of, replaced_parts
 from jaxrl.recipes.recipe import Recipe
 

@@ -18,11 +18,11 @@ import jax
 import numpy as np
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.keywords import Keywords
 from jaxrl.core.network import Network
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.struct import Struct
 from jaxrl.recipes.code import PACKAGE, is_users, steps
+from jaxrl.settings.keywords import Keywords
 from jaxrl.wiring import Networks
 
 ACTING = ("networks", "actor")

@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, overload
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError, unknown
-from jaxrl.core.keywords import Keywords
-from jaxrl.core.rules import unrecorded_values
 from jaxrl.core.spaces import STATE, Spaces
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
+from jaxrl.errors import UsageError, unknown
 from jaxrl.recipes.actions import ACTIONS, Actions, require_actions
 from jaxrl.recipes.effect import chosen, require_effect, tolerating, unmet
 from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
 from jaxrl.recipes.signature import Signature
+from jaxrl.settings.keywords import Keywords
+from jaxrl.settings.rules import unrecorded_values
 from jaxrl.wiring import Offline
 from jaxrl.wiring.declarations import Declarations, Reader, declaring
 from jaxrl.wiring.reads import watched

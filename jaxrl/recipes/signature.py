@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 import jax
 
-from jaxrl.core.errors import UsageError, unknown
-from jaxrl.core.keywords import Keywords
-from jaxrl.core.rules import Rule
+from jaxrl.errors import UsageError, unknown
+from jaxrl.settings.keywords import Keywords
+from jaxrl.settings.rules import Rule
 from jaxrl.wiring.reads import Watched
 
 RESERVED = ("data", "init", "freeze", "evolve", "recipe", "replaced")  # A run folder lists these among the keywords.

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.spaces import Range
-from jaxrl.learners import Replay
+from jaxrl.learners.replay import Replay
 from jaxrl.recipes.effect import idle
 from jaxrl.recipes.origin import origin_of
 from jaxrl.wiring.normalize import RARE_REWARDS, REWARD_SIZE

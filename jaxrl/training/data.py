@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
-from jaxrl.core.limits import require_memory, size_in_bytes
-from jaxrl.core.once import warn_once
 from jaxrl.core.struct import parts
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import read_for
 from jaxrl.envs.env import Env
-from jaxrl.learners import EpisodeReplay, Replay
+from jaxrl.errors import UsageError, warn_once
+from jaxrl.learners.episode_replay import EpisodeReplay
 from jaxrl.learners.prefill import filled_replay, keeping_replay
-from jaxrl.objectives import AnchoredTD
+from jaxrl.learners.replay import Replay
+from jaxrl.limits import require_memory, size_in_bytes
+from jaxrl.objectives.value.anchored_td import AnchoredTD
 from jaxrl.training.data_steps import CARRY
 
 logger = logging.getLogger("jaxrl")

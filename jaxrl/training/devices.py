@@ -9,9 +9,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.sharding import AXIS, spread
 from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
 
 DeviceChoice = int | str | Sequence[Any] | None
 

@@ -8,12 +8,11 @@ import jax
 from jax import Array
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
-from jaxrl.learners import Minimize
-from jaxrl.learners.minimize import restored
+from jaxrl.errors import UsageError
+from jaxrl.learners.minimize import Minimize, restored
 from jaxrl.wiring.normalize import OBSERVATION_GROUPS
 
 Freeze = str | Sequence[str]

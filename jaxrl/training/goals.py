@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACHIEVED, DESIRED, Spaces
 from jaxrl.core.struct import parts
 from jaxrl.core.transition import Transition, same_rows
@@ -17,6 +16,7 @@ from jaxrl.envs.env import Env
 from jaxrl.envs.goal_trial import Step, trial
 from jaxrl.envs.goals import Judge
 from jaxrl.envs.host_calls import HostCalls
+from jaxrl.errors import UsageError
 from jaxrl.learners.hindsight import WRONG_ENDS, WRONG_PRIZES, Hindsight
 
 _SAMPLE = 4096

@@ -16,10 +16,10 @@ from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import Outcome, Stepper
+from jaxrl.envs.gym.guarded import Link, is_valid
 from jaxrl.envs.gym.hosted import Host
-from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.info import Means
-from jaxrl.storage import Checkpoint
+from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training import rollouts, runners
 from jaxrl.training.goals import host_calls
 from jaxrl.training.kin import KinJit

@@ -14,10 +14,10 @@ from typing import Any
 
 import jax
 
-from jaxrl.core import platform
 from jaxrl.core.agent import Agent
 from jaxrl.core.struct import Struct, parts
 from jaxrl.core.weak_jit import WeakJit
+from jaxrl.cpu import platform
 from jaxrl.recipes.lookup import is_all_ours
 from jaxrl.recipes.origin import origin_of
 from jaxrl.recipes.outline import source_checksum

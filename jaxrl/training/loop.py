@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.envs.env import Env
+from jaxrl.errors import NonFiniteError, UsageError
+from jaxrl.runs.record import Record
 from jaxrl.training.advice import review
 from jaxrl.training.devices import Devices, HostLostError
 from jaxrl.training.goals import require_same_task
 from jaxrl.training.options import RunOptions, Schedule
 from jaxrl.training.progress import Progress
-from jaxrl.training.record import Record
 from jaxrl.training.runners import Runner
 from jaxrl.training.saving import Saving
 from jaxrl.training.scoring import Scoring

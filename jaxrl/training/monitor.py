@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.learner import Learner
 from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
 from jaxrl.core.summaries import summarize
@@ -17,6 +16,7 @@ from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Tree
 from jaxrl.envs.compiled.batched import INFO
 from jaxrl.envs.info import SUCCESS
+from jaxrl.errors import NonFiniteError, UsageError
 from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import Tally
 from jaxrl.ops.moments import StreamingMean, running_returns

@@ -7,16 +7,16 @@ from typing import Any
 import jax
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
 from jaxrl.core.transition import Transition
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.gym.hosted import can_call_back
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.teams.joint_agent import joined
-from jaxrl.storage import Checkpoint
+from jaxrl.errors import UsageError
+from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training.devices import Devices
+from jaxrl.training.finetuning import Weights
 from jaxrl.training.gym_runners import CallbackRunner, PythonRunner
-from jaxrl.training.inheritance import Weights
 from jaxrl.training.runners import CompiledRunner, OfflineRunner
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jaxrl.core.keywords import Keywords, count, setting
+from jaxrl.settings.keywords import Keywords, count, setting
 
 _LONGEST = 2**53
 

@@ -8,19 +8,19 @@ import jax
 import numpy as np
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.platform import ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.cpu.platform import ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.envs.env import Env
-from jaxrl.storage import Checkpoint
+from jaxrl.evaluation.evaluate import Evaluation, EvaluationOptions, play
+from jaxrl.evaluation.policy import Policy
+from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.devices import Devices
-from jaxrl.training.evaluation import Evaluation, EvaluationOptions, play
-from jaxrl.training.inheritance import Weights, inherit
+from jaxrl.training.finetuning import Weights, inherit
 from jaxrl.training.kin import KinJit
 from jaxrl.training.monitor import Monitor
-from jaxrl.training.policy import Policy
 from jaxrl.training.rollouts import Loop
 from jaxrl.training.sizes import is_small
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from jaxrl.core.limits import size_in_bytes
 from jaxrl.core.types import Tree
-from jaxrl.training.record import Record
+from jaxrl.limits import size_in_bytes
+from jaxrl.runs.record import Record
 from jaxrl.training.runners import Runner
 
 _SPARE_BYTES = 2**28

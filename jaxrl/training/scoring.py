@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Sequence
 
 from jaxrl.envs.env import Env, GymEnv
-from jaxrl.training.episodes import HOSTED_COPIES, Halted
-from jaxrl.training.evaluation import DEFAULT_CAP, warn_of_cap
+from jaxrl.evaluation.evaluate import DEFAULT_CAP, warn_of_cap
+from jaxrl.evaluation.playing import HOSTED_COPIES, Halted
+from jaxrl.runs.record import Record, is_scored
 from jaxrl.training.options import RunOptions
-from jaxrl.training.record import Record, is_scored
 from jaxrl.training.runners import Runner
 
 

@@ -8,14 +8,14 @@ import jax
 from jax import Array
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import TrainState
-from jaxrl.core.limits import device_memory, require_memory, size_in_bytes
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
 from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.errors import UsageError
+from jaxrl.limits import device_memory, require_memory, size_in_bytes
 from jaxrl.recipes.origin import origin_of
 from jaxrl.training.kin import KinJit
 

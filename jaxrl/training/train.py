@@ -10,8 +10,6 @@ from typing import Any
 import jax
 
 from jaxrl.core.agent import Agent, require_room
-from jaxrl.core.errors import UsageError
-from jaxrl.core.limits import readable_bytes
 from jaxrl.core.struct import parts
 from jaxrl.core.transition import Transition
 from jaxrl.datasets.data import fingerprint
@@ -19,28 +17,31 @@ from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.fidelity import require_faithful
 from jaxrl.envs.make import make, make_repeating
 from jaxrl.envs.teams.joint_agent import require_same_team
+from jaxrl.errors import UsageError
+from jaxrl.evaluation.evaluate import require_same_spaces
+from jaxrl.evaluation.policy import Policy
 from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
-from jaxrl.storage import Checkpoint, RunFolder, RunWriter
-from jaxrl.storage.folder import has_saved
-from jaxrl.training import freezing, identity, inheritance, trust
+from jaxrl.limits import readable_bytes
+from jaxrl.runs import identity, trust
+from jaxrl.runs.checkpoint import Checkpoint
+from jaxrl.runs.folder import RunFolder, RunWriter, has_saved
+from jaxrl.runs.gaps import warn_of_gaps
+from jaxrl.runs.rebuilding import require_whole
+from jaxrl.runs.record import Record, is_scored
+from jaxrl.runs.resuming import as_begun, data_as_begun, env_as_begun
+from jaxrl.runs.run import Run, describe, from_checkpoint, require_nothing_added
+from jaxrl.runs.trackers.tracking import Track, Tracking, tracker_classes
+from jaxrl.training import finetuning, freezing
 from jaxrl.training.advice import advise
 from jaxrl.training.data import read, require_same_steps, require_usable
 from jaxrl.training.devices import DeviceChoice, Devices
-from jaxrl.training.evaluation import require_same_spaces
-from jaxrl.training.gaps import warn_of_gaps
 from jaxrl.training.goals import require_one_task
 from jaxrl.training.kin import sharing
 from jaxrl.training.loop import Callback, drive
 from jaxrl.training.opening import open_runner
 from jaxrl.training.options import RunOptions, TrainOptions
-from jaxrl.training.policy import Policy
-from jaxrl.training.rebuilding import require_whole
-from jaxrl.training.record import Record, is_scored
-from jaxrl.training.resuming import as_begun, data_as_begun, env_as_begun
-from jaxrl.training.run import Run, describe, from_checkpoint, require_nothing_added
 from jaxrl.training.signals import HeldSignals
 from jaxrl.training.sizes import require_few_copies, require_room_to_train
-from jaxrl.training.tracking import Track, Tracking, tracker_classes
 
 logger = logging.getLogger("jaxrl")
 
@@ -126,7 +127,7 @@ def train(
                 logger.info("The run in %s already has %s steps.", out, f"{reached:,}")
                 return from_checkpoint(folder, checkpoint, given)
             logger.info("Resuming %s from step %s.", out, f"{reached:,}")
-        weights = None if checkpoint else inheritance.read(init, [agent]).get(agent)
+        weights = None if checkpoint else finetuning.read(init, [agent]).get(agent)
         if on_start:
             on_start()
         if size := agent.footprint().get("replay"):
@@ -155,7 +156,7 @@ def describe_start(data: Transition | None, init: Any, freeze: freezing.Freeze =
     """What a folder records of them."""
     given: dict[str, tuple[Any, Callable]] = {
         "data": (data, fingerprint),
-        "init": (init, inheritance.label),
+        "init": (init, finetuning.label),
         "freeze": (freezing.named(freeze) or None, ",".join),
     }
     return {name: label(x) for name, (x, label) in given.items() if x is not None}

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core import platform
 from jaxrl.core.types import Tree
+from jaxrl.cpu import platform
 
 
 def calls(count: int) -> list[np.int32]:

@@ -1,5 +1,6 @@
 """What surrounds an algorithm: shared keywords, default networks, and functions from an `Agent` to an `Agent`."""
 
+from jaxrl.names import public_names
 from jaxrl.wiring.assemble import off_policy, offline, on_policy
 from jaxrl.wiring.curiosity import curious
 from jaxrl.wiring.declarations import ignores, uses
@@ -11,30 +12,4 @@ from jaxrl.wiring.replay import with_replay, with_warmup
 from jaxrl.wiring.torsos import Torso, torso, with_torso
 from jaxrl.wiring.variants import SoftVariants
 
-__all__ = [
-    "Common",
-    "Joint",
-    "Networks",
-    "OffPolicy",
-    "Offline",
-    "OfflineQ",
-    "OnPolicy",
-    "OnPolicyQ",
-    "Soft",
-    "SoftNormed",
-    "SoftVariants",
-    "Torso",
-    "curious",
-    "ignores",
-    "networks",
-    "normalized",
-    "off_policy",
-    "offline",
-    "on_policy",
-    "optimizer",
-    "torso",
-    "uses",
-    "with_replay",
-    "with_torso",
-    "with_warmup",
-]
+__all__ = public_names(globals())

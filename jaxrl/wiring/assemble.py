@@ -9,12 +9,12 @@ from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import TrainState
 from jaxrl.core.offline import OfflineAgent
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.learners import Rewrite
+from jaxrl.errors import UsageError
+from jaxrl.learners.compose import Rewrite
 from jaxrl.objectives.encode import encode
 from jaxrl.wiring.bounds import with_bounded_returns
 from jaxrl.wiring.curiosity import curious, curious_in_replay

@@ -8,19 +8,18 @@ import optax
 from jax import Array
 
 from jaxrl.core.agent import Agent
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
 from jaxrl.core.network import Scalar
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.learners import Chain
+from jaxrl.errors import UsageError
 from jaxrl.learners.checks import require_trajectory
-from jaxrl.learners.compose import around, viewing
+from jaxrl.learners.compose import Chain, around, viewing
 from jaxrl.learners.hindsight import LARGEST_REWARD
 from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import measured
-from jaxrl.objectives.categorical_td import CategoricalTD
+from jaxrl.objectives.value.categorical_td import CategoricalTD
 from jaxrl.ops.moments import running_returns
 from jaxrl.wiring.normalize import REWARD_SIZE
 

@@ -13,10 +13,14 @@ from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, State, Tree
-from jaxrl.learners import Chain, Curious, Minimize, Replay, Rewrite
+from jaxrl.learners.compose import Chain, Rewrite
+from jaxrl.learners.curious import Curious
+from jaxrl.learners.minimize import Minimize
+from jaxrl.learners.replay import Replay
 from jaxrl.networks.curiosity import forward_model, icm_encoder, inverse_model
 from jaxrl.networks.images import has_images
-from jaxrl.objectives import ICM, RND
+from jaxrl.objectives.auxiliary.icm import ICM
+from jaxrl.objectives.auxiliary.rnd import RND
 from jaxrl.wiring.normalize import normalizer_of
 
 _BATCH_SIZE, _MEMORY = 64, 8192

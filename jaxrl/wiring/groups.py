@@ -9,7 +9,6 @@ import haiku as hk
 import jax.numpy as jnp
 import optax
 
-from jaxrl.core.keywords import Keywords, count, duration, part, setting
 from jaxrl.core.network import PRECISIONS
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import Spaces
@@ -17,6 +16,7 @@ from jaxrl.networks.heads import HaikuFunction, stochastic_policy
 from jaxrl.networks.mlp import ACTIVATIONS, MLP
 from jaxrl.networks.recurrent import Dilated
 from jaxrl.networks.residual import Residual
+from jaxrl.settings.keywords import Keywords, count, duration, part, setting
 
 
 class Common(Keywords):

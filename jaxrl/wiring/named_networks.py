@@ -11,13 +11,13 @@ import haiku as hk
 import jax
 
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.learner import TrainState
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
+from jaxrl.errors import UsageError, unknown
 from jaxrl.networks import MLP, sampler
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import has_images, unpadded

@@ -12,15 +12,18 @@ from jax import Array
 from jaxrl.actors import Act, Wrapper
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.spaces import ACHIEVED, ACTION_MASK, DESIRED, Range, Spaces
 from jaxrl.core.struct import Struct, parts
 from jaxrl.core.summaries import Aux, masked_mean
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, State, Tree
-from jaxrl.learners import Chain, Hindsight, NStep, Recent, Replay, Rewrite, Track, TrackReturns
-from jaxrl.learners.compose import viewing
+from jaxrl.errors import UsageError
+from jaxrl.learners.compose import Chain, Rewrite, viewing
+from jaxrl.learners.hindsight import Hindsight
+from jaxrl.learners.replay import Replay
+from jaxrl.learners.track import Track, TrackReturns
+from jaxrl.learners.windows import NStep, Recent
 from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.ops.moments import Moments, deviation
 

@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.struct import parts
 from jaxrl.core.types import Float
+from jaxrl.errors import UsageError
 from jaxrl.wiring.declarations import Reader, conflict, in_loss, uses
 from jaxrl.wiring.reads import watched
 

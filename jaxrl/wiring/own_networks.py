@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.types import Params, State, Tree
-from jaxrl.distributions import Quantiles, masked_categorical
+from jaxrl.distributions.categorical import masked_categorical
 from jaxrl.distributions.foreign import standard
+from jaxrl.distributions.quantiles import Quantiles
+from jaxrl.errors import UsageError
 from jaxrl.networks.heads import legal_by_part, without_illegal
 
 

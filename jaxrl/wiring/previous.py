@@ -11,13 +11,13 @@ from jax import Array
 from jaxrl.actors import Act, Wrapper
 from jaxrl.core.agent import Agent, LastReward, select_rows
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, View
 from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.learners import Recent
+from jaxrl.errors import UsageError
 from jaxrl.learners.compose import around
+from jaxrl.learners.windows import Recent
 from jaxrl.networks.inputs import action_features
 
 ACTION, REWARD = "previous_action", "previous_reward"

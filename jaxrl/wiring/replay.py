@@ -11,13 +11,16 @@ from jax import Array
 from jaxrl.actors import Explore
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState, View
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
-from jaxrl.learners import EpisodeReplay, Hindsight, NStep, Replay, Rewrite
-from jaxrl.learners.compose import viewing
+from jaxrl.errors import UsageError
+from jaxrl.learners.compose import Rewrite, viewing
+from jaxrl.learners.episode_replay import EpisodeReplay
+from jaxrl.learners.hindsight import Hindsight
+from jaxrl.learners.replay import Replay
+from jaxrl.learners.windows import NStep
 from jaxrl.networks.heads import categoricals
 from jaxrl.networks.images import has_images
 from jaxrl.objectives.encode import burned_in

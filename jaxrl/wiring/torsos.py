@@ -12,14 +12,16 @@ import numpy as np
 from jaxrl.actors import Encoded
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner
 from jaxrl.core.network import Network, mode
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.learners import Advantages, Epochs, Minimize
+from jaxrl.errors import UsageError
+from jaxrl.learners.advantages import Advantages
+from jaxrl.learners.epochs import Epochs
+from jaxrl.learners.minimize import Minimize
 from jaxrl.networks import MLP, features
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import unpadded

@@ -1,13 +1,15 @@
 """The keywords that turn soft actor-critic into REDQ, DroQ, TQC and CrossQ."""
 
-from jaxrl.core.errors import UsageError
-from jaxrl.core.keywords import count, setting
 from jaxrl.core.learner import Learner
 from jaxrl.core.objective import Objective
 from jaxrl.core.spaces import Spaces
+from jaxrl.errors import UsageError
 from jaxrl.networks import MLP, action_values
 from jaxrl.networks.heads import HaikuFunction
-from jaxrl.objectives import CrossTD, QuantileTD, SoftTD
+from jaxrl.objectives.value.cross_td import CrossTD
+from jaxrl.objectives.value.quantile_td import QuantileTD
+from jaxrl.objectives.value.soft_td import SoftTD
+from jaxrl.settings.keywords import count, setting
 from jaxrl.wiring.declarations import ignores
 from jaxrl.wiring.groups import Soft
 

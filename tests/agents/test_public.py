@@ -10,7 +10,7 @@ import jax
 import pytest
 
 import jaxrl as rl
-from jaxrl.training.rebuilding import keywords_of
+from jaxrl.runs.rebuilding import keywords_of
 
 FILES = sorted(x for x in Path(rl.agents.__file__).parent.glob("*.py") if x.name != "__init__.py")
 

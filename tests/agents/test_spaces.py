@@ -10,8 +10,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxrl as rl
+from jaxrl import limits
 from jaxrl.agents import RECIPES
-from jaxrl.core import limits
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.spaces import describe
 from jaxrl.wiring.normalize import Normalizer

@@ -2,7 +2,7 @@
 
 import json
 
-from jaxrl.storage import RunWriter
+from jaxrl.runs.folder import RunWriter
 
 
 def write_run(path, score, *, seed=0, agent="ppo", env="CartPole-v1", env_args=None, steps=1000, **keywords):

@@ -1,8 +1,8 @@
 import pytest
 
 from jaxrl.analysis.folders import by_environment, find_runs
-from jaxrl.core.errors import UsageError
-from jaxrl.storage import RunWriter
+from jaxrl.errors import UsageError
+from jaxrl.runs.folder import RunWriter
 from tests.analysis.support import write_run
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from jaxrl.analysis import bootstrap_interval, plot_curves, plot_profiles
 from jaxrl.analysis.curves import curve
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from jaxrl.analysis import tidy
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 def test_tidy_has_a_row_for_each_scalar():

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from jaxrl.analysis import bootstrap_interval, iqm, performance_profile, probability_of_improvement
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 
 @pytest.mark.parametrize("shape", [(1,), (2,), (3,), (4,), (7,), (16,), (5, 3), (10, 7)])

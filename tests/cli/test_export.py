@@ -5,7 +5,7 @@ import jaxrl as rl
 from jaxrl.cli.main import main
 from tests.training.support import ROOT
 
-RUN = ROOT / "tests/training/format_1/run"
+RUN = ROOT / "tests/runs/format_1/run"
 
 
 def test_the_file_holds_the_policy_of_the_run(tmp_path, capsys, monkeypatch):

@@ -16,9 +16,9 @@ from jaxrl.cli import train
 from jaxrl.cli.environment import env_arguments
 from jaxrl.cli.flags import parsed
 from jaxrl.cli.main import main
-from jaxrl.storage import RunWriter
-from jaxrl.training.resuming import as_begun
-from jaxrl.training.run import describe
+from jaxrl.runs.folder import RunWriter
+from jaxrl.runs.resuming import as_begun
+from jaxrl.runs.run import describe
 from tests.training.support import ROOT, launch
 
 SMALL = ["--hidden", "8", "--num-envs", "4", "--horizon", "8"]
@@ -308,7 +308,7 @@ def test_an_extended_run_keeps_the_decay_that_it_began_with(command, tmp_path, m
     def stop(agents, steps):
         raise KeyboardInterrupt(seen.append({agent.settings["decay_steps"] for agent in agents}))
 
-    seen, module = [], importlib.import_module(f"jaxrl.training.{command}")
+    seen, module = [], importlib.import_module(getattr(rl, command).__module__)
     monkeypatch.setattr(module, "advise", stop)
     folder, line = tmp_path / "seed=0" if command == "sweep" else tmp_path, f"{command} dqn jaxrl/CartPole-v1 --steps"
     assert main([*line.split(), "7M", "--out", str(tmp_path)]) == 130

@@ -12,9 +12,9 @@ import pytest
 import jaxrl as rl
 from jaxrl.cli import tune as command
 from jaxrl.cli.main import main
-from jaxrl.training.search import Between, default_space
-from jaxrl.training.trials import is_behind
-from tests.storage.faults import full_disk
+from jaxrl.sweeps.studies.search import Between, default_space
+from jaxrl.sweeps.studies.trials import is_behind
+from tests.runs.faults import full_disk
 
 pytest.importorskip("optuna")
 COMMAND = "tune a2c jaxrl/CartPole-v1 --steps 100 --seeds 2 --check-seeds 2 --no-default-search --search lr=1e-5..1"

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 from jaxrl.cli.main import main
 from tests.training.support import ROOT
 
-RUN = str(ROOT / "tests/training/format_1/run")
+RUN = str(ROOT / "tests/runs/format_1/run")
 pytestmark = pytest.mark.filterwarnings("ignore:os.fork")  # From the reader of the files.
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import jaxrl.objectives as o
 from jaxrl.core.apply import Apply
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
-from jaxrl.distributions import diagonal_normal
+from jaxrl.distributions.normal import diagonal_normal
+from jaxrl.errors import UsageError
 from tests.objectives.tables import KEY, batch_of, close, floats, run
 
 OBS = floats([[99], [101]])

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network, Scalar
-from jaxrl.objectives import ValueLoss
+from jaxrl.errors import UsageError
+from jaxrl.objectives.value.value_loss import ValueLoss
 from tests.objectives.tables import KEY, batch_of, close, floats, run
 
 OBS = floats([[99], [101]])

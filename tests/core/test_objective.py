@@ -2,10 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
-from jaxrl.objectives import SoftPG, ValueLoss
+from jaxrl.errors import UsageError
+from jaxrl.objectives.policy.soft_pg import SoftPG
+from jaxrl.objectives.value.value_loss import ValueLoss
 from tests.objectives.tables import CRITIC, KEY, STATED, batch_of, close, floats, run, table
 
 

@@ -3,9 +3,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.objective import fill_padding
-from jaxrl.distributions import diagonal_normal, masked_categorical
+from jaxrl.distributions.categorical import masked_categorical
+from jaxrl.distributions.normal import diagonal_normal
+from jaxrl.errors import UsageError
 from tests.objectives.tables import batch_of, close, floats
 
 

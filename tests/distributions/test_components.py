@@ -4,8 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
-from jaxrl.distributions import SquashedNormal, component_entropies, component_log_probs, diagonal_normal
+from jaxrl.distributions.components import component_entropies, component_log_probs
+from jaxrl.distributions.normal import SquashedNormal, diagonal_normal
+from jaxrl.errors import UsageError
 from tests.objectives.tables import KEY, close, floats
 
 LOG_2, LOG_3, PEAK = np.log(2), np.log(3), -0.5 * np.log(2 * np.pi)

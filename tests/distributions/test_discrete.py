@@ -2,8 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
-from jaxrl.distributions import Quantiles, masked_categorical
+from jaxrl.distributions.categorical import masked_categorical
+from jaxrl.distributions.quantiles import Quantiles
+from jaxrl.errors import UsageError
 from tests.objectives.tables import KEY, all_finite, close, floats
 
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxrl.distributions import SquashedNormal, diagonal_normal
+from jaxrl.distributions.normal import SquashedNormal, diagonal_normal
 from tests.objectives.tables import KEY, all_finite, close, floats
 
 BOTH = pytest.mark.parametrize("family", [diagonal_normal, SquashedNormal])

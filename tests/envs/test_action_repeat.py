@@ -12,11 +12,11 @@ from gymnasium.wrappers import FrameStackObservation
 
 import jaxrl as rl
 from jaxrl.cli.main import main
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.make import make, remake
 from jaxrl.envs.rendering import frame_rate
-from jaxrl.training.run import recorded_env
+from jaxrl.errors import UsageError
+from jaxrl.runs.run import recorded_env
 from tests.envs.support import Counter, Masked, rollout
 from tests.training.support import QUIET, Clock, GymClock, Idle, Zero
 

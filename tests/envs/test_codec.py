@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.make import make
 from jaxrl.envs.raw_obs import read_obs
 from jaxrl.envs.spaces import describe
+from jaxrl.errors import UsageError
 from tests.envs.support import Masked, Strict, random_actions, random_space, rollout
 
 UNIT = Box(-1, 1, (2,))

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import FlattenObservation
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import CompiledEnv, GymEnv
 from jaxrl.envs.make import make, remake
+from jaxrl.errors import UsageError
 from tests.envs.support import Counter, rollout
 
 pytestmark = pytest.mark.filterwarnings("error")

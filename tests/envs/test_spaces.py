@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Graph, MultiBinary, MultiDiscrete, OneOf, Sequence, Text, Tuple
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.spaces import describe, difference, from_json, to_json
+from jaxrl.errors import UsageError
 from tests.envs.support import random_space
 
 UNIT = Box(-1, 1, (2,))

@@ -7,10 +7,10 @@ import jax
 import pytest
 
 import jaxrl as rl
-from jaxrl.core.errors import missing_extra
 from jaxrl.envs import suites
 from jaxrl.envs.make import remake
 from jaxrl.envs.tasks.pendulum import Pendulum
+from jaxrl.errors import missing_extra
 
 
 class Foreign:

@@ -8,7 +8,7 @@ import pytest
 from optax import contrib
 
 import jaxrl as rl
-from jaxrl.learners.members import memberwise
+from jaxrl.learners.ensembles import memberwise
 from jaxrl.learners.optimizers import adapted
 from tests.learners.support import KEY, close, counter
 from tests.objectives.tables import floats, table

@@ -5,7 +5,7 @@ import pytest
 
 from jaxrl.core.learner import TrainState
 from jaxrl.core.sharding import AXIS, spread
-from jaxrl.learners import Replay
+from jaxrl.learners.replay import Replay
 from tests.learners.test_replay_frames import Keep, stream
 from tests.objectives.tables import KEY
 

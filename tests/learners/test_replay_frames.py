@@ -4,12 +4,13 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.limits import size_in_bytes
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
-from jaxrl.learners import NStep, Replay
+from jaxrl.errors import UsageError
+from jaxrl.learners.replay import Replay
+from jaxrl.learners.windows import NStep
+from jaxrl.limits import size_in_bytes
 from tests.objectives.tables import KEY
 
 

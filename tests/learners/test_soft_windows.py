@@ -8,7 +8,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 import jaxrl as rl
-from jaxrl.core.once import warn_once
+from jaxrl.errors import warn_once
 from tests.learners.support import KEY, Spy, close, counter, learn, spied
 from tests.objectives.tables import CATEGORICAL, CRITIC, STATED, TARGET, batch_of, run, table
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.core.limits import size_in_bytes
+from jaxrl.limits import size_in_bytes
 from jaxrl.memory import EpisodeRing
 from tests.memory.model import episodes, stream
 

@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import jaxrl.objectives as o
+import jaxrl as rl
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective
 from jaxrl.core.transition import Transition
-from jaxrl.distributions import Histogram, Quantiles, SquashedNormal, diagonal_normal
+from jaxrl.distributions.histogram import Histogram
+from jaxrl.distributions.normal import SquashedNormal, diagonal_normal
+from jaxrl.distributions.quantiles import Quantiles
 from jaxrl.ops import QuadraticQ
 from tests.objectives.tables import KEY, all_finite, floats
 
@@ -60,49 +62,49 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case(o.AWR(gaussian), "gaussian"),
-    Case(o.AnchoredTD(actor, critic, target(critic), penalty=0.3), "critic"),
-    Case(o.BehaviorCloning(squashed), "squashed"),
-    Case(o.BoundPenalty(gaussian, low=-0.3, high=0.4), "gaussian"),
-    Case(o.CategoricalTD(squashed, histogram, target(histogram), alpha=alpha), "quantiles"),
-    Case(o.CategoricalTD(categorical, histograms, target(histograms)), "options", discrete=True),
-    Case(o.CQL(critic, squashed, samples=2), "critic"),
-    Case(o.Clamp(o.ValueLoss(value), limit=50.0), "value"),
-    Case(o.CrossTD(squashed, critic), "critic", surrogate=True),
-    Case(o.DPG(actor, critic), "actor"),
-    Case(o.DPG(actor, critic, relative=True, name="relative"), "actor", surrogate=True),
-    Case(o.DeterministicTD(actor, critic, target(critic), smoothing=0.2), "critic"),
-    Case(o.Encode(actor, o.ValueLoss(value, name="encoded")), "actor value"),
-    Case(o.Entropy(squashed), "squashed"),
-    Case(o.ExpectileLoss(value, target(critic)), "value"),
-    Case(o.FlowDistillation(actor, velocity, steps=2), "actor"),
-    Case(o.FlowMatching(velocity), "value"),
-    Case(o.HLGauss(actor, histogram, target(histogram)), "quantiles"),
-    Case(o.ICM(actor, inverse, forward), "actor gaussian value"),
-    Case(o.KLPenalty(gaussian, stiffness=0.1), "gaussian"),
-    Case(o.ManagerLoss(actor), "actor"),
-    Case(o.MeanRegression(gaussian, noise=0.5), "gaussian"),
-    Case(o.Munchausen(options, target(options), temperature=0.3), "options", discrete=True),
-    Case(o.NAF(quadratic, target(quadratic)), "quadratic"),
-    Case(o.PPOClip(categorical), "categorical", discrete=True),
-    Case(o.PolicyGradient(categorical), "categorical", discrete=True),
-    Case(o.QLearning(options, target(options), huber=1.0), "options", discrete=True),
-    Case(o.QRegression(options), "options", discrete=True),
-    Case(o.QuantileQLearning(option_quantiles, target(option_quantiles), huber=1.0), "options", discrete=True),
-    Case(o.QuantileTD(squashed, quantiles, target(quantiles)), "quantiles"),
-    Case(o.RND(actor, target(actor)), "actor"),
-    Case(o.Relabel(lambda batch: batch.replace(obs=batch.next_obs), o.ValueLoss(value, name="relabeled")), "value"),
-    Case(o.SVGD(actor, critic, particles=4), "actor", surrogate=True),
-    Case(o.SoftPG(squashed, critic, alpha=alpha), "squashed"),
-    Case(o.SoftPG(categorical, options), "categorical", discrete=True),
-    Case(o.SoftTD(squashed, critic, target(critic)), "critic"),
-    Case(o.SoftTD(categorical, options, target(options), alpha=alpha), "options", discrete=True),
-    Case(o.SoftValueTD(critic, target(critic), samples=4), "critic"),
-    Case(o.Surrogate(gaussian), "gaussian"),
-    Case(o.Temperature(squashed, alpha, target_entropy=-2.0), "alpha"),
-    Case(o.ValueLoss(value, epsilon=0.2), "value"),
-    Case(o.ValueTD(options, value), "options", discrete=True),
-    Case(o.WeightDecay(critic), "critic"),
+    Case(rl.AWR(gaussian), "gaussian"),
+    Case(rl.AnchoredTD(actor, critic, target(critic), penalty=0.3), "critic"),
+    Case(rl.BehaviorCloning(squashed), "squashed"),
+    Case(rl.BoundPenalty(gaussian, low=-0.3, high=0.4), "gaussian"),
+    Case(rl.CategoricalTD(squashed, histogram, target(histogram), alpha=alpha), "quantiles"),
+    Case(rl.CategoricalTD(categorical, histograms, target(histograms)), "options", discrete=True),
+    Case(rl.CQL(critic, squashed, samples=2), "critic"),
+    Case(rl.Clamp(rl.ValueLoss(value), limit=50.0), "value"),
+    Case(rl.CrossTD(squashed, critic), "critic", surrogate=True),
+    Case(rl.DPG(actor, critic), "actor"),
+    Case(rl.DPG(actor, critic, relative=True, name="relative"), "actor", surrogate=True),
+    Case(rl.DeterministicTD(actor, critic, target(critic), smoothing=0.2), "critic"),
+    Case(rl.Encode(actor, rl.ValueLoss(value, name="encoded")), "actor value"),
+    Case(rl.Entropy(squashed), "squashed"),
+    Case(rl.ExpectileLoss(value, target(critic)), "value"),
+    Case(rl.FlowDistillation(actor, velocity, steps=2), "actor"),
+    Case(rl.FlowMatching(velocity), "value"),
+    Case(rl.HLGauss(actor, histogram, target(histogram)), "quantiles"),
+    Case(rl.ICM(actor, inverse, forward), "actor gaussian value"),
+    Case(rl.KLPenalty(gaussian, stiffness=0.1), "gaussian"),
+    Case(rl.ManagerLoss(actor), "actor"),
+    Case(rl.MeanRegression(gaussian, noise=0.5), "gaussian"),
+    Case(rl.Munchausen(options, target(options), temperature=0.3), "options", discrete=True),
+    Case(rl.NAF(quadratic, target(quadratic)), "quadratic"),
+    Case(rl.PPOClip(categorical), "categorical", discrete=True),
+    Case(rl.PolicyGradient(categorical), "categorical", discrete=True),
+    Case(rl.QLearning(options, target(options), huber=1.0), "options", discrete=True),
+    Case(rl.QRegression(options), "options", discrete=True),
+    Case(rl.QuantileQLearning(option_quantiles, target(option_quantiles), huber=1.0), "options", discrete=True),
+    Case(rl.QuantileTD(squashed, quantiles, target(quantiles)), "quantiles"),
+    Case(rl.RND(actor, target(actor)), "actor"),
+    Case(rl.Relabel(lambda batch: batch.replace(obs=batch.next_obs), rl.ValueLoss(value, name="relabeled")), "value"),
+    Case(rl.SVGD(actor, critic, particles=4), "actor", surrogate=True),
+    Case(rl.SoftPG(squashed, critic, alpha=alpha), "squashed"),
+    Case(rl.SoftPG(categorical, options), "categorical", discrete=True),
+    Case(rl.SoftTD(squashed, critic, target(critic)), "critic"),
+    Case(rl.SoftTD(categorical, options, target(options), alpha=alpha), "options", discrete=True),
+    Case(rl.SoftValueTD(critic, target(critic), samples=4), "critic"),
+    Case(rl.Surrogate(gaussian), "gaussian"),
+    Case(rl.Temperature(squashed, alpha, target_entropy=-2.0), "alpha"),
+    Case(rl.ValueLoss(value, epsilon=0.2), "value"),
+    Case(rl.ValueTD(options, value), "options", discrete=True),
+    Case(rl.WeightDecay(critic), "critic"),
 ]
 
 
@@ -164,7 +166,7 @@ def subject(request):
 
 
 def test_every_exported_objective_is_listed():
-    exported = (getattr(o, name) for name in o.__all__)
+    exported = (getattr(rl, name) for name in rl.__all__)
     classes = {x for x in exported if isinstance(x, type) and issubclass(x, Objective)}
     assert classes == {type(case.objective) for case in CASES}
 
@@ -221,7 +223,7 @@ def test_nan_padding_changes_nothing(subject):
 def test_all_masked_gives_zero(subject):
     spoiled = jax.tree.map(lambda x: x * np.nan if x.dtype == np.float32 else x, subject.arguments[2])
     result = subject.on(spoiled.with_extras(mask=np.zeros(SHAPE, bool)))
-    if isinstance(subject.case.objective, o.WeightDecay):
+    if isinstance(subject.case.objective, rl.WeightDecay):
         assert_close(result, (subject.loss, subject.grads))
     else:
         assert not any(np.any(x) for x in jax.tree.leaves(result))

@@ -3,11 +3,12 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import Learner, TrainState
 from jaxrl.core.summaries import Aux
-from jaxrl.learners import Curious
-from jaxrl.objectives import ICM, RND
+from jaxrl.errors import UsageError
+from jaxrl.learners.curious import Curious
+from jaxrl.objectives.auxiliary.icm import ICM
+from jaxrl.objectives.auxiliary.rnd import RND
 from tests.objectives.tables import KEY, batch_of, close, floats, run, table
 
 ENCODER, FORWARD = table("encoder", lambda scale, obs: scale * obs), table("forward")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.objective import Objective
-from jaxrl.objectives import Encode
+from jaxrl.errors import UsageError
+from jaxrl.objectives.encode import Encode
 from tests.objectives.tables import batch_of, close, floats, run, table
 
 ADDER = table("torso", lambda weight, obs, carry: (carry + weight * obs,) * 2)

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
-from jaxrl.objectives import ManagerLoss
+from jaxrl.errors import UsageError
+from jaxrl.objectives.policy.manager_loss import ManagerLoss
 from jaxrl.ops import intrinsic_reward, pool_goals
 from tests.objectives.tables import all_finite, batch_of, close, floats, run, table
 

@@ -8,7 +8,9 @@ import rlax
 
 import jaxrl.objectives as o
 from jaxrl.core.network import Network, Scalar
-from jaxrl.distributions import Quantiles, SquashedNormal, diagonal_normal, masked_categorical
+from jaxrl.distributions.categorical import masked_categorical
+from jaxrl.distributions.normal import SquashedNormal, diagonal_normal
+from jaxrl.distributions.quantiles import Quantiles
 from jaxrl.ops import QuadraticQ
 from tests.objectives.tables import (
     CATEGORICAL,

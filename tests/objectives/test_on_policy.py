@@ -7,7 +7,7 @@ import rlax
 
 import jaxrl.objectives as o
 from jaxrl.core.network import Scalar
-from jaxrl.distributions import SquashedNormal, diagonal_normal
+from jaxrl.distributions.normal import SquashedNormal, diagonal_normal
 from tests.objectives.tables import CATEGORICAL, STATED, all_finite, batch_of, close, floats, run, table
 
 VALUE, ACTOR = table("value"), table("policy")

@@ -7,7 +7,7 @@ import pytest
 import rlax
 
 import jaxrl.ops as ops
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 from tests.objectives.tables import close, floats
 
 REWARD, VALUE, NEXT_VALUE = floats([[1, 1, 1, 1], [0.5, 0.4, 0.3, 0.2], [0.4, 2, 0.2, 9]])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxrl.ops as ops
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 from tests.objectives.tables import close, floats
 
 adapt = jax.jit(ops.RBF.adapt)

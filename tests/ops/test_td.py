@@ -5,7 +5,7 @@ import pytest
 import rlax
 
 import jaxrl.ops as ops
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 from tests.objectives.tables import close, floats
 
 Q, NEXT_Q, REWARD, TERMINATED = floats([[1, 2]] * 2), floats([[3, 4]] * 2), floats([1, 0]), np.array([False, True])

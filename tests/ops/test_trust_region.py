@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxrl.ops as ops
-from jaxrl.distributions import diagonal_normal
+from jaxrl.distributions.normal import diagonal_normal
 from tests.objectives.tables import close, floats
 
 FISHER, GRADIENT = floats([[4, 1], [1, 3]]), floats([1, 2])

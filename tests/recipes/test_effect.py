@@ -10,8 +10,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.recipes.effect import idle, require_effect, tolerating
-from jaxrl.storage import manifest
-from jaxrl.training import resuming
+from jaxrl.runs import manifest, resuming
 
 BOX, POLE = (rl.make(f"jaxrl/{name}").spaces for name in ("Pendulum-v1", "CartPole-v1"))
 SGD, OWN = {"optimizer": optax.sgd(0.1)}, {"policy": abs, "critic": abs}

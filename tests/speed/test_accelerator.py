@@ -10,7 +10,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.cli.train import sized
-from jaxrl.core import platform
+from jaxrl.cpu import platform
 from jaxrl.ops.kernels import RBF
 from jaxrl.ops.moments import running_returns
 from jaxrl.training import sizes
@@ -95,6 +95,6 @@ def test_activations_count_toward_the_guard_and_toward_a_wave(monkeypatch):
     assert sum(agent.footprint().values()) < layer / 50
     assert 1 <= sizes.runs_that_fit(agent, env, 100, [types.SimpleNamespace(platform="gpu")]) <= 7
     sizes.require_room_to_train(agent, env, 1)
-    monkeypatch.setattr("jaxrl.core.limits.device_memory", lambda: 4 * layer)
+    monkeypatch.setattr("jaxrl.limits.device_memory", lambda: 4 * layer)
     with pytest.raises(rl.UsageError, match="for activations"):
         sizes.require_room_to_train(agent, env, 1)

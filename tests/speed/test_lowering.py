@@ -9,7 +9,7 @@ from jax.extend.core import jaxprs_in_params
 
 import jaxrl as rl
 from jaxrl.agents import RECIPES
-from jaxrl.core import platform
+from jaxrl.cpu import platform
 from jaxrl.training import rollouts, runners
 
 CASES = [(name, "CartPole-v1" if name in ("dqn", "feudal", "pqn") else "Pendulum-v1", {}) for name in RECIPES]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.core import platform
 from jaxrl.core.apply import named_key
+from jaxrl.cpu import platform
 from jaxrl.networks import matmul as kernels
 from jaxrl.networks.mlp import Linear
 from jaxrl.ops.stein import stein_direction

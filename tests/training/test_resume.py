@@ -13,9 +13,10 @@ import optax
 import pytest
 
 import jaxrl as rl
-from jaxrl.storage import RunWriter, checkpoint
+from jaxrl.runs import checkpoint
+from jaxrl.runs.folder import RunWriter
+from jaxrl.runs.run import describe
 from jaxrl.training.options import TrainOptions
-from jaxrl.training.run import describe
 from jaxrl.training.train import open_writer
 from tests.training.support import QUIET, SMALL_PPO, GymClock, Idle, Zero, assert_identical, launch, pair, storing
 

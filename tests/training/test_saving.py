@@ -17,8 +17,8 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.cli.main import main
-from jaxrl.core.once import warn_once
 from jaxrl.envs.gym import hosted
+from jaxrl.errors import warn_once
 from jaxrl.training import saving
 from jaxrl.training.devices import Devices
 from tests.envs.support import Counter

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation, TimeLimit
 
-from jaxrl.core.errors import UsageError, missing_extra
 from jaxrl.envs import ids
+from jaxrl.errors import UsageError, missing_extra
 
 
 def from_id(name: str, preprocess: bool = False, **kwargs: Any) -> gymnasium.Env:

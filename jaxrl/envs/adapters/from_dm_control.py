@@ -11,8 +11,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.envs import ids
+from jaxrl.errors import UsageError, unknown
 
 PREFIX = "dm_control/"
 

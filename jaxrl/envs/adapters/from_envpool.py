@@ -13,11 +13,11 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.envs.env import GymEnv, Stepper
 from jaxrl.envs.gym.masks import KEY
 from jaxrl.envs.gym.vector import UserVectorEnv
 from jaxrl.envs.gym.wrapping import build_wrapped
+from jaxrl.errors import UsageError, unknown
 
 PREFIX = "envpool/"
 

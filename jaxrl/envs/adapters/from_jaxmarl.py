@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Tree
 from jaxrl.envs import suites
@@ -25,6 +24,7 @@ from jaxrl.envs.teams.compiled_repeating import Accumulating
 from jaxrl.envs.teams.filming import Drawn
 from jaxrl.envs.teams.layout import GLOBAL, OWN, REPORT
 from jaxrl.envs.teams.team import Team, shared_spaces, turn_based, without_mask
+from jaxrl.errors import UsageError, unknown
 
 PREFIX = "jaxmarl/"
 _WORLD_STATE = "world_state"

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from gymnasium.spaces import Discrete, MultiDiscrete
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Tree
 from jaxrl.envs.adapters.parts import changed, raw_key, rewrap, space_of, task_of, unwrap
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.errors import UsageError
 
 _DONE_BY_THE_LOOP = ("AutoResetWrapper", "VmapWrapper")
 

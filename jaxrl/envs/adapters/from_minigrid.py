@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, MultiDiscrete
 from gymnasium.wrappers import FrameStackObservation
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs import ids
 from jaxrl.envs.gym.wrapping import layers
+from jaxrl.errors import UsageError
 
 _STATES = 4
 """A door has three. In a view of the whole grid, the agent's cell holds one of its four directions."""

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from jax import Array
 
-from jaxrl.core.errors import unknown
 from jaxrl.core.types import Tree
 from jaxrl.envs.adapters.parts import raw_key, task_of
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.errors import unknown
 
 _VIEWS = [f"{kind}{view}" for kind in ("symbolic", "categorical", "rgb") for view in ("", "_first_person")]
 

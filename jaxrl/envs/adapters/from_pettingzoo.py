@@ -10,7 +10,6 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.gym.masks import KEY, lift_space
 from jaxrl.envs.gym.replicated import ReplicatedEnv
@@ -20,6 +19,7 @@ from jaxrl.envs.teams.games import build_game, clock_of
 from jaxrl.envs.teams.parallel import JointParallel
 from jaxrl.envs.teams.repeating import Accumulating
 from jaxrl.envs.teams.team import Team, shared_spaces, turn_based
+from jaxrl.errors import UsageError
 from jaxrl.networks.images import has_images
 
 

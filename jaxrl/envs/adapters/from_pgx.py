@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from gymnasium.spaces import Discrete
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK
 from jaxrl.core.types import Tree
 from jaxrl.envs.adapters.parts import raw_key, space_of, task_of
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.errors import UsageError
 
 _FREEWAY_STEPS = 2501
 

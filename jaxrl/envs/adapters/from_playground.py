@@ -4,11 +4,11 @@ import importlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jaxrl.core.errors import UsageError, unknown
 from jaxrl.envs.adapters.parts import task_of
 from jaxrl.envs.adapters.physics import PhysicsEnv, Randomizer
 from jaxrl.envs.compiled.vmapped import Vmapped
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.errors import UsageError, unknown
 
 
 def from_id(

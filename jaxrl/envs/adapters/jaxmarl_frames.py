@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.suites import is_instance
+from jaxrl.errors import UsageError
 
 _SIDE = 400
 _ALLY, _ENEMY = (60, 90, 220), (220, 70, 60)

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from jaxrl.core.errors import unknown
 from jaxrl.core.types import Tree
+from jaxrl.errors import unknown
 
 
 def task_of(name: str, tasks: Iterable[str]) -> str:

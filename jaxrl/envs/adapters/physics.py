@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from gymnasium.spaces import Box
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.types import Tree
 from jaxrl.envs.adapters.parts import changed, raw_key, rewrap, space_of, unwrap
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.errors import UsageError
 
 Randomizer = Callable[[Any, Array], tuple[Any, Any]]
 """`(model, keys) -> (models, in_axes)`, as both suites' own trainers take."""

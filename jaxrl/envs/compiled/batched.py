@@ -10,15 +10,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
-from jaxrl.core import platform
 from jaxrl.core.agent import select_rows
-from jaxrl.core.errors import UsageError
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.cpu import platform
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.info import scalars
+from jaxrl.errors import UsageError
 
 INFO = "env/info"
 """The extra that holds the numbers in a step's `info`. Only the monitor sees it."""

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action
@@ -18,6 +17,7 @@ from jaxrl.envs.compiled.batched import reset_rows
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.goals import CompiledJudge, Judge
 from jaxrl.envs.nests import leaves_like, named_leaves
+from jaxrl.errors import UsageError
 
 MEMBERS = ("observation_space", "action_space", "reset", "step")
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.info import finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
+from jaxrl.errors import UsageError
 
 Origin = int | dict[str, Any] | None
 """What an episode began from: its seed, the state of the environment's generator before its reset, or neither."""

@@ -20,16 +20,16 @@ import numpy as np
 from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
 
-from jaxrl.core import platform
-from jaxrl.core.errors import NonFiniteError, UsageError
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.cpu import platform
 from jaxrl.envs.env import GymEnv
+from jaxrl.envs.gym.guarded import Link, is_valid
 from jaxrl.envs.gym.handlers import StepAbandoned
-from jaxrl.envs.gym.link import Link, is_valid
 from jaxrl.envs.gym.packing import Packing
 from jaxrl.envs.gym.workers import WorkerError
+from jaxrl.errors import NonFiniteError, UsageError
 
 _HOSTS: weakref.WeakValueDictionary[int, "Host"] = weakref.WeakValueDictionary()
 _NUMBERS = itertools.count()

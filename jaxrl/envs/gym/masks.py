@@ -6,7 +6,7 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 
-from jaxrl.core.errors import UsageError
+from jaxrl.errors import UsageError
 
 KEY = "action_mask"
 METHOD = "action_masks"

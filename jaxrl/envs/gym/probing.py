@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.masks import KEY, METHOD, Origin
 from jaxrl.envs.spaces import describe
+from jaxrl.errors import UsageError
 
 
 class Mask(NamedTuple):

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
@@ -20,6 +19,7 @@ from jaxrl.envs.gym.probing import find_mask, require_final_obs
 from jaxrl.envs.gym.statistics import statistics_of
 from jaxrl.envs.gym.wrapping import time_limit_of
 from jaxrl.envs.info import finite_numbers
+from jaxrl.errors import UsageError
 
 _IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary()
 

@@ -25,10 +25,10 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.copies import Copies
 from jaxrl.envs.gym.handlers import Handlers
 from jaxrl.envs.ids import load
+from jaxrl.errors import UsageError
 
 GRACE = 2.0
 """The seconds that a worker has to close its environments."""

@@ -7,8 +7,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs import ids
+from jaxrl.errors import UsageError
 
 Wrapper = Callable[[Any], Any]
 

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import TimeLimit
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.copies import as_number
+from jaxrl.errors import UsageError
 
 
 class RepeatAction(gymnasium.Wrapper):

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from gymnasium.spaces import Box, Dict, Discrete
 from jax import Array
 
-from jaxrl.core.rules import Rule
 from jaxrl.envs.compiled.checks import require_count
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.settings.rules import Rule
 
 _BITS = Rule(help="Bits.", high=2**12, kind=int)
 

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from jax import Array
 
-from jaxrl.core.rules import Rule
 from jaxrl.envs.compiled.checks import require_count
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.settings.rules import Rule
 
 _SIZE = Rule(help="Pixels on a side.", high=4096, kind=int)
 

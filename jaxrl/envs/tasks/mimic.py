@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.spaces import Box
 from jax import Array
 
-from jaxrl.core.rules import Rule
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.settings.rules import Rule
 
 LENGTH, GRAVITY, DAMPING, FASTEST = 0.5, 9.8, 0.5, 20.0
 TORQUES = np.array([30.0, 15.0], np.float32)

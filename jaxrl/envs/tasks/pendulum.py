@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.spaces import Box
 from jax import Array
 
-from jaxrl.core.rules import Rule
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.settings.rules import Rule
 
 MAX_SPEED, MAX_TORQUE, DT = 8.0, 2.0, 0.05
 

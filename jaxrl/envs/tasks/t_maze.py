@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from jax import Array
 
-from jaxrl.core.rules import Rule
 from jaxrl.envs.compiled.checks import require_count
 from jaxrl.envs.env import CompiledEnv
+from jaxrl.settings.rules import Rule
 
 FORWARD, UP, DOWN = range(3)
 _LENGTH = Rule(help="Cells. The time limit must fit in 32 bits.", high=2**28, kind=int)

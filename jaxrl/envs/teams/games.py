@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxrl.core.errors import UsageError, missing_extra, unknown
+from jaxrl.errors import UsageError, missing_extra, unknown
 
 PREFIX = "pettingzoo/"
 

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.agent import Agent, select_rows
-from jaxrl.core.errors import UsageError
 from jaxrl.core.learner import TrainState
 from jaxrl.core.spaces import ACTION_MASK, STATE, Spaces
 from jaxrl.core.transition import Transition
@@ -18,6 +17,7 @@ from jaxrl.core.types import Metrics, Params, State, Tree
 from jaxrl.envs.env import Env
 from jaxrl.envs.teams.layout import GLOBAL, OWN, PRESENT, REPORT, REWARD, TERMINATED
 from jaxrl.envs.teams.team import Team
+from jaxrl.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)

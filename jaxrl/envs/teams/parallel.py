@@ -6,13 +6,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from jaxrl.core.errors import UsageError
-from jaxrl.core.once import warn_once
 from jaxrl.envs.gym.copies import as_number
 from jaxrl.envs.gym.masks import KEY, flat_mask, lift
 from jaxrl.envs.info import Means, finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
 from jaxrl.envs.teams.layout import GLOBAL, OWN, PRESENT, REPORT, REWARD, TERMINATED
+from jaxrl.errors import UsageError, warn_once
 
 
 class JointParallel(gymnasium.Env):

@@ -9,12 +9,12 @@ import gymnasium
 import jax
 import numpy as np
 
-from jaxrl.core.errors import UsageError
 from jaxrl.core.spaces import ACTION_MASK, STATE, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.env import Env
 from jaxrl.envs.spaces import describe, difference
 from jaxrl.envs.teams.layout import GLOBAL, OWN, REPORT
+from jaxrl.errors import UsageError
 
 
 class Team(Env):

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.make import make, remake
+from jaxrl.errors import UsageError
 from tests.envs.support import too_old
 
 pytestmark = pytest.mark.suite

@@ -11,10 +11,10 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.cli.main import main
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.make import make, remake
-from jaxrl.training.run import recorded_env
+from jaxrl.errors import UsageError
+from jaxrl.runs.run import recorded_env
 from tests.envs.support import Counter, random_actions, rollout
 from tests.training.support import assert_identical
 

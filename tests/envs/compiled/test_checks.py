@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.make import make
+from jaxrl.errors import UsageError
 
 MEMBERS = {
     "observation_space": Box(0, 9, (1,)),

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym import replicated
 from jaxrl.envs.make import make
+from jaxrl.errors import UsageError
 from tests.envs.support import Counter, Masked, Strict, random_space, rollout
 
 

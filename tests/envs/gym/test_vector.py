@@ -6,8 +6,8 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.make import make
+from jaxrl.errors import UsageError
 from tests.envs.support import Counter, Masked, Strict, random_space, rollout
 
 COUNTERS = [functools.partial(Counter, 2), functools.partial(Counter, 3, "truncated")]

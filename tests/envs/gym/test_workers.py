@@ -7,9 +7,9 @@ import threading
 import numpy as np
 import pytest
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.workers import WorkerError
 from jaxrl.envs.make import make
+from jaxrl.errors import UsageError
 from tests.envs.support import Counter, Faulty, Masked, rollout
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import FrameStackObservation
 
-from jaxrl.core.errors import UsageError
 from jaxrl.envs.gym.wrapper_names import name_of, parse
 from jaxrl.envs.make import make, remake
+from jaxrl.errors import UsageError
 from tests.envs.support import rollout
 
 STACK = "gymnasium.wrappers:FrameStackObservation"

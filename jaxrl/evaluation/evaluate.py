@@ -1,0 +1,150 @@
+"""Scores a policy on whole episodes."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl.core.agent import Agent
+from jaxrl.envs.env import CompiledEnv, Env, GymEnv
+from jaxrl.envs.fidelity import refuse_statistics
+from jaxrl.envs.info import SUCCESS, Means
+from jaxrl.envs.make import make_repeating
+from jaxrl.envs.spaces import difference
+from jaxrl.envs.teams.joint_agent import joined, member_of, spaces_for
+from jaxrl.errors import UsageError
+from jaxrl.evaluation.playing import HOSTED_COPIES, Episode, compiled_episodes, play_compiled, play_hosted
+from jaxrl.evaluation.policy import Policy, weights_of
+from jaxrl.settings.keywords import Keywords, count, setting
+from jaxrl.training.kin import KinJit
+
+logger = logging.getLogger("jaxrl")
+
+DEFAULT_CAP = 10_000
+_COMPILED_COPIES = 1024
+
+_play_compiled = KinJit(play_compiled, static=4)
+
+
+class EvaluationOptions(Keywords):
+    """The keywords of `evaluate`."""
+
+    episodes: int = count(default=100, help="How many episodes to play.")
+    seed: int = setting(default=0, help="Decides their starts and any sampled actions.", low=0, high=2**32 - 1)
+    sample: bool = setting(default=False, help="Sample actions instead of taking the greedy ones.")
+    max_steps: int | None = count(default=None, help="Cap episodes; by default 10,000, or a longer limit.", high=2**30)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """Each episode's undiscounted return, its length, and whether the cap stopped it before it ended.
+
+    `info` has the mean of each number that episodes gave in their last `info`, except for those that a capped
+    episode lacks. An episode without `is_success` has failed. A team's return is the mean over those who took part.
+    """
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    capped: np.ndarray
+    info: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    @property
+    def mean_return(self) -> float:
+        """The mean of `returns`."""
+        return float(np.mean(self.returns))
+
+    def as_json(self) -> dict[str, Any]:
+        """What `jaxrl eval --json` prints."""
+        episodes = {"returns": self.returns.tolist(), "lengths": self.lengths.tolist()}
+        return {"mean_return": self.mean_return, **episodes, "capped": int(self.capped.sum()), "info": self.info}
+
+    def __repr__(self) -> str:
+        return f"Evaluation(mean_return={self.mean_return:.6g}, episodes={len(self.returns)})"
+
+
+def evaluate(
+    policy: Policy, env: Any, *, episodes: int = 100, seed: int = 0, sample: bool = False, max_steps: int | None = None
+) -> Evaluation:
+    """Plays `episodes` episodes. Each copy of the environment plays a fixed share, so short ones are not favored.
+
+    Args:
+        policy: `run.policy`.
+        env: Anything that `make` takes, with the spaces that the policy was trained on. An id or a function is given
+            the policy's `action_repeat`.
+        episodes: How many.
+        seed: Decides their starts and any sampled actions, in streams that no training run uses.
+        sample: Sample actions instead of taking the greedy ones.
+        max_steps: Stops an episode, with a warning. It defaults to 10,000, or to the time limit if that is longer.
+
+    Examples:
+        >>> env = rl.make("jaxrl/CartPole-v1")
+        >>> agent = rl.agents.a2c(env, hidden=(8,), normalize=False)
+        >>> policy = rl.train(agent, env, steps=128, progress=False).policy
+        >>> evaluation = rl.evaluate(policy, env, episodes=3)
+        >>> evaluation
+        Evaluation(mean_return=..., episodes=3)
+        >>> evaluation.returns.tolist() == evaluation.lengths.tolist()  # CartPole pays 1 for each step.
+        True
+    """
+    if not isinstance(policy, Policy):
+        raise UsageError(f"evaluate takes a Policy, such as run.policy; got {type(policy).__name__}.")
+    options = EvaluationOptions(episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
+    refuse_statistics(env := make_repeating(env, policy.action_repeat))
+    evaluation = play(policy, env, options)
+    if not np.isfinite(evaluation.returns).all():
+        raise UsageError(f"An episode of {env.name} had a NaN or infinite return or action, so there is no score.")
+    warn_of_cap(evaluation, "max_steps")
+    return evaluation
+
+
+def warn_of_cap(evaluation: Evaluation, keyword: str) -> bool:
+    """Says so if the cap stopped any episode, and returns whether it did."""
+    if capped := int(evaluation.capped.sum()):
+        message = "%d of %d episodes had not ended after %d steps and were stopped there. %s sets that cap."
+        logger.warning(message, capped, len(evaluation.capped), evaluation.lengths.max(), keyword)
+    return bool(capped)
+
+
+def require_same_spaces(agent: Agent, env: Env, *, learning: bool = False) -> None:
+    """Raises unless the agent can act in the environment, or learn in it."""
+    if reason := difference(agent.spaces, spaces_for(agent, env, learning=learning)):
+        raise UsageError(f"This agent was built for other spaces than those of {env.name}: {reason}")
+
+
+def play(policy: Policy, env: Env, options: EvaluationOptions, halt: Callable[[], Any] = bool) -> Evaluation:
+    """`evaluate`, for checked options and with no warning. It raises `Halted` if `halt()` cuts it short."""
+    require_same_spaces(member := member_of(policy.agent), env)
+    cap = options.max_steps or max(env.spaces.time_limit or 0, DEFAULT_CAP)  # A wrapper may outlast the limit.
+    agent, env = joined(member, env, learning=False)
+    policy = dataclasses.replace(policy, agent=agent)
+    episodes: list[Episode] = []
+    if isinstance(env, CompiledEnv):
+        n = env.num_envs or min(options.episodes, _COMPILED_COPIES)
+        while wanted := options.episodes - len(episodes):
+            seed = episode_seed(options.seed, len(episodes))
+            played = _play_compiled(policy.agent, env, n, options.sample, weights_of(policy), seed, cap)
+            episodes += compiled_episodes(jax.device_get(played))[:wanted]
+    else:
+        assert isinstance(env, GymEnv)
+        n = env.num_envs or min(options.episodes, HOSTED_COPIES)
+        share = options.episodes // n + (np.arange(n) < options.episodes % n)
+        while share.any():
+            seed = episode_seed(options.seed, len(episodes))
+            episodes += play_hosted(policy, env, share, options.sample, int(seed), cap, halt)
+    return evaluation_of(episodes)
+
+
+def evaluation_of(episodes: Sequence[Episode]) -> Evaluation:
+    """The episodes' columns. A number that a capped episode lacks is left out: its mean would favor short episodes."""
+    returns, lengths, capped, infos = zip(*episodes, strict=True)
+    stopped = [x.info for x in episodes if x.capped]
+    info = {name: x for name, x in Means(infos).read().items() if name in SUCCESS or all(name in y for y in stopped)}
+    return Evaluation(np.array(returns, float), np.array(lengths, int), np.array(capped, bool), info)
+
+
+def episode_seed(seed: int, played: int = 0) -> np.uint32:
+    """The seed of the episodes after the first `played`, unrelated to a training run's `seed`."""
+    return np.random.SeedSequence((seed, played), spawn_key=(1,)).generate_state(1)[0]

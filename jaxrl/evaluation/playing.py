@@ -1,0 +1,171 @@
+"""Plays a batch of whole episodes in either kind of environment."""
+
+import functools
+import logging
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core.agent import Agent, select_rows
+from jaxrl.core.types import Tree
+from jaxrl.cpu import platform
+from jaxrl.envs.compiled import batched
+from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
+from jaxrl.envs.gym import hosted
+from jaxrl.envs.gym.guarded import Link, is_valid
+from jaxrl.envs.gym.trial import verdict
+from jaxrl.envs.info import SUCCESS, finite_numbers
+from jaxrl.errors import NonFiniteError
+from jaxrl.evaluation.policy import Policy, act, weights_of
+from jaxrl.training.kin import KinJit
+
+logger = logging.getLogger("jaxrl")
+
+HOSTED_COPIES = 10
+_COMPARED: weakref.WeakSet[GymEnv] = weakref.WeakSet()
+
+
+class Episode(NamedTuple):
+    """Its undiscounted return, its length, whether the cap stopped it, and the numbers in its last `info`."""
+
+    total: float
+    length: int
+    capped: bool
+    info: dict[str, float]
+
+
+class Halted(Exception):
+    """A signal came before the episodes were over."""
+
+
+def play_compiled(agent: Agent, env: CompiledEnv, n: int, sample: bool, weights: Tree, seed: Array, cap: int) -> Tree:
+    """The fields of one episode in each of `n` copies, as arrays."""
+    start_key, key = jax.random.split(jax.random.key(seed))
+    first = batched.start(env, jax.random.split(start_key, n))
+
+    def advance(current: tuple) -> tuple:
+        t, envs, carry, returns, lengths, live, info = current
+        keys = jax.random.split(jax.random.fold_in(key, t), n + 1)
+        action, carry = act(agent, weights, envs.obs, carry, keys[n] if sample else None)
+        envs, step = batched.advance(env, envs, action, keys[:n])
+        info = select_rows(live, step.extras.get(batched.INFO, {}), info)
+        reward = jnp.where(jax.vmap(lambda one: is_valid(one, jnp))(action), step.reward, jnp.nan)
+        returns, lengths = returns + jnp.where(live, reward, 0), lengths + live
+        envs = batched.rewind(env, envs, step.ended, first, keys[:n])
+        return t + 1, envs, agent.rewarded(carry, step.reward), returns, lengths, live & ~step.ended, info
+
+    info = {name: jnp.full(n, jnp.nan, float) for name in batched.info_names(env)}
+    start = 0, first, agent.initial_carry(n), jnp.zeros(n), jnp.zeros(n, jnp.int32), jnp.ones(n, bool), info
+    return jax.lax.while_loop(lambda current: (current[0] < cap) & jnp.any(current[-2]), advance, start)[3:]
+
+
+def compiled_episodes(played: Tree) -> list[Episode]:
+    """The rows of a result of `play_compiled`, on the host."""
+    returns, lengths, capped, info = played
+    failed = {name: 0.0 for name in SUCCESS if name in info}
+    infos = [failed | finite_numbers({name: x[i] for name, x in info.items()}) for i in range(len(returns))]
+    return list(map(Episode, returns, lengths, capped, infos))
+
+
+def play_hosted(
+    policy: Policy, env: GymEnv, share: np.ndarray, sample: bool, seed: int, cap: int, halt: Callable[[], Any]
+) -> list[Episode]:
+    """Plays each copy's `share` of episodes, and counts that down in place. A copy stops early at the cap."""
+    n, trial = len(share), verdict(env)
+
+    def play(stepper: Stepper, share: np.ndarray) -> _Scores:
+        scores = _Scores(stepper, share, cap)
+        link = Link(stepper, on_step=scores.add, halt=lambda: scores.done or halt())
+        (_call_back if trial.any_thread and platform.on_cpu() else _step_from_python)(policy, link, sample, seed)
+        if isinstance(link.error, NonFiniteError):
+            scores.episodes += [Episode(np.nan, 0, False, {})] * int(share.sum())
+            share[:] = 0
+        elif link.error or not scores.done:
+            raise link.error or Halted
+        return scores
+
+    with env.open(n, seed) as stepper:
+        scores = play(stepper, share)
+        # Copies that are alike prove nothing by themselves, since the environment may have no randomness at all.
+        if (
+            scores.alike
+            and n > 1
+            and trial.repeats
+            and env not in _COMPARED
+            and not any(x.capped for x in scores.episodes)
+        ):
+            _COMPARED.add(env)
+            again = play(stepper, np.ones(n, int))
+            if again.alike and len({episode[:2] for episode in (*scores.episodes, *again.episodes)}) > 1:
+                logger.warning(
+                    "Every copy of %s played the same episodes, whatever its seed, so they count as one copy. "
+                    "Draw its randomness from self.np_random, after calling super().reset(seed=seed).",
+                    env.name,
+                )
+    return scores.episodes
+
+
+class _Scores:
+    """Collects each copy's share of episodes, and notes whether all the copies have done just the same."""
+
+    def __init__(self, stepper: Stepper, share: np.ndarray, cap: int) -> None:
+        self.episodes: list[Episode] = []
+        self.done, self.alike = False, True
+        self._stepper, self._share, self._cap, self._playing = stepper, share, cap, share > 0
+        self._returns, self._lengths = np.zeros(len(share)), np.zeros(len(share), int)
+
+    def add(self, outcome: Outcome) -> None:
+        real, ended = True if outcome.mask is None else outcome.mask, outcome.terminated | outcome.truncated
+        self._returns += outcome.reward
+        self._lengths += real
+        self.alike = self.alike and all((x == x[0]).all() for x in jax.tree.leaves(outcome))
+        self._take(real & ended, self._stepper.infos, capped=False)
+        if (capped := self._playing & (self._lengths >= self._cap)).any():
+            self._take(capped, self._stepper.latest_infos(capped), capped=True)
+
+    def _take(self, rows: np.ndarray, infos: Sequence[dict[str, float]], *, capped: bool) -> None:
+        for i, info in zip(rows.nonzero()[0], infos, strict=True):
+            if self._playing[i]:
+                self.episodes.append(Episode(self._returns[i], self._lengths[i], capped, info))
+                self._share[i] -= 1
+                self._playing[i] = self._share[i] and not capped
+                self.done = not self._playing.any()
+            self._returns[i] = self._lengths[i] = 0
+
+
+def _step_from_python(policy: Policy, link: Link, sample: bool, seed: int) -> None:
+    weights, key = weights_of(policy), jax.random.key(np.uint32(seed))
+    carry, ended = policy.initial_carry(link.n), np.zeros(link.n, bool)
+    while True:
+        key, act_key = jax.random.split(key) if sample else (key, None)
+        action, carry = act(policy.agent, weights, link.obs, carry, act_key, ended)
+        action = jax.tree.map(np.asarray, action)
+        if (outcome := link.step(action, is_valid(action))) is None:
+            return
+        carry, ended = policy.agent.rewarded(carry, outcome.reward), outcome.terminated | outcome.truncated
+
+
+def _call_back(policy: Policy, link: Link, sample: bool, seed: int) -> None:
+    host = hosted.Host(link, policy.agent.spaces)
+    arguments = weights_of(policy), host.copies, np.uint32(seed)
+    host.run(_act.compile(policy.agent, sample, *arguments), *arguments)
+
+
+@functools.partial(KinJit, static=2)
+def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, seed: Array) -> Array:
+    """Acts until the host halts, and returns the number of steps."""
+
+    def advance(current: tuple[hosted.Copies, Tree, Array]) -> tuple[hosted.Copies, Tree, Array]:
+        envs, carry, key = current
+        key, act_key = jax.random.split(key) if sample else (key, None)
+        action, carry = act(agent, weights, envs.obs, carry, act_key)
+        envs, reply = hosted.advance(agent.spaces, envs, action)
+        return envs, agent.reset_carry(agent.rewarded(carry, reply.reward), reply.terminated | reply.truncated), key
+
+    start = envs, agent.initial_carry(len(jax.tree.leaves(envs.obs)[0])), jax.random.key(seed)
+    return jax.lax.while_loop(lambda current: ~current[0].halted, advance, start)[0].steps

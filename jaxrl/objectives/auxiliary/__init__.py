@@ -1,0 +1,1 @@
+"""Losses that train something else, or any network."""

@@ -1,0 +1,58 @@
+"""The loss that learns soft actor-critic's temperature."""
+
+import math
+from dataclasses import KW_ONLY
+
+import distrax
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.apply import Apply
+from jaxrl.core.network import Network, Scalar
+from jaxrl.core.objective import Objective
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Float, Metrics
+from jaxrl.distributions.categorical import legal_options
+from jaxrl.distributions.components import heads, side_by_side
+from jaxrl.objectives.checks import FRACTION, check_fields
+from jaxrl.objectives.policies import joint_entropy, policy_distribution
+from jaxrl.settings.rules import Rule
+
+
+class Temperature(Objective):
+    """`alpha (H(pi(s)) - target_entropy)` (Haarnoja et al. 2018, eq. 18): alpha falls while the entropy is too high.
+
+    It trains `alpha` only, and reports `alpha` and `entropy`.
+
+    Attributes:
+        policy: `obs -> distribution`.
+        alpha: The `Scalar` to learn.
+        target_entropy: In nats. None is -1 for each continuous dimension, plus `fraction` of the log of the number
+            of legal options for each discrete one, counted per sample.
+        fraction: That share. Near 1 it would force an almost uniform policy.
+    """
+
+    policy: Network
+    alpha: Scalar
+    _: KW_ONLY
+    target_entropy: Float | None = None
+    fraction: Float = 0.5
+
+    def __post_init__(self) -> None:
+        check_fields(self, alpha=Rule("an rl.Scalar to learn", kind=Network), fraction=FRACTION)
+
+    def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
+        pi = policy_distribution(apply.frozen, self.policy, batch.obs)
+        entropy = jax.lax.stop_gradient(joint_entropy(pi, key))
+        target = self.target_entropy
+        if target is None:
+            target = jnp.sum(side_by_side([self._default_target(head) for head in heads(pi)], batch.shape), axis=-1)
+        alpha = apply(self.alpha)
+        return alpha * (entropy - target), {"alpha": alpha, "entropy": entropy}
+
+    def _default_target(self, head: distrax.Distribution) -> Array:
+        if isinstance(head, distrax.Categorical):
+            return self.fraction * jnp.log(jnp.sum(legal_options(head), axis=-1))
+        per_dimension = self.fraction * math.log(2) if isinstance(head, distrax.Bernoulli) else -1.0
+        return jnp.full(head.batch_shape + head.event_shape, per_dimension)

@@ -1,0 +1,292 @@
+"""A pytree of arrays in one `.safetensors` file, with a format version and a checksum.
+
+The container is streamed here because the safetensors package wants every array on the host at once, and has no
+place for a checksum that covers its header. It reads these files like any other. `docs/format.md` has the layout.
+"""
+
+import contextlib
+import functools
+import json
+import math
+import os
+import re
+import weakref
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import jaxrl.files as files
+from jaxrl.core.types import Tree
+from jaxrl.errors import UsageError
+from jaxrl.runs.json_text import to_json
+
+FORMAT_VERSION = 1
+
+_BLOCK_BYTES = 2**24
+_MAX_HEADER_BYTES = 100_000_000  # The limit of the safetensors format.
+_METADATA = "__metadata__"
+_DTYPES = {
+    **{f"{kind.upper()}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
+    **{f"F{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
+    "BF16": np.dtype(jnp.bfloat16),
+    "F8_E4M3": np.dtype(jnp.float8_e4m3fn),
+    "F8_E5M2": np.dtype(jnp.float8_e5m2),
+    "C64": np.dtype(np.complex64),
+    "BOOL": np.dtype(np.bool_),
+}
+_CODES = {dtype.name: code for code, dtype in _DTYPES.items()}
+
+
+class DamagedCheckpoint(UsageError):
+    """A checkpoint file that is no longer as it was written."""
+
+
+def save(path: str | os.PathLike[str], tree: Tree, info: dict[str, Any]) -> None:
+    """Writes the arrays of `tree` and the JSON `info` to `path`, atomically and without copying whole arrays."""
+    arrays, key_impls = {}, {}
+    for name, leaf in _named_leaves(tree).items():
+        if _is_key(leaf):
+            key_impls[name], leaf = str(jax.random.key_impl(leaf)), jax.random.key_data(leaf)
+        arrays[name] = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
+        if arrays[name].dtype.name not in _CODES:
+            raise UsageError(f"Cannot save {name!r}: it holds {arrays[name].dtype}. Give an array of numbers.")
+    # Widest first, so that every array is aligned for readers that map the file.
+    arrays = dict(sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize))
+    header = _header(arrays, {"info": to_json(info, "info"), "keys": json.dumps(key_impls)})
+
+    with files.replacing(Path(path)) as file:
+        file.write(header)
+        checksum = zlib.crc32(header)
+        for array in arrays.values():
+            for block in _blocks(_on_host(array)):
+                file.write(block)
+                checksum = zlib.crc32(block, checksum)
+        file.seek(8)
+        file.write(_opening(checksum))
+
+
+class Checkpoint:
+    """A checkpoint file, verified on opening. It stays readable if a running trainer prunes or replaces the file.
+
+    Attributes:
+        path: The file.
+        info: What was given to `save`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        try:
+            self._file = self.path.open("rb")
+        except OSError as error:
+            raise UsageError(f"Cannot open the checkpoint {self.path}: {error.strerror}.") from error
+        self._close = weakref.finalize(self, self._file.close)
+        try:
+            self._entries, self._data_start = self._verified_header()
+        except BaseException:
+            self.close()
+            raise
+        metadata = self._entries.pop(_METADATA)
+        self.info: dict[str, Any] = json.loads(metadata["info"])
+        self._key_impls: dict[str, str] = json.loads(metadata["keys"])
+
+    def restore(self, template: Tree, prefix: str = "") -> Tree:
+        """The subtree that was saved under `prefix`, such as `"train_state/params"`, in the structure of `template`.
+
+        The template's leaves are arrays or `jax.ShapeDtypeStruct`s, and must match what was saved. The result's are
+        new JAX arrays, or NumPy arrays for the 64-bit dtypes that JAX would narrow.
+        """
+        wanted = _named_leaves(template, prefix)
+        for name, leaf in wanted.items():
+            if name not in self._entries:
+                raise self._mismatch(f"has no array {name!r}")
+            saved, expected = _describe(self._saved_type(name)), _describe(leaf)
+            if saved != expected:
+                raise self._mismatch(f"holds {name!r} as {saved}, where {expected} was expected")
+        for name in self._names(prefix):
+            # The first release kept priorities for every replay that shares frames, even one that samples uniformly.
+            beside_frames = re.sub("(priorities/nodes|highest)$", "ring/recent_positions", name) in wanted
+            if name not in wanted and not beside_frames:
+                raise self._mismatch(f"holds an array {name!r} that was not expected")
+        return jax.tree.unflatten(jax.tree.structure(template), map(self._restored, wanted))
+
+    def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
+        """The flat dict that was saved under `prefix`, whatever its keys. Deeper keys are joined with `/`."""
+        start = len(prefix.rstrip("/"))
+        return {_unescape(name[start and start + 1 :]): self._read(name) for name in self._names(prefix)}
+
+    def children(self, prefix: str) -> set[str]:
+        """The keys of the dict that was saved under `prefix`."""
+        return {_unescape(name.removeprefix(f"{prefix}/").partition("/")[0]) for name in self._names(prefix)}
+
+    def close(self) -> None:
+        """Lets go of the file now, instead of when the checkpoint is garbage."""
+        self._close()
+
+    def __repr__(self) -> str:
+        return f"Checkpoint({str(self.path)!r})"
+
+    def _verified_header(self) -> tuple[dict[str, Any], int]:
+        length = self._file.read(8)
+        header = self._file.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
+        blank = _opening(0)
+        checksum = zlib.crc32(length + blank + header[len(blank) :])
+        while block := self._file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+        if header.startswith(_opening(checksum)):
+            return json.loads(header), len(length + header)
+
+        version = FORMAT_VERSION
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            metadata = json.loads(header)[_METADATA]
+            # The checksum was taken with this version's opening. If it fits, it is the version that is damaged.
+            if metadata.get("checksum") != f"{checksum:08x}":
+                version = int(metadata["format_version"])
+        check_version(self.path, version)
+        raise self._damaged()
+
+    def _names(self, prefix: str) -> list[str]:
+        prefix = prefix.rstrip("/")
+        return [name for name in self._entries if not prefix or f"{name}/".startswith(f"{prefix}/")]
+
+    def _layout(self, name: str) -> tuple[tuple[int, ...], np.dtype]:
+        return tuple(self._entries[name]["shape"]), _DTYPES[self._entries[name]["dtype"]]
+
+    def _saved_type(self, name: str) -> jax.ShapeDtypeStruct:
+        stored = jax.ShapeDtypeStruct(*self._layout(name))
+        return jax.eval_shape(functools.partial(self._typed, name), stored) if name in self._key_impls else stored
+
+    def _typed(self, name: str, data: Array) -> Array:
+        return jax.random.wrap_key_data(data, impl=self._key_impls[name]) if name in self._key_impls else data
+
+    def _restored(self, name: str) -> Array | np.ndarray:
+        shape, dtype = self._layout(name)
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            return self._read(name)
+        if math.prod(shape) * dtype.itemsize <= _BLOCK_BYTES:
+            return self._typed(name, jax.device_put(self._read(name)))
+        # A replay buffer is mostly one or two arrays: reading one whole, then copying it, would double memory.
+        array = jnp.zeros(shape, dtype)
+        for rows in _row_blocks(shape, dtype):
+            array = _set_rows(array, self._read(name, rows), rows.start).block_until_ready()
+        return self._typed(name, array)
+
+    def _read(self, name: str, rows: slice | None = None) -> np.ndarray:
+        shape, dtype = self._layout(name)
+        offset = self._data_start + self._entries[name]["data_offsets"][0]
+        if rows is not None:
+            offset += rows.start * math.prod(shape[1:]) * dtype.itemsize
+            shape = (rows.stop - rows.start, *shape[1:])
+        array = np.empty(shape, dtype)
+        self._file.seek(offset)
+        if self._file.readinto(_bytes(array)) != array.nbytes:
+            raise self._damaged()
+        return array
+
+    def _damaged(self) -> DamagedCheckpoint:
+        return DamagedCheckpoint(
+            f"The checkpoint {self.path} is damaged: it was cut short or changed after it was written."
+        )
+
+    def _mismatch(self, problem: str) -> UsageError:
+        return UsageError(
+            f"The checkpoint {self.path} {problem}. Use the networks and settings that it was saved with."
+        )
+
+
+def check_version(path: Path, version: int) -> None:
+    """Refuses a file from a later release, which may mean something else by the same names."""
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format version {version}, and this jaxrl reads up to {FORMAT_VERSION}. Upgrade jaxrl."
+        )
+
+
+def _opening(checksum: int) -> bytes:
+    """How every header starts, so that the checksum has a fixed place to be written to last."""
+    return f'{{"{_METADATA}":{{"format_version":"{FORMAT_VERSION}","checksum":"{checksum:08x}"'.encode()
+
+
+def _header(arrays: dict[str, Any], metadata: dict[str, str]) -> bytes:
+    entries: dict[str, Any] = {_METADATA: {"format_version": str(FORMAT_VERSION), "checksum": "0" * 8} | metadata}
+    start = 0
+    for name, array in arrays.items():
+        end = start + array.nbytes
+        entries[name] = {"dtype": _CODES[array.dtype.name], "shape": array.shape, "data_offsets": [start, end]}
+        start = end
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    if len(text) > _MAX_HEADER_BYTES:
+        raise UsageError(
+            f"A checkpoint's info and names take {len(text)} bytes, over 100 MB. Save bulk data as arrays."
+        )
+    return len(text).to_bytes(8, "little") + text
+
+
+def _named_leaves(tree: Tree, prefix: str = "") -> dict[str, Any]:
+    root = [prefix.rstrip("/")] if prefix else []
+    leaves = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        name = "/".join(root + [_escape(_label(key)) for key in path])
+        if name in leaves or name == _METADATA:
+            raise UsageError(f"The name {name!r} is already taken in this checkpoint. Rename that key of the tree.")
+        leaves[name] = leaf
+    return leaves
+
+
+def _label(key: Any) -> str:
+    """The dict key, field name or position itself. How JAX prints it may change between versions."""
+    return str(next((getattr(key, field) for field in ("key", "name", "idx") if hasattr(key, field)), key))
+
+
+def _escape(label: str) -> str:
+    """Haiku's `mlp/linear` becomes `mlp.linear`, so that `/` always means one level of the tree."""
+    return label.replace("%", "%25").replace(".", "%2E").replace("/", ".")
+
+
+def _unescape(name: str) -> str:
+    return unquote(name.replace(".", "/"))
+
+
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _describe(leaf: Any) -> str:
+    leaf = leaf if hasattr(leaf, "dtype") else np.asarray(leaf)
+    return f"{leaf.dtype.name}{list(leaf.shape)}"
+
+
+def _row_blocks(shape: tuple[int, ...], dtype: np.dtype) -> list[slice]:
+    rows = max(1, _BLOCK_BYTES // max(1, math.prod(shape[1:]) * dtype.itemsize))
+    return [slice(start, min(start + rows, shape[0])) for start in range(0, shape[0], rows)]
+
+
+def _on_host(array: Array | np.ndarray) -> np.ndarray:
+    """Read through a second handle. JAX may cache the result on the one it reads, which then cannot be donated."""
+    if not isinstance(array, jax.Array):
+        return array
+    shards = [shard.data for shard in array.addressable_shards]
+    return np.asarray(jax.make_array_from_single_device_arrays(array.shape, array.sharding, shards))
+
+
+def _blocks(array: np.ndarray) -> Iterator[memoryview]:
+    """The array's bytes in C order. Only a strided or byte-swapped array is copied, a block at a time."""
+    array = np.atleast_1d(array)
+    for rows in _row_blocks(array.shape, array.dtype):
+        yield _bytes(np.ascontiguousarray(array[rows], _DTYPES[_CODES[array.dtype.name]]))
+
+
+def _bytes(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _set_rows(array: Array, rows: Array, start: int) -> Array:
+    return jax.lax.dynamic_update_slice_in_dim(array, rows, start, axis=0)

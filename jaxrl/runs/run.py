@@ -1,0 +1,166 @@
+"""A run's result, and how its folder describes and rebuilds it."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from jaxrl.core.agent import Agent
+from jaxrl.core.learner import TrainState
+from jaxrl.envs.env import Env
+from jaxrl.envs.make import remake
+from jaxrl.envs.spaces import to_json
+from jaxrl.errors import UsageError
+from jaxrl.evaluation.policy import Policy
+from jaxrl.recipes.signature import RESERVED
+from jaxrl.runs import manifest, rebuilding, trust
+from jaxrl.runs.checkpoint import Checkpoint
+from jaxrl.runs.folder import RunFolder, has_saved
+from jaxrl.runs.resuming import defaults_of, env_as_begun
+
+TRAIN_STATE = "loop/train_state"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What `train` and `load` return.
+
+    Attributes:
+        policy: The trained policy.
+        steps: Environment steps taken, or an offline agent's updates.
+        metrics: One dict for each report, with `step`, `return`, `length` and the losses' metrics.
+        evaluations: One dict for each evaluation during training.
+        out: Its folder, if it has one.
+    """
+
+    policy: Policy
+    steps: int
+    metrics: list[dict[str, Any]]
+    evaluations: list[dict[str, Any]]
+    out: Path | None
+    _state: Callable[[], TrainState]
+
+    @property
+    def agent(self) -> Agent:
+        """The agent that was trained."""
+        return self.policy.agent
+
+    @functools.cached_property
+    def state(self) -> TrainState:
+        """Params, optimizer states and buffers. A loaded run reads them when first asked."""
+        return self._state()
+
+    def __repr__(self) -> str:
+        returns = [f", return={row['return']:.4g}" for row in self.metrics if "return" in row][-1:]
+        out = f", out={str(self.out)!r}" if self.out else ""
+        return f"Run({self.agent.name!r}, steps={self.steps}{''.join(returns)}{out})"
+
+
+def describe(agent: Agent, env: Env, seed: int, start: Mapping[str, str] = MappingProxyType({})) -> dict[str, Any]:
+    """The settings that a run folder records, and that a resumed run must repeat.
+
+    `start` describes the run's `data`, `init` and `freeze`. That and the names of replaced parts go among the keywords,
+    so that runs which differ in them are not pooled.
+    """
+    # The arguments are one string, so that adding one counts as a change.
+    source = env.source | {"kwargs": env.arguments} if env.source else {"name": env.name, "kwargs": env.arguments}
+    return {
+        "agent": agent.name,
+        "env": source,
+        "seed": seed,
+        "keywords": rebuilding.keywords_of(agent) | dict(start),
+        "spaces": to_json(agent.spaces),
+        "defaults": defaults_of(agent, env.name),
+        "recipe": rebuilding.recipe_of(agent),
+    }
+
+
+def require_nothing_added(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
+    """Refuses what is recorded only if present, for a run that began without it. It would pass for a new setting."""
+    if not has_saved(path := Path(path).expanduser()):
+        return
+    run = manifest.read(path)
+    now, then = ({*x.get("keywords", ()), *x.keys() & {"overlap"}} for x in (settings, run["settings"]))
+    unnoted = set() if "defaults" in run else {"replaced", "recipe"}  # The first release did not record these.
+    for name in sorted((now - then - unnoted) & {*RESERVED, "overlap"}):
+        what = {"replaced": "parts replaced after its recipe", "recipe": "a recipe of your own"}.get(name, name)
+        raise UsageError(f"The run in {path} began without {what}. Leave that out, or use another folder.")
+
+
+def recorded_env(path: str | os.PathLike[str]) -> Env:
+    """The environment that a run was trained in, if its folder can describe it and may be trusted that far."""
+    source = recorded_source(path)
+    if "id" not in source:
+        raise UsageError(f"The run in {path} used {source['name']}, which was built in Python. Name it with --env.")
+    try:
+        trust.require_env(source["id"], source["kwargs"], source.get("wrappers", []), Path(path).expanduser())
+    except trust.Untrusted as error:
+        raise UsageError(
+            f"{error} If you trust it, give the environment yourself with --env, --env-arg and --wrapper. Where only "
+            "a module is in question, --import is enough."
+        ) from error
+    return env_as_begun(remake(source), path)
+
+
+def recorded_source(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What a folder says of its environment, not yet vetted. It has no say in how many processes are started."""
+    source = RunFolder(path).settings.get("env", {})
+    with contextlib.suppress(ValueError):
+        match source:
+            case {"kwargs": str(text)} if isinstance(source.get("id", source.get("name")), str):
+                arguments, wrappers = json.loads(text), source.get("wrappers", [])
+                if isinstance(arguments, dict) and isinstance(wrappers, list) and all(type(x) is str for x in wrappers):
+                    return source | {"kwargs": arguments, "workers": 0}
+    raise UsageError(f"The run in {path} does not record an environment as training does. Name one with --env.")
+
+
+def recorded_arguments(folder: RunFolder) -> dict[str, Any]:
+    """The arguments that `make` was given for a run's environment, `action_repeat` among them."""
+    try:
+        return dict(json.loads(folder.settings["env"]["kwargs"]))
+    except (LookupError, TypeError, ValueError) as error:
+        raise UsageError(f"The record of the environment in {folder.path} is damaged.") from error
+
+
+def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool = False) -> Run:
+    """Opens a run folder at its last intact checkpoint. It builds no environment.
+
+    For a run of your own recipe it calls that recipe, provided that you have imported its module, installed it or
+    trained with it on this machine. It imports no other module that the folder names, and calls nothing else.
+
+    Args:
+        path: The folder that `train` was given as `out`.
+        agent: The same agent, built again. It is needed only if it was built by hand, or given networks or parts.
+        best: Take the policy that scored best during training. Its `state` has no optimizer or buffer.
+    """
+    folder = RunFolder(path)
+    agent = agent and rebuilding.accepted(folder, agent)
+    checkpoint = folder.best() if best else folder.latest()
+    if checkpoint is None:
+        raise UsageError(f"The run in {folder.path} has no checkpoint yet.")
+    run = from_checkpoint(folder, checkpoint, agent or rebuilding.rebuilt(folder), whole=not best)
+    if agent:  # After the weights, since an array that does not fit says more.
+        rebuilding.require_same_acting(folder, agent, "This agent", "Build it as it was.")
+    return run
+
+
+def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, whole: bool = True) -> Run:
+    """The run at a checkpoint. Only what acting needs is read at once, since replay can be large."""
+    shapes = agent.shapes[0]
+    weights = [
+        checkpoint.restore(getattr(shapes, name), f"{TRAIN_STATE}/{name}") for name in ("params", "state", "step")
+    ]
+
+    def state() -> TrainState:
+        if whole and (lacking := rebuilding.lacking(folder, agent)):
+            raise rebuilding.needs_agent(folder, lacking)
+        slots = checkpoint.restore(shapes.slots, f"{TRAIN_STATE}/slots") if whole else {}
+        return TrainState(weights[0], weights[1], slots, weights[2])
+
+    policy = Policy(agent, *weights, action_repeat=recorded_arguments(folder).get("action_repeat"))
+    return Run(policy, checkpoint.info["step"], folder.metrics(), folder.evaluations(), folder.path, state)

@@ -1,0 +1,1 @@
+"""Sends a run's numbers to TensorBoard, Weights & Biases, MLflow or a user's own code."""

@@ -1,0 +1,1 @@
+"""How keywords are declared and checked."""

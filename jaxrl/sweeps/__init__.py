@@ -1,0 +1,1 @@
+"""Many runs: seeds times a grid, populations and studies."""

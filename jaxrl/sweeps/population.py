@@ -1,0 +1,147 @@
+"""Population-based training (Jaderberg et al. 2017), with Ray Tune's rule for who copies whom."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jaxrl.files as files
+from jaxrl.core.agent import Agent
+from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.errors import UsageError
+from jaxrl.runs import logs
+from jaxrl.runs.checkpoint import Checkpoint
+from jaxrl.runs.record import Record, is_scored
+from jaxrl.sweeps.grids import MOST_OPEN, can_trace
+from jaxrl.sweeps.stack import WaveRunner
+from jaxrl.training.options import SweepOptions
+
+NAME = "lineage.jsonl"
+REDRAW, FACTORS = 0.25, (0.8, 1.2)
+
+Grid = Mapping[str, Sequence[float]]
+
+
+def require_fit(factory: Callable[..., Agent], env: Env, grid: Grid, runs: int, o: SweepOptions) -> None:
+    """Refuses a sweep whose runs cannot all be one wave."""
+    if not isinstance(env, CompiledEnv):
+        raise UsageError(f"evolve needs a compiled environment, where runs advance together; {env.name} is not one.")
+    if not grid or not 2 <= runs <= MOST_OPEN:
+        raise UsageError(f"evolve needs a grid to vary, and from 2 to {MOST_OPEN} runs; this sweep has {runs}.")
+    if o.wave or o.eval_every == 0:
+        raise UsageError(
+            "evolve trains all the runs at once and ranks them by evaluations. Leave out wave and eval_every=0."
+        )
+    point = {name: values[0] for name, values in grid.items()}
+    for name, values in grid.items():
+        if not (all(isinstance(x, float) for x in values) and can_trace(factory, point, name)):
+            raise UsageError(
+                f"evolve can vary only floats that decide no shape or branch. Take {name} out of the grid."
+            )
+
+
+def explored(values: Mapping[str, float], grid: Grid, rng: np.random.Generator) -> dict:
+    """Each value, drawn again from the grid or else scaled a little, within the grid's range."""
+
+    def change(x: float, given: Sequence[float]) -> float:
+        if rng.random() < REDRAW:
+            return rng.choice(given)
+        factor, low, high = rng.choice(FACTORS), min(given), max(given)
+        is_discount = low >= 0.5 and high < 1  # What matters then is the horizon, 1 / (1 - x).
+        return np.clip(1 - (1 - x) * factor if is_discount else x * factor, low, high)
+
+    return {name: float(change(x, grid[name])) for name, x in values.items()}
+
+
+class Lineage:
+    """A row for each run at step 0, and for each time that one took another's place. It is kept in a sweep's folder.
+
+    A row has the `step`, the `run`, the `parent` that it copied, both their scores, and its new `values`.
+    """
+
+    def __init__(
+        self, points: Sequence[dict[str, float]], seeds: Sequence[int], grid: Grid, folder: Path | None
+    ) -> None:
+        self.grid, self._path = grid, folder / NAME if folder else None
+        self._first = first = [
+            {"step": 0, "run": run, "parent": None, "seed": seed, "values": point}
+            for run, (point, seed) in enumerate(zip(points, seeds, strict=True))
+        ]
+        self.rows = list(logs.read(self._path)) if self._path else []
+        if (founders := [row for row in self.rows if not row["step"]]) != first[: len(founders)] or (
+            len(founders) < min(len(first), len(self.rows))
+        ):
+            raise UsageError(f"The population in {folder} began with another grid or other seeds. Give a new folder.")
+
+    def resume(self, checkpoint: Checkpoint | None) -> None:
+        """Goes on from a run's checkpoint, or from the start. It refuses if rows that led there are lost."""
+        if checkpoint:
+            needed = checkpoint.info.get("rows", {}).get(NAME, len(self._first))
+            if (lost := needed - self.count(checkpoint.info["step"])[NAME]) > 0:
+                raise UsageError(
+                    f"{self._path} has lost {lost} of its rows, which hold the values that the runs train with. "
+                    "Restore it from a backup, or start again in a new folder."
+                )
+        if self._path:
+            logs.drop_torn_line(self._path)
+        for row in self._first[len(self.rows) :]:
+            self.add(row)
+
+    def count(self, step: int) -> dict[str, int]:
+        """How many rows a checkpoint of this step rests on."""
+        return {NAME: sum(row["step"] < step for row in self.rows)}
+
+    def add(self, row: logs.Row) -> None:
+        if self._path:
+            logs.append(self._path, row)
+            files.sync(self._path)
+        self.rows.append(row)
+
+    def rewind(self, step: int) -> None:
+        """Forgets the copies from `step` on, which a checkpoint of that step does not hold."""
+        self.rows = [row for row in self.rows if row["step"] < max(step, 1)]
+        if self._path:
+            logs.rewind(self._path, max(step - 1, 0))
+
+    def values(self, run: int) -> dict[str, float]:
+        return next(row["values"] for row in reversed(self.rows) if row["run"] == run)
+
+
+class Population:
+    """A wave in which, after each evaluation, the worst quarter of the runs start over from the best quarter."""
+
+    def __init__(
+        self,
+        wave: WaveRunner,
+        runs: Sequence[int],
+        records: Sequence[Record],
+        lineage: Lineage,
+    ) -> None:
+        self._wave, self._runs, self._records, self._lineage = wave, runs, records, lineage
+        lineage.rewind(wave.steps)
+        for place, run in enumerate(runs):
+            wave.set_floats(place, lineage.values(run))
+            records[place].other_rows = lineage.count
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._wave, name)
+
+    def advance(self, count: int) -> list[Exception | None]:
+        steps = self._wave.steps
+        scored = [
+            (place, x) for place, x in enumerate(self._records) if not x.error and is_scored(x.evaluations, steps)
+        ]
+        self._select({place: record.evaluations[-1]["mean_return"] for place, record in scored})
+        return self._wave.advance(count)
+
+    def _select(self, scores: dict[int, float]) -> None:
+        ranked, steps = sorted(scores, key=lambda place: scores[place]), self._wave.steps
+        rng, quarter = np.random.default_rng([self._lineage.rows[0]["seed"], steps]), max(len(ranked) // 4, 1)
+        for place in ranked[:quarter]:
+            if scores[parent := int(rng.choice(ranked[-quarter:]))] > scores[place]:
+                values = explored(self._lineage.values(self._runs[parent]), self._lineage.grid, rng)
+                who = {"step": steps, "run": self._runs[place], "parent": self._runs[parent]}
+                self._lineage.add(who | {"score": scores[place], "parent_score": scores[parent], "values": values})
+                self._wave.copy(parent, place)
+                self._wave.set_floats(place, values)

@@ -1,0 +1,103 @@
+"""An Optuna study over a recipe's keywords, kept in a folder."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jaxrl.core.agent import Agent
+from jaxrl.errors import UsageError, missing_extra
+from jaxrl.runs import identity, manifest
+from jaxrl.runs.folder import is_ours_before, locked
+from jaxrl.sweeps.studies.journal import Journal
+from jaxrl.sweeps.studies.search import Space, as_parameters, size, suggested, untried_near
+from jaxrl.sweeps.studies.trials import Dropped, Point, Trials
+
+logger = logging.getLogger("jaxrl")
+
+JOURNAL, BEST = "study.jsonl", "best.toml"
+
+
+@contextlib.contextmanager
+def open_study(folder: Path) -> Iterator[Any]:
+    """Starts a study in a new or empty folder, or reopens one."""
+    try:
+        import optuna
+    except ImportError as error:
+        raise missing_extra("Tuning", "tune") from error
+
+    others = folder.is_file() or not all(is_ours_before(JOURNAL, path) for path in folder.glob("*"))
+    if others and not (folder / JOURNAL).is_file():
+        reason = f"holds something other than a study, or has lost its {JOURNAL}"
+        raise UsageError(f"{folder} {reason}. Give a new or empty folder.")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    lock = locked(folder)
+    try:
+        storage = optuna.storages.JournalStorage(Journal(folder / JOURNAL))
+        yield optuna.create_study(storage=storage, study_name="jaxrl", direction="maximize", load_if_exists=True)
+    finally:
+        lock.release()
+
+
+def recorded_setup(folder: Path) -> dict[str, Any] | None:
+    """What the study in a folder began with, if there is one."""
+    if not (folder / JOURNAL).is_file():
+        return None
+    with open_study(folder) as study:
+        return study.user_attrs.get("setup")
+
+
+def require_setup(study: Any, folder: Path, setup: dict[str, Any], start: Agent) -> None:
+    """Records what a study is about and its starting agent, or refuses if it began with something else."""
+    scored = any(trial.state.name == "COMPLETE" for trial in study.get_trials(False))
+    if (folder / BEST).exists() and not scored:
+        raise UsageError(
+            f"{folder / JOURNAL} has lost the trials that {BEST} came from. Restore it from a backup, or give a new "
+            f"folder. To start again in this one, delete {BEST}."
+        )
+    setup = json.loads(json.dumps(setup))
+    recorded, advice = study.user_attrs.get("setup", setup), "Resume with the same settings, or give a new folder."
+    manifest.check_settings(folder, recorded, setup, advice)
+    for part, values in setup.items():
+        for name in values.keys() - recorded.get(part, {}).keys():
+            raise UsageError(f"The study in {folder} began without {part}.{name}. {advice}")
+    identity.record(start, folder, trained=scored)
+    study.set_user_attr("setup", setup)
+
+
+def search(runs: Trials, space: Space, *, trials: int) -> Point:
+    """Adds trials until there are `trials` or no point is left. The first has the starting values. Returns the best."""
+    from optuna.samplers import TPESampler
+    from optuna.trial import TrialState
+
+    study = runs.study
+    for cut_short in study.get_trials(states=[TrialState.RUNNING]):
+        study.tell(cut_short.number, state=TrialState.FAIL)
+        if cut_short.params.keys() == space.keys():
+            study.enqueue_trial(cut_short.params)
+    while (done := len(ended := study.get_trials(False, [TrialState.COMPLETE, TrialState.PRUNED]))) < trials:
+        if len(tried := {frozenset(x.params.items()) for x in ended}) >= size(space):
+            logger.info("All %d points of the search space have been tried.", len(tried))
+            break
+        if not done and not study.get_trials(False, [TrialState.WAITING]):
+            study.enqueue_trial(as_parameters(runs.start, space))
+        study.sampler = TPESampler(seed=done)  # A resumed study then draws what it would have.
+        point = suggested(trial := study.ask(), space)
+        if frozenset(trial.params.items()) in tried:  # On the same seeds, it could only score the same.
+            study.tell(trial, state=TrialState.FAIL)
+            study.enqueue_trial(untried_near(trial.params, space, tried))
+            continue
+        trial.set_user_attr("point", point)
+        try:
+            score = runs.score(trial, point)
+            outcome = "pruned" if score is None else f"{score:.4g}"
+        except Dropped as reason:
+            score, outcome = None, f"dropped ({reason})"
+        study.tell(trial, score, TrialState.PRUNED if score is None else TrialState.COMPLETE)
+        shown = " ".join(f"{name}={x:.3g}" if isinstance(x, float) else f"{name}={x}" for name, x in point.items())
+        logger.info("Trial %d of %d: %s with %s", done + 1, trials, outcome, shown)
+    if not study.get_trials(False, [TrialState.COMPLETE]):
+        raise UsageError("No trial finished. Add trials, or search other ranges in a new folder.")
+    return study.best_trial.user_attrs["point"]
