@@ -27,7 +27,6 @@ def categorical_sac(
         low=0,
         high=2**32 - 1,
         unless="optimizer",
-        unrecorded=0,
     ),
     unit_norm: bool = setting(
         True, "Keep each unit's weights at length 1, in the default networks.", unless="optimizer"

@@ -44,18 +44,16 @@ def feudal(
     *,
     value_weight: float = setting(0.5, "The weight of each level's value loss.", low=0),
     recurrent_size: int = setting(256, "The units of each level's LSTM.", low=1, high=2**14),
-    goal_size: int = setting(4, "The size of a goal; 0 for recurrent_size.", low=0, high=2**14, unrecorded=0),
+    goal_size: int = setting(4, "The size of a goal; 0 for recurrent_size.", low=0, high=2**14),
     embedding: int = setting(16, "The size that the worker projects goals to.", low=1, high=2**14, unless="policy"),
     goal_steps: int = setting(10, "Steps for which a goal is pooled, rewarded and judged.", low=1, high=2**10),
     radius: int = setting(10, "The dilation of the manager's LSTM.", low=1, high=2**10),
     intrinsic_weight: float = setting(0.1, "The weight of the worker's reward for following goals.", low=0),
     manager_gamma: float = setting(0.999, "The manager's discount; gamma is the worker's.", low=0, high=1),
     random_goals: float = setting(0.05, "The share of goals that are random.", low=0, high=1),
-    hold_steps: int = setting(
-        20, "Steps for which a random goal stays.", low=1, high=2**20, unrecorded=1, needs="random_goals"
-    ),
+    hold_steps: int = setting(20, "Steps for which a random goal stays.", low=1, high=2**20, needs="random_goals"),
     judge_random: bool = setting(
-        True, "Let the manager learn from the moves under random goals.", unrecorded=False, needs="random_goals"
+        True, "Let the manager learn from the moves under random goals.", needs="random_goals"
     ),
 ) -> rl.Agent:
     """FeUdal networks (Vezhnevets et al. 2017). `policy` and `critic` are the worker's."""

@@ -14,9 +14,7 @@ def ppo_kl(
     epochs: int = setting(10, "Passes over each rollout.", low=1, high=2**20),
     minibatches: int = setting(1, "Gradient steps per pass.", low=1, high=2**20),
     target_kl: float = setting(0.01, "The KL per update that the penalty steers toward.", low=1e-8),
-    per_episode: bool = setting(
-        False, "Learn from a few episodes at a time, weighted equally; favors short ones.", unrecorded=True
-    ),
+    per_episode: bool = setting(False, "Learn from a few episodes at a time, weighted equally; favors short ones."),
 ) -> rl.Agent:
     """PPO with a KL penalty per episode and a quadratic cutoff (Schulman et al. 2017, sec. 4; Hafner et al. 2017)."""
     n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value, beta=rl.Scalar("beta", 1.0))

@@ -32,7 +32,7 @@ from jaxrl.errors import UsageError, missing_extra
 from jaxrl.recipes.effect import idle, same, tolerating
 from jaxrl.recipes.origin import origin_of
 from jaxrl.recipes.recipe import Recipe
-from jaxrl.runs import trust
+from jaxrl.runs import trust, upgrade
 from jaxrl.runs.run import Run
 from jaxrl.settings.keywords import Keywords, count, setting
 from jaxrl.sweeps.studies import tuning
@@ -149,7 +149,7 @@ def _kept(agent: Agent, recorded: dict[str, Any], given: Collection[str]) -> dic
     """What a study began with for the keywords that the command leaves out, where defaults or presets now differ."""
     origin = origin_of(agent)
     assert origin
-    then = {name: x for name, x in {**origin.unrecorded, **recorded}.items() if name in origin.defaults}
+    then = {name: x for name, x in upgrade.keywords(recorded).items() if name in origin.defaults}
     kept = {name: x for name, x in then.items() if name not in given and not same(x, agent.settings[name])}
     trust.require_keywords(origin, kept)
     return kept

@@ -21,7 +21,6 @@ class Origin:
         name: The recipe's.
         path: The recipe's `module:name`.
         defaults: The recipe's defaults, for the keywords that a call can set and a folder can record.
-        unrecorded: The values that keywords had in runs that are older than they are.
         given: The keywords of the call.
         call: Those and the preset's, as a folder records them.
         preset: The recipe's preset for an environment's id.
@@ -33,14 +32,12 @@ class Origin:
         readers: For each keyword that has an effect only if some code reads it, that code.
         conflicts: What the user's own parts contradict, in words.
         inner: The origin of the agent that the recipe got from another, if it did.
-        inherited: The defaults and preset that it took from a run folder, if it did.
         lacks: For an agent that `load` rebuilt, the user's own parts that it was rebuilt without.
     """
 
     name: str
     path: str
     defaults: Mapping[str, Any]
-    unrecorded: Mapping[str, Any]
     given: Mapping[str, Any]
     call: Mapping[str, Any]
     preset: Callable[[str], dict[str, Any]]
@@ -52,7 +49,6 @@ class Origin:
     readers: Mapping[str, Sequence[Reader]] = dataclasses.field(default_factory=dict)
     conflicts: Sequence[str] = ()
     inner: "Origin | None" = None
-    inherited: dict[str, Any] | None = None
     lacks: frozenset[str] = frozenset()
 
 

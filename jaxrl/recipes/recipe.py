@@ -20,7 +20,6 @@ from jaxrl.recipes.effect import chosen, require_effect, tolerating, unmet
 from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
 from jaxrl.recipes.signature import Signature
 from jaxrl.settings.keywords import Keywords
-from jaxrl.settings.rules import unrecorded_values
 from jaxrl.wiring import Offline
 from jaxrl.wiring.declarations import Declarations, Reader, declaring
 from jaxrl.wiring.reads import watched
@@ -95,7 +94,6 @@ class Recipe:
             name=self.__name__,
             path=self.path,
             defaults={key: (declared if key in call else settings)[key] for key in self._open(agent, call)},
-            unrecorded=unrecorded_values(self.settings.rules()),
             given=given,
             call={key: self._plain(key, x, CUSTOM) for key, x in call.items()},
             preset=self.preset,

@@ -4,18 +4,14 @@ import functools
 import importlib.metadata
 import json
 import platform
-from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jaxrl.files as files
 from jaxrl.errors import UsageError
-from jaxrl.recipes.lookup import built_in
-from jaxrl.runs import links
+from jaxrl.runs import links, upgrade
 from jaxrl.runs.checkpoint import FORMAT_VERSION, check_version
 from jaxrl.runs.json_text import to_json
-from jaxrl.settings.rules import unrecorded_values
 
 NAME = "run.json"
 DATA_READER = 2
@@ -28,11 +24,10 @@ _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "gymnasiu
 def new(settings: dict[str, Any]) -> dict[str, Any]:
     """The manifest of a run that starts now, as it will read back: tuples are lists.
 
-    Its `defaults` and `recipe` are kept apart. Like the versions, they say how it began, and need not be repeated.
+    Its `recipe` is kept apart. Like the versions, it says how the run began, and need not be repeated.
     """
     settings = json.loads(to_json(settings, "the settings"))
-    began = {name: settings.pop(name, None) for name in ("recipe", "defaults")}
-    began |= {"data_reader": DATA_READER, "versions": versions()}
+    began = {"recipe": settings.pop("recipe", None), "data_reader": DATA_READER, "versions": versions()}
     return {"format": _FORMAT, "format_version": FORMAT_VERSION, "settings": settings, **began}
 
 
@@ -43,10 +38,7 @@ def versions() -> dict[str, str | None]:
 
 
 def read(folder: Path) -> dict[str, Any]:
-    """The folder's manifest, or an error that says why this is no run folder.
-
-    Keywords that are newer than the run are filled in with the values that it had, where their rules declare them.
-    """
+    """The folder's manifest in today's format, or an error that says why this is no run folder."""
     path, advice = folder / NAME, "Give the folder that training wrote to."
     if not folder.exists():
         raise UsageError(f"There is no folder {folder}. {advice}")
@@ -61,35 +53,9 @@ def read(folder: Path) -> dict[str, Any]:
     match manifest:
         case {"format": str(kind), "format_version": int(version)} if kind == _FORMAT:
             check_version(path, version)
-            match manifest.get("settings"):
-                case {"agent": str(name), "keywords": dict(keywords), "spaces": _} if (
-                    keywords and "recipe" not in keywords
-                ):
-                    keywords |= _unrecorded(name) | keywords
-                    return manifest
-                case dict():
-                    return manifest
+            if isinstance(manifest.get("settings"), dict):
+                return upgrade.manifest(manifest)
     raise UsageError(f"{folder} is not a run folder: its {NAME} is damaged or is not jaxrl's. Give another folder.")
-
-
-def defaults(manifest: dict[str, Any], recipe: str, unrecorded: Mapping[str, Any]) -> dict[str, Any]:
-    """The `recipe`'s defaults and the task's `preset` when the run began.
-
-    The first release did not record them, so they are in `first_defaults.json`, which never changes.
-    """
-    match manifest["defaults"] if "defaults" in manifest else _first_defaults(recipe, env_name(manifest)):
-        case {"recipe": dict(values), "preset": dict(preset), **others}:
-            inner = {"inner": others["inner"]} if "inner" in others else {}
-            return {"recipe": {**unrecorded, **values}, "preset": preset, **inner}
-    return {"recipe": {}, "preset": {}}  # No recipe built its agent.
-
-
-def inner_defaults(manifest: dict[str, Any], recipe: str) -> dict[str, Any]:
-    """Those of a `recipe` that the run's own called. If they were not recorded, they are the first release's."""
-    match manifest.get("defaults"):
-        case {"inner": dict(inner)}:
-            return values if isinstance(values := inner.get(recipe), dict) else {}
-    return (_first_defaults(recipe, "") or {}).get("recipe", {})
 
 
 def recipe(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -129,16 +95,6 @@ def check_settings(
                 f"The run in {folder} has {within}{key}={old!r}, but now it is "
                 f"{repr(now) if key in given else 'not set'}. {advice}"
             )
-
-
-def _first_defaults(recipe: str, env: str) -> dict[str, Any] | None:
-    first = json.loads(resources.files(__package__).joinpath("first_defaults.json").read_bytes()).get(recipe)
-    return first and {"recipe": first["recipe"], "preset": first["presets"].get(env.removeprefix("jaxrl/"), {})}
-
-
-def _unrecorded(recipe: str) -> dict[str, Any]:
-    rules = built_in()[recipe].settings.rules() if recipe in built_in() else {}
-    return json.loads(json.dumps(unrecorded_values(rules)))
 
 
 def _version(package: str) -> str | None:

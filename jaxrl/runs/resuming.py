@@ -18,15 +18,13 @@ from jaxrl.envs.adapters.from_envpool import Pools
 from jaxrl.envs.env import Env
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.errors import UsageError
-from jaxrl.networks.images import has_images, unpadded
-from jaxrl.recipes.effect import idle, same
+from jaxrl.recipes.effect import same
 from jaxrl.recipes.lookup import is_built_in
 from jaxrl.recipes.origin import CUSTOM, Origin, origin_of, replaced_parts, with_origin
 from jaxrl.recipes.recipe import keeping
 from jaxrl.runs import manifest, trust
 from jaxrl.runs.folder import has_saved
 from jaxrl.runs.sweep_folder import holds_sweep
-from jaxrl.training.kin import without_kin
 
 logger = logging.getLogger("jaxrl")
 
@@ -79,15 +77,6 @@ def data_as_begun(start: dict[str, str], out: str | os.PathLike[str] | None) -> 
     return start
 
 
-def defaults_of(agent: Agent, env_name: str) -> dict[str, Any] | None:
-    """What a folder records so that `as_begun` can repeat the call."""
-    if (origin := origin_of(agent)) is None:
-        return None
-    applied = {name: x for name, x in origin.call.items() if name not in origin.given}  # Fitted to the run's length.
-    inner = {x.name: x.defaults for x in _inner_origins(origin)}
-    return origin.inherited or {"recipe": origin.defaults, "preset": origin.preset(env_name) | applied, "inner": inner}
-
-
 def _saved_runs(out: str | os.PathLike[str] | None) -> Iterator[dict[str, Any]]:
     """The manifests of the run, or of the sweep's runs, that have saved anything."""
     if out is None:
@@ -99,8 +88,7 @@ def _saved_runs(out: str | os.PathLike[str] | None) -> Iterator[dict[str, Any]]:
 
 
 def _rebuilt(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
-    agent = _with_its_defaults(_with_its_spaces(agent, run), path, run, said)
-    return agent if "defaults" in run or not has_images(agent.spaces) else _unpadded(agent)
+    return _with_its_defaults(_with_its_spaces(agent, run), path, run, said)
 
 
 def _with_its_spaces(agent: Agent, run: dict[str, Any]) -> Agent:
@@ -134,29 +122,13 @@ def _loosened(spaces: Spaces) -> Spaces:
     return dataclasses.replace(spaces, obs=jax.tree.map(loosened, spaces.obs))
 
 
-def _unpadded(agent: Agent) -> Agent:
-    """The first release's default layers did not pad images, and a user's own agent has no keyword to say so."""
-    twin = dataclasses.replace(agent)
-    vars(twin).update({name: unpadded()(getattr(twin, name)) for name in ("act", "update", "_init_with_example")})
-    return without_kin(twin)
-
-
 def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[str]) -> Agent:
     origin = origin_of(agent)
     if origin is None or run["settings"].get("agent") != agent.name:
         return agent
-    then, given = manifest.defaults(run, origin.name, origin.unrecorded), dict(origin.given)
-    tuned = origin.preset(manifest.env_name(run))
-    # Python asks for a preset by passing the whole of it.
-    passed = not origin.uses_preset and tuned and all(same(given.get(name), x) for name, x in tuned.items())
-    given = {name: x for name, x in given.items() if not (passed and name in tuned)}
-    implied = then["recipe"] | (then["preset"] if origin.uses_preset or passed else {})
-    implied = {name: x for name, x in implied.items() if name in origin.defaults and name not in given}
     recorded = run["settings"].get("keywords", {})
-    # A preset that was passed with changes may since have lost a value to the defaults.
-    implied |= {k: x for k, x in then["preset"].items() if k in implied and _agree(x, k, recorded, agent.settings)}
-    kept = {name: x for name, x in implied.items() if not same(agent.settings[name], x)}
-    kept |= _idle_on_record(agent, origin, run, kept)
+    left_out = {name: x for name, x in recorded.items() if name in origin.defaults and name not in origin.given}
+    kept = {name: x for name, x in left_out.items() if x != CUSTOM and not same(agent.settings[name], x)}
     within = {} if is_built_in(origin) else _left_to_inner(agent, origin, run)
     if not (every := kept | {name: x for values in within.values() for name, x in values.items()}):
         return agent
@@ -173,15 +145,14 @@ def _with_its_defaults(agent: Agent, path: Path, run: dict[str, Any], said: set[
     with keeping(within):
         rebuilt = origin.again(**{**origin.given, **kept})
     call = getattr(origin_of(rebuilt), "call", {})
-    return with_origin(dataclasses.replace(rebuilt, name=agent.name), origin, built=rebuilt, call=call, inherited=then)
+    return with_origin(dataclasses.replace(rebuilt, name=agent.name), origin, built=rebuilt, call=call)
 
 
 def _left_to_inner(agent: Agent, origin: Origin, run: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """For each recipe that this one calls, the run's defaults for the keywords that no caller can set."""
     found, taken, recorded = {}, {*origin.defaults}, run["settings"].get("keywords", {})
     for inner in _inner_origins(origin):
-        then = manifest.inner_defaults(run, inner.name)
-        left = {name: x for name, x in then.items() if name in inner.defaults.keys() - inner.call.keys() - taken}
+        left = {name: x for name, x in recorded.items() if name in inner.defaults.keys() - inner.call.keys() - taken}
         found[inner.path] = {
             name: x for name, x in left.items() if _agree(x, name, recorded) and not _agree(x, name, agent.settings)
         }
@@ -196,20 +167,6 @@ def _inner_origins(origin: Origin) -> list[Origin]:
 
 def _agree(value: Any, name: str, *keywords: Mapping[str, Any]) -> bool:
     return all(name in x and same(x[name], value) for x in keywords)
-
-
-def _idle_on_record(agent: Agent, origin: Origin, run: dict[str, Any], kept: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that the run was given to no effect. A call can no longer repeat them, so it may leave them out."""
-    recorded, now = run["settings"].get("keywords", {}), {**agent.settings, **kept}
-    left_out = {name: x for name, x in recorded.items() if name in origin.defaults and name not in origin.given}
-    left_out = {name: x for name, x in left_out.items() if x != CUSTOM and not same(now[name], x)}
-    if not left_out:
-        return {}
-    try:
-        without_effect = idle(origin.again(**{**origin.given, **kept, **left_out}))
-    except UsageError:  # It is another run, as the check of the settings will say.
-        return {}
-    return {name: x for name, x in left_out.items() if name in without_effect}
 
 
 def _shown(keywords: Mapping[str, Any]) -> str:

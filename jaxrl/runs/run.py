@@ -21,7 +21,7 @@ from jaxrl.recipes.signature import RESERVED
 from jaxrl.runs import manifest, rebuilding, trust
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.runs.folder import RunFolder, has_saved
-from jaxrl.runs.resuming import defaults_of, env_as_begun
+from jaxrl.runs.resuming import env_as_begun
 
 TRAIN_STATE = "loop/train_state"
 
@@ -75,7 +75,6 @@ def describe(agent: Agent, env: Env, seed: int, start: Mapping[str, str] = Mappi
         "seed": seed,
         "keywords": rebuilding.keywords_of(agent) | dict(start),
         "spaces": to_json(agent.spaces),
-        "defaults": defaults_of(agent, env.name),
         "recipe": rebuilding.recipe_of(agent),
     }
 
@@ -86,7 +85,7 @@ def require_nothing_added(path: str | os.PathLike[str], settings: Mapping[str, A
         return
     run = manifest.read(path)
     now, then = ({*x.get("keywords", ()), *x.keys() & {"overlap"}} for x in (settings, run["settings"]))
-    unnoted = set() if "defaults" in run else {"replaced", "recipe"}  # The first release did not record these.
+    unnoted = set() if "recipe" in run else {"replaced", "recipe"}  # The first release did not record these.
     for name in sorted((now - then - unnoted) & {*RESERVED, "overlap"}):
         what = {"replaced": "parts replaced after its recipe", "recipe": "a recipe of your own"}.get(name, name)
         raise UsageError(f"The run in {path} began without {what}. Leave that out, or use another folder.")

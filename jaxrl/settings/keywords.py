@@ -21,7 +21,6 @@ def setting(
     choices: Iterable[str] = (),
     needs: str = "",
     unless: str = "",
-    unrecorded: Any = None,
 ) -> Any:
     """Gives a recipe's keyword a help text and a range: `caution: float = rl.setting(0.5, "How wary.", low=0)`.
 
@@ -33,11 +32,8 @@ def setting(
         choices: The texts that it takes.
         needs: A keyword that must be on, or not 0 or None, for this one to take effect. Otherwise it is refused.
         unless: A keyword that takes its place, as `optimizer` does that of `learning_rate`.
-        unrecorded: For a keyword that is added later, the value with which older runs load and resume.
     """
-    rule = Rule(
-        help=help, low=low, high=high, choices=tuple(choices), needs=needs, unless=unless, unrecorded=unrecorded
-    )
+    rule = Rule(help=help, low=low, high=high, choices=tuple(choices), needs=needs, unless=unless)
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 

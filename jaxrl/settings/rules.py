@@ -4,7 +4,7 @@ import dataclasses
 import math
 import sys
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -31,7 +31,6 @@ class Rule:
         optional: Whether it takes None too.
         help: What a keyword means.
         part: Whether a keyword is a Python object, and so has no flag.
-        unrecorded: The value that a run had if its folder is older than the keyword. None stands for the default.
         needs: A keyword without which this one has no effect.
         unless: A keyword beside which this one has none.
     """
@@ -46,7 +45,6 @@ class Rule:
     optional: bool = False
     help: str = ""
     part: bool = False
-    unrecorded: Any = None
     needs: str = ""
     unless: str = ""
 
@@ -100,8 +98,3 @@ class Rule:
             side, bound = ("at least", self.low) if value < self.low else ("at most", self.high)
             return UsageError(f"{name} must be {side} {bound}; got {value}.")
         return UsageError(f"{name} must be {'true or false' if self.kind is bool else 'text'}; got {value!r}.")
-
-
-def unrecorded_values(rules: Mapping[str, Rule]) -> dict[str, Any]:
-    """For each keyword that was added later, the value that a run had if it is older than the keyword."""
-    return {name: rule.unrecorded for name, rule in rules.items() if rule.unrecorded is not None}

@@ -28,14 +28,11 @@ class Common(Keywords):
     normalize: bool = setting(default=True, help="Standardize observations and scale rewards by running moments.")
     obs_scaling: str = setting(
         default="robust",
-        unrecorded="clipped",
         help="How normalize treats observations. Clipping to 5 deviations can make rare values equal.",
         choices=("robust", "clipped"),
         needs="normalize",
     )
-    pad_images: bool = setting(
-        default=True, unrecorded=False, help="Pad the default convolutions so that they read every pixel."
-    )
+    pad_images: bool = setting(default=True, help="Pad the default convolutions so that they read every pixel.")
     learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0, unless="optimizer")
     decay_steps: int = duration(
         default=0, help="Steps over which the learning rate falls to 5%; 0 keeps it constant.", unless="optimizer"
@@ -100,7 +97,6 @@ class Rollouts(Online):
     horizon: int = count(default=256, help="Steps per environment between updates.")
     reward_clip: float | None = setting(
         default=None,
-        unrecorded=10.0,
         help="A bound on scaled rewards, which can change the best action.",
         low=1e-12,
         needs="normalize",
@@ -117,7 +113,7 @@ class Recurrent(Common):
     )
     recurrent_size: int = count(default=64, help="The core's units.", high=2**14, needs="recurrent")
     dilated_pool: str = setting(
-        default="sum", unrecorded="mean", help="How the dilated core joins its ten outputs.", choices=("sum", "mean")
+        default="sum", help="How the dilated core joins its ten outputs.", choices=("sum", "mean")
     )
 
     def core(self) -> Callable[[], hk.RNNCore] | None:
@@ -189,7 +185,6 @@ class OffPolicy(Online, Recurrent):
     previous_reward: bool = setting(default=False, help="Show the networks the reward of the step before.")
     stored_bonus: bool = setting(
         default=False,
-        unrecorded=True,
         help="Fix curiosity's bonus when a step is collected, not when it is replayed.",
         needs="curiosity",
     )
@@ -208,7 +203,7 @@ class Soft(OffPolicy):
     """`OffPolicy`, for an agent whose values include the policy's entropy."""
 
     window_entropy: bool = setting(
-        default=True, unrecorded=False, help="Pay the entropy of every step of an n_step window, not only the last."
+        default=True, help="Pay the entropy of every step of an n_step window, not only the last."
     )
 
 

@@ -132,11 +132,11 @@ def test_in_a_grid_one_agent_that_it_affects_is_enough():
 def test_a_run_that_recorded_such_a_keyword_keeps_it_when_the_call_leaves_it_out(tmp_path, monkeypatch):
     with tolerating():
         then = PPO(POLE, curiosity_weight=1.0, gamma=0.5)
-    run = {"settings": {"agent": "ppo", "keywords": then.settings}, "defaults": resuming.defaults_of(then, "")}
+    run = {"settings": {"agent": "ppo", "keywords": then.settings}}
     monkeypatch.setattr(resuming, "has_saved", lambda path: True)
     monkeypatch.setattr(manifest, "read", lambda path: json.loads(json.dumps(run)))
     now = resuming.as_begun(PPO(POLE), tmp_path).settings
-    assert (now["curiosity_weight"], now["gamma"]) == (1, 0.99)
+    assert (now["curiosity_weight"], now["gamma"]) == (1, 0.5)
 
 
 @pytest.mark.parametrize(
