@@ -31,12 +31,6 @@ def with_displacement(batch: rl.Transition) -> rl.Transition:
     return batch.with_extras(displacement=batch.next_obs[STATE][last] - batch.obs[STATE], mask=batch.mask & reached)
 
 
-def with_own_displacement(batch: rl.Transition) -> rl.Transition:
-    """The same, with the steps of random goals masked too."""
-    batch = with_displacement(batch)
-    return batch.with_extras(mask=batch.mask & ~batch.extra("random_goal"))
-
-
 @rl.recipe(takes="discrete", defaults={"hidden": (256,), "learning_rate": 1e-3, "horizon": 40, "entropy": 0.01})
 def feudal(
     spaces: rl.Spaces,
@@ -52,9 +46,6 @@ def feudal(
     manager_gamma: float = setting(0.999, "The manager's discount; gamma is the worker's.", low=0, high=1),
     random_goals: float = setting(0.05, "The share of goals that are random.", low=0, high=1),
     hold_steps: int = setting(20, "Steps for which a random goal stays.", low=1, high=2**20, needs="random_goals"),
-    judge_random: bool = setting(
-        True, "Let the manager learn from the moves under random goals.", needs="random_goals"
-    ),
 ) -> rl.Agent:
     """FeUdal networks (Vezhnevets et al. 2017). `policy` and `critic` are the worker's."""
     if goal_steps > s.horizon:
@@ -80,7 +71,7 @@ def feudal(
 
     following = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy), "entropy")
     worker_loss = rl.Relabel(with_pooled_goals, following) + value_weight * n.critic_loss(rl.ValueLoss(n.critic))
-    steering = rl.Relabel(with_displacement if judge_random else with_own_displacement, rl.ManagerLoss(manager))
+    steering = rl.Relabel(with_displacement, rl.ManagerLoss(manager))
     manager_loss = steering + value_weight * rl.ValueLoss(manager_critic, name="manager_value_loss")
     learner = rl.Chain(
         rl.Rewrite(with_intrinsic_reward, level(worker_loss, n.critic, s.gamma)),

@@ -1,7 +1,5 @@
 """Proximal policy optimization with the adaptive KL penalty."""
 
-import math
-
 import jaxrl as rl
 from jaxrl import setting, wiring
 
@@ -14,26 +12,22 @@ def ppo_kl(
     epochs: int = setting(10, "Passes over each rollout.", low=1, high=2**20),
     minibatches: int = setting(1, "Gradient steps per pass.", low=1, high=2**20),
     target_kl: float = setting(0.01, "The KL per update that the penalty steers toward.", low=1e-8),
-    per_episode: bool = setting(False, "Learn from a few episodes at a time, weighted equally; favors short ones."),
 ) -> rl.Agent:
-    """PPO with a KL penalty per episode and a quadratic cutoff (Schulman et al. 2017, sec. 4; Hafner et al. 2017)."""
+    """PPO with an adaptive KL penalty and a quadratic cutoff (Schulman et al. 2017, sec. 4; Hafner et al. 2017)."""
     n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value, beta=rl.Scalar("beta", 1.0))
-    penalty = rl.KLPenalty(n.policy, beta=n.beta, target_kl=target_kl, per_episode=per_episode)
+    penalty = rl.KLPenalty(n.policy, beta=n.beta, target_kl=target_kl)
     policy_loss = n.policy_loss(penalty - s.entropy * rl.Entropy(n.policy), "entropy")
     step = rl.Minimize(policy_loss + s.value_weight * n.critic_loss(rl.ValueLoss(n.critic)), wiring.optimizer(s))
     rows = s.num_envs * spaces.team_size
-    columns = math.ceil(2 * rows / minibatches) * minibatches if per_episode else rows
-    parts = max(parts for parts in range(1, minibatches + 1) if columns % parts == 0)
+    parts = max(parts for parts in range(1, minibatches + 1) if rows % parts == 0)
     if parts != minibatches:
         wiring.ignores("minibatches", since=f"each environment's steps stay together, so it must divide {rows}")
     else:
         wiring.uses("minibatches")
-    update: rl.Learner = rl.Chain(
+    update = rl.Chain(
         rl.Epochs(step, epochs=epochs, minibatches=parts, sequences=True),
         rl.AdaptKL(n.beta, penalty, target_kl=target_kl),
     )
-    if per_episode:
-        update = rl.Episodes(update, capacity=columns, max_length=spaces.time_limit)
     learner = rl.Advantages(n.critic, update, gamma=s.gamma, lam=s.lam)
     actor = rl.actors.Sample(n.policy, record=("log_prob", "distribution"))
     return wiring.on_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)

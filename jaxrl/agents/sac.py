@@ -12,7 +12,7 @@ REDUCTIONS: dict[str, Any] = {"minimum": rl.minimum, "mean": rl.mean}
 @rl.recipe(takes="bounded or discrete", defaults=SIZES | {"learning_rate": 1e-3, "tau": 0.02})
 def sac(
     spaces: rl.Spaces,
-    s: wiring.SoftVariants,
+    s: wiring.Soft,
     *,
     alpha: float = setting(0.1, "The temperature, or its first value if it is learned.", low=0),
     learn_alpha: bool = setting(True, "Tune the temperature toward the target entropy."),
@@ -27,11 +27,10 @@ def sac(
     """SAC (Haarnoja et al. 2018), with a learned temperature."""
     policy = rl.networks.stochastic_policy if spaces.discrete else rl.networks.squashed_policy
     temperature = rl.Scalar("alpha", alpha) if learn_alpha else alpha
-    n = wiring.networks(spaces, s, policy=policy, critic=s.critic_head, members=critics, alpha=temperature)
+    n = wiring.networks(spaces, s, policy=policy, critic=rl.networks.action_values, members=critics, alpha=temperature)
 
-    # Q -> r + gamma * (min Q_target - alpha * log pi), and the target follows. `varied` gives REDQ, TQC and CrossQ.
+    # Q -> r + gamma * (min Q_target - alpha * log pi), and the target follows.
     td = rl.SoftTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma)
-    critic_loss, follow = s.varied(td, rl.Polyak(n.critic, n.target, tau=s.tau))
 
     # The policy maximizes min Q - alpha * log pi, and alpha steers its entropy toward the target.
     improve = rl.SoftPG(n.policy, n.critic, alpha=n.alpha, reduce=REDUCTIONS.get(reduce, reduce))
@@ -43,9 +42,9 @@ def sac(
 
     adam = wiring.optimizer(s, momentum=momentum)
     learner = rl.Chain(
-        rl.Minimize(n.critic_loss(critic_loss, "gamma", "subset", "drop"), adam),
+        rl.Minimize(n.critic_loss(td, "gamma"), adam),
         rl.Every(rl.Minimize(n.encode(policy_loss, train=False), adam), period=policy_delay),
-        *follow,
+        rl.Polyak(n.critic, n.target, tau=s.tau),
     )
     agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
     return wiring.off_policy(agent, s, n.torso, entropy=td.entropy)

@@ -1,8 +1,10 @@
-"""Methods that are `sac` with other defaults."""
+"""REDQ, DroQ, TQC and CrossQ: `sac` with another critic or another loss for it."""
 
+import functools
 from typing import Any
 
 import jaxrl as rl
+from jaxrl import setting, wiring
 
 sac: Any = rl.agents.sac  # type: ignore[has-type]  # mypy reads this while `agents` is half imported.
 
@@ -20,29 +22,89 @@ PUBLISHED = {
 MANY_UPDATES = PUBLISHED | {"reduce": "mean", "updates": 20, "policy_delay": 20}
 
 
-@rl.recipe(extends=sac, defaults=MANY_UPDATES | {"critics": 10, "subset": 2})
-def redq(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+class Variant(wiring.Soft):
+    """The keywords that all four add to those of `sac`."""
+
+    dropout: float = setting(0.0, "The critic's dropout rate.", low=0, high=0.99, unless="critic")
+
+    def critic_body(self) -> rl.networks.MLP:
+        return rl.networks.MLP(self.hidden, self.activation, dropout=self.dropout, layer_norm=self.layer_norm)
+
+
+class BatchNormed(Variant):
+    """`Variant`, with BatchNorm in the critic."""
+
+    def critic_body(self) -> rl.networks.MLP:
+        return rl.networks.MLP(self.hidden, self.activation, dropout=self.dropout, batch_norm=True)
+
+
+@rl.recipe(extends=sac, defaults=MANY_UPDATES | {"critics": 10})
+def redq(
+    spaces: rl.Spaces,
+    s: Variant,
+    *,
+    subset: int | None = setting(2, "Bootstrap from the minimum over this many random members.", low=1, high=2**20),
+) -> rl.Agent:
     """REDQ (Chen et al. 2021): many updates, and random pairs of ten critics."""
-    return sac(spaces, **settings)
+    n = soft_networks(spaces, s)
+    td = rl.SoftTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma, subset=subset)
+    return soft_agent(n, n.critic_loss(td, "gamma", "subset"), rl.Polyak(n.critic, n.target, tau=s.tau))
 
 
 @rl.recipe(extends=sac, defaults=MANY_UPDATES | {"dropout": 0.01, "layer_norm": True})
-def droq(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+def droq(spaces: rl.Spaces, s: Variant) -> rl.Agent:
     """DroQ (Hiraoka et al. 2022): many updates, with dropout and LayerNorm."""
-    return sac(spaces, **settings)
+    n = soft_networks(spaces, s)
+    td = rl.SoftTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma)
+    return soft_agent(n, n.critic_loss(td, "gamma"), rl.Polyak(n.critic, n.target, tau=s.tau))
 
 
-@rl.recipe(extends=sac, takes="bounded", defaults=PUBLISHED | {"critics": 5, "quantiles": 25, "reduce": "mean"})
-def tqc(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+@rl.recipe(extends=sac, takes="bounded", defaults=PUBLISHED | {"critics": 5, "reduce": "mean"})
+def tqc(
+    spaces: rl.Spaces,
+    s: Variant,
+    *,
+    quantiles: int = setting(25, "Quantiles that each critic predicts.", low=1, high=1024),
+    drop: int = setting(2, "Highest target quantiles dropped per critic.", low=0, high=2**20),
+) -> rl.Agent:
     """TQC (Kuznetsov et al. 2020): quantile critics, truncated at the top."""
-    return sac(spaces, **settings)
+    if s.critic and s.critic_loss:
+        wiring.ignores("quantiles", since="the critic and its loss are your own")
+    n = soft_networks(spaces, s, quantiles=quantiles)
+    td = rl.QuantileTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma, drop=drop)
+    return soft_agent(n, n.critic_loss(td, "gamma", "drop"), rl.Polyak(n.critic, n.target, tau=s.tau))
 
 
 @rl.recipe(
-    extends=sac,
-    takes="bounded",
-    defaults=PUBLISHED | {"batch_norm": True, "learning_rate": 1e-3, "momentum": 0.5, "policy_delay": 3},
+    extends=sac, takes="bounded", defaults=PUBLISHED | {"learning_rate": 1e-3, "momentum": 0.5, "policy_delay": 3}
 )
-def crossq(spaces: rl.Spaces, **settings: Any) -> rl.Agent:
+def crossq(spaces: rl.Spaces, s: BatchNormed) -> rl.Agent:
     """CrossQ (Bhatt et al. 2024): BatchNorm, and no target network."""
-    return sac(spaces, **settings)
+    wiring.ignores("tau", "layer_norm", since="BatchNorm takes the place of LayerNorm and of a target network")
+    n = soft_networks(spaces, s)
+    return soft_agent(n, n.critic_loss(rl.CrossTD(n.policy, n.critic, alpha=n.alpha, gamma=s.gamma), "gamma"))
+
+
+def soft_networks(spaces: rl.Spaces, s: Any, *, quantiles: int = 0) -> wiring.Networks:
+    """The policy, the critics and the temperature of `sac`."""
+    policy = rl.networks.stochastic_policy if spaces.discrete else rl.networks.squashed_policy
+    critic = functools.partial(rl.networks.action_values, quantiles=quantiles)
+    temperature = rl.Scalar("alpha", s.alpha) if s.learn_alpha else s.alpha
+    return wiring.networks(spaces, s, policy=policy, critic=critic, members=s.critics, alpha=temperature)
+
+
+def soft_agent(n: wiring.Networks, critic_loss: rl.Objective, *follow: rl.Learner) -> rl.Agent:
+    """The rest of `sac`, around a loss for the critic and the learner that moves its target, if it has one."""
+    s = n.settings
+    reduce = {"minimum": rl.minimum, "mean": rl.mean}.get(s.reduce, s.reduce)
+    policy_loss = n.policy_loss(rl.SoftPG(n.policy, n.critic, alpha=n.alpha, reduce=reduce), "reduce")
+    if isinstance(s.reduce, str) and (n.critic.members or 1) == 1:
+        wiring.ignores("reduce", since="there is one critic")
+    if s.learn_alpha:
+        policy_loss += rl.Temperature(n.policy, n.alpha, target_entropy=s.target_entropy)
+
+    adam = wiring.optimizer(s, momentum=s.momentum)
+    improve = rl.Every(rl.Minimize(n.encode(policy_loss, train=False), adam), period=s.policy_delay)
+    learner = rl.Chain(rl.Minimize(critic_loss, adam), improve, *follow)
+    agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
+    return wiring.off_policy(agent, s, n.torso, entropy=rl.SoftTD(n.policy, n.critic, n.target).entropy)

@@ -1,9 +1,6 @@
 """Recognizes images and turns them into features."""
 
-import contextlib
-import contextvars
 import math
-from collections.abc import Iterator
 
 import haiku as hk
 import jax
@@ -16,8 +13,7 @@ from jaxrl.errors import unknown
 from jaxrl.networks.mlp import linear
 from jaxrl.ops.extremes import smallest
 
-_SMALLEST_SIDE = 7
-_padding = contextvars.ContextVar("padding", default=True)
+_SMALLEST_SIDE, _LARGE_SIDE = 7, 36
 
 
 def is_image(leaf: Range | Choice) -> bool:
@@ -51,25 +47,24 @@ def convolve(x: Array) -> Array:
     Where a stride would stop short of the last rows or columns, zeros around the layer's input let it reach them.
     """
     x = channels_last(x)
-    side = min(x.shape[1:3])
-    layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if side >= 36 else [(16, 4, 2)] if side >= 14 else [(16, 3, 1)]
+    large = (side := min(x.shape[1:3])) >= _LARGE_SIDE
+    layers = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, 4, 2)] if side >= 14 else [(16, 3, 1)]
     he = hk.initializers.VarianceScaling(2.0, distribution="uniform")
     for channels, size, stride in layers:
         short = [(size - n) % stride for n in x.shape[1:3]]
-        if any(short) and _padding.get():
+        if any(short):
             x = jnp.pad(x, [(0, 0), *((n // 2, n - n // 2) for n in short), (0, 0)])
         x = jax.nn.relu(hk.Conv2D(channels, size, stride, padding="VALID", w_init=he)(x))
-    return jax.nn.relu(linear(x.reshape(len(x), -1), 512 if side >= 36 else 128, name="image_features"))
+    return jax.nn.relu(linear(x.reshape(len(x), -1), 512 if large else 128, name="image_features"))
 
 
-@contextlib.contextmanager
-def unpadded() -> Iterator[None]:
-    """Inside, `convolve` does not pad. It is a context so that it reaches the default layers in a user's network."""
-    token = _padding.set(False)
-    try:
-        yield
-    finally:
-        _padding.reset(token)
+def without_margin(leaf: Range, x: Array) -> Array:
+    """A batch of large images, less any last rows and columns whose bounds are equal, which never vary."""
+    for axis in pixel_axes(leaf.shape):
+        varying = np.flatnonzero(np.moveaxis(leaf.low != leaf.high, axis, 0).reshape(leaf.shape[axis], -1).any(1))
+        if _LARGE_SIDE <= (end := varying.max(initial=0) + 1) < leaf.shape[axis]:
+            x = jax.lax.slice_in_dim(x, 0, end, axis=axis + 1)
+    return x
 
 
 def merge_history(x: Array) -> Array:

@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
-from jaxrl.networks.images import convolve, is_image
+from jaxrl.networks import images
+from jaxrl.networks.images import convolve, is_image, without_margin
 
 
 def features(spaces: Spaces, obs: Tree, *, convolve: Callable[[Array], Array] = convolve) -> Array:
@@ -51,4 +52,6 @@ def _vector(leaf: Range | Choice, x: Array, convolve: Callable[[Array], Array]) 
         return one_hot(x, leaf.n)
     if x.dtype == np.uint8:
         x = x / max(float(leaf.high.max(initial=0)), 1.0)
-    return convolve(x) if is_image(leaf) else x.reshape(len(x), math.prod(x.shape[1:]))
+    if not is_image(leaf):
+        return x.reshape(len(x), math.prod(x.shape[1:]))
+    return convolve(without_margin(leaf, x) if convolve is images.convolve else x)

@@ -5,16 +5,16 @@ place for a checksum that covers its header. It reads these files like any other
 """
 
 import contextlib
+import dataclasses
 import functools
 import json
 import math
 import os
-import re
 import weakref
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import jax
@@ -27,7 +27,7 @@ from jaxrl.core.types import Tree
 from jaxrl.errors import UsageError
 from jaxrl.runs.json_text import to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _BLOCK_BYTES = 2**24
 _MAX_HEADER_BYTES = 100_000_000  # The limit of the safetensors format.
@@ -48,10 +48,31 @@ class DamagedCheckpoint(UsageError):
     """A checkpoint file that is no longer as it was written."""
 
 
+@dataclasses.dataclass(frozen=True)
+class _OnDisk:
+    """An array in an open file. `[...]` reads it, and a slice reads those rows."""
+
+    file: BinaryIO
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        start, shape = (0, self.shape) if rows is ... else (rows.start, (rows.stop - rows.start, *self.shape[1:]))
+        array = np.empty(shape, self.dtype)
+        self.file.seek(self.offset + start * math.prod(shape[1:]) * self.dtype.itemsize)
+        if self.file.readinto(_bytes(array)) != array.nbytes:  # type: ignore[attr-defined]
+            raise _damaged(self.file.name)
+        return array
+
+
+Arrays = dict[str, _OnDisk | np.ndarray]
+
+
 def save(path: str | os.PathLike[str], tree: Tree, info: dict[str, Any]) -> None:
     """Writes the arrays of `tree` and the JSON `info` to `path`, atomically and without copying whole arrays."""
     arrays, key_impls = {}, {}
-    for name, leaf in _named_leaves(tree).items():
+    for name, leaf in named_leaves(tree).items():
         if _is_key(leaf):
             key_impls[name], leaf = str(jax.random.key_impl(leaf)), jax.random.key_data(leaf)
         arrays[name] = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
@@ -69,7 +90,7 @@ def save(path: str | os.PathLike[str], tree: Tree, info: dict[str, Any]) -> None
                 file.write(block)
                 checksum = zlib.crc32(block, checksum)
         file.seek(8)
-        file.write(_opening(checksum))
+        file.write(_opening(FORMAT_VERSION, checksum))
 
 
 class Checkpoint:
@@ -78,6 +99,9 @@ class Checkpoint:
     Attributes:
         path: The file.
         info: What was given to `save`.
+        version: The format that it was written in.
+        stored: Its arrays by name, each of which `[...]` reads.
+        optional: The names of those that a template may leave out.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -88,13 +112,18 @@ class Checkpoint:
             raise UsageError(f"Cannot open the checkpoint {self.path}: {error.strerror}.") from error
         self._close = weakref.finalize(self, self._file.close)
         try:
-            self._entries, self._data_start = self._verified_header()
+            entries, start = self._verified_header()
         except BaseException:
             self.close()
             raise
-        metadata = self._entries.pop(_METADATA)
+        metadata = entries.pop(_METADATA)
+        self.version, self.optional = int(metadata["format_version"]), set[str]()
         self.info: dict[str, Any] = json.loads(metadata["info"])
         self._key_impls: dict[str, str] = json.loads(metadata["keys"])
+        self.stored: Arrays = {
+            name: _OnDisk(self._file, start + x["data_offsets"][0], tuple(x["shape"]), _DTYPES[x["dtype"]])
+            for name, x in entries.items()
+        }
 
     def restore(self, template: Tree, prefix: str = "") -> Tree:
         """The subtree that was saved under `prefix`, such as `"train_state/params"`, in the structure of `template`.
@@ -102,24 +131,22 @@ class Checkpoint:
         The template's leaves are arrays or `jax.ShapeDtypeStruct`s, and must match what was saved. The result's are
         new JAX arrays, or NumPy arrays for the 64-bit dtypes that JAX would narrow.
         """
-        wanted = _named_leaves(template, prefix)
+        wanted = named_leaves(template, prefix)
         for name, leaf in wanted.items():
-            if name not in self._entries:
+            if name not in self.stored:
                 raise self._mismatch(f"has no array {name!r}")
             saved, expected = _describe(self._saved_type(name)), _describe(leaf)
             if saved != expected:
                 raise self._mismatch(f"holds {name!r} as {saved}, where {expected} was expected")
         for name in self._names(prefix):
-            # The first release kept priorities for every replay that shares frames, even one that samples uniformly.
-            beside_frames = re.sub("(priorities/nodes|highest)$", "ring/recent_positions", name) in wanted
-            if name not in wanted and not beside_frames:
+            if name not in wanted and name not in self.optional:
                 raise self._mismatch(f"holds an array {name!r} that was not expected")
         return jax.tree.unflatten(jax.tree.structure(template), map(self._restored, wanted))
 
     def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
         """The flat dict that was saved under `prefix`, whatever its keys. Deeper keys are joined with `/`."""
         start = len(prefix.rstrip("/"))
-        return {_unescape(name[start and start + 1 :]): self._read(name) for name in self._names(prefix)}
+        return {_unescape(name[start and start + 1 :]): self.stored[name][...] for name in self._names(prefix)}
 
     def children(self, prefix: str) -> set[str]:
         """The keys of the dict that was saved under `prefix`."""
@@ -135,64 +162,45 @@ class Checkpoint:
     def _verified_header(self) -> tuple[dict[str, Any], int]:
         length = self._file.read(8)
         header = self._file.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
-        blank = _opening(0)
-        checksum = zlib.crc32(length + blank + header[len(blank) :])
+        readable = range(1, FORMAT_VERSION + 1)
+        # A version that is none of these may itself be the damage, and then the checksum fits one of them.
+        versions = [x for x in readable if header.startswith(_opening(x, 0)[:-9])] or readable
+        checksums = {x: zlib.crc32(length + _opening(x, 0) + header[len(_opening(x, 0)) :]) for x in versions}
         while block := self._file.read(2**20):
-            checksum = zlib.crc32(block, checksum)
-        if header.startswith(_opening(checksum)):
+            checksums = {x: zlib.crc32(block, so_far) for x, so_far in checksums.items()}
+        if any(header.startswith(_opening(*x)) for x in checksums.items()):
             return json.loads(header), len(length + header)
 
         version = FORMAT_VERSION
         with contextlib.suppress(ValueError, LookupError, TypeError):
             metadata = json.loads(header)[_METADATA]
-            # The checksum was taken with this version's opening. If it fits, it is the version that is damaged.
-            if metadata.get("checksum") != f"{checksum:08x}":
+            if metadata.get("checksum") not in [f"{x:08x}" for x in checksums.values()]:
                 version = int(metadata["format_version"])
         check_version(self.path, version)
-        raise self._damaged()
+        raise _damaged(self.path)
 
     def _names(self, prefix: str) -> list[str]:
         prefix = prefix.rstrip("/")
-        return [name for name in self._entries if not prefix or f"{name}/".startswith(f"{prefix}/")]
-
-    def _layout(self, name: str) -> tuple[tuple[int, ...], np.dtype]:
-        return tuple(self._entries[name]["shape"]), _DTYPES[self._entries[name]["dtype"]]
+        return [name for name in self.stored if not prefix or f"{name}/".startswith(f"{prefix}/")]
 
     def _saved_type(self, name: str) -> jax.ShapeDtypeStruct:
-        stored = jax.ShapeDtypeStruct(*self._layout(name))
+        stored = jax.ShapeDtypeStruct(self.stored[name].shape, self.stored[name].dtype)
         return jax.eval_shape(functools.partial(self._typed, name), stored) if name in self._key_impls else stored
 
     def _typed(self, name: str, data: Array) -> Array:
         return jax.random.wrap_key_data(data, impl=self._key_impls[name]) if name in self._key_impls else data
 
     def _restored(self, name: str) -> Array | np.ndarray:
-        shape, dtype = self._layout(name)
+        shape, dtype = (stored := self.stored[name]).shape, stored.dtype
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-            return self._read(name)
+            return stored[...]
         if math.prod(shape) * dtype.itemsize <= _BLOCK_BYTES:
-            return self._typed(name, jax.device_put(self._read(name)))
+            return self._typed(name, jax.device_put(stored[...]))
         # A replay buffer is mostly one or two arrays: reading one whole, then copying it, would double memory.
         array = jnp.zeros(shape, dtype)
         for rows in _row_blocks(shape, dtype):
-            array = _set_rows(array, self._read(name, rows), rows.start).block_until_ready()
+            array = _set_rows(array, stored[rows], rows.start).block_until_ready()
         return self._typed(name, array)
-
-    def _read(self, name: str, rows: slice | None = None) -> np.ndarray:
-        shape, dtype = self._layout(name)
-        offset = self._data_start + self._entries[name]["data_offsets"][0]
-        if rows is not None:
-            offset += rows.start * math.prod(shape[1:]) * dtype.itemsize
-            shape = (rows.stop - rows.start, *shape[1:])
-        array = np.empty(shape, dtype)
-        self._file.seek(offset)
-        if self._file.readinto(_bytes(array)) != array.nbytes:
-            raise self._damaged()
-        return array
-
-    def _damaged(self) -> DamagedCheckpoint:
-        return DamagedCheckpoint(
-            f"The checkpoint {self.path} is damaged: it was cut short or changed after it was written."
-        )
 
     def _mismatch(self, problem: str) -> UsageError:
         return UsageError(
@@ -208,9 +216,13 @@ def check_version(path: Path, version: int) -> None:
         )
 
 
-def _opening(checksum: int) -> bytes:
+def _damaged(path: object) -> DamagedCheckpoint:
+    return DamagedCheckpoint(f"The checkpoint {path} is damaged: it was cut short or changed after it was written.")
+
+
+def _opening(version: int, checksum: int) -> bytes:
     """How every header starts, so that the checksum has a fixed place to be written to last."""
-    return f'{{"{_METADATA}":{{"format_version":"{FORMAT_VERSION}","checksum":"{checksum:08x}"'.encode()
+    return f'{{"{_METADATA}":{{"format_version":"{version}","checksum":"{checksum:08x}"'.encode()
 
 
 def _header(arrays: dict[str, Any], metadata: dict[str, str]) -> bytes:
@@ -229,7 +241,8 @@ def _header(arrays: dict[str, Any], metadata: dict[str, str]) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def _named_leaves(tree: Tree, prefix: str = "") -> dict[str, Any]:
+def named_leaves(tree: Tree, prefix: str = "") -> dict[str, Any]:
+    """The leaves, by the names that a checkpoint gives them."""
     root = [prefix.rstrip("/")] if prefix else []
     leaves = {}
     for path, leaf in jax.tree.leaves_with_path(tree):

@@ -20,7 +20,7 @@ import jaxrl.files as files
 from jaxrl.core.types import Tree
 from jaxrl.errors import UsageError, missing_extra, warn_once
 from jaxrl.limits import readable_bytes
-from jaxrl.runs import checkpoint, links, logs, manifest
+from jaxrl.runs import checkpoint, links, logs, manifest, upgrade
 from jaxrl.runs.checkpoint import Checkpoint, DamagedCheckpoint
 from jaxrl.runs.trackers.events import TensorBoard
 from jaxrl.runs.trackers.tracker import Guarded
@@ -43,7 +43,7 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
-        recorded = manifest.read(self.path)
+        self._manifest = recorded = manifest.read(self.path)
         self.settings: dict[str, Any] = recorded["settings"]
         self.recipe = manifest.recipe(recorded)
         self._checkpoints, self._best = self.path / "checkpoints", self.path / "best.safetensors"
@@ -54,7 +54,7 @@ class RunFolder:
         paths = self._newest_first()
         for path in paths:
             try:
-                return Checkpoint(path)
+                return self._opened(path)
             except DamagedCheckpoint as error:
                 logger.warning("%s Skipping it.", error)
             except UsageError:
@@ -75,7 +75,7 @@ class RunFolder:
 
     def at(self, step: int) -> Checkpoint:
         """The checkpoint of one step."""
-        return Checkpoint(self._checkpoint_path(step))
+        return self._opened(self._checkpoint_path(step))
 
     def best(self) -> Checkpoint:
         """The checkpoint that scored best in the evaluations during training."""
@@ -84,7 +84,7 @@ class RunFolder:
                 f"The run in {self.path} has no {self._best.name}, which an evaluation during training saves. "
                 "Use the last checkpoint instead."
             )
-        return Checkpoint(self._best)
+        return self._opened(self._best)
 
     def metrics(self) -> list[logs.Row]:
         """The logged metrics, oldest first. Each row has a `step`."""
@@ -100,6 +100,9 @@ class RunFolder:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.path)!r})"
+
+    def _opened(self, path: Path) -> Checkpoint:
+        return upgrade.checkpoint(Checkpoint(path), self._manifest)
 
     def _checkpoint_path(self, step: int) -> Path:
         return self._checkpoints / f"step-{int(step):012d}.safetensors"
@@ -242,6 +245,7 @@ class RunWriter(RunFolder):
             self._events.log(row, tag_prefix)
 
     def _save(self, path: Path, step: int, tree: Tree, info: dict[str, Any]) -> None:
+        manifest.write_upgraded(self.path)  # No sooner, so that a resume that is refused changes nothing.
         # Logs go first: a resumed run drops rows past its checkpoint, but cannot bring back rows before it.
         for log in (self._metrics, self._evaluations, *self.path.glob("tensorboard/events.*")):
             files.sync(log)
@@ -288,9 +292,8 @@ def _matching_run(folder: Path, settings: dict[str, Any], replace_unsaved: bool)
     recorded = manifest.read(folder)
     if replace_unsaved and not has_saved(folder) and recorded["settings"] != settings:
         return None
-    match recorded["settings"], settings:
-        case {"env": {"id": _}, "spaces": {"time_limit": None} as spaces}, {"spaces": {"time_limit": limit}}:
-            spaces["time_limit"] = limit  # Earlier releases did not find some suites' own. A user's is in `env`.
+    if "spaces.time_limit" in recorded.get("unverified", ()):
+        recorded["settings"]["spaces"]["time_limit"] = settings["spaces"]["time_limit"]
     manifest.check_settings(
         folder, recorded["settings"], settings, "Resume with the same settings, or give a new folder."
     )

@@ -14,9 +14,6 @@ from jaxrl.runs.checkpoint import FORMAT_VERSION, check_version
 from jaxrl.runs.json_text import to_json
 
 NAME = "run.json"
-DATA_READER = 2
-"""It rises when a correction changes the rows, and so the checksum, that some recorded data is read as."""
-
 _FORMAT = "jaxrl run"
 _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "gymnasium", "numpy")
 
@@ -27,7 +24,7 @@ def new(settings: dict[str, Any]) -> dict[str, Any]:
     Its `recipe` is kept apart. Like the versions, it says how the run began, and need not be repeated.
     """
     settings = json.loads(to_json(settings, "the settings"))
-    began = {"recipe": settings.pop("recipe", None), "data_reader": DATA_READER, "versions": versions()}
+    began = {"recipe": settings.pop("recipe", None), "unverified": [], "versions": versions()}
     return {"format": _FORMAT, "format_version": FORMAT_VERSION, "settings": settings, **began}
 
 
@@ -39,6 +36,16 @@ def versions() -> dict[str, str | None]:
 
 def read(folder: Path) -> dict[str, Any]:
     """The folder's manifest in today's format, or an error that says why this is no run folder."""
+    return upgrade.manifest(_as_written(folder))
+
+
+def write_upgraded(folder: Path) -> None:
+    """Writes the folder's manifest in today's format, if it is in another."""
+    if (written := _as_written(folder))["format_version"] < FORMAT_VERSION:
+        write(folder, upgrade.manifest(written))
+
+
+def _as_written(folder: Path) -> dict[str, Any]:
     path, advice = folder / NAME, "Give the folder that training wrote to."
     if not folder.exists():
         raise UsageError(f"There is no folder {folder}. {advice}")
@@ -54,7 +61,7 @@ def read(folder: Path) -> dict[str, Any]:
         case {"format": str(kind), "format_version": int(version)} if kind == _FORMAT:
             check_version(path, version)
             if isinstance(manifest.get("settings"), dict):
-                return upgrade.manifest(manifest)
+                return manifest
     raise UsageError(f"{folder} is not a run folder: its {NAME} is damaged or is not jaxrl's. Give another folder.")
 
 

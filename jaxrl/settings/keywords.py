@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, dataclass_transform
 
 from jaxrl.core.learner import MAX_STEP
-from jaxrl.errors import unknown
+from jaxrl.errors import UsageError, unknown
 from jaxrl.settings.rules import Rule
 
 
@@ -70,7 +70,7 @@ class Keywords:
         rules = cls.rules()
         for name in values:
             if name not in rules:
-                raise unknown("setting", name, rules)
+                raise UsageError(f"{unknown('setting', name, rules)} CHANGELOG.md lists the ones that were removed.")
         return {name: rules[name].checked(name, value) for name, value in values.items()}
 
     @classmethod

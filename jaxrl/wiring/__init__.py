@@ -10,6 +10,5 @@ from jaxrl.wiring.normalize import normalized
 from jaxrl.wiring.optimizers import optimizer
 from jaxrl.wiring.replay import with_replay, with_warmup
 from jaxrl.wiring.torsos import Torso, torso, with_torso
-from jaxrl.wiring.variants import SoftVariants
 
 __all__ = public_names(globals())

@@ -3,22 +3,19 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
 import optax
 from jax import Array
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.apply import Apply
-from jaxrl.core.learner import TrainState
 from jaxrl.core.offline import OfflineAgent
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float
 from jaxrl.errors import UsageError
-from jaxrl.learners.compose import Rewrite
 from jaxrl.objectives.encode import encode
 from jaxrl.wiring.bounds import with_bounded_returns
 from jaxrl.wiring.curiosity import curious, curious_in_replay
-from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts, Soft
+from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts
 from jaxrl.wiring.normalize import normalized
 from jaxrl.wiring.previous import with_previous
 from jaxrl.wiring.replay import Entropy, with_entropies, with_episodes, with_replay, with_warmup
@@ -31,7 +28,7 @@ def on_policy(agent: Agent, s: Rollouts, torso: Torso | None = None) -> Agent:
     if torso:
         agent = with_torso(agent, torso)
     if s.normalize:
-        agent = normalized(agent, reward_gamma=s.gamma, reward_clip=s.reward_clip, robust=s.obs_scaling == "robust")
+        agent = normalized(agent, reward_gamma=s.gamma, reward_clip=s.reward_clip)
     return curious(agent, **_curiosity(s)) if s.curiosity else agent
 
 
@@ -60,16 +57,11 @@ def off_policy(
         assert entropy
         return entropy(apply, encode(apply, batch[None], torso).flatten() if torso else batch, key)
 
-    def unpaid(_: TrainState, batch: Transition) -> Transition:
-        return batch.with_extras(window_entropy=jnp.zeros(batch.shape))
-
     agent = with_warmup(dataclasses.replace(agent, num_envs=s.num_envs, horizon=1), s.warmup)
     if torso:
         agent = with_torso(agent, torso)
-    if s.curiosity and not s.stored_bonus:
+    if s.curiosity:
         agent = curious_in_replay(agent, **_curiosity(s))
-    if s.n_step > 1 and isinstance(s, Soft) and not s.window_entropy:
-        agent, entropy = dataclasses.replace(agent, learner=Rewrite(unpaid, agent.learner)), None
     recurrent = torso is not None and torso.initial_carry is not None
     if s.core() and not recurrent:
         raise UsageError("recurrent needs the torso that wiring.networks built. Give off_policy n.torso.")
@@ -83,15 +75,13 @@ def off_policy(
     scale_rewards = scale_rewards and s.normalize and return_bound is None
     if s.normalize:
         reward_gamma = 0.0 if scale_rewards and not s.hindsight else None
-        agent = normalized(agent, reward_gamma=reward_gamma, robust=s.obs_scaling == "robust")
+        agent = normalized(agent, reward_gamma=reward_gamma)
     if return_bound is not None:
         agent = with_bounded_returns(agent, gamma=s.gamma, bound=return_bound)
     elif scale_rewards and s.hindsight:  # Rewards that are rare when acting are common in replay, so the largest is 1.
         agent = with_bounded_returns(agent, gamma=0.0, bound=1.0)
     if s.reminders() and s.curiosity:
         raise UsageError(f"curiosity's model would read the answer in {s.reminders()[0]}. Leave one of the two out.")
-    if s.curiosity and s.stored_bonus:
-        return curious(agent, **_curiosity(s))
     return with_previous(agent) if s.reminders() else agent
 
 
@@ -105,7 +95,7 @@ def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
     agent = dataclasses.replace(OfflineAgent(**fields), num_envs=s.batch_size // agent.horizon)
     if torso:
         agent = with_torso(agent, torso)
-    return normalized(agent, robust=s.obs_scaling == "robust") if s.normalize else agent
+    return normalized(agent) if s.normalize else agent
 
 
 def _curiosity(s: Online) -> dict[str, Any]:

@@ -26,13 +26,6 @@ class Common(Keywords):
     activation: str = setting(default="relu", help="Their activation.", choices=ACTIVATIONS)
     precision: str = setting(default="float32", help="The type that the networks multiply in.", choices=PRECISIONS)
     normalize: bool = setting(default=True, help="Standardize observations and scale rewards by running moments.")
-    obs_scaling: str = setting(
-        default="robust",
-        help="How normalize treats observations. Clipping to 5 deviations can make rare values equal.",
-        choices=("robust", "clipped"),
-        needs="normalize",
-    )
-    pad_images: bool = setting(default=True, help="Pad the default convolutions so that they read every pixel.")
     learning_rate: float = setting(default=3e-4, help="Adam's step size.", low=0, unless="optimizer")
     decay_steps: int = duration(
         default=0, help="Steps over which the learning rate falls to 5%; 0 keeps it constant.", unless="optimizer"
@@ -112,18 +105,15 @@ class Recurrent(Common):
         choices=("lstm", "dilated"),
     )
     recurrent_size: int = count(default=64, help="The core's units.", high=2**14, needs="recurrent")
-    dilated_pool: str = setting(
-        default="sum", help="How the dilated core joins its ten outputs.", choices=("sum", "mean")
-    )
 
     def core(self) -> Callable[[], hk.RNNCore] | None:
         if self.recurrent == "dilated":
-            return functools.partial(_dilated_lstm, self.recurrent_size, self.dilated_pool)
+            return functools.partial(_dilated_lstm, self.recurrent_size)
         return functools.partial(hk.LSTM, self.recurrent_size) if self.recurrent == "lstm" else self.recurrent  # type: ignore[return-value]
 
 
-def _dilated_lstm(size: int, pool: str) -> hk.RNNCore:
-    return Dilated(hk.LSTM(size), pool=getattr(jnp, pool))
+def _dilated_lstm(size: int) -> hk.RNNCore:
+    return Dilated(hk.LSTM(size), pool=jnp.sum)
 
 
 class OnPolicy(Rollouts):
@@ -183,11 +173,6 @@ class OffPolicy(Online, Recurrent):
     burn_in: int = count(default=8, low=0, help="The steps before a window that renew its carry.", high=2**14)
     previous_action: bool = setting(default=False, help="Show the networks the action of the step before.")
     previous_reward: bool = setting(default=False, help="Show the networks the reward of the step before.")
-    stored_bonus: bool = setting(
-        default=False,
-        help="Fix curiosity's bonus when a step is collected, not when it is replayed.",
-        needs="curiosity",
-    )
 
     def critic_body(self) -> MLP:
         return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)
@@ -201,10 +186,6 @@ class OffPolicy(Online, Recurrent):
 
 class Soft(OffPolicy):
     """`OffPolicy`, for an agent whose values include the policy's entropy."""
-
-    window_entropy: bool = setting(
-        default=True, help="Pay the entropy of every step of an n_step window, not only the last."
-    )
 
 
 class SoftNormed(Soft):

@@ -4,9 +4,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from jaxrl.core.spaces import Spaces
-from jaxrl.networks.images import has_images
 from jaxrl.wiring.declarations import ignores, uses
-from jaxrl.wiring.groups import Common, Joint, OffPolicy, OnPolicy, OnPolicyQ, Recurrent, Rollouts, Soft
+from jaxrl.wiring.groups import Common, Joint, OffPolicy, OnPolicy, OnPolicyQ, Recurrent, Rollouts
 
 
 def declare_idle(s: Common, spaces: Spaces, roles: Collection[str], own: Mapping[str, Any], *, recurrent: bool) -> None:
@@ -17,19 +16,13 @@ def declare_idle(s: Common, spaces: Spaces, roles: Collection[str], own: Mapping
     if recurrent:  # The layer before the core is the policy's kind, at the first width of `hidden`.
         shaping |= {"hidden", *s.shaping("policy")} - {"policy_hidden"}
     ignores(*{x for role in own for x in s.shaping(role)} - shaping, since="the networks that it shapes are your own")
-    if not has_images(spaces):
-        ignores("pad_images", since="the observation has no images")
     if isinstance(s, OnPolicy) and ("policy" in own or not spaces.action_size):
         ignores("std", since="the policy is your own" if "policy" in own else "the actions are discrete")
     if isinstance(s, Joint | OnPolicyQ) and s.horizon == 1:
         ignores("lam", since="a rollout has one step")
-    if isinstance(s, Recurrent) and s.recurrent != "dilated":
-        ignores("dilated_pool", since="recurrent is not 'dilated'")
     if isinstance(s, Recurrent) and callable(s.recurrent):
         ignores("recurrent_size", since="the core is your own")
     if isinstance(s, OffPolicy) and not recurrent:
         ignores("sequence_length", "burn_in", since="recurrent is not set")
     if isinstance(s, Rollouts) and recurrent and getattr(s, "minibatches", 1) > s.num_envs:
         ignores("minibatches", since=f"sequences stay whole, which allows at most num_envs={s.num_envs} of them")
-    if isinstance(s, Soft) and s.n_step == 1:
-        ignores("window_entropy", since="n_step is 1")

@@ -20,7 +20,7 @@ from jaxrl.core.types import Float
 from jaxrl.errors import UsageError, unknown
 from jaxrl.networks import MLP, sampler
 from jaxrl.networks.heads import HaikuFunction
-from jaxrl.networks.images import has_images, unpadded
+from jaxrl.networks.images import has_images
 from jaxrl.objectives.encode import encode, encoded
 from jaxrl.wiring.declarations import ignores
 from jaxrl.wiring.groups import Common
@@ -111,7 +111,8 @@ def networks(
     Args:
         spaces: The environment's.
         s: The recipe's keywords. Its `policy`, `critic` and `value` replace the heads that are given here.
-        policy: `spaces, body -> Haiku function`, as the heads in `rl.networks` are.
+        policy: `spaces, body -> Haiku function`, as the heads in `rl.networks` are. The function takes the
+            observation. If it declares another input besides `is_training`, that has the shape of an action.
         critic: The same for the critic.
         value: The same for a second critic, of states.
         members: The size of the critic's ensemble.
@@ -135,7 +136,7 @@ def networks(
     shared = None
     if (core := core or s.core()) or (could_share and not own):
         body = dataclasses.replace(s.body(), hidden=s.hidden[:1])
-        shared = torso(seen, core, body=body, bypass=s.critic_only, precision=s.precision, pad_images=s.pad_images)
+        shared = torso(seen, core, body=body, bypass=s.critic_only, precision=s.precision)
     elif could_share and (s.policy is None or s.critic is None):
         _warn_of_no_torso(type(s).__name__, *next((role, repr(x)) for role, x in own.items()))
     features = shared.features if shared else seen
@@ -154,10 +155,7 @@ def networks(
             network = masking(network, spaces, trusted=isinstance(own[role], Network))
         if s.precision != "float32":
             network = dataclasses.replace(network, precision=s.precision)
-        if callable(network.fn) and not s.pad_images and has_images(given):
-            network = dataclasses.replace(network, fn=unpadded()(network.fn))
-        takes_action = len(inspect.signature(default).parameters) == 3  # obs, action or noise, is_training
-        examples.append((network, given.zero_obs(2), *([given.zero_action(2)] if takes_action else [])))
+        examples.append((network, given.zero_obs(2), *([given.zero_action(2)] if _takes_action(default) else [])))
         return named.setdefault(role, network)
 
     if policy:
@@ -169,6 +167,12 @@ def networks(
     if value:
         add("value", value(read, s.critic_body()), read)
     return Networks(settings=s, spaces=spaces, features=features, examples=examples, torso=shared, **named)
+
+
+def _takes_action(head: HaikuFunction) -> bool:
+    """Whether it declares an input after the observation, other than `is_training`."""
+    _, *others = inspect.signature(head).parameters.values()
+    return any(x.name != "is_training" and x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD) for x in others)
 
 
 def _check_critic_only(spaces: Spaces, s: Common, *, critic_acts: bool) -> None:

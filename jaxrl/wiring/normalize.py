@@ -30,6 +30,7 @@ from jaxrl.ops.moments import Moments, deviation
 REWARD_SIZE, RARE_REWARDS = "reward/size", "reward/rare"
 
 OBSERVATION_GROUPS = ("observations", "images")
+_TAIL = "obs_tail"
 _GOALS = (f"obs/{ACHIEVED}", f"obs/{DESIRED}")
 _LINEAR = 5.0
 """Deviations up to which an observation is only standardized."""
@@ -39,9 +40,7 @@ _RARE = 20.0
 """A scaled reward this large comes in fewer than one step of 400."""
 
 
-def normalized(
-    agent: Agent, *, reward_gamma: Float | None = 0.0, reward_clip: Float | None = None, robust: bool = True
-) -> Agent:
+def normalized(agent: Agent, *, reward_gamma: Float | None = 0.0, reward_clip: Float | None = None) -> Agent:
     """`agent`, acting and learning on standardized observations and scaled rewards.
 
     Its replay holds raw experience, which is normalized by the current statistics when it is read. So add replay
@@ -52,14 +51,13 @@ def normalized(
         reward_gamma: Rewards are divided by the root mean square of their sum under this discount. With 0 that is
             their own, which suits agents with replay; on-policy, give the agent's. None leaves them alone.
         reward_clip: A bound on scaled rewards.
-        robust: If not, observations are treated as by `obs_scaling="clipped"`.
     """
     if normalizer_of(agent):
         raise UsageError("This agent is normalized already. Give its recipe normalize=False, or leave it as it is.")
     fresh = not agent.offline and not any(isinstance(x, Replay) for x in parts(agent.learner))
     goals = any(isinstance(x, Hindsight) for x in parts(agent.learner))
     normalizer = Normalizer(
-        agent.spaces, reward_gamma=reward_gamma, reward_clip=reward_clip, on_policy=fresh, robust=robust, goals=goals
+        agent.spaces, reward_gamma=reward_gamma, reward_clip=reward_clip, on_policy=fresh, goals=goals
     )
     learner = viewing(agent.learner, view := normalizer.batch)
     viewed = tuple(x.learner for x in parts(learner) if isinstance(x, Rewrite) and x.rewrite is view)
@@ -95,7 +93,8 @@ def _as_floats(obs: Tree) -> Tree:
 class Normalizer(Struct):
     """Standardizes each entry of a Box observation (each channel of an image), whatever its size.
 
-    Past 5 deviations it goes on as `5 + log(z - 4)`, which keeps inputs small and different ones different.
+    Past 5 deviations it goes on as `5 + log(z - 4)`, which keeps inputs small and different ones different. The
+    logarithm has a weight, which is 1 in a new run. It is in the state, since the params rely on it as on the moments.
 
     Rewards are divided by the root mean square of their discounted sum. Unlike a standard deviation, that is
     not zero when the reward is constant. They are never centered, which would change the best policy.
@@ -104,8 +103,6 @@ class Normalizer(Struct):
         reward_gamma: The discount of that sum. 0 scales by the rewards themselves, and None leaves them alone.
         reward_clip: A bound on scaled rewards.
         on_policy: Whether batches are whole rollouts that are learned from once, in which to look for rare rewards.
-        robust: If not, observations are clipped to 5 deviations, an image's channels are pooled, 1e-8 is added to
-            each variance, and every value counts in full.
         goals: Whether achieved and desired goals share their statistics, since hindsight puts one in the other's place.
     """
 
@@ -114,7 +111,6 @@ class Normalizer(Struct):
     reward_gamma: Float | None = None
     reward_clip: Float | None = None
     on_policy: bool = False
-    robust: bool = True
     goals: bool = False
 
     def obs(self, state: State, obs: Tree) -> Tree:
@@ -126,7 +122,7 @@ class Normalizer(Struct):
         def normalize(keys: tuple, x: Array) -> Array:
             path = _path(keys)
             if path in moments:
-                return _compressed(moments[path], x) if self.robust else moments[path].normalize(x, clip=_LINEAR)
+                return _compressed(moments[path], x, state.get(_TAIL, 1))
             return x.astype(float) if path in self._groups else x
 
         return jax.tree.map_with_path(normalize, obs)
@@ -145,11 +141,11 @@ class Normalizer(Struct):
         Those of the rewards come first, so that they cover the batch. Those of the observations come last, so
         that learning sees the inputs that acting saw.
         """
-        gamma, limit = self.reward_gamma, _WILD if self.robust else None
+        gamma = self.reward_gamma
         rewards = [] if gamma is None else [TrackReturns(gamma=gamma), _ReportRewards(self.on_policy)]
-        pooled: dict[str, Any] = {"observations": False, "images": pixel_axes if self.robust else True}
+        pooled: dict[str, Any] = {"observations": False, "images": pixel_axes}
         observations = [
-            Track(functools.partial(self._select, group), name=group, pooled=pooled[group], limit=limit)
+            _TrackObservations(functools.partial(self._select, group), name=group, pooled=pooled[group], limit=_WILD)
             for group in OBSERVATION_GROUPS
             if group in self._groups.values()
         ]
@@ -176,6 +172,13 @@ class Normalized(Wrapper):
         return self.actor.act(apply, step, self.normalizer.obs(apply.state, obs), carry, key, greedy=greedy)
 
 
+class _TrackObservations(Track):
+    """Starts the weight of the logarithm along with the moments."""
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        return super().init(train_state.replace(state=train_state.state | {_TAIL: jnp.ones(())}), batch)
+
+
 class _ReportRewards(Learner):
     """Reports the scaled rewards' mean size, and the share of it that rare ones make up beside other rewards."""
 
@@ -194,11 +197,11 @@ class _ReportRewards(Learner):
         return train_state, Aux({REWARD_SIZE: size, **share})
 
 
-def _compressed(moments: Moments, x: Array) -> Array:
+def _compressed(moments: Moments, x: Array, tail: Float) -> Array:
     z = (x - moments.mean) / deviation(moments)
     near = jnp.clip(z, -_LINEAR, _LINEAR)
     far = jnp.minimum(jnp.abs(z - near), 1e38)  # The quotient can overflow.
-    return near + jnp.sign(z) * jnp.log(1 + far)
+    return near + tail * jnp.sign(z) * jnp.log(1 + far)
 
 
 def _pooled(first: Moments, second: Moments) -> Moments:

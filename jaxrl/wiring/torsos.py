@@ -24,7 +24,6 @@ from jaxrl.learners.epochs import Epochs
 from jaxrl.learners.minimize import Minimize
 from jaxrl.networks import MLP, features
 from jaxrl.networks.heads import HaikuFunction
-from jaxrl.networks.images import unpadded
 from jaxrl.networks.recurrent import initial_state
 from jaxrl.objectives.encode import encode, encoded
 from jaxrl.wiring.normalize import require_raw
@@ -73,7 +72,6 @@ def torso(
     body: MLP | None = None,
     bypass: Sequence[str] = (),
     precision: str = "float32",
-    pad_images: bool = True,
 ) -> Torso:
     """The default torso: `rl.networks.features`, and then `body` and a recurrent `core` if there is one.
 
@@ -83,7 +81,6 @@ def torso(
         body: The layers before the core; by default one of 64 units.
         bypass: Keys of a Dict observation that go past it unchanged. An action mask is also passed on.
         precision: As for `Network`.
-        pad_images: Whether its convolutions read every pixel.
     """
     read, passed = without(spaces, bypass), [*bypass, *([ACTION_MASK] if spaces.masked else [])]
 
@@ -102,7 +99,6 @@ def torso(
 
     layers: HaikuFunction = recurrent if core else feed_forward
     carry = functools.partial(initial_state, core) if core else None
-    layers = layers if pad_images else unpadded()(layers)
     return Torso("torso", layers, precision=precision, spaces=spaces, initial_carry=carry)
 
 

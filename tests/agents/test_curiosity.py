@@ -44,9 +44,11 @@ def test_replay_keeps_the_tasks_rewards_and_the_bonus_follows_the_model(model):
     close(metrics["curiosity/bonus"], 0.5 * surprise / (np.cumsum(surprise) / np.arange(1, 21)), atol=1e-4)
 
 
-def test_n_step_replay_sums_a_stored_bonus_of_every_step():
+def test_a_curious_agents_n_step_replay_sums_the_bonus_of_every_step():
     env = Noise(Box(0, 200, (2,)), Box(-1, 1, (1,)))
-    agent = rl.agents.naf(env, **CURIOUS, stored_bonus=True, n_step=2, gamma=0.5, capacity=32, batch_size=4, warmup=4)
+    agent = rl.wiring.curious(
+        rl.agents.naf(env, hidden=(4,), n_step=2, gamma=0.5, capacity=32, batch_size=4, warmup=4), weight=0.5, width=4
+    )
     _, steps, metrics, last = experience(agent, env, 20)
     reward, ended = steps.reward.ravel() + metrics["curiosity/bonus"], (steps.terminated | steps.truncated).ravel()
     assert metrics["curiosity/bonus"].min() > 1e-3

@@ -41,9 +41,9 @@ def test_a_core_whose_output_is_not_its_state_cannot_be_dilated():
         rl.agents.a2c("jaxrl/TMaze-v0", recurrent=lambda: rl.networks.Dilated(hk.DeepRNN([hk.LSTM(4), hk.LSTM(6)])))
 
 
-@pytest.mark.parametrize("batch_norm", [False, True])
-def test_sacs_critic_has_one_kind_of_normalization(batch_norm):
-    modules = " ".join(rl.agents.sac("jaxrl/Pendulum-v1", batch_norm=batch_norm, capacity=8).shapes[0].params["critic"])
+@pytest.mark.parametrize("name, batch_norm", [("sac", False), ("crossq", True)])
+def test_sacs_critic_has_one_kind_of_normalization(name, batch_norm):
+    modules = " ".join(rl.agents.RECIPES[name]("jaxrl/Pendulum-v1", capacity=8).shapes[0].params["critic"])
     assert ("batch_norm" in modules, "layer_norm" in modules) == (batch_norm, not batch_norm)
 
 

@@ -7,7 +7,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import jaxrl as rl
-from jaxrl.agents.feudal import with_displacement, with_own_displacement
+from jaxrl.agents.feudal import with_displacement
 from jaxrl.core.apply import Apply
 from jaxrl.networks.feudal import GOAL, STATE
 from tests.agents.abilities import Noise, assert_resumes_and_loads_exactly, experience
@@ -79,7 +79,6 @@ def test_the_manager_is_judged_on_random_goals_too_but_only_within_an_episode_an
     state, flag = floats(np.arange(8) ** 2)[:, None, None], lambda t: np.arange(8)[:, None] == t
     extras = {"goals": np.zeros((8, 1, 3, 1)), "random_goal": flag(4), "terminated": flag(3)}
     steps = batch_of(8, 1, obs={STATE: state}, next_obs={STATE: state + 100}, **extras)
-    assert np.flatnonzero(jax.jit(with_own_displacement)(steps).mask).tolist() == [0, 1, 5]
     batch = jax.jit(with_displacement)(steps)
     assert np.flatnonzero(batch.mask).tolist() == [0, 1, 4, 5]
     close(batch.extras["displacement"][batch.mask].ravel(), [104 - 0, 109 - 1, 136 - 16, 149 - 25])
@@ -119,9 +118,8 @@ def test_a_random_goal_stays_for_its_steps_and_the_share_is_the_one_asked_for():
     assert (first[:4] == first[0]).all() and (first[4] != first[0]).all()
 
 
-@pytest.mark.parametrize("keywords, factor", [({}, 10), ({"dilated_pool": "mean"}, 1)])
-def test_the_dilated_core_passes_on_one_step_at_full_size(keywords, factor):
-    core = rl.agents.ppo.settings(recurrent="dilated", recurrent_size=3, **keywords).core()
+def test_the_dilated_core_passes_on_one_step_at_full_size():
+    core = rl.agents.ppo.settings(recurrent="dilated", recurrent_size=3).core()
     first_step = hk.transform(lambda: (x := core())(jnp.ones((1, 2)), x.initial_state(1)))
     output, state = jax.jit(lambda key: first_step.apply(first_step.init(key), None))(jax.random.key(0))
-    close(output, factor * state.cores.hidden[:, 0] / 10)
+    close(output, state.cores.hidden[:, 0])

@@ -45,7 +45,6 @@ def test_rare_values_stay_distinct_and_ordinary_ones_are_only_standardized(batch
     found, z = vectors(rare, plain, batches=batches), (rare - rare.mean()) / rare.std(ddof=1)
     assert_allclose(found[:2, 0], 5 + np.log(z[:2] - 4), rtol=1e-4)
     assert_allclose(found[:, 1], (plain - plain.mean()) / plain.std(ddof=1), atol=1e-3)
-    assert vectors(rare, robust=False)[:2, 0].tolist() == [5, 5]
 
 
 def test_features_and_rewards_of_any_size_come_to_about_1():
@@ -112,12 +111,13 @@ def test_every_pixel_has_a_gradient(shape):
     assert (jax.jit(jax.grad(lambda x: network(params, x).sum()))(x) > 0).all()
 
 
-def test_the_earlier_convolutions_reach_the_default_layers_of_a_users_network():
-    env = Noise(Box(0, 255, (15, 15), np.uint8))
-    own = rl.networks.legal_values(env.spaces, rl.networks.MLP((2,)))
-    for pad_images, side in [(True, 7), (False, 6)]:
-        params = rl.agents.dqn(env, critic=own, pad_images=pad_images, capacity=16).shapes[0].params
-        assert params["critic"]["image_features"]["w"].shape == (side * side * 16, 128)
+def test_a_margin_that_cannot_vary_is_not_convolved():
+    high = np.ones((2, 45, 44), np.float32)
+    high[:, 36:] = 0
+    spaces = describe(Box(0 * high, high), Discrete(2))
+    network = rl.Network("torso", lambda obs: rl.networks.features(spaces, obs))
+    params = jax.eval_shape(network.init, jax.random.key(0), spaces.zero_obs(1))
+    assert params["torso"]["image_features"]["w"].shape == (1 * 2 * 64, 512)  # As for 36 by 44 pixels.
 
 
 def test_a_critic_that_costs_the_torso_is_told_once(caplog):

@@ -65,10 +65,8 @@ def test_an_actor_records_the_entropy():
     close(extras["entropy"], [np.log(2)])
 
 
-@pytest.mark.parametrize(
-    ("name", "window_entropy", "paid"), [("sac", True, 0.9 + 0.81), ("sac", False, 0), ("sql", True, 0.9 + 0.81)]
-)
-def test_a_recipe_bootstraps_from_whole_windows(name, window_entropy, paid, caplog):
+@pytest.mark.parametrize(("name", "paid"), [("sac", 0.9 + 0.81), ("sql", 0.9 + 0.81)])
+def test_a_recipe_bootstraps_from_whole_windows(name, paid, caplog):
     """Two actions and the interval from -1 to 1 both have the entropy log 2, and every critic here is 0."""
     warn_once.cache_clear()
     if name == "sac":
@@ -78,11 +76,11 @@ def test_a_recipe_bootstraps_from_whole_windows(name, window_entropy, paid, capl
         env, own = Still(Box(-1, 1, (1,))), {"critic": lambda obs, action: rl.networks.MLP((1,))(obs)[:, 0]}
         own["hidden"], term = (2,), "soft_value_td"
     sizes = {"batch_size": 2, "capacity": 8, "warmup": 0, "updates": 1, "learning_rate": 0}
-    agent = getattr(rl.agents, name)(env, alpha=1, gamma=0.9, n_step=3, window_entropy=window_entropy, **own, **sizes)
+    agent = getattr(rl.agents, name)(env, alpha=1, gamma=0.9, n_step=3, **own, **sizes)
     steps = jax.tree.map(lambda x: np.zeros((3, *x.shape[1:]), x.dtype), agent.shapes[1])
     metrics = agent.update(agent.init(KEY), steps, KEY)[1]
     close(metrics[f"{term}/target"], (paid + 0.9**3) * np.log(2))
-    assert ("entropy" in agent.shapes[0].slots["n_step"].extras) == window_entropy
+    assert "entropy" in agent.shapes[0].slots["n_step"].extras
     assert not caplog.records
 
 

@@ -133,7 +133,7 @@ def test_every_changed_byte_and_every_cut_is_noticed(path):
     save(path, {"w": GRID[0]}, {"step": 1})
     whole = path.read_bytes()
     variants = [whole[:end] for end in range(len(whole))] + [whole + b"\0"]
-    for bits in (0x01, 0x02, 0x20, 0x80):  # 0x02 turns the version into 3, and 0x20 changes a letter's case.
+    for bits in (0x01, 0x03, 0x20, 0x80):  # The first two make the version 3 and 1. The third changes case.
         variants += [whole[:i] + bytes([whole[i] ^ bits]) + whole[i + 1 :] for i in range(len(whole))]
     for number, variant in enumerate(variants):
         damaged = path.with_name(f"{number}.safetensors")
@@ -153,12 +153,12 @@ def test_the_checksum_is_as_documented(path):
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "FORMAT_VERSION", 2)
+        patch.setattr(checkpoint, "FORMAT_VERSION", 3)
         save(path, {"w": GRID}, {})
     other_layout = path.with_name("other.safetensors")
-    safetensors.numpy.save_file({"w": GRID}, other_layout, {"format_version": "2"})
+    safetensors.numpy.save_file({"w": GRID}, other_layout, {"format_version": "3"})
     for newer in (path, other_layout):
-        with pytest.raises(UsageError, match=r"version 2.*Upgrade") as error:
+        with pytest.raises(UsageError, match=r"version 3.*Upgrade") as error:
             Checkpoint(newer)
         assert error.type is UsageError
 
@@ -204,7 +204,7 @@ def test_saved_and_restored_arrays_can_be_donated(path, dtype):
 
 MEMORY = """
 import re, sys, pathlib, jax, jax.numpy as jnp
-from jaxrl.storage import Checkpoint, save
+from jaxrl.runs.checkpoint import Checkpoint, save
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])

@@ -46,7 +46,7 @@ def test_a_new_run_records_settings_and_versions(folder):
         with pytest.raises(UsageError, match=r"no best\.safetensors"):
             reader.best()
     recorded = json.loads((folder / "run.json").read_text())
-    assert (recorded["format_version"], recorded["versions"]["numpy"]) == (1, np.__version__)
+    assert (recorded["format_version"], recorded["versions"]["numpy"]) == (2, np.__version__)
     assert len(recorded["versions"]) == 9
 
 
@@ -142,7 +142,7 @@ def test_a_new_setting_is_accepted_and_then_held_to(folder):
         ("thesis.tex", "years of work", "run"),
         ("run.json", '{"settings": {}, "format_version": 1}', "not a run folder"),
         ("run.json", '{"format": "jaxrl run", "format_v', "not a run folder"),
-        ("run.json", '{"format": "jaxrl run", "format_version": 2}', "Upgrade"),
+        ("run.json", '{"format": "jaxrl run", "format_version": 3}', "Upgrade"),
     ],
 )
 @pytest.mark.parametrize("opener", [RunFolder, writer])
@@ -193,7 +193,7 @@ def test_one_writer_at_a_time(folder):
 
 TRAINER = """
 import os, sys, numpy as np
-from jaxrl.storage import RunWriter
+from jaxrl.runs.folder import RunWriter
 
 def wait(*_):
     print("waiting", flush=True)

@@ -1,4 +1,4 @@
-"""Run folders outlive the defaults that they began with."""
+"""Runs and a sweep of the first release load, act the same and go on."""
 
 import json
 import tarfile
@@ -9,6 +9,7 @@ import pytest
 import jaxrl as rl
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.main import main
+from jaxrl.runs.folder import RunFolder
 from tests.runs.released.cases import ARCHIVE, CALLS, COMMANDS, POLE, STEPS, behavior, call
 
 QUICK = {"dqn", "mid_episode", "pixels_43"}
@@ -24,7 +25,7 @@ def released(tmp_path):
 
 
 def recorded(folder):
-    return json.loads((folder / "run.json").read_text())["settings"]["keywords"]
+    return RunFolder(folder).settings["keywords"]
 
 
 def cases(quick, slow):

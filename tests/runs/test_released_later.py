@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 import jaxrl as rl
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.main import main
+from jaxrl.runs.folder import RunFolder
 from tests.runs.released.later import ARCHIVE, CALLS, COMMANDS, ON, PENDULUM, STEPS, behavior, call
 
 SLOW, EXHAUSTIVE = pytest.mark.slow, pytest.mark.exhaustive
@@ -30,7 +31,7 @@ def resumes(names):
 
 
 def recorded(folder):
-    return json.loads((folder / "run.json").read_text())["settings"]["keywords"]
+    return RunFolder(folder).settings["keywords"]
 
 
 def replay(folder):
@@ -40,11 +41,11 @@ def replay(folder):
     return {name: x for name, x in arrays.items() if "/replay/" in name and x.ndim and fields & set(name.split("/"))}
 
 
-def assert_goes_on(folder, resume):
+def assert_goes_on(folder, resume, agent=None, steps=STEPS + 8):
     keywords, before = recorded(folder), replay(folder)
     assert bool(before) == ("capacity" in keywords)
     resume()
-    assert rl.load(folder).steps == STEPS + 8
+    assert rl.load(folder, agent).steps == steps
     assert recorded(folder).items() >= keywords.items()
     after = replay(folder)
     for name, rows in before.items():  # Rows that are not filled yet hold zeros.
