@@ -1,10 +1,10 @@
 """Shows an optimizer the members of an ensemble apart.
 
 An ensemble's params have a leading axis of members. An optimizer that looks at whole arrays, as Muon, LAMB and
-Adafactor do, would take its biases for matrices and mix its members.
+Adafactor do, would take its biases for matrices and mix its members. One that steps each number alone can skip this
+with the attribute `elementwise = True`.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import optax
 
 from jaxrl.core.types import Params, Tree
-from jaxrl.learners.optimizers import states_of
+from jaxrl.errors import UsageError
 
 
 class _Members(tuple):
@@ -24,18 +24,24 @@ jax.tree_util.register_pytree_node(_Members, lambda x: (tuple(x), None), lambda 
 
 
 def memberwise(
-    optimizer: optax.GradientTransformationExtraArgs, params: Params, members: Mapping[str, int]
+    optimizer: optax.GradientTransformationExtraArgs, members: Mapping[str, int]
 ) -> optax.GradientTransformationExtraArgs:
-    """`optimizer`, seeing a tuple of trees for each network in `members`. Its updates and state stay stacked.
-
-    It is returned as it is if it treats every number alone, as Adam does, or if it only takes the stacked form.
-    """
+    """`optimizer`, seeing a tuple of trees for each network in `members`. Its updates and state stay stacked."""
 
     def apart(params: Params) -> Params:
         return {name: _split(x, members[name]) if name in members else x for name, x in params.items()}
 
     def init(params: Params) -> optax.OptState:
-        return _stacked(optimizer.init(apart(params)))
+        try:
+            return _stacked(optimizer.init(apart(params)))
+        except UsageError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise UsageError(
+                f"The optimizer cannot take these params ({type(error).__name__}: {error}). It sees each ensemble, "
+                f"here {sorted(members)}, as a tuple of its members' params. Give a mask or labels for whole networks, "
+                "or as a function that uses jax.tree.map or jax.tree.map_with_path."
+            ) from error
 
     def update(
         grads: Params, state: optax.OptState, params: Params, *, value_fn: Callable[[Params], Any], **extra: Any
@@ -45,30 +51,7 @@ def memberwise(
         extra["value_fn"] = lambda params: value_fn(_stacked(params))
         return _stacked(optimizer.update(apart(grads), state, apart(params), **extra))
 
-    if not members.keys() & params.keys():
-        return optimizer
-    split = optax.GradientTransformationExtraArgs(init, update)
-    try:
-        if _is_elementwise(optimizer, params):
-            return optimizer
-    except (ValueError, TypeError, IndexError):  # It cannot take stacked params.
-        return split
-    try:
-        jax.eval_shape(lambda: _trial(split, params))
-    except (ValueError, TypeError, IndexError, KeyError, AttributeError):  # Its masks or axes describe the stack.
-        return optimizer
-    return split
-
-
-def _trial(optimizer: optax.GradientTransformationExtraArgs, params: Params) -> tuple[Params, optax.OptState]:
-    extra = {"step": jnp.uint32(0), "value": jnp.zeros(()), "value_fn": lambda _: jnp.zeros(())}
-    return optimizer.update(params, optimizer.init(params), params, **extra)
-
-
-def _is_elementwise(optimizer: optax.GradientTransformationExtraArgs, params: Params) -> bool:
-    """Whether a step neither combines the numbers of an array nor picks arrays by a mask, which may read ranks."""
-    program, (_, state) = jax.make_jaxpr(lambda x: _trial(optimizer, x), return_shape=True)(params)
-    return not (re.search(r"\b(reduce_\w+|dot_general)\[", str(program)) or states_of(state, optax.MaskedState))
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
 def _is_members(x: Any) -> bool:

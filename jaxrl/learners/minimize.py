@@ -32,9 +32,9 @@ class Minimize(Learner):
     Attributes:
         objective: An objective, or `lambda step: objective` for a schedule over `train_state.step`.
         optimizer: Any optax optimizer. It sees `{name: params}` for the trained networks, with the members of an
-            ensemble apart if that matters to it. It is offered the extra arguments `step`, `value`, `grad`, `value_fn`,
-            `obj_fn` and `grad_fn`. If it has params for evaluation, as a schedule-free one does, those are the ones
-            that the train state holds.
+            ensemble apart unless it has the attribute `elementwise = True`. It is offered the extra arguments `step`,
+            `value`, `grad`, `value_fn`, `obj_fn` and `grad_fn`. If it has params for evaluation, as a schedule-free one
+            does, those are the ones that the train state holds.
         name: The optimizer state's slot. It defaults to the objective's name.
         frozen: Networks that get no gradient and stay as they are, though the objective would train them.
     """
@@ -86,7 +86,10 @@ class Minimize(Learner):
 
     def _adapted(self, objective: Objective, trained: Params) -> optax.GradientTransformationExtraArgs:
         members = {x.name: x.members for x in parts(objective) if isinstance(x, Network) and x.members}
-        return memberwise(adapted(self.optimizer, trained), trained, members)
+        members = {name: count for name, count in members.items() if name in trained}
+        if not members or getattr(self.optimizer, "elementwise", False):
+            return adapted(self.optimizer)
+        return memberwise(adapted(self.optimizer), members)
 
     def _at(self, train_state: TrainState) -> Objective:
         if isinstance(self.objective, Objective):

@@ -1,15 +1,22 @@
 """Gives optax's optimizers what they need beyond a gradient: the loss, or a second set of params."""
 
-import contextlib
-import re
 from typing import Any, NamedTuple
 
 import jax
 import optax
 from optax.contrib import SAMState, ScheduleFreeState
 
+from jaxrl.core.struct import Struct
 from jaxrl.core.types import Tree
 from jaxrl.errors import UsageError
+
+_LINE_SEARCH = "value", "grad", "value_fn"
+_ONLY_TAKES = {
+    optax.ScaleByZoomLinesearchState: _LINE_SEARCH,
+    optax.ScaleByBacktrackingLinesearchState: _LINE_SEARCH,
+    SAMState: ("grad_fn",),
+}
+"""By optax's rule an optimizer ignores the extra arguments that it has no use for. Those with these states do not."""
 
 
 class _Lookahead(NamedTuple):
@@ -22,46 +29,40 @@ class _Lookahead(NamedTuple):
 def offer(
     optimizer: optax.GradientTransformation, grads: Tree, state: optax.OptState, params: Tree, **extra: Any
 ) -> tuple[Tree, optax.OptState]:
-    """`optimizer.update`, with those of the extra arguments that it takes.
-
-    A chain hides its links' signatures, so only a call can show that one refuses an argument or lacks one.
-    """
+    """`optimizer.update`, with the extra arguments if it takes any."""
+    for kind, names in _ONLY_TAKES.items():
+        if states_of(state, kind):
+            extra = {name: x for name, x in extra.items() if name in names}
+    if not isinstance(optimizer, Struct):  # optax would take it for one that accepts none.
+        optimizer = optax.with_extra_args_support(optimizer)
     try:
-        return optax.with_extra_args_support(optimizer).update(grads, state, params, **extra)
-    except (TypeError, ValueError) as error:
-        kept = {name: x for name, x in extra.items() if repr(name) not in str(error).partition("Did you mean")[0]}
-        if "unexpected keyword argument" in str(error).lower() and len(kept) < len(extra):
-            return offer(optimizer, grads, state, params, **kept)
-        if re.search(r"required keyword-only argument|_fn must be provided", str(error)):
-            raise UsageError(
-                f"The optimizer needs an argument that it was not given: {error}. It was offered {sorted(extra)}. "
-                "Minimize offers the loss too; a parameter server, as in a3c, has only gradients."
-            ) from error
+        return optimizer.update(grads, state, params, **extra)
+    except UsageError:
         raise
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"The optimizer could not take a step: {error}. It was offered the extra arguments {sorted(extra)}, and "
+            "must accept those that it does not use with **extra_args. Minimize offers the loss; a parameter server, "
+            "as in a3c, has only gradients."
+        ) from error
 
 
-def adapted(optimizer: optax.GradientTransformation, params: Tree) -> optax.GradientTransformationExtraArgs:
-    """`optimizer` over one set of params like these, given `value_fn` under each name that optax has for it."""
-    looks_ahead = False
-    with contextlib.suppress(Exception):  # Whatever refuses a pair of params is no lookahead.
-        pair = optax.LookaheadParams.init_synced(params)
-        looks_ahead = bool(states_of(jax.eval_shape(optimizer.init, pair), optax.LookaheadState))
+def adapted(optimizer: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
+    """`optimizer` over one set of params, given `value_fn` under each name that optax has for it."""
 
     def init(params: Tree) -> optax.OptState:
-        if looks_ahead:
-            return _Lookahead(optimizer.init(optax.LookaheadParams.init_synced(params)), optax.tree.zeros_like(params))
         state = optimizer.init(params)
         if any(x.cache is not None for x in states_of(state, SAMState)):
             raise UsageError(
                 "optax.contrib.sam leaves perturbed params between its steps, which the agent would act on. Give it "
                 "opaque_mode=True."
             )
-        return state
+        return _Lookahead(state, optax.tree.zeros_like(params)) if states_of(state, optax.LookaheadState) else state
 
     def update(grads: Tree, state: Any, params: Tree, *, value_fn: Any, **extra: Any) -> tuple[Tree, optax.OptState]:
         extra |= {"grad": grads, "value_fn": value_fn, "obj_fn": value_fn}
         extra["grad_fn"] = lambda params, _: jax.grad(value_fn)(params)
-        if looks_ahead:
+        if isinstance(state, _Lookahead):
             pair = optax.LookaheadParams(fast=params, slow=optax.tree.sub(params, state.lead))
             moves, inner = offer(optimizer, grads, state.inner, pair, **extra)
             return moves.fast, _Lookahead(inner, optax.tree.add(state.lead, optax.tree.sub(moves.fast, moves.slow)))

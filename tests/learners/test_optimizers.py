@@ -8,14 +8,14 @@ import pytest
 from optax import contrib
 
 import jaxrl as rl
-from jaxrl.learners.ensembles import memberwise
-from jaxrl.learners.optimizers import adapted
+from jaxrl.core.struct import Struct
 from tests.learners.support import KEY, close, counter
 from tests.objectives.tables import floats, table
 
 RNG = np.random.default_rng(0)
 PAIR = {"w": floats(RNG.normal(size=(2, 3, 4))), "b": floats(RNG.normal(size=(2, 4)))}
 ONE = jax.tree.map(lambda x: x[0], PAIR)
+STACK_MASK = {"net": {"w": True, "b": False}}
 STEPS = 3
 
 
@@ -28,6 +28,10 @@ class Bowl(rl.Objective):
 
     def evaluate(self, apply, batch, key):
         return bowl(apply.weights(self.network)), rl.Aux()
+
+
+class Elementwise(optax.GradientTransformationExtraArgs):
+    elementwise = True
 
 
 def minimized(optimizer, params, members=None):
@@ -56,6 +60,12 @@ def by_hand(optimizer, params, *needs, at=lambda params: params):
 
 NEEDY = {
     "lbfgs": (optax.lbfgs(memory_size=2), "value", "grad", "value_fn"),
+    "backtracking": (
+        optax.chain(optax.sgd(1.0), optax.scale_by_backtracking_linesearch(5)),
+        "value",
+        "grad",
+        "value_fn",
+    ),
     "polyak_sgd": (optax.polyak_sgd(), "value"),
     "plateau": (optax.chain(optax.sgd(0.1), contrib.reduce_on_plateau(patience=1, rtol=0.9)), "value"),
     "momo": (contrib.momo(0.1), "value"),
@@ -106,21 +116,34 @@ def test_each_member_of_an_ensemble_steps_as_if_alone(optimizer):
     "optimizer",
     [
         optax.chain(optax.clip_by_global_norm(1), optax.adam(0.1)),
-        optax.masked(optax.adam(0.1), {"net": {"w": True, "b": False}}),
+        optax.masked(optax.adam(0.1), lambda x: jax.tree.map_with_path(lambda at, _: at[-1].key == "w", x)),
+        optax.partition({"all": optax.adam(0.1)}, {"net": "all"}),
+        Elementwise(*optax.masked(optax.adam(0.1), STACK_MASK)),
     ],
-    ids=["global norm", "a mask for the stack"],
+    ids=["global norm", "a mask by name", "labels for networks", "declared elementwise"],
 )
 def test_otherwise_an_ensemble_keeps_the_optimizers_own_steps_and_state(optimizer):
     after = minimized(optimizer, PAIR, members=2)
     jax.tree.map(close, (after.params, after.slots["bowl"]["optimizer"]), by_hand(optimizer, {"net": PAIR}))
 
 
-def test_adam_steps_an_ensemble_in_one_piece():
-    adam = adapted(optax.adam(0.1), {"net": PAIR})
-    assert memberwise(adam, {"net": PAIR}, {"net": 2}) is adam
+def test_a_struct_is_offered_the_step():
+    class Timed(Struct):
+        def init(self, params):
+            return ()
+
+        def update(self, grads, state, params, *, step, **_):
+            return jax.tree.map(lambda x: jnp.full_like(x, step + 1), grads), state
+
+    close(minimized(Timed(), ONE).params["net"]["b"], ONE["b"] + STEPS)
 
 
 def test_what_cannot_be_served_is_refused():
+    with pytest.raises(rl.UsageError, match="tuple of its members"):
+        minimized(optax.masked(optax.adam(0.1), STACK_MASK), PAIR, members=2)
+    strict = optax.GradientTransformationExtraArgs(lambda _: (), lambda grads, state, params, *, step: (grads, state))
+    with pytest.raises(rl.UsageError, match=r"\*\*extra_args"):
+        minimized(strict, ONE)
     with pytest.raises(rl.UsageError, match="a gradient for each sample"):
         minimized(contrib.dpsgd(0.1, 1.0, 1.0, 0), ONE)
     with pytest.raises(rl.UsageError, match=r"cannot use optax\.lookahead"):
