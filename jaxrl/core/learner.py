@@ -78,6 +78,10 @@ class Learner(Struct):
         [0.25 0.25]
     """
 
+    def declare(self, train_state: TrainState) -> TrainState:
+        """Adds what other learners read, such as a target network. `Chain` calls it before any learner's `init`."""
+        return train_state
+
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         """Adds what the learner keeps between updates. Only the shapes of `batch` matter."""
         return train_state

@@ -8,12 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.learner import Learner, TrainState, View, read_slot
+from jaxrl.core.struct import parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics
-from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER
-from jaxrl.learners.polyak import Polyak
 from jaxrl.learners.repeat import when_due
 from jaxrl.learners.track import Track, TrackReturns
 from jaxrl.objectives.checks import COUNT, FUNCTION, check_fields
@@ -21,29 +20,23 @@ from jaxrl.settings.rules import Rule
 
 
 class Chain(Learner):
-    """Runs learners in turn on the same batch. Each sees the params that the one before it left."""
+    """Runs learners in turn on the same batch. Each sees the params that the one before it left.
+
+    `init` first has every learner inside `declare` its targets. Then it initializes those that track moments, which
+    the others may read, and then the rest in turn.
+    """
 
     learners: tuple[Learner, ...]
 
-    def __init__(self, *links: Learner, learners: Sequence[Learner] = ()) -> None:
-        vars(self)["learners"] = (*links, *learners)
+    def __init__(self, *given: Learner, learners: Sequence[Learner] = ()) -> None:
+        vars(self)["learners"] = (*given, *learners)
         check_fields(self, learners=Rule("one Learner per argument", lambda xs: all(map(LEARNER.holds, xs))))
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        # Targets and moments must exist before a loss that reads them is traced. Those that are nested deeper
-        # usually come after their reader, so the rest go last to first. A link that misses one waits for the others.
-        first = [x for x in self.learners if isinstance(x, Polyak | Track | TrackReturns)]
-        waiting = first + [x for x in reversed(self.learners) if x not in first]
-        while waiting:
-            failed = []
-            for learner in waiting:
-                try:
-                    train_state = learner.init(train_state, batch)
-                except (UsageError, KeyError) as error:
-                    failed.append((learner, error))
-            if len(failed) == len(waiting):
-                raise failed[0][1]
-            waiting = [learner for learner, _ in failed]
+        for part in parts(self.learners):
+            train_state = part.declare(train_state) if isinstance(part, Learner) else train_state
+        for learner in sorted(self.learners, key=_init_order):
+            train_state = learner.init(train_state, batch)
         return train_state
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
@@ -109,6 +102,12 @@ class Rewrite(Learner):
 
     def reading_through(self, view: View) -> Learner | None:
         return around(self, self.learner.reading_through(view))
+
+
+def _init_order(learner: Learner) -> tuple[bool, bool]:
+    """A tracker comes first, then a learner with one inside, and then any other."""
+    tracks = [isinstance(part, Track | TrackReturns) for part in parts(learner)]
+    return not tracks[0], not any(tracks)
 
 
 def viewing(learner: Learner, view: View) -> Learner:

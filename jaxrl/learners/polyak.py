@@ -31,13 +31,19 @@ class Polyak(Learner):
         twin = Rule('online.renamed("target")', lambda x: isinstance(x, Network) and x.name != self.online.name)
         check_fields(self, target=twin, tau=FRACTION)
 
+    def declare(self, train_state: TrainState) -> TrainState:
+        return self._copied(train_state) if self.online.name in train_state.params else train_state
+
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        # Real copies: one buffer cannot be donated twice.
-        return self._with_target(train_state, jax.tree.map(jnp.copy, train_state.params[self.online.name]))
+        return self._copied(train_state)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         online, target = train_state.params[self.online.name], train_state.params[self.target.name]
         return self._with_target(train_state, optax.incremental_update(online, target, self.tau)), Aux()
+
+    def _copied(self, train_state: TrainState) -> TrainState:
+        # Real copies: one buffer cannot be donated twice.
+        return self._with_target(train_state, jax.tree.map(jnp.copy, train_state.params[self.online.name]))
 
     def _with_target(self, train_state: TrainState, params: Tree) -> TrainState:
         state = train_state.state

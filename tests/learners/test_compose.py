@@ -27,6 +27,20 @@ def test_what_one_link_creates_is_there_for_any_other(order, expected):
     close(spied(train_state).obs.ravel(), expected)
 
 
+def test_nested_learners_may_read_each_others_targets_and_moments():
+    def reading(name, made):
+        def shifted(train_state, batch):
+            shift = X.renamed(name)(train_state.params) - train_state.state["seen"].mean
+            return batch.replace(reward=batch.reward + shift)
+
+        step = rl.Rewrite(shifted, HALFWAY.replace(name=made))
+        return rl.Every(rl.Chain(step, rl.Polyak(X, X.renamed(made), tau=0.5)), period=1, name=f"every_{made}")
+
+    track = rl.Every(rl.Track(lambda batch: batch.reward, name="seen"), period=1)
+    train_state, _ = learn(rl.Chain(reading("b", "a"), reading("a", "b"), track), counter(1, reward=4), params=x_at(0))
+    close([x_of(train_state, name) for name in ("a", "b")], [1, 1.75])
+
+
 def test_every_third_call_learns_and_the_others_report_nothing():
     batches = [counter(1, reward=reward) for reward in range(1, 8)]
     train_state, reports = learn(rl.Every(HALFWAY, period=3), *batches, params=x_at(0))
