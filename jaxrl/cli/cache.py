@@ -5,14 +5,15 @@ import hashlib
 import os
 import platform
 import sys
+import time
 from pathlib import Path
 
 import jax
 
-from jaxrl.cli.cache_repair import complete_entries, recover_quietly
+MAX_BYTES, MAX_DAYS = 256 * 2**20, 30
 
+_BOUND = "jax_compilation_cache_max_size"
 _DEFAULTS = {
-    "jax_compilation_cache_max_size": 256 * 2**20,
     "jax_persistent_cache_min_compile_time_secs": 0.0,  # JAX's one second would leave most of a run's programs out.
     "jax_persistent_cache_enable_xla_caches": "none",  # The GPU's autotuning files would not count toward the size.
 }
@@ -26,17 +27,32 @@ def use_compilation_cache() -> None:
     if not given["jax_enable_compilation_cache"] or given["jax_compilation_cache_dir"] is not None:
         return
     defaults = {name: value for name, value in _DEFAULTS.items() if name.upper() not in os.environ}
-    if (given | defaults)["jax_compilation_cache_max_size"] == 0:
+    bound = given[_BOUND] if _BOUND.upper() in os.environ else MAX_BYTES
+    if bound == 0:
         return
     try:
         folder = user_folder() / processor()
         _prepare(folder)
-        complete_entries(folder)
+        prune(folder, bound)
     except (OSError, RuntimeError):  # The second is for a user without a home.
         return
-    for name, value in (defaults | {"jax_compilation_cache_dir": str(folder)}).items():
+    # JAX's own eviction stays off. It needs a lock and a second file for each entry, which a killed process spoils.
+    for name, value in (defaults | {"jax_compilation_cache_dir": str(folder), _BOUND: -1}).items():
         jax.config.update(name, value)
-    recover_quietly(folder)
+
+
+def prune(folder: Path, bound: int) -> None:
+    """Deletes the files that are over `MAX_DAYS` old, and the oldest of the rest beyond `bound` bytes, unless -1."""
+    files = []
+    for path in folder.iterdir():
+        with contextlib.suppress(FileNotFoundError):  # Another command may be pruning too.
+            files.append((path.stat(), path))
+    total = 0
+    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+        total += status.st_size
+        if 0 <= bound < total or time.time() - status.st_mtime > MAX_DAYS * 86_400:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def user_folder() -> Path:

@@ -6,7 +6,6 @@ import logging
 import os
 import sys
 import traceback
-import warnings
 from collections.abc import Sequence
 
 import jaxrl
@@ -43,9 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in _COMMANDS:
             raise unknown("command", command, _COMMANDS)
-        module = importlib.import_module(f"jaxrl.cli.{command}")
-        with warnings.catch_warnings():  # The compilation cache takes over JAX's warnings about it.
-            module.run(arguments)
+        importlib.import_module(f"jaxrl.cli.{command}").run(arguments)
     except (UsageError, NonFiniteError, OSError) as error:
         if isinstance(error, OSError) and _is_an_environments(error):
             raise

@@ -3,13 +3,11 @@
 import os
 import subprocess
 import sys
-import warnings
+import time
 
 import pytest
 
-from jaxrl.cli import cache_repair
-from jaxrl.cli.cache import processor
-from jaxrl.cli.main import main
+from jaxrl.cli.cache import MAX_DAYS, processor, prune
 from tests.training.support import ROOT
 
 SCRIPT = """
@@ -42,42 +40,28 @@ def entries(cache):
 
 
 @pytest.mark.slow
-def test_a_second_process_reads_the_cache_and_a_damaged_entry_is_replaced(tmp_path):
+def test_a_second_process_reads_the_cache_and_a_damaged_entry_is_compiled_again(tmp_path):
     assert hits(tmp_path) == 0
     assert hits(tmp_path) == len(entries(tmp_path)) > 0
     for path in entries(tmp_path):
         path.write_bytes(b"damaged")
-    assert hits(tmp_path) == 0
-    assert hits(tmp_path) == len(entries(tmp_path)) > 0
+    assert python(tmp_path, "-c", SCRIPT, 1).stdout == "0\n"
 
 
-def test_jax_names_its_files_and_words_its_warning_as_the_repairs_expect(tmp_path):
-    script = "import jax; jax.jit(abs)(1.0)"
-    own = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_COMPILATION_CACHE_MAX_SIZE": "1000000"}
-    own["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    python(tmp_path, "-c", script, **own)
-    files = sorted(tmp_path.glob("jit_abs-*"))
-    assert [path.name[-6:] for path in files] == ["-atime", "-cache"], "Update cli/cache_repair.py to JAX's file names."
-    files[0].unlink()
-    cache_repair.complete_entries(tmp_path)
-    assert files[0].exists()
-    files[1].write_bytes(b"damaged")
-    failures = [x[:2] for x in cache_repair._FAILURE.findall(python(tmp_path, "-c", script, **own).stderr)]
-    assert ("reading", "jit_abs") in failures, "Update cli/cache_repair.py to the text of JAX's warning."
+@pytest.mark.parametrize(("bound", "kept"), [(-1, "abc"), (30, "abc"), (29, "ab"), (9, "")])
+def test_pruning_deletes_what_is_too_old_and_then_the_oldest(bound, kept, tmp_path):
+    for name, days in {"b": 1, "d": MAX_DAYS + 1, "a": 0, "c": MAX_DAYS - 1}.items():
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (time.time(), time.time() - days * 86_400))
+    prune(tmp_path, bound)
+    assert "".join(sorted(os.listdir(tmp_path))) == kept
 
 
-def test_a_command_leaves_warnings_as_it_found_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxrl.cli.export.run", lambda arguments: cache_repair.recover_quietly(tmp_path))
-    before = warnings.showwarning, list(warnings.filters)
-    assert main(["export"]) == 0
-    assert (warnings.showwarning, warnings.filters) == before
-
-
-def test_the_cache_is_bounded(tmp_path):
-    hits(tmp_path, 20, JAX_COMPILATION_CACHE_MAX_SIZE="10000")
-    assert 0 < sum(path.stat().st_size for path in entries(tmp_path)) <= 10_000
-    script = f"{SCRIPT}print(jax.config.jax_compilation_cache_max_size)"
-    assert python(tmp_path, "-c", script, 0).stdout.split()[-1] == str(256 * 2**20)
+def test_a_command_prunes_to_the_given_bound_and_leaves_jaxs_eviction_off(tmp_path):
+    (folder := tmp_path / "jaxrl" / processor()).mkdir(mode=0o700, parents=True)
+    (folder / "large").write_bytes(bytes(101))
+    hits(tmp_path, JAX_COMPILATION_CACHE_MAX_SIZE="100")
+    assert sorted(folder.iterdir()) == entries(tmp_path) != []
 
 
 @pytest.mark.parametrize(
