@@ -86,13 +86,19 @@ def explaining(name: str) -> Iterator[None]:
         reason, newest = " ".join(str(error).split()), _newest().get(_unversioned(name), name)
         if name in gymnasium.registry and newest != name and isinstance(error, ImportError):
             raise UsageError(f"{name} is out of date and cannot be built. Did you mean {newest!r}?") from error
-        if re.search(r"mujoco is not installed", reason, re.IGNORECASE):
+        if missing_module(error) == "mujoco":
             raise missing_extra(name, "mujoco") from error
         raise UsageError(f"{name} cannot be built: {reason}") from error
     except TypeError as error:
         if not (found := _BAD_ARGUMENTS.search(str(error))):
             raise
         raise UsageError(f"Building {name} failed: {found[0]}. Check the arguments given to make.") from error
+
+
+def missing_module(error: BaseException) -> str | None:
+    """The package whose absence raised the error, or the one from which Gymnasium raised it."""
+    cause = error.__cause__ or error
+    return (cause.name or "").partition(".")[0] if isinstance(cause, ModuleNotFoundError) else None
 
 
 def _newest() -> dict[str, str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxrl.envs.env import Env
 from jaxrl.envs.gym.replicated import ReplicatedEnv
+from jaxrl.envs.ids import missing_module
 from jaxrl.envs.make import make
 from jaxrl.envs.registry import TASKS
 from jaxrl.envs.teams.filming import Filmed
@@ -66,9 +67,9 @@ class _Frames(gymnasium.Wrapper):
         try:
             frame = np.asarray(self.env.render())
         except Exception as error:  # Graphics libraries fail in many ways on a machine with no screen.
-            reason = " ".join(str(error).split())
-            if "pygame is not installed" in reason:
+            if missing_module(error) == "pygame":
                 raise missing_extra(f"Drawing {self._name}", "video") from error
+            reason = " ".join(str(error).split())
             raise UsageError(f"{self._name} could not draw a frame ({type(error).__name__}): {reason}") from error
         self._shape = self._shape or frame.shape
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or frame.shape != self._shape or not frame.size:

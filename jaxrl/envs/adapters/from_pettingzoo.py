@@ -69,10 +69,8 @@ class PettingZooTeam(Team, GymEnv):
     def build_drawn(self, state: bool) -> gymnasium.Env:
         try:
             return self._copier(functools.partial(self._build, render_mode="rgb_array"), state)()
-        except TypeError as error:
-            if "render_mode" not in str(error):
-                raise
-            raise UsageError(f"{self.name} cannot be recorded: it takes no render_mode.") from error
+        except TypeError as error:  # It has been built without that argument.
+            raise UsageError(f"{self.name} cannot be recorded: it takes no render_mode ({error}).") from error
 
     def _copier(self, build: Callable[[], Any], state: bool) -> Callable[[], gymnasium.Env]:
         """A function that builds one joint copy, and that a worker can load without JAX."""

@@ -1,6 +1,5 @@
 """Tries a Gymnasium environment for a few steps, to find what no declaration says about it."""
 
-import contextlib
 import logging
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from jaxrl.core.types import Tree
 from jaxrl.envs.env import GymEnv, Stepper
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.statistics import remembers
+from jaxrl.errors import UsageError
 from jaxrl.networks.images import has_images
 
 logger = logging.getLogger("jaxrl")
@@ -42,10 +42,20 @@ def verdict(env: GymEnv) -> Verdict:
     """The result of the environment's one trial, which warns if a seed does not decide its episodes."""
     if env not in _VERDICTS:
         _VERDICTS[env] = Verdict()
-        with contextlib.suppress(Exception):  # It will be raised again where a run can be saved first.
+        try:
             _VERDICTS[env] = Verdict() if env.same_thread else _try(env)
             if isinstance(env, ReplicatedEnv) and not (_VERDICTS[env].repeats or env.statistics):
                 env.statistics = "a normalizer of your own" if remembers(env.build) else None
+        except UsageError:
+            pass  # The run meets it again, and can be saved before it is raised.
+        except Exception as error:  # The environment may only dislike the trial's actions, so the run goes ahead.
+            logger.warning(
+                "%s raised %s in a trial of a few steps: %s. It will be stepped from Python, which can be several "
+                "times slower. Give make same_thread=True to skip the trial.",
+                env.name,
+                type(error).__name__,
+                error,
+            )
         if not (_VERDICTS[env].repeats or env.statistics):
             logger.warning(
                 "%s gave different results for the same seed and actions. A seed will not decide its episodes, and its "

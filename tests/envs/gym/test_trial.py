@@ -12,6 +12,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformO
 
 import jaxrl as rl
 from jaxrl.envs.fidelity import refuse_statistics, require_faithful
+from jaxrl.envs.gym.trial import verdict
 from tests.training.support import QUIET, Clock, GymClock, Idle, Zero
 
 
@@ -31,6 +32,16 @@ class OwnGenerator(GymClock):
     def step(self, action):
         obs, _, *rest = super().step(action)
         return obs, self.rng.random() if self.t >= self.first else 0.0, *rest
+
+
+def test_an_environment_that_fails_its_trial_is_said_to_be_stepped_from_python(caplog):
+    class Picky(GymClock):
+        def step(self, action):
+            raise KeyError("no such move")
+
+    assert not verdict(rl.make(lambda: Picky(8))).any_thread
+    (message,) = caplog.messages
+    assert "KeyError" in message and "no such move" in message and "stepped from Python" in message
 
 
 def seen_as(space, change):
