@@ -12,4 +12,4 @@ def expecting(shapes: str) -> Iterator[None]:
     try:
         yield
     except AssertionError as error:
-        raise UsageError(f"{shapes}. {str(error).partition(' failed: ')[2] or error}") from None
+        raise UsageError(f"{shapes}. {error}") from None

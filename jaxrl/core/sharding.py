@@ -1,4 +1,4 @@
-"""The one place where learning knows about devices. With no mesh set, nothing here does anything."""
+"""Splits batches over the devices of the ambient mesh. With no mesh set, there is one device and nothing is split."""
 
 import jax
 from jax.sharding import PartitionSpec

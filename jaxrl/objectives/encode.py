@@ -126,7 +126,8 @@ def burned_in(apply: Apply, batch: Transition, torso: Network, steps: int) -> Tr
 
 
 def _is_recurrent(torso: Network, batch: Transition) -> bool:
+    """A recurrent torso declares a second required argument, the carry. A transformed function declares none."""
     if not callable(torso.fn):
         return "carry" in batch.extras
     parameters = inspect.signature(torso.fn).parameters.values()
-    return sum(p.default is p.empty and p.name != "is_training" for p in parameters) > 1
+    return sum(p.default is p.empty and p.kind != p.VAR_KEYWORD and p.name != "is_training" for p in parameters) > 1

@@ -44,14 +44,14 @@ class Monitor:
     metrics: Tally
     fault: Fault
     info_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
-    value_terms: frozenset[str] = dataclasses.field(metadata={"static": True})
+    metric_order: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def empty(cls, learner: Learner, metrics: Metrics, info_names: tuple[str, ...] = ()) -> Self:
         """For a learner whose metrics have these shapes, and an environment that reports these numbers in `info`."""
         tally = Tally.empty({name: summarize(x) for name, x in metrics.items()})
         episodes, fault = StreamingMean.empty((2 + len(info_names),)), Fault(*jnp.full(3, -1, jnp.int32))
-        return cls(episodes, tally, fault, info_names, frozenset(x.name for x in terms(learner) if x.fits_values))
+        return cls(episodes, tally, fault, info_names, _causes_first(tally.names, learner))
 
     def record(
         self, spaces: Spaces, running: Array, trajectory: Transition, metrics: Metrics, rollout: Array
@@ -67,7 +67,7 @@ class Monitor:
         tally = self.metrics.add({name: summarize(x) for name, x in metrics.items()})
 
         bad_steps = (_bad_steps(spaces, trajectory) & real[..., None]).ravel()
-        bad_metrics = jnp.isinf(tally.scalars.total)[np.array(self._metric_order, int)]
+        bad_metrics = jnp.isinf(tally.scalars.total)[np.array(self.metric_order, int)]
         first = jnp.argmax(jnp.concatenate([bad_steps, bad_metrics]))
         step, check = jnp.divmod(first, len(_STEP_CHECKS))
         check = jnp.where(first < bad_steps.size, check, len(_STEP_CHECKS) + first - bad_steps.size)
@@ -80,7 +80,7 @@ class Monitor:
         """On the host: the error for a fault in the chunk that began after `start` steps."""
         check, rollout, steps = map(int, self.fault)
         if check >= 0:
-            quantity = (*_STEP_CHECKS, *(self.metrics.names[index] for index in self._metric_order))[check]
+            quantity = (*_STEP_CHECKS, *(self.metrics.names[index] for index in self.metric_order))[check]
             step = start + rollout * rollout_steps + steps
             if quantity == _EMPTY_MASK:
                 return UsageError(
@@ -101,15 +101,12 @@ class Monitor:
         learned |= {name: np.asarray(x) for name, x in self.metrics.histograms.items() if not np.isnan(x).all()}
         return report | {f"learner/{name}" if _is_ours(name) else name: x for name, x in learned.items()}
 
-    @property
-    def _metric_order(self) -> list[int]:
-        """A critic's loss goes bad before its gradient does, and before the policy that follows it."""
 
-        def rank(index: int) -> tuple[bool, bool]:
-            term, _, quantity = self.metrics.names[index].rpartition("/")
-            return quantity != "loss", term not in self.value_terms
-
-        return sorted(range(len(self.metrics.names)), key=rank)
+def _causes_first(names: Sequence[str], learner: Learner) -> tuple[int, ...]:
+    """The metrics' indices. A critic's loss goes bad before its gradient does, and before the policy's loss."""
+    losses = {f"{term.name}/loss" for term in terms(learner)}
+    critics = tuple(f"{term.name}/" for term in terms(learner) if term.fits_values)
+    return tuple(sorted(range(len(names)), key=lambda i: (names[i] not in losses, not names[i].startswith(critics))))
 
 
 def _means(names: Sequence[str], means: StreamingMean) -> dict[str, Any]:
