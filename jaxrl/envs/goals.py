@@ -117,7 +117,7 @@ class HostedJudge(Judge):
         return batched
 
 
-def spare(build: Callable[[], gymnasium.Env]) -> gymnasium.Env:
+def unstepped_copy(build: Callable[[], gymnasium.Env]) -> gymnasium.Env:
     """A copy that is never stepped, so that a method with side effects spoils no episode."""
     env = build()
     env.reset(seed=0)

@@ -29,7 +29,7 @@ _BLOCKS = 16
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Copies:
+class EnvBatch:
     """`n` episodes under way: their states, the observations to act on, and their lengths so far."""
 
     state: Tree
@@ -38,7 +38,7 @@ class Copies:
     halted: ClassVar[bool] = False
 
 
-def start(env: CompiledEnv, keys: Array) -> Copies:
+def start(env: CompiledEnv, keys: Array) -> EnvBatch:
     """A new episode for each key."""
     return _begun(env, *(env.reset if env.batched else jax.vmap(env.reset))(keys))
 
@@ -53,28 +53,28 @@ def draw(env: CompiledEnv, key: Array, horizon: int, n: int) -> tuple[Array, Tre
     return keys[:, 0], (keys[:, 1 : 1 + n], jax.vmap(lambda keys: start(env, keys))(fresh) if _is_tiny(env) else fresh)
 
 
-def step(env: CompiledEnv, copies: Copies, action: Tree, drawn: Tree) -> tuple[Copies, Transition]:
+def step(env: CompiledEnv, copies: EnvBatch, action: Tree, drawn: Tree) -> tuple[EnvBatch, Transition]:
     """One step of each copy. Where an episode ends, a new one starts."""
     keys, fresh = drawn
     stepped, transition = advance(env, copies, action, keys)
-    if isinstance(fresh, Copies):
+    if isinstance(fresh, EnvBatch):
         return select_rows(transition.ended, fresh, stepped), transition
     return (_restart_batch if env.batched else _restart)(env, stepped, transition.ended, fresh), transition
 
 
-def rewind(env: CompiledEnv, copies: Copies, ended: Array, first: Copies, keys: Array) -> Copies:
+def rewind(env: CompiledEnv, copies: EnvBatch, ended: Array, first: EnvBatch, keys: Array) -> EnvBatch:
     """Makes the copies that ended safe to step again, at the least cost, for a caller that has no more use for them."""
     return _restart_batch(env, copies, ended, keys) if env.batched else select_rows(ended, first, copies)
 
 
-def advance(env: CompiledEnv, copies: Copies, action: Tree, keys: Array) -> tuple[Copies, Transition]:
+def advance(env: CompiledEnv, copies: EnvBatch, action: Tree, keys: Array) -> tuple[EnvBatch, Transition]:
     """One step of each copy, with no reset."""
     stepping = functools.partial(full_step, env)
     decoded = decode_action(env.spaces, action, jnp)
     outcome = (stepping if env.batched else jax.vmap(stepping))(copies.state, decoded, keys)
     state, obs, reward, terminated, truncated, info = outcome
     state = jax.tree.map(lambda new, old: jnp.asarray(new).astype(old.dtype), state, copies.state)
-    stepped = Copies(state, encode_obs(env.spaces, obs, jnp), copies.time + 1)
+    stepped = EnvBatch(state, encode_obs(env.spaces, obs, jnp), copies.time + 1)
     if env.time_limit:
         truncated |= stepped.time >= env.time_limit
     transition = Transition(copies.obs, action, reward, stepped.obs, terminated, truncated)
@@ -113,19 +113,19 @@ def info_names(env: CompiledEnv) -> tuple[str, ...]:
     return tuple(jax.eval_shape(lambda: info(jax.random.split(jax.random.key(0), env.num_envs or 1))))
 
 
-def _begun(env: CompiledEnv, state: Tree, obs: Tree) -> Copies:
+def _begun(env: CompiledEnv, state: Tree, obs: Tree) -> EnvBatch:
     state = jax.tree.map(jnp.asarray, state)
     state = jax.tree.map(lambda x: x.astype(x.dtype), state)  # Weak types would cost a second compilation.
     obs = encode_obs(env.spaces, obs, jnp)
-    return Copies(state, obs, jnp.zeros(len(jax.tree.leaves(obs)[0]), jnp.int32))
+    return EnvBatch(state, obs, jnp.zeros(len(jax.tree.leaves(obs)[0]), jnp.int32))
 
 
-def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Copies:
+def _restart(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> EnvBatch:
     """Resets the copies that ended, a sixteenth of all at a time. A step that ends no episode resets nothing."""
     n = len(keys)
     block = -(-n // _BLOCKS) if platform.on_cpu() else n  # An accelerator does all side by side, and with no loop.
 
-    def restart(current: tuple[Copies, Array]) -> tuple[Copies, Array]:
+    def restart(current: tuple[EnvBatch, Array]) -> tuple[EnvBatch, Array]:
         copies, waiting = current
         (rows,) = jnp.nonzero(waiting, size=block, fill_value=n)
         state, own_keys = jax.tree.map(lambda x: x[jnp.minimum(rows, n - 1)], (copies.state, keys))
@@ -138,12 +138,12 @@ def _restart(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Cop
     return jax.lax.while_loop(lambda current: jnp.any(current[1]), restart, (copies, ended))[0]
 
 
-def _restart_batch(env: CompiledEnv, copies: Copies, ended: Array, keys: Array) -> Copies:
+def _restart_batch(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> EnvBatch:
     """The same for a batched environment, whose state cannot be taken apart."""
 
-    def restart(copies: Copies) -> Copies:
+    def restart(copies: EnvBatch) -> EnvBatch:
         fresh = _begun(env, *reset_rows(env, copies.state, keys, ended))
-        return Copies(fresh.state, *select_rows(ended, (fresh.obs, fresh.time), (copies.obs, copies.time)))
+        return EnvBatch(fresh.state, *select_rows(ended, (fresh.obs, fresh.time), (copies.obs, copies.time)))
 
     return jax.lax.cond(ended.any(), restart, lambda copies: copies, copies)
 

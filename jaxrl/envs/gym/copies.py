@@ -12,23 +12,23 @@ from jaxrl.envs.info import finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
 from jaxrl.errors import UsageError
 
-Origin = int | dict[str, Any] | None
+Seeding = int | dict[str, Any] | None
 """What an episode began from: its seed, the state of the environment's generator before its reset, or neither."""
 
 
 _NUMPY = np.ndarray, np.generic
-_LIVE: weakref.WeakValueDictionary[int, "Copies"] = weakref.WeakValueDictionary()
+_LIVE: weakref.WeakValueDictionary[int, "EnvList"] = weakref.WeakValueDictionary()
 """The owner of each environment in use, so that an evaluation cannot be handed one that is training."""
 
 
 class Restart(NamedTuple):
-    """The numbers in the last `info` of the episode that ended, and the origin of the one that follows."""
+    """The numbers in the last `info` of the episode that ended, and the seeding of the one that follows."""
 
     info: dict[str, float]
-    origin: Origin
+    seeding: Seeding
 
 
-class Copies:
+class EnvList:
     """`n` environments from one function, in their own units.
 
     Every argument and every result of a method is an array or a list in the order of the environments, so that
@@ -42,13 +42,13 @@ class Copies:
 
     def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int) -> None:
         self._envs: list[gymnasium.Env] = []
-        self._first: list[gymnasium.Env] = []
+        self._unwrapped: list[gymnasium.Env] = []
         try:
             for _ in range(n):
                 if id((env := build()).unwrapped) in _LIVE:
                     raise UsageError("The function given to make must build a new environment each time it is called.")
                 _LIVE[id(env.unwrapped)] = self
-                self._first.append(env.unwrapped)  # A wrapper may replace it, and its id must not be used again.
+                self._unwrapped.append(env.unwrapped)  # Keeps its id taken, even if a wrapper replaces it.
                 self._envs.append(env)
         except BaseException:
             self.close()
@@ -72,7 +72,7 @@ class Copies:
         return tuple(obs)
 
     def send(self, *action: np.ndarray) -> None:
-        """Workers would begin the step here."""
+        """Does nothing. In a `WorkerPool`, it begins the step."""
 
     def step(self, *action: np.ndarray) -> tuple[Any, ...]:
         """Returns `reward, terminated, truncated, restarts, *next_obs, *obs`, where `obs` follows any reset."""
@@ -89,8 +89,8 @@ class Copies:
         for i, info in endings:
             env = self._envs[i]
             generator = env.unwrapped.np_random
-            origin: Any = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
-            restarts.append(Restart(info, origin))
+            seeding: Any = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
+            restarts.append(Restart(info, seeding))
             write(current, i, env.reset()[0])
         return np.array(rewards, np.float32), terminations, truncations, restarts, *next_obs, *current
 
@@ -99,14 +99,14 @@ class Copies:
         return ([finite_numbers(self._infos[i]) for i in np.flatnonzero(wanted)],)
 
     def replay(
-        self, origins: list[Origin], ages: np.ndarray, rewards: np.ndarray, *actions: np.ndarray
+        self, seedings: list[Seeding], ages: np.ndarray, rewards: np.ndarray, *actions: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """Repeats each episode's last `age` steps of `[n, T]`. Returns whether they paid `rewards`, then `obs`."""
         faithful, current = np.zeros(len(self._envs), bool), self._empty()
         for i, env in enumerate(self._envs):
-            if (origin := origins[i]) is None:
+            if (seeding := seedings[i]) is None:
                 break
-            obs, steps = self._reset_from(i, origin), slice(rewards.shape[1] - ages[i], None)
+            obs, steps = self._reset_from(i, seeding), slice(rewards.shape[1] - ages[i], None)
             for action, expected in zip(self._rows([x[i, steps] for x in actions]), rewards[i, steps], strict=True):
                 obs, reward, terminated, truncated, _ = env.step(action)
                 if terminated or truncated or not same(np.float32(as_number(reward)), expected):
@@ -122,14 +122,14 @@ class Copies:
             while self._envs:
                 stack.callback(self._envs.pop(0).close)
 
-    def _reset_from(self, i: int, origin: int | dict[str, Any]) -> Any:
+    def _reset_from(self, i: int, seeding: int | dict[str, Any]) -> Any:
         env = self._envs[i]
-        if isinstance(origin, int):
-            env.action_space.seed(origin + 1)
-            if not (isinstance(first := env.reset(seed=origin), tuple) and len(first) == 2):
+        if isinstance(seeding, int):
+            env.action_space.seed(seeding + 1)
+            if not (isinstance(first := env.reset(seed=seeding), tuple) and len(first) == 2):
                 raise UsageError("The environment's reset must return (obs, info). The old Gym API returned only obs.")
             return first[0]
-        env.unwrapped.np_random.bit_generator.state = origin
+        env.unwrapped.np_random.bit_generator.state = seeding
         return env.reset()[0]
 
     def _empty(self) -> list[np.ndarray]:
@@ -163,8 +163,8 @@ class Copies:
 
     def _rows(self, leaves: Sequence[np.ndarray]) -> Any:
         if self._action_nest is self._action_spaces[0]:
-            return _members(self._action_nest, leaves[0])
-        columns = map(_members, self._action_spaces, leaves)
+            return _split_rows(self._action_nest, leaves[0])
+        columns = map(_split_rows, self._action_spaces, leaves)
         return [rebuild(self._action_nest, iter(row)) for row in zip(*columns, strict=True)]
 
 
@@ -183,7 +183,7 @@ def as_bytes(x: np.ndarray, name: str) -> np.ndarray:
     return cast
 
 
-def _members(space: gymnasium.Space, batch: np.ndarray) -> Any:
+def _split_rows(space: gymnasium.Space, batch: np.ndarray) -> Any:
     if batch.ndim > 1:
         return [batch[i] for i in range(len(batch))]  # Iterating over an array ends in a slow IndexError.
     # Environments check and compare a Python int faster than a NumPy one.

@@ -11,7 +11,7 @@ from jaxrl.errors import UsageError
 KEY = "action_mask"
 METHOD = "action_masks"
 
-Origin = Literal["info", "method"]
+Source = Literal["info", "method"]
 
 
 def lift(obs: Any, mask: Any) -> dict[str, Any]:
@@ -48,10 +48,10 @@ def flat_mask(mask: Any, size: int, *, final: bool = False) -> np.ndarray:
 class MaskInObservation(gymnasium.Wrapper):
     """Lifts `info["action_mask"]`, or the result of `action_masks()`, into every observation."""
 
-    def __init__(self, env: gymnasium.Env, origin: Origin, size: int) -> None:
+    def __init__(self, env: gymnasium.Env, source: Source, size: int) -> None:
         super().__init__(env)
         self.observation_space = lift_space(env.observation_space, size)
-        self._method = env.get_wrapper_attr(METHOD) if origin == "method" else None
+        self._method = env.get_wrapper_attr(METHOD) if source == "method" else None
         self._size = size
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from jaxrl.envs.gym.masks import KEY, METHOD, Origin
+from jaxrl.envs.gym.masks import KEY, METHOD, Source
 from jaxrl.envs.spaces import describe
 from jaxrl.errors import UsageError
 
@@ -17,7 +17,7 @@ from jaxrl.errors import UsageError
 class Mask(NamedTuple):
     """Where an environment gives its mask, and how many entries that must have."""
 
-    origin: Origin
+    source: Source
     size: int
 
 
@@ -57,7 +57,8 @@ def require_final_obs(pool: SyncVectorEnv | AsyncVectorEnv, name: str) -> None:
         held = jax.tree.leaves(env.reset(seed=0)[0])
         values = [np.array(x) for x in held]
         if any(map(np.may_share_memory, held, jax.tree.leaves(env.reset(seed=1)[0]))):
-            with contextlib.suppress(Exception):  # The action may be illegal. A constant array never changes.
+            # The array is shared. A step shows whether it is overwritten too, or only a constant.
+            with contextlib.suppress(Exception):  # The random action may be illegal.
                 env.step(env.action_space.sample())
     if not all(map(np.array_equal, held, values)):
         raise UsageError(

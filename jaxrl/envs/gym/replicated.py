@@ -15,19 +15,19 @@ from jaxrl.core.spaces import Choice, Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_leaves, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
-from jaxrl.envs.goals import HostedJudge, Judge, spare
-from jaxrl.envs.gym.copies import Copies, Origin, same
+from jaxrl.envs.goals import HostedJudge, Judge, unstepped_copy
+from jaxrl.envs.gym.copies import EnvList, Seeding, same
 from jaxrl.envs.gym.masks import METHOD, MaskInObservation
 from jaxrl.envs.gym.probing import find_mask
 from jaxrl.envs.gym.statistics import statistics_of
-from jaxrl.envs.gym.workers import Workers, pack
+from jaxrl.envs.gym.workers import WorkerPool, pack
 from jaxrl.envs.gym.wrapping import build_wrapped, time_limit_of
 from jaxrl.envs.nests import rebuild
 
 MAX_REPLAY = 100_000
 """The longest unfinished episode that a snapshot can restore."""
 
-_ORIGIN_BYTES = 256
+_SEEDING_BYTES = 256
 """Room for the state of Gymnasium's generator as JSON, which takes under 180."""
 
 
@@ -43,7 +43,7 @@ class ReplicatedEnv(GymEnv):
             self.draws = probe.render_mode is not None
             spaces = probe.observation_space, probe.action_space
             if mask := find_mask(probe, *spaces, action_mask, lambda: probe.has_wrapper_attr(METHOD)):
-                wrap = functools.partial(MaskInObservation, origin=mask.origin, size=mask.size)
+                wrap = functools.partial(MaskInObservation, source=mask.source, size=mask.size)
                 build, probe = functools.partial(build_wrapped, build, [wrap]), wrap(probe)
                 probe.reset(seed=0)
             self.observation_space, self.action_space = probe.observation_space, probe.action_space
@@ -57,27 +57,27 @@ class ReplicatedEnv(GymEnv):
         return _ReplicatedStepper(self, n, seed)
 
     def _judge(self, spaces: Spaces) -> Judge:
-        return HostedJudge(self.name, spaces, functools.partial(spare, self.build))
+        return HostedJudge(self.name, spaces, functools.partial(unstepped_copy, self.build))
 
 
 class _Moment(NamedTuple):
-    """After how many steps, with which observations, and each episode's first step and origin."""
+    """After how many steps, with which observations, and each episode's first step and seeding."""
 
     steps: int
     obs: Tree
-    episodes: list[tuple[int, Origin]]
+    episodes: list[tuple[int, Seeding]]
 
 
 class _ReplicatedStepper(Stepper):
-    _episodes: list[tuple[int, Origin]]
+    _episodes: list[tuple[int, Seeding]]
 
     def __init__(self, env: ReplicatedEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
         layout = _layout(env.spaces)
-        self._copies = Workers(env.build, layout, n, env.workers) if env.workers else Copies(env.build, layout, n)
+        self._envs = WorkerPool(env.build, layout, n, env.workers) if env.workers else EnvList(env.build, layout, n)
         # The reward and the agent's action, for each step since the oldest running episode began.
         self._log: collections.deque[Sequence[np.ndarray]] = collections.deque()
-        # Ranges are collected in the agent's form already.
+        # Box observations with no action mask need no encoding, since they are collected as the agent reads them.
         self._plain = all(isinstance(x, Range) for x in jax.tree.leaves(env.spaces.obs)) and not env.spaces.masked
         self._action = jax.eval_shape(lambda: env.spaces.zero_action(n))
         self._marked: _Moment | None = None
@@ -88,10 +88,10 @@ class _ReplicatedStepper(Stepper):
             raise
 
     def send(self, action: Tree) -> None:
-        self._copies.send(*decode_leaves(self._spaces, action))
+        self._envs.send(*decode_leaves(self._spaces, action))
 
     def step(self, action: Tree) -> Outcome:
-        reward, terminated, truncated, restarts, *leaves = self._copies.step(*decode_leaves(self._spaces, action))
+        reward, terminated, truncated, restarts, *leaves = self._envs.step(*decode_leaves(self._spaces, action))
         parts = (action["continuous"], action["discrete"]) if isinstance(action, dict) else (action,)
         self._log.append((reward, *map(np.array, parts)))
         self._steps += 1
@@ -101,7 +101,7 @@ class _ReplicatedStepper(Stepper):
             next_obs, self.obs = self._observe(leaves[:half], final=ended), self._observe(leaves[half:])
             self.infos, self._episodes = [restart.info for restart in restarts], self._episodes.copy()
             for i, restart in zip(ended.nonzero()[0].tolist(), restarts, strict=True):
-                self._episodes[i] = self._steps, restart.origin
+                self._episodes[i] = self._steps, restart.seeding
         else:
             self.obs = next_obs = self._observe(leaves[:half])
         if not self._steps % 256:
@@ -109,11 +109,11 @@ class _ReplicatedStepper(Stepper):
         return Outcome(next_obs, reward, terminated, truncated)
 
     def latest_infos(self, rows: np.ndarray) -> list[dict[str, float]]:
-        return self._copies.infos(rows)[0]
+        return self._envs.infos(rows)[0]
 
     def abort(self) -> None:
-        if isinstance(self._copies, Workers):
-            self._copies.kill()
+        if isinstance(self._envs, WorkerPool):
+            self._envs.kill()
 
     def mark(self) -> None:
         self._marked = _Moment(self._steps, self.obs, self._episodes)
@@ -129,30 +129,30 @@ class _ReplicatedStepper(Stepper):
             np.array([entry[i] for entry in log], None if log else kind.dtype).reshape(-1, *kind.shape)
             for i, kind in enumerate(kinds)
         )
-        arrays |= {"origins": _as_rows([origin for _, origin in moment.episodes]), "ages": ages, "rewards": rewards}
+        arrays |= {"origins": _as_rows([seeding for _, seeding in moment.episodes]), "ages": ages, "rewards": rewards}
         arrays |= {f"actions_{i}": x for i, x in enumerate(actions)}
         return arrays | {f"obs_{i}": x for i, x in enumerate(jax.tree.leaves(moment.obs))}
 
     def close(self) -> None:
-        self._copies.close()
+        self._envs.close()
 
     def _start(self, seeds: np.ndarray) -> None:
         self._episodes = [(self._steps, seed) for seed in seeds.tolist()]
         self._log.clear()
-        self.obs = self._observe(self._copies.start(seeds))
+        self.obs = self._observe(self._envs.start(seeds))
 
     def _replay(self, snapshot: dict[str, np.ndarray]) -> bool:
         if "ages" not in snapshot or len(snapshot["ages"]) != self._n:
             return False
         ages, rewards = snapshot["ages"].astype(np.int64), snapshot["rewards"]
-        origins = [json.loads(row.tobytes()) for row in snapshot["origins"]]
+        seedings = [json.loads(row.tobytes()) for row in snapshot["origins"]]
         actions = [snapshot[f"actions_{i}"] for i in range(len(jax.tree.leaves(self._action)))]
         decoded = decode_leaves(self._spaces, rebuild(self._action, (x.swapaxes(0, 1) for x in actions)))
-        faithful, *leaves = self._copies.replay(origins, ages, rewards.T, *decoded)
+        faithful, *leaves = self._envs.replay(seedings, ages, rewards.T, *decoded)
         if not faithful.all():
             return False
         self.obs = encode_obs(self._spaces, rebuild(self._spaces.obs, iter(leaves)))
-        self._episodes = list(zip((self._steps - ages).tolist(), origins, strict=True))
+        self._episodes = list(zip((self._steps - ages).tolist(), seedings, strict=True))
         self._log = collections.deque(zip(rewards, *actions, strict=True))
         return all(same(x, snapshot[f"obs_{i}"]) for i, x in enumerate(jax.tree.leaves(self.obs)))
 
@@ -171,11 +171,11 @@ class _ReplicatedStepper(Stepper):
         return moment, ages
 
 
-def _as_rows(origins: list[Origin]) -> np.ndarray:
-    """Each origin as padded JSON."""
-    texts = [json.dumps(origin, default=np.ndarray.tolist) for origin in origins]
-    padded = "".join((text if len(text) <= _ORIGIN_BYTES else "null").ljust(_ORIGIN_BYTES) for text in texts)
-    return np.frombuffer(padded.encode(), np.uint8).reshape(-1, _ORIGIN_BYTES).copy()
+def _as_rows(seedings: list[Seeding]) -> np.ndarray:
+    """Each seeding as padded JSON."""
+    texts = [json.dumps(seeding, default=np.ndarray.tolist) for seeding in seedings]
+    padded = "".join((text if len(text) <= _SEEDING_BYTES else "null").ljust(_SEEDING_BYTES) for text in texts)
+    return np.frombuffer(padded.encode(), np.uint8).reshape(-1, _SEEDING_BYTES).copy()
 
 
 def _layout(spaces: Spaces) -> Tree:

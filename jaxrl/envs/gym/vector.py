@@ -13,7 +13,7 @@ from jaxrl.core.spaces import Range, Spaces
 from jaxrl.core.types import Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
-from jaxrl.envs.goals import HostedJudge, Judge, spare
+from jaxrl.envs.goals import HostedJudge, Judge, unstepped_copy
 from jaxrl.envs.gym.masks import KEY, METHOD, flat_mask, lift, lift_space
 from jaxrl.envs.gym.probing import find_mask, require_final_obs
 from jaxrl.envs.gym.statistics import statistics_of
@@ -81,7 +81,7 @@ class UserVectorEnv(GymEnv):
         """A batch of raw observations with their masks, if the environment keeps those elsewhere."""
         if not self.mask:
             return obs
-        if self.mask.origin == "info":
+        if self.mask.source == "info":
             rows = [_row(info, i).get(KEY) for i in range(self.vector.num_envs)]
         else:
             rows = list(self._pool.call(METHOD) if self._pool else getattr(self.vector.unwrapped, METHOD)())
@@ -90,7 +90,7 @@ class UserVectorEnv(GymEnv):
 
     def _judge(self, spaces: Spaces) -> Judge:
         base: Any = self.vector.unwrapped
-        return HostedJudge(self.name, spaces, lambda: spare(base.env_fns[0]) if self._pool else base)
+        return HostedJudge(self.name, spaces, lambda: unstepped_copy(base.env_fns[0]) if self._pool else base)
 
     def _has_mask_method(self) -> bool:
         if self._pool:
@@ -198,7 +198,7 @@ def _row(info: Any, i: int) -> dict[str, Any]:
         return info[i]
     row = {}
     for key, x in info.items():
-        with contextlib.suppress(LookupError, TypeError, ValueError):  # What has no row for each copy is nobody's.
+        with contextlib.suppress(LookupError, TypeError, ValueError):  # An entry with no row for each copy is skipped.
             if not str(key).startswith("_") and (f"_{key}" not in info or info[f"_{key}"][i]):
                 row[key] = _row(x, i) if isinstance(x, dict) else x[i]
     return row

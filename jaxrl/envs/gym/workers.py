@@ -1,4 +1,4 @@
-"""Hosts shares of `Copies` in subprocesses.
+"""Hosts shares of `EnvList` in subprocesses.
 
 A worker is a new interpreter, not a fork (which hangs once JAX has threads) and not a `multiprocessing` child
 (which runs the user's script again). Pickles travel only between a process and the workers that it started.
@@ -25,7 +25,7 @@ import cloudpickle
 import gymnasium
 import numpy as np
 
-from jaxrl.envs.gym.copies import Copies
+from jaxrl.envs.gym.copies import EnvList
 from jaxrl.envs.gym.handlers import Handlers
 from jaxrl.envs.ids import load
 from jaxrl.errors import UsageError
@@ -46,17 +46,17 @@ class _Worker(NamedTuple):
     rows: slice
 
 
-class Workers:
-    """The methods of `Copies`, each run by all workers at once. Any failure stops them all."""
+class WorkerPool:
+    """The methods of `EnvList`, each run by all workers at once. Any failure stops them all."""
 
     def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int, workers: int) -> None:
-        recipe, specs, count = pack(build), _registered_specs(), min(workers, n)
+        packed_build, specs, count = pack(build), _registered_specs(), min(workers, n)
         self._workers: list[_Worker] = []
         self._stop = weakref.finalize(self, _stop, self._workers)
         for index in range(count):
             self._workers.append(_launch(slice(index * n // count, (index + 1) * n // count)))
         self._sent = False
-        self._post(lambda rows: (specs, recipe, layout, rows.stop - rows.start))
+        self._post(lambda rows: (specs, packed_build, layout, rows.stop - rows.start))
         self._replies()
 
     def start(self, *arrays: np.ndarray) -> tuple[Any, ...]:
@@ -87,7 +87,7 @@ class Workers:
         begun, self._sent, deadline = self._sent, False, time.monotonic() + GRACE
         try:
             self._post(lambda rows: ("close", []))
-            if begun:  # A step that nobody waits for.
+            if begun:  # The replies to a step that was sent come first, and are dropped.
                 _arriving(self._workers, deadline)
             replies = _arriving(self._workers, deadline)
         finally:
@@ -258,13 +258,13 @@ def serve(descriptor: int) -> None:
         copies.close()
 
 
-def _host(specs: list[bytes], recipe: bytes, layout: Any, n: int) -> Copies:
-    build = pickle.loads(recipe)
+def _host(specs: list[bytes], packed_build: bytes, layout: Any, n: int) -> EnvList:
+    build = pickle.loads(packed_build)
     for packed in specs:
         with contextlib.suppress(Exception):
             spec = pickle.loads(packed)
             gymnasium.registry.setdefault(spec.id, spec)
-    return Copies(build, layout, n)
+    return EnvList(build, layout, n)
 
 
 def _exit_with_parent() -> None:
