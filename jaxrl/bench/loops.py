@@ -1,5 +1,6 @@
 """Times a whole training loop, through `train` and its reports."""
 
+import dataclasses
 import itertools
 import math
 from time import perf_counter
@@ -15,7 +16,7 @@ from jaxrl.bench.timing import FEWEST_SAMPLES, summary
 from jaxrl.core.agent import Agent
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
-from jaxrl.training.kin import afresh
+from jaxrl.programs.program import forget
 from jaxrl.training.train import train
 
 
@@ -47,7 +48,8 @@ def ppo_workload(num_envs: int) -> tuple[Agent, Env]:
 
 def measure_training(name: str, agent: Agent, env: Env, seconds: float) -> Row:
     """The time of a rollout and its updates, from reports that are about `seconds` apart."""
-    agent = afresh(agent)
+    agent = dataclasses.replace(agent)  # Neither traced nor compiled, so that both are timed.
+    forget()
     client = jax.local_devices()[0].client
     watch, earlier = MemoryWatch(), client.live_executables()
     idle = math.ceil(agent.settings.get("warmup", 0) / agent.rollout_steps)  # Rollouts with no update.

@@ -19,7 +19,7 @@ from jaxrl.envs.fidelity import refuse_statistics
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.evaluate import EvaluationOptions, evaluate
 from jaxrl.runs.folder import RunFolder
-from jaxrl.runs.resuming import env_as_begun
+from jaxrl.runs.resuming import Stored
 from jaxrl.runs.run import load, recorded_arguments, recorded_env
 
 logger = logging.getLogger("jaxrl")
@@ -79,7 +79,7 @@ def _other_env(folder: RunFolder, values: dict[str, Any]) -> Env:
         lost.append(f"max_episode_steps={limit}")
     if lost:
         logger.warning("The run was trained with %s, which the environment of --env is without.", ", ".join(lost))
-    return env_as_begun(env, folder.path)
+    return Stored.at(folder.path).env(env)
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ from jaxrl.cli.train import (
 )
 from jaxrl.envs.env import Env
 from jaxrl.evaluation.evaluate import evaluate
-from jaxrl.runs.resuming import env_as_begun
+from jaxrl.runs.resuming import Stored
 from jaxrl.runs.sweep_folder import holds_sweep
 from jaxrl.settings.keywords import count
 from jaxrl.sweeps.results import Runs
@@ -59,7 +59,7 @@ def run(arguments: Sequence[str]) -> None:
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator", False))
     texts = axes("grid", given, recipe.settings.rules())
     out = command.get("out") or default_folder(recipe, env, command, "population" if options.get("evolve") else "sweep")
-    env = env_as_begun(env, out)
+    env = Stored.at(out).env(env)
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(
             recipe, env, options["steps"], overridden={*keywords, *texts}, resumes=holds_sweep(out)

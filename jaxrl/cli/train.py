@@ -24,7 +24,7 @@ from jaxrl.recipes.effect import idle, tolerating
 from jaxrl.recipes.lookup import find, offered
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.runs.folder import has_saved
-from jaxrl.runs.resuming import env_as_begun
+from jaxrl.runs.resuming import Stored
 from jaxrl.settings.keywords import Keywords, setting
 from jaxrl.sweeps.studies.tuning import BEST
 from jaxrl.training.devices import HostLostError
@@ -64,7 +64,7 @@ def run(arguments: Sequence[str]) -> None:
     recipe, env, keywords = resolve(values, Options)
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"))
     out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
-    env, resumes = env_as_begun(env, out), has_saved(Path(out).expanduser())
+    env, resumes = Stored.at(out).env(env), has_saved(Path(out).expanduser())
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, options["steps"], overridden=keywords, resumes=resumes)
     options |= passed_on(command)

@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +29,19 @@ from jaxrl.cli.train import (
 from jaxrl.core.agent import Agent
 from jaxrl.datasets.data import fingerprint
 from jaxrl.errors import UsageError, missing_extra
-from jaxrl.recipes.effect import idle, same, tolerating
-from jaxrl.recipes.origin import origin_of
+from jaxrl.recipes.call import call_of
+from jaxrl.recipes.effect import idle, tolerating
 from jaxrl.recipes.recipe import Recipe
-from jaxrl.runs import trust, upgrade
+from jaxrl.runs import trust
+from jaxrl.runs.description import Description
+from jaxrl.runs.resuming import Stored
 from jaxrl.runs.run import Run
 from jaxrl.settings.keywords import Keywords, count, setting
 from jaxrl.sweeps.studies import tuning
 from jaxrl.sweeps.studies.search import Between, Space, as_parameters, default_space, in_effect
 from jaxrl.sweeps.studies.trials import Trials
 from jaxrl.training.data import read
+from jaxrl.training.finetuning import label
 from jaxrl.training.train import train
 
 logger = logging.getLogger("jaxrl")
@@ -71,19 +74,17 @@ def run(arguments: Sequence[str]) -> None:
     task |= {name: x for name, x in passed_on(command).items() if x and name != "track"}
     use_compilation_cache()
     recipe, env, given = resolve(values, Options)
-    preset = preset_for(recipe, env, o.steps) if command.get("presets", True) else {}
+    preset, uses_preset = preset_for(recipe, env, o.steps), command.get("presets", True)
     fixed = sized(recipe, env, given, accelerator=command.get("accelerator", False))
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     out = out.absolute()  # An environment may change the working directory between two of the journal's entries.
-    named, began = _space(recipe, wanted), tuning.recorded_setup(out)
+    named, (began, begun) = _space(recipe, wanted), tuning.recorded(out) or (None, None)
+    stored, tuned = Stored(out, [begun] if begun else []), recipe.with_preset(preset) if uses_preset else recipe
 
     @tolerating()
     def build(**point: Any) -> Agent:
-        return recipe.with_preset(preset)(env, **fixed | point)
+        return stored.agent(tuned(env, **fixed | point))
 
-    if began and (kept := _kept(build(), began["settings"], given)):
-        logger.info("The study keeps the settings that it began with: %s", _shown(kept))
-        fixed |= recipe.settings.checked(kept)
     start = dict((first := build()).settings)
     usual = {name: x for name, x in default_space(recipe, start).items() if o.default_search and name not in given}
     space = (
@@ -111,25 +112,18 @@ def run(arguments: Sequence[str]) -> None:
         finally:
             logger.setLevel(level)
 
-    setup: dict[str, Any] = {
-        "task": task,
-        "settings": start,
-        "search": space,
-        "runs": {"seeds": o.seeds, "episodes": o.eval_episodes},
-    }
-    if "data" in task and (not began or "data" in began):
-        setup["data"] = {"contents": fingerprint(read(task["data"], first, env)[0])}
-    if began:  # Releases add and remove keywords.
-        setup["settings"] = began["settings"] | {k: x for k, x in start.items() if k in began["settings"] or k in given}
+    setup = {"task": task, "search": space, "runs": {"seeds": o.seeds, "episodes": o.eval_episodes}}
+    data = fingerprint(read(task["data"], first, env)[0]) if "data" in task else None
+    described = Description.of(first, env, data=data, init_checksum=label(task["init"]) if "init" in task else None)
     with tuning.open_study(out) as study:
-        tuning.require_setup(study, out, setup, first)
+        tuning.require_setup(study, out, setup, described)
         _vet_points(study, first, space)
         trust.remember_text(recipe.__name__, start)
         logger.info("Searching %s", _shown(space))
         seeds, others = (range(x, x + n) for x, n in ((_FIRST_SEED, o.seeds), (_FIRST_CHECK_SEED, o.check_seeds)))
         runs = Trials(study, build, trained, start, seeds)
         best = tuning.search(runs, space, trials=o.trials)
-        settings = _settings(build(**best), preset | fixed | best)
+        settings = _settings(build(**best))
         config.remember(task | settings)
         with files.replacing(out / tuning.BEST) as file:
             file.write(_toml(task | {"presets": False} | settings).encode())
@@ -140,36 +134,25 @@ def run(arguments: Sequence[str]) -> None:
             else {"The winner": best, "The starting settings": {}}
         )
         logger.info("Checking on %d new seeds.", o.check_seeds)
-        for label, point in arms.items():
-            print(f"{label}: {_summary([runs.checked(point, seed) for seed in others])}")
+        for arm, point in arms.items():
+            print(f"{arm}: {_summary([runs.checked(point, seed) for seed in others])}")
     print(f"To train with the winner: jaxrl train --config {shlex.quote(str(out / tuning.BEST))}")
-
-
-def _kept(agent: Agent, recorded: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
-    """What a study began with for the keywords that the command leaves out, where defaults or presets now differ."""
-    origin = origin_of(agent)
-    assert origin
-    then = {name: x for name, x in upgrade.keywords(recorded).items() if name in origin.defaults}
-    kept = {name: x for name, x in then.items() if name not in given and not same(x, agent.settings[name])}
-    trust.require_keywords(origin, kept)
-    return kept
 
 
 def _vet_points(study: Any, agent: Agent, space: Space) -> None:
     """A trial's point is given to the recipe again, so it may hold no text but the search's own choices."""
-    origin = origin_of(agent)
-    assert origin
+    call = call_of(agent)
+    assert call
     choices = {name: [as_text(x) for x in among] for name, among in space.items() if not isinstance(among, Between)}
     for trial in study.get_trials(False):
         point = trial.user_attrs.get("point", {})
-        trust.require_keywords(origin, {k: x for k, x in point.items() if as_text(x) not in choices.get(k, ())})
+        trust.require_keywords(call, {k: x for k, x in point.items() if as_text(x) not in choices.get(k, ())})
 
 
-def _settings(agent: Agent, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Those that take effect in the agent, as a file has them. `jaxrl train` would refuse the others."""
-    origin = origin_of(agent)
-    assert origin
-    return {k: "none" if x is None else x for k, x in keywords.items() if k in origin.call and k not in idle(agent)}
+def _settings(agent: Agent) -> dict[str, Any]:
+    """The keywords that built the agent, as a file has them. `jaxrl train` would refuse those that have no effect."""
+    keywords, without_effect = agent.recipe_call.keywords, idle(agent)
+    return {name: "none" if x is None else x for name, x in keywords.items() if name not in without_effect}
 
 
 def _shown(values: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """`jaxrl eval --video`."""
 
 import ctypes.util
-import dataclasses
 import logging
 import os
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from jaxrl.envs.env import Env
 from jaxrl.envs.rendering import drawing, frame_rate
-from jaxrl.evaluation.evaluate import EvaluationOptions, play
+from jaxrl.evaluation.evaluate import EvaluationOptions, Evaluator
 from jaxrl.evaluation.policy import Policy
 from jaxrl.exports.video import writing_video
 
@@ -29,5 +28,5 @@ def draw_off_screen() -> None:
 def record(policy: Policy, env: Env, path: Path, options: EvaluationOptions) -> None:
     """Plays one episode into a video file."""
     with writing_video(path, frame_rate(env)) as add:
-        episode = play(policy, drawing(env, add), dataclasses.replace(options, episodes=1))
+        episode = Evaluator(policy.agent, drawing(env, add), 1, options.sample)(policy, options.seed, options.max_steps)
     logger.info("Wrote %s: an episode of %d steps with return %.2f.", path, episode.lengths[0], episode.returns[0])

@@ -73,6 +73,7 @@ class Agent:
         horizon: How many steps each takes between updates.
         name: The recipe that built it.
         settings: The recipe's keywords, which a run folder records.
+        recipe_call: How the recipe was called. The recipe fills it in.
 
     Examples:
         >>> env = rl.make("jaxrl/CartPole-v1")
@@ -101,6 +102,7 @@ class Agent:
     horizon: int = 1
     name: str = "custom"
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    recipe_call: Any = None
 
     def init(self, key: Array) -> TrainState:
         """Fresh params, optimizer states and buffers. Sizes that cannot fit are refused first."""

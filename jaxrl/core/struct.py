@@ -67,7 +67,9 @@ def parts(value: Any) -> Iterator[Any]:
 
 
 def _is_traced(value: Any) -> bool:
-    if type(value) is tuple:
+    if isinstance(value, jax.tree_util.Partial):
+        return not value.keywords and _is_traced(value.args)
+    if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields")):
         return bool(value) and all(map(_is_traced, value))
     return isinstance(value, float | np.floating | np.ndarray | jax.Array | Struct)
 

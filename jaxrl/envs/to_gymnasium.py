@@ -10,7 +10,6 @@ from gymnasium.envs.registration import load_env_creator
 from jax import Array
 
 from jaxrl.core.types import Tree
-from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.compiled.batched import full_step
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.goals import METHODS
@@ -73,13 +72,13 @@ def _task(name: str, kwargs: tuple[tuple[str, Any], ...]) -> CompiledEnv:
     return build(**dict(kwargs))
 
 
-@WeakJit
+@functools.partial(jax.jit, static_argnums=0)
 def _reset(task: CompiledEnv, seed: Array) -> tuple[Any, ...]:
     key, subkey = jax.random.split(jax.random.key(seed))
     return key, *task.reset(subkey)
 
 
-@WeakJit
+@functools.partial(jax.jit, static_argnums=0)
 def _step(task: CompiledEnv, key: Array, state: Tree, action: Array) -> tuple[Any, ...]:
     key, subkey = jax.random.split(key)
     return key, *full_step(task, state, action, subkey)

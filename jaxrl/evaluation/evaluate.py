@@ -1,6 +1,7 @@
 """Scores a policy on whole episodes."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,24 +10,22 @@ import jax
 import numpy as np
 
 from jaxrl.core.agent import Agent
-from jaxrl.envs.env import CompiledEnv, Env, GymEnv
+from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.fidelity import refuse_statistics
 from jaxrl.envs.info import SUCCESS, Means
 from jaxrl.envs.make import make_repeating
 from jaxrl.envs.spaces import difference
 from jaxrl.envs.teams.joint_agent import joined, member_of, spaces_for
 from jaxrl.errors import UsageError
-from jaxrl.evaluation.playing import HOSTED_COPIES, Episode, compiled_episodes, play_compiled, play_hosted
+from jaxrl.evaluation.playing import HOSTED_COPIES, Episode, compiled_episodes, hosted_actor, play_compiled, play_hosted
 from jaxrl.evaluation.policy import Policy, weights_of
+from jaxrl.programs.program import Program
 from jaxrl.settings.keywords import Keywords, count, setting
-from jaxrl.training.kin import KinJit
 
 logger = logging.getLogger("jaxrl")
 
 DEFAULT_CAP = 10_000
 _COMPILED_COPIES = 1024
-
-_play_compiled = KinJit(play_compiled, static=4)
 
 
 class EvaluationOptions(Keywords):
@@ -93,7 +92,7 @@ def evaluate(
         raise UsageError(f"evaluate takes a Policy, such as run.policy; got {type(policy).__name__}.")
     options = EvaluationOptions(episodes=episodes, seed=seed, sample=sample, max_steps=max_steps)
     refuse_statistics(env := make_repeating(env, policy.action_repeat))
-    evaluation = play(policy, env, options)
+    evaluation = Evaluator(policy.agent, env, options.episodes, options.sample)(policy, options.seed, options.max_steps)
     if not np.isfinite(evaluation.returns).all():
         raise UsageError(f"An episode of {env.name} had a NaN or infinite return or action, so there is no score.")
     warn_of_cap(evaluation, "max_steps")
@@ -114,27 +113,34 @@ def require_same_spaces(agent: Agent, env: Env, *, learning: bool = False) -> No
         raise UsageError(f"This agent was built for other spaces than those of {env.name}: {reason}")
 
 
-def play(policy: Policy, env: Env, options: EvaluationOptions, halt: Callable[[], Any] = bool) -> Evaluation:
-    """`evaluate`, for checked options and with no warning. It raises `Halted` if `halt()` cuts it short."""
-    require_same_spaces(member := member_of(policy.agent), env)
-    cap = options.max_steps or max(env.spaces.time_limit or 0, DEFAULT_CAP)  # A wrapper may outlast the limit.
-    agent, env = joined(member, env, learning=False)
-    policy = dataclasses.replace(policy, agent=agent)
-    episodes: list[Episode] = []
-    if isinstance(env, CompiledEnv):
-        n = env.num_envs or min(options.episodes, _COMPILED_COPIES)
-        while wanted := options.episodes - len(episodes):
-            seed = episode_seed(options.seed, len(episodes))
-            played = _play_compiled(policy.agent, env, n, options.sample, weights_of(policy), seed, cap)
-            episodes += compiled_episodes(jax.device_get(played))[:wanted]
-    else:
-        assert isinstance(env, GymEnv)
-        n = env.num_envs or min(options.episodes, HOSTED_COPIES)
-        share = options.episodes // n + (np.arange(n) < options.episodes % n)
-        while share.any():
-            seed = episode_seed(options.seed, len(episodes))
-            episodes += play_hosted(policy, env, share, options.sample, int(seed), cap, halt)
-    return evaluation_of(episodes)
+class Evaluator:
+    """`evaluate` for one agent's changing weights, with checked options and no warning. It is traced once."""
+
+    def __init__(self, agent: Agent, env: Env, episodes: int, sample: bool = False) -> None:
+        require_same_spaces(member := member_of(agent), env)
+        self._episodes, self._cap = episodes, max(env.spaces.time_limit or 0, DEFAULT_CAP)
+        agent, self._env = joined(member, env, learning=False)
+        compiled = isinstance(self._env, CompiledEnv)
+        self._n = self._env.num_envs or min(episodes, _COMPILED_COPIES if compiled else HOSTED_COPIES)
+        self._act: Callable[..., Any] = (
+            Program(play_compiled, agent, self._env, self._n, sample)
+            if compiled
+            else hosted_actor(agent, self._env, sample)
+        )
+
+    def __call__(self, policy: Policy, seed: int, cap: int | None, halt: Callable[[], Any] = bool) -> Evaluation:
+        """It raises `Halted` if `halt()` cuts it short. There is always a cap, as a wrapper may outlast the limit."""
+        weights, cap, episodes = weights_of(policy), cap or self._cap, list[Episode]()
+        if isinstance(self._env, CompiledEnv):
+            while wanted := self._episodes - len(episodes):
+                played = self._act(weights, episode_seed(seed, len(episodes)), cap)
+                episodes += compiled_episodes(jax.device_get(played))[:wanted]
+        else:
+            share = self._episodes // self._n + (np.arange(self._n) < self._episodes % self._n)
+            while share.any():
+                act, start = functools.partial(self._act, weights), int(episode_seed(seed, len(episodes)))
+                episodes += play_hosted(act, self._env, share, start, cap, halt)
+        return evaluation_of(episodes)
 
 
 def evaluation_of(episodes: Sequence[Episode]) -> Evaluation:

@@ -13,7 +13,6 @@ from jax import Array
 
 from jaxrl.core.agent import Agent, select_rows
 from jaxrl.core.types import Tree
-from jaxrl.cpu import platform
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
 from jaxrl.envs.gym import hosted
@@ -21,8 +20,8 @@ from jaxrl.envs.gym.guarded import Link, is_valid
 from jaxrl.envs.gym.trial import verdict
 from jaxrl.envs.info import SUCCESS, finite_numbers
 from jaxrl.errors import NonFiniteError
-from jaxrl.evaluation.policy import Policy, act, weights_of
-from jaxrl.training.kin import KinJit
+from jaxrl.evaluation.policy import act
+from jaxrl.programs.program import Program
 
 logger = logging.getLogger("jaxrl")
 
@@ -73,7 +72,12 @@ def compiled_episodes(played: Tree) -> list[Episode]:
 
 
 def play_hosted(
-    policy: Policy, env: GymEnv, share: np.ndarray, sample: bool, seed: int, cap: int, halt: Callable[[], Any]
+    act_until_halted: Callable[[Link, int], None],
+    env: GymEnv,
+    share: np.ndarray,
+    seed: int,
+    cap: int,
+    halt: Callable[[], Any],
 ) -> list[Episode]:
     """Plays each copy's `share` of episodes, and counts that down in place. A copy stops early at the cap."""
     n, trial = len(share), verdict(env)
@@ -81,7 +85,7 @@ def play_hosted(
     def play(stepper: Stepper, share: np.ndarray) -> _Scores:
         scores = _Scores(stepper, share, cap)
         link = Link(stepper, on_step=scores.add, halt=lambda: scores.done or halt())
-        (_call_back if trial.any_thread and platform.on_cpu() else _step_from_python)(policy, link, sample, seed)
+        act_until_halted(link, seed)
         if isinstance(link.error, NonFiniteError):
             scores.episodes += [Episode(np.nan, 0, False, {})] * int(share.sum())
             share[:] = 0
@@ -138,25 +142,30 @@ class _Scores:
             self._returns[i] = self._lengths[i] = 0
 
 
-def _step_from_python(policy: Policy, link: Link, sample: bool, seed: int) -> None:
-    weights, key = weights_of(policy), jax.random.key(np.uint32(seed))
-    carry, ended = policy.initial_carry(link.n), np.zeros(link.n, bool)
+def hosted_actor(agent: Agent, env: GymEnv, sample: bool) -> Callable[[Tree, Link, int], None]:
+    """`weights, link, seed -> None`, which acts until the link halts. It is for one number of copies."""
+    if verdict(env).any_thread and hosted.can_call_back():
+        return functools.partial(_call_back, agent, Program(_act, agent, sample))
+    return functools.partial(_step_from_python, agent, Program(act, agent), sample)
+
+
+def _step_from_python(agent: Agent, program: Program, sample: bool, weights: Tree, link: Link, seed: int) -> None:
+    key, carry, ended = jax.random.key(np.uint32(seed)), agent.initial_carry(link.n), np.zeros(link.n, bool)
     while True:
         key, act_key = jax.random.split(key) if sample else (key, None)
-        action, carry = act(policy.agent, weights, link.obs, carry, act_key, ended)
+        action, carry = program(weights, link.obs, carry, act_key, ended)
         action = jax.tree.map(np.asarray, action)
         if (outcome := link.step(action, is_valid(action))) is None:
             return
-        carry, ended = policy.agent.rewarded(carry, outcome.reward), outcome.terminated | outcome.truncated
+        carry, ended = agent.rewarded(carry, outcome.reward), outcome.terminated | outcome.truncated
 
 
-def _call_back(policy: Policy, link: Link, sample: bool, seed: int) -> None:
-    host = hosted.Host(link, policy.agent.spaces)
-    arguments = weights_of(policy), host.copies, np.uint32(seed)
-    host.run(_act.compile(policy.agent, sample, *arguments), *arguments)
+def _call_back(agent: Agent, program: Program, weights: Tree, link: Link, seed: int) -> None:
+    host = hosted.Host(link, agent.spaces)
+    arguments = weights, host.copies, np.uint32(seed)
+    host.run(program.compiled(*arguments), *arguments)
 
 
-@functools.partial(KinJit, static=2)
 def _act(agent: Agent, sample: bool, weights: Tree, envs: hosted.Copies, seed: Array) -> Array:
     """Acts until the host halts, and returns the number of steps."""
 

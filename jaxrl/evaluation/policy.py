@@ -1,9 +1,10 @@
 """A trained agent, in the environment's own units."""
 
 import dataclasses
+import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import jax
@@ -12,7 +13,6 @@ from jax import Array
 
 from jaxrl.core.agent import Agent, last_rewards
 from jaxrl.core.types import Params, State, Tree
-from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.codec import decode_action
 from jaxrl.envs.raw_obs import read_obs
 from jaxrl.errors import UsageError
@@ -107,8 +107,12 @@ class Policy:
         spaces = self.agent.spaces
         obs, batch = read_obs(spaces, obs, action_mask, self.agent.settings.get("critic_only", ()))
         obs = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), obs)
-        action, carry = act(self.agent, weights_of(self), obs, carry, key)
+        action, carry = self._act(weights_of(self), obs, carry, key)
         return decode_action(spaces, jax.tree.map(lambda x: np.asarray(x).reshape(batch + x.shape[1:]), action)), carry
+
+    @functools.cached_property
+    def _act(self) -> Callable[..., Tree]:
+        return jax.jit(functools.partial(act, self.agent))
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Writes the greedy policy, with its normalizer and action scaling, as one file that takes any batch size.
@@ -127,7 +131,6 @@ def weights_of(policy: Policy) -> tuple[Params, State, Array]:
     return policy.params, policy.agent.actor.policy_state(policy.state), policy.train_step
 
 
-@WeakJit
 def act(agent: Agent, weights: Tree, obs: Tree, carry: Tree, key: Array | None, ended: Array | None = None) -> Tree:
     """The action and carry for a batch in the agent's form: greedy without a key, and afresh without a carry."""
     if carry is None:

@@ -9,7 +9,7 @@ import jax
 
 from jaxrl.core.agent import Agent
 from jaxrl.errors import UsageError
-from jaxrl.recipes.origin import Origin, origin_of
+from jaxrl.recipes.call import RecipeCall, call_of
 from jaxrl.settings.rules import Rule
 
 _TOLERATING = contextvars.ContextVar("tolerating", default=False)
@@ -27,29 +27,29 @@ def tolerating() -> Iterator[None]:
 
 def idle(agent: Agent) -> Mapping[str, str]:
     """The keywords that have no effect on this agent, whether they were given or not, each with the reason."""
-    return _unread(agent, origin, origin.readers) | dict(origin.idle) if (origin := origin_of(agent)) else {}
+    return _unread(agent, call, call.readers) | dict(call.idle) if (call := call_of(agent)) else {}
 
 
 def require_effect(agents: Iterable[Agent]) -> None:
     """Refuses a keyword that was given and has no effect in any of the agents, such as those of a grid."""
-    origins = {agent: origin for agent in agents if (origin := origin_of(agent))}
+    calls = {agent: call for agent in agents if (call := call_of(agent))}
     if _TOLERATING.get():
         return
-    for origin in origins.values():
-        for conflict in origin.conflicts:
+    for call in calls.values():
+        for conflict in call.conflicts:
             raise UsageError(conflict)
-    for name, origin in {name: x for x in origins.values() for name in x.chosen}.items():
-        reasons = (x.idle.get(name) or _unread(agent, x, [name]).get(name) for agent, x in origins.items())
+    for name, call in {name: x for x in calls.values() for name in x.chosen}.items():
+        reasons = (x.idle.get(name) or _unread(agent, x, [name]).get(name) for agent, x in calls.items())
         if (reason := next(reasons)) and all(reasons):
-            remedy = "Leave it out" if name in origin.idle else "Read it there, or leave it out"
-            raise UsageError(f"{name} has no effect in {origin.name}, since {reason}. {remedy}.")
+            remedy = "Leave it out" if name in call.idle else "Read it there, or leave it out"
+            raise UsageError(f"{name} has no effect in {call.name}, since {reason}. {remedy}.")
 
 
-def _unread(agent: Agent, origin: Origin, names: Iterable[str]) -> dict[str, str]:
+def _unread(agent: Agent, call: RecipeCall, names: Iterable[str]) -> dict[str, str]:
     """Those of the keywords that nothing reads, each with the reason. A closure reads one only when it is traced."""
 
     def so_far() -> dict[str, str]:
-        readers = {name: origin.readers[name] for name in names if name in origin.readers and name not in origin.idle}
+        readers = {name: call.readers[name] for name in names if name in call.readers and name not in call.idle}
         return {name: xs[0].otherwise for name, xs in readers.items() if not any(name in x.read for x in xs)}
 
     if so_far():

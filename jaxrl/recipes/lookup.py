@@ -6,7 +6,7 @@ import importlib.metadata
 from jaxrl.core.agent import Agent
 from jaxrl.envs import ids
 from jaxrl.errors import UsageError, unknown
-from jaxrl.recipes.origin import CUSTOM, Origin, origin_of, replaced_parts
+from jaxrl.recipes.call import CUSTOM, RecipeCall, call_of, replaced_parts
 from jaxrl.recipes.recipe import Recipe
 
 OURS = "jaxrl.agents"
@@ -19,15 +19,15 @@ def built_in() -> dict[str, Recipe]:
     return importlib.import_module(OURS).RECIPES
 
 
-def is_built_in(origin: Origin) -> bool:
+def is_built_in(call: RecipeCall) -> bool:
     """Whether one of our recipes built the agent, and not a namesake."""
-    return origin.name in built_in() and built_in()[origin.name].path == origin.path
+    return call.name in built_in() and built_in()[call.name].path == call.path
 
 
 def is_all_ours(agent: Agent) -> bool:
     """Whether one of our recipes built every part of the agent, so that its keywords say all there is to say."""
-    origin = origin_of(agent)
-    return bool(origin and is_built_in(origin) and CUSTOM not in origin.call.values() and not replaced_parts(agent))
+    call = call_of(agent)
+    return bool(call and is_built_in(call) and CUSTOM not in call.keywords.values() and not replaced_parts(agent))
 
 
 def offered() -> dict[str, str]:

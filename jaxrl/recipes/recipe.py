@@ -5,9 +5,9 @@ import contextvars
 import copy
 import dataclasses
 import inspect
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Self, overload
 
 from jaxrl.core.agent import Agent
@@ -16,8 +16,8 @@ from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.errors import UsageError, unknown
 from jaxrl.recipes.actions import ACTIONS, Actions, require_actions
+from jaxrl.recipes.call import CUSTOM, DEFAULT, RecipeCall, call_of
 from jaxrl.recipes.effect import chosen, require_effect, tolerating, unmet
-from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin, Recorded, origin_of
 from jaxrl.recipes.signature import Signature
 from jaxrl.settings.keywords import Keywords
 from jaxrl.wiring import Offline
@@ -28,17 +28,17 @@ Presets = Mapping[str, Mapping[str, Any]]
 
 _TAKEN_UP = ("policy", "critic", "policy_loss", "critic_loss")
 """The parts of a group that count as ignored until `wiring.networks`, or the recipe, declares that it uses them."""
-_KEPT: contextvars.ContextVar[Presets | None] = contextvars.ContextVar("kept", default=None)
+_DEFAULTS: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("defaults", default=MappingProxyType({}))
 
 
 @contextlib.contextmanager
-def keeping(defaults: Presets) -> Iterator[None]:
-    """In the block, the recipe at each `module:name` has these defaults, whichever recipe calls it."""
-    token = _KEPT.set(defaults)
+def with_defaults(values: Mapping[str, Any]) -> Iterator[None]:
+    """In the block, these take the place of the defaults and the preset of any recipe, and of those that it calls."""
+    token = _DEFAULTS.set(values)
     try:
         yield
     finally:
-        _KEPT.reset(token)
+        _DEFAULTS.reset(token)
 
 
 class Recipe:
@@ -86,28 +86,25 @@ class Recipe:
         require_actions(self.__name__, self.takes, env, offline=self.offline)
         if isinstance(env, Env) and env.num_envs is not None and "num_envs" in self.settings.rules():
             given.setdefault("num_envs", env.num_envs)
-        implied = self.settings.checked({**(_KEPT.get() or {}).get(self.path, {}), **(self._preset or {})})
-        agent, call, said, read = self._build(env.spaces, {**implied, **given}, given)
-        settings, inner = self._recorded(agent, call), origin_of(agent)
-        declared = vars(self.settings())
-        origin = Origin(
+        kept = {key: x for key, x in _DEFAULTS.get().items() if key in self.settings.rules()}
+        with with_defaults({key: x for key, x in _DEFAULTS.get().items() if key not in self._signature.own}):
+            implied = self.settings.checked({**(self._preset or {}), **kept})
+            inner, call, said, read = self._build(env.spaces, implied | given, given)
+        agent = dataclasses.replace(inner, name=self.__name__, settings=self._recorded(inner, call))
+        recipe_call = RecipeCall(
             name=self.__name__,
             path=self.path,
-            defaults={key: (declared if key in call else settings)[key] for key in self._open(agent, call)},
             given=given,
-            call={key: self._plain(key, x, CUSTOM) for key, x in call.items()},
-            preset=self.preset,
+            keywords={key: self._plain(key, x, CUSTOM) for key, x in call.items()},
             uses_preset=self._preset is not None,
             built=agent,
-            again=tolerating()(lambda spaces=env.spaces, /, **keywords: self(spaces, **keywords)),
-            chosen=chosen(given, declared, self.presets.values()),
-            idle=self._idle(agent, call, said),
-            readers=self._readers(agent, said, read),
-            conflicts=[*said.conflicts, *(inner.conflicts if inner else ())],
-            inner=inner,
+            again=tolerating()(lambda spaces: self(spaces, **given)),
+            chosen=chosen(given, vars(self.settings()), self.presets.values()),
+            idle=self._idle(inner, call, said),
+            readers=self._readers(inner, said, read),
+            conflicts=[*said.conflicts, *getattr(call_of(inner), "conflicts", ())],
         )
-        agent = dataclasses.replace(agent, name=self.__name__, settings=Recorded(settings, origin))
-        require_effect([agent])
+        require_effect([agent := dataclasses.replace(agent, recipe_call=recipe_call)])
         return agent
 
     def preset(self, env_id: str) -> dict[str, Any]:
@@ -158,15 +155,22 @@ class Recipe:
             with declaring() as declared, tolerating():
                 agent = self._function(spaces, *([s] if signature.group else []), **{x: getattr(s, x) for x in names})
         except TypeError as error:
-            twice = re.search(r"multiple values for keyword argument '(\w+)'", str(error))
-            if not twice or (key := twice[1]) not in call:
+            if not (fixed := self._set_by_itself(spaces, call)):
                 raise
-            if key in given:
+            for key in sorted(fixed & given.keys()):
                 raise UsageError(f"{self.__name__} sets {key} itself, so it cannot be given one.") from error
-            return self._build(spaces, {name: x for name, x in call.items() if name != key}, given)
+            return self._build(spaces, {key: x for key, x in call.items() if key not in fixed}, given)
         if not isinstance(agent, Agent):
             raise UsageError(f"The recipe {self.__name__} must return an Agent; got {agent!r:.60}.")
         return agent, call, declared, read
+
+    def _set_by_itself(self, spaces: Spaces, call: Mapping[str, Any]) -> set[str]:
+        """The call's keywords that the function gives to the recipe that it extends, even when it gets none."""
+        inherited = call.keys() - self._signature.own.keys() - self._defaults.keys()
+        if not (self._signature.passes_on and inherited):
+            return set()
+        inner = call_of(self._build(spaces, {key: x for key, x in call.items() if key not in inherited}, {})[0])
+        return inherited & inner.given.keys() if inner else set()
 
     def _recorded(self, agent: Agent, call: Mapping[str, Any]) -> dict[str, Any]:
         """Each keyword's value. For those that were passed on to another recipe, it is the one which that got."""
@@ -176,7 +180,7 @@ class Recipe:
 
     def _idle(self, agent: Agent, call: Mapping[str, Any], declared: Declarations) -> dict[str, str]:
         """The keywords that have no effect, each with the reason."""
-        settings, own, inner = self._recorded(agent, call), self._signature.own, origin_of(agent)
+        settings, own, inner = self._recorded(agent, call), self._signature.own, call_of(agent)
         # A parameter of the function may serve it in any way, unless it is declared or passed on.
         free = {key for key, x in own.items() if not isinstance(x, dataclasses.Field)}
         idle = unmet({key: x for key, x in self.settings.rules().items() if key not in free}, settings)
@@ -196,21 +200,12 @@ class Recipe:
     def _readers(self, agent: Agent, declared: Declarations, read: set[str]) -> dict[str, Sequence[Reader]]:
         """The code that must read each keyword: the function, if it has a group, or else a loss."""
         signature, rules, readers = self._signature, self.settings.rules(), dict[str, Sequence[Reader]]()
-        if inner := origin_of(agent):
+        if inner := call_of(agent):
             readers |= {key: x for key, x in inner.readers.items() if key not in signature.own or key in inner.given}
         if signature.group and not signature.passes_on:
             readers |= {key: [Reader(read, f"the recipe does not read s.{key}")] for key in rules.keys() - read}
         readers |= declared.of_losses
         return {key: x for key, x in readers.items() if key in rules and key not in declared.used}
-
-    def _open(self, agent: Agent, call: Mapping[str, Any]) -> list[str]:
-        """The plain keywords that a call can set: not those that the function fixes for a recipe that it calls."""
-        names = [key for key, rule in self.settings.rules().items() if not rule.part]
-        if inner := origin_of(agent):
-            passed = {*self._signature.own, *self._defaults, *call}
-            fixed = (inner.given.keys() | agent.settings.keys() - inner.defaults.keys()) - passed
-            return [key for key in names if key not in fixed]
-        return names
 
     def _plain(self, key: str, value: Any, marker: str) -> Any:
         """What a folder records of a value."""

@@ -16,7 +16,15 @@ from jaxrl.settings.keywords import Keywords
 from jaxrl.settings.rules import Rule
 from jaxrl.wiring.reads import Watched
 
-RESERVED = ("data", "init", "freeze", "evolve", "recipe", "replaced")  # A run folder lists these among the keywords.
+RESERVED = (
+    "data",
+    "init",
+    "init_checksum",
+    "freeze",
+    "evolve",
+    "recipe",
+    "replaced",
+)  # A run folder lists these among the keywords.
 _PLAIN = (bool, int, float, str)
 
 

@@ -1,43 +1,23 @@
-"""How a run folder records the recipe of its agent, and builds that agent again."""
+"""Builds a stored run's agent again, or accepts the one that the user built."""
 
-import json
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from jaxrl.core.agent import Agent
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.errors import UsageError
+from jaxrl.recipes.call import CUSTOM, call_of, replaced_parts
 from jaxrl.recipes.effect import tolerating
-from jaxrl.recipes.lookup import OURS, built_in, find, is_built_in
-from jaxrl.recipes.origin import CUSTOM, origin_of, replaced_parts, with_origin
-from jaxrl.recipes.outline import ACTING
+from jaxrl.recipes.lookup import built_in, find
 from jaxrl.recipes.recipe import Recipe
-from jaxrl.recipes.signature import RESERVED
-from jaxrl.runs import identity, manifest, trust
+from jaxrl.runs import computation, manifest, trust
+from jaxrl.runs.computation import ACTING, LEARNING, Computation
+from jaxrl.runs.description import Description, departures
 from jaxrl.runs.folder import RunFolder
-from jaxrl.runs.resuming import as_begun
+from jaxrl.runs.resuming import Stored
 
 _NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_envs", "horizon"}
-
-
-def keywords_of(agent: Agent) -> dict[str, Any]:
-    """Its settings, and what else sets it apart from an agent of the same name and settings."""
-    origin, extra = origin_of(agent), dict[str, Any]()
-    if agent.name in built_in() and not (origin and origin.name == agent.name):
-        extra["replaced"] = ["agent"]
-    elif replaced := replaced_parts(agent):
-        extra["replaced"] = replaced
-    if origin and origin.name == agent.name and agent.name in built_in() and not is_built_in(origin):
-        extra["recipe"] = origin.path
-    return dict(agent.settings) | extra
-
-
-def recipe_of(agent: Agent) -> dict[str, Any] | None:
-    """Where its recipe is, and for one of the user's, the keywords to call it with."""
-    origin = origin_of(agent)
-    if origin is None or origin.name != agent.name:
-        return None
-    return {"name": f"{OURS}:{origin.name}"} if is_built_in(origin) else {"name": origin.path, "call": origin.call}
 
 
 @tolerating()
@@ -46,17 +26,25 @@ def rebuilt(folder: RunFolder) -> Agent:
     name, own = folder.settings["agent"], _own_parts(folder)
     if needed := own - _NOT_FOR_ACTING if name in built_in() or "call" in folder.recipe else {"agent"}:
         raise needs_agent(folder, needed)
-    spaces = from_json(folder.settings["spaces"])
-    keywords = {key: x for key, x in folder.recipe.get("call", _recipe_keywords(folder)).items() if x != CUSTOM}
+    run = Description.read(folder.path)
+    keywords = {key: x for key, x in folder.recipe.get("call", run.keywords).items() if x != CUSTOM}
     if "call" not in folder.recipe:
-        return with_origin(built_in()[name](spaces, **keywords), lacks=frozenset(own))
+        return _lacking(built_in()[name](from_json(run.spaces), **keywords), own)
     path = folder.recipe["name"]
-    agent = as_begun(_own_recipe(folder, keywords)(spaces, **keywords), folder.path)
+    agent = Stored(folder.path, [run]).agent(_own_recipe(folder, keywords)(from_json(run.spaces), **keywords))
     advice = f"Put {path} back as it was."
-    _require_keywords(folder, agent, advice)
+    _require_keywords(folder, run, agent, advice)
     require_same_acting(folder, agent, f"The recipe {path}", advice)
-    differs = not own and identity.changed(agent, folder.path)
-    return with_origin(agent, lacks=frozenset({"learner"} if differs else own))
+    return _lacking(agent, own or ({"learner"} if _change(folder, agent, LEARNING) else set()))
+
+
+def _lacking(agent: Agent, parts: set[str]) -> Agent:
+    return dataclasses.replace(agent, recipe_call=dataclasses.replace(agent.recipe_call, lacks=frozenset(parts)))
+
+
+def _change(folder: RunFolder, agent: Agent, part: str) -> str | None:
+    then = Computation.read(folder.path)
+    return then.change(Computation.of(agent, [part]), folder.path) if then else None
 
 
 def _own_recipe(folder: RunFolder, keywords: Mapping[str, Any]) -> Recipe:
@@ -86,10 +74,11 @@ def _own_recipe(folder: RunFolder, keywords: Mapping[str, Any]) -> Recipe:
 
 def accepted(folder: RunFolder, agent: Agent) -> Agent:
     """An agent that the user built again, with the defaults of the run, or an error if it is another."""
-    agent = as_begun(agent, folder.path)
-    _require_keywords(folder, agent, "Build the agent as it was.")
-    then, now = ({"action": x["action"]} for x in (folder.settings["spaces"], to_json(agent.spaces)))
-    manifest.check_settings(folder.path, then, now, "Build the agent for the run's own environment.")
+    run = Description.read(folder.path)
+    agent = Stored(folder.path, [run]).agent(agent)
+    _require_keywords(folder, run, agent, "Build the agent as it was.")
+    now = run.replace(spaces=to_json(agent.spaces), computation=None)
+    run.require_same(now, folder.path, "Build the agent for the run's own environment.", ("spaces.action",))
     if needed := lacking(folder, agent) - _NOT_FOR_ACTING:
         raise needs_agent(folder, needed)
     return agent
@@ -97,17 +86,17 @@ def accepted(folder: RunFolder, agent: Agent) -> Agent:
 
 def require_same_acting(folder: RunFolder, agent: Agent, subject: str, advice: str) -> None:
     """Refuses an agent in which the run's weights would choose other actions."""
-    if change := identity.changed(agent, folder.path, ACTING):
+    if change := _change(folder, agent, ACTING):
         raise UsageError(
             f"{subject} has changed since the run in {folder.path} was trained: {change}. {advice} To load the "
-            f"weights into the new agent, delete {folder.path / identity.NAME}."
+            f"weights into the new agent, delete {folder.path / computation.NAME}."
         )
 
 
 def lacking(folder: RunFolder, agent: Agent) -> set[str]:
     """The user's own parts that the run had and the agent has not."""
-    origin = origin_of(agent)
-    return _own_parts(folder) - _custom(keywords_of(agent)) | (origin.lacks if origin else set())
+    call = call_of(agent)
+    return _own_parts(folder) - _custom({**agent.settings, **departures(agent)}) | (call.lacks if call else set())
 
 
 def needs_agent(folder: RunFolder, parts: set[str]) -> UsageError:
@@ -120,22 +109,17 @@ def needs_agent(folder: RunFolder, parts: set[str]) -> UsageError:
 
 def require_whole(agent: Agent) -> None:
     """Refuses to train an agent that was rebuilt only to act."""
-    if (origin := origin_of(agent)) and (parts := origin.lacks) and "learner" not in replaced_parts(agent):
+    if (call := call_of(agent)) and (parts := call.lacks) and "learner" not in replaced_parts(agent):
         raise UsageError(
             f"This agent was loaded without your own {' and '.join(sorted(parts))}, so it would not learn as its run "
             "did. Build the agent as it was, and train that."
         )
 
 
-def _require_keywords(folder: RunFolder, agent: Agent, advice: str) -> None:
-    recorded = {"agent": folder.settings["agent"], "keywords": _recipe_keywords(folder)}
-    own = dict.fromkeys(_custom(recorded["keywords"]) & _own_parts(folder), CUSTOM)
-    given = {"agent": agent.name, "keywords": dict(agent.settings) | own}
-    manifest.check_settings(folder.path, recorded, json.loads(json.dumps(given)), advice)
-
-
-def _recipe_keywords(folder: RunFolder) -> dict[str, Any]:
-    return {name: value for name, value in folder.settings["keywords"].items() if name not in RESERVED}
+def _require_keywords(folder: RunFolder, run: Description, agent: Agent, advice: str) -> None:
+    own = dict.fromkeys(_custom(run.keywords) & _own_parts(folder), CUSTOM)
+    now = run.replace(agent=agent.name, keywords={**agent.settings, **own}, computation=None, recipe={})
+    run.require_same(now, folder.path, advice)
 
 
 def _own_parts(folder: RunFolder) -> set[str]:

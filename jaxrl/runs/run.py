@@ -1,27 +1,24 @@
-"""A run's result, and how its folder describes and rebuilds it."""
+"""A run's result, and how it is loaded from its folder."""
 
 import contextlib
 import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from jaxrl.core.agent import Agent
 from jaxrl.core.learner import TrainState
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
-from jaxrl.envs.spaces import to_json
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.policy import Policy
-from jaxrl.recipes.signature import RESERVED
-from jaxrl.runs import manifest, rebuilding, trust
+from jaxrl.runs import rebuilding, trust
 from jaxrl.runs.checkpoint import Checkpoint
-from jaxrl.runs.folder import RunFolder, has_saved
-from jaxrl.runs.resuming import env_as_begun
+from jaxrl.runs.folder import RunFolder
+from jaxrl.runs.resuming import Stored
 
 TRAIN_STATE = "loop/train_state"
 
@@ -61,36 +58,6 @@ class Run:
         return f"Run({self.agent.name!r}, steps={self.steps}{''.join(returns)}{out})"
 
 
-def describe(agent: Agent, env: Env, seed: int, start: Mapping[str, str] = MappingProxyType({})) -> dict[str, Any]:
-    """The settings that a run folder records, and that a resumed run must repeat.
-
-    `start` describes the run's `data`, `init` and `freeze`. That and the names of replaced parts go among the keywords,
-    so that runs which differ in them are not pooled.
-    """
-    # The arguments are one string, so that adding one counts as a change.
-    source = env.source | {"kwargs": env.arguments} if env.source else {"name": env.name, "kwargs": env.arguments}
-    return {
-        "agent": agent.name,
-        "env": source,
-        "seed": seed,
-        "keywords": rebuilding.keywords_of(agent) | dict(start),
-        "spaces": to_json(agent.spaces),
-        "recipe": rebuilding.recipe_of(agent),
-    }
-
-
-def require_nothing_added(path: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
-    """Refuses what is recorded only if present, for a run that began without it. It would pass for a new setting."""
-    if not has_saved(path := Path(path).expanduser()):
-        return
-    run = manifest.read(path)
-    now, then = ({*x.get("keywords", ()), *x.keys() & {"overlap"}} for x in (settings, run["settings"]))
-    unnoted = set() if "recipe" in run else {"replaced", "recipe"}  # The first release did not record these.
-    for name in sorted((now - then - unnoted) & {*RESERVED, "overlap"}):
-        what = {"replaced": "parts replaced after its recipe", "recipe": "a recipe of your own"}.get(name, name)
-        raise UsageError(f"The run in {path} began without {what}. Leave that out, or use another folder.")
-
-
 def recorded_env(path: str | os.PathLike[str]) -> Env:
     """The environment that a run was trained in, if its folder can describe it and may be trusted that far."""
     source = recorded_source(path)
@@ -103,7 +70,7 @@ def recorded_env(path: str | os.PathLike[str]) -> Env:
             f"{error} If you trust it, give the environment yourself with --env, --env-arg and --wrapper. Where only "
             "a module is in question, --import is enough."
         ) from error
-    return env_as_begun(remake(source), path)
+    return Stored.at(path).env(remake(source))
 
 
 def recorded_source(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -19,9 +19,10 @@ from jaxrl.envs import ids, modules, suites
 from jaxrl.envs.env import Env
 from jaxrl.envs.gym import wrapper_names
 from jaxrl.errors import UsageError
+from jaxrl.recipes.call import CUSTOM, DEFAULT, RecipeCall
 from jaxrl.recipes.lookup import is_built_in
-from jaxrl.recipes.origin import CUSTOM, DEFAULT, Origin
 from jaxrl.runs import ledger
+from jaxrl.runs.description import Description
 
 _WORDS = re.compile(r"(?:[\w +,-]|(?<=\d)\.{1,2}(?=\d))*")
 
@@ -30,12 +31,12 @@ class Untrusted(UsageError):
     """A refusal that the user can overrule by naming the same thing. The caller says how."""
 
 
-def remember(described: Mapping[str, Any]) -> None:
+def remember(described: Description) -> None:
     """Notes what a run is being trained with. `described` comes from the user's call, and never from a folder."""
-    if "call" in (recipe := described["recipe"] or {}):
-        remember_module(recipe["name"])
-        remember_text(described["agent"], described["keywords"])
-    if "id" in (env := described["env"]):
+    if "call" in described.recipe:
+        remember_module(described.recipe["name"])
+        remember_text(described.agent, described.keywords)
+    if "id" in (env := described.env):
         remember_env(env["id"], json.loads(env["kwargs"]), env.get("wrappers", ()))
 
 
@@ -101,10 +102,10 @@ def require_text(called: str, arguments: Mapping[str, Any], *, words: bool = Tru
                 )
 
 
-def require_keywords(origin: Origin, keywords: Mapping[str, Any]) -> None:
+def require_keywords(call: RecipeCall, keywords: Mapping[str, Any]) -> None:
     """Refuses values that a folder would add to the user's call of a recipe. None of our recipes takes a path."""
     try:
-        require_text(origin.name, {} if is_built_in(origin) else keywords)
+        require_text(call.name, {} if is_built_in(call) else keywords)
     except Untrusted as error:
         raise UsageError(f"{error} If you trust it, give that value yourself.") from error
 

@@ -14,7 +14,7 @@ from jaxrl.runs import logs
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.runs.record import Record, is_scored
 from jaxrl.sweeps.grids import MOST_OPEN, can_trace
-from jaxrl.sweeps.stack import WaveRunner
+from jaxrl.sweeps.stack import StackRunner
 from jaxrl.training.options import SweepOptions
 
 NAME = "lineage.jsonl"
@@ -113,7 +113,7 @@ class Population:
 
     def __init__(
         self,
-        wave: WaveRunner,
+        wave: StackRunner,
         runs: Sequence[int],
         records: Sequence[Record],
         lineage: Lineage,

@@ -13,42 +13,28 @@ import numpy as np
 
 from jaxrl.core.agent import Agent
 from jaxrl.envs.env import CompiledEnv, Env
-from jaxrl.envs.fidelity import require_faithful
 from jaxrl.envs.make import make
 from jaxrl.errors import UsageError
 from jaxrl.recipes.effect import require_effect, tolerating
 from jaxrl.runs.record import is_scored
-from jaxrl.runs.resuming import data_as_begun, env_as_begun, factory_as_begun
-from jaxrl.runs.sweep_folder import SweepFolder, holds_sweep
-from jaxrl.runs.trackers.tracking import Track, tracker_classes
+from jaxrl.runs.resuming import Stored
+from jaxrl.runs.sweep_folder import SweepFolder
+from jaxrl.runs.trackers.tracking import Track
 from jaxrl.sweeps import population
 from jaxrl.sweeps.grids import MOST_RUNS, checked_grid, checked_seeds
+from jaxrl.sweeps.grouping import groups, require_room
+from jaxrl.sweeps.jobs import GridJob, align, conclude, find_progress, require_one_length
 from jaxrl.sweeps.results import Runs, shown
-from jaxrl.sweeps.schedule import Member, Shared, align, find_progress, require_one_length, train_wave, waves
-from jaxrl.training import finetuning, freezing
-from jaxrl.training.advice import advise
-from jaxrl.training.data import read, require_same_steps, require_usable
+from jaxrl.sweeps.stack import Stack, StackRunner
+from jaxrl.training import freezing
+from jaxrl.training.checks import require_agent
 from jaxrl.training.devices import DeviceChoice, Devices, choose
-from jaxrl.training.goals import require_one_task
+from jaxrl.training.driver import Driver
 from jaxrl.training.loop import Callback
 from jaxrl.training.options import SweepOptions
 from jaxrl.training.progress import Progress
-from jaxrl.training.signals import HeldSignals
-from jaxrl.training.sizes import require_room_for_wave, require_room_to_train
-from jaxrl.training.train import describe_start, require_fit
 
 logger = logging.getLogger("jaxrl")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Tolerant:
-    """A keyword need take effect only somewhere in the grid. Two of one factory are equal, and so share programs."""
-
-    factory: Callable[..., Agent]
-
-    def __call__(self, **point: Any) -> Agent:
-        with tolerating():
-            return self.factory(**point)
 
 
 def sweep(
@@ -99,95 +85,104 @@ def sweep(
         >>> runs.scores.shape, runs.point((1, 0))
         ((2, 3), {'rate': 0.001})
     """
-    env, o = env_as_begun(make(env), out), SweepOptions(**SweepOptions.checked(options), steps=steps)
-    if o.eval_every is None and out is None and not o.evolve:
-        o = dataclasses.replace(o, eval_every=0)
+    o, stored = _with_implied(SweepOptions(**SweepOptions.checked(options), steps=steps), out), Stored.at(out)
+    env, values, seed_list = stored.env(make(env)), checked_grid(grid or {}), checked_seeds(seeds)
+    chosen, shape = choose(devices, jax.local_devices()), (*map(len, values.values()), len(seed_list))
+    _require_possible(
+        factory, env, shape, several=(o.wave or 1) > 1 or (devices != "all" and chosen != jax.local_devices()[:1])
+    )
+
+    @tolerating()  # A keyword need take effect only somewhere in the grid.
+    def build(**point: Any) -> Agent:
+        require_agent(agent := factory(**point))
+        return stored.agent(agent)
+
+    jobs = _jobs(build, values, seed_list)
+    agents = list({job.agent: None for job in jobs})
+    shared = {"data": data, "init": init, "freeze": freeze, "track": track, "callback": callback}
+    shared |= {"devices": Devices(jax.local_devices()[:1]), "evolve": "true" if o.evolve else None}
+    driver = Driver(agents, env, o, stored, saves=out is not None, eval_env=env, **shared)
+    if not stored.runs:
+        require_effect(agents)
+    if o.evolve:
+        population.require_fit(build, env, values, len(jobs), o)
+    require_room(jobs, env, o, chosen)
+
+    with driver, contextlib.ExitStack() as opened:
+        folder, lineage = None if out is None else opened.enter_context(SweepFolder(out, list(values))), None
+        for job in jobs:
+            job.path = folder.member({name: shown(x) for name, x in job.point.items()}, job.seed) if folder else None
+            find_progress(job, driver)
+        if o.evolve:
+            points, own_seeds = [job.point for job in jobs], [job.seed for job in jobs]
+            align(jobs, lineage := population.Lineage(points, own_seeds, values, folder.path if folder else None))
+        require_one_length(jobs, o.steps)
+        driver.begin(waiting := [job for job in jobs if not job.diverged and not job.run], on_start)
+        progress = opened.enter_context(contextlib.closing(Progress(len(waiting), enabled=o.progress)))
+        for group, stack in groups(
+            lambda **x: freezing.frozen(build(**x), driver.frozen), env, values, waiting, o, chosen
+        ):
+            if driver.signals.received or _train(group, stack, driver, progress, lineage):
+                break
+        if driver.signals.received and folder:
+            logger.warning("Stopped and saved to %s. The same call resumes.", out)
+
+    scores = np.full(shape, np.nan)
+    for job in jobs:
+        if (run := job.run) and not job.diverged and run.steps >= o.steps and is_scored(run.evaluations, run.steps):
+            scores[job.index] = run.evaluations[-1]["mean_return"]
+    diverged = {job.index: job.diverged for job in jobs if job.diverged}
+    runs = {job.index: job.run for job in jobs if job.run}
+    return Runs(values, seed_list, scores, diverged, runs, lineage.rows if lineage else ())
+
+
+def _train(
+    jobs: list[GridJob], stack: Stack | None, driver: Driver, progress: Progress, lineage: population.Lineage | None
+) -> bool:
+    """Trains a group of runs together. Returns whether the callback asked to stop."""
+
+    def evolving(runner: StackRunner, records: Any) -> Any:
+        return population.Population(runner, [job.number for job in jobs], records, lineage) if lineage else runner
+
+    with contextlib.ExitStack() as opened:
+        for job in jobs:
+            opened.enter_context(driver.opened(job, job.steps))
+        if stack:
+            runner: Any = StackRunner(stack, jobs, driver.data, driver.weights.get(jobs[0].agent))
+        else:
+            runner = opened.enter_context(driver.runner(jobs[0]))
+        stopped = driver.drive(jobs, runner, progress, evolving)
+    for job in jobs:
+        conclude(job)
+    return stopped
+
+
+def _jobs(build: Callable[..., Agent], grid: dict[str, list[Any]], seeds: list[int]) -> list[GridJob]:
+    jobs: list[GridJob] = []
+    for index in np.ndindex(tuple(map(len, grid.values()))):
+        point = {name: grid[name][i] for name, i in zip(grid, index, strict=True)}
+        agent, label = build(**point), ", ".join(f"{name}={shown(x)}" for name, x in point.items())
+        for k, seed in enumerate(seeds):
+            about = {"point": point, "seed": seed}
+            jobs.append(GridJob(agent, seed, None, label, about, number=len(jobs), index=(*index, k), point=point))
+    return jobs
+
+
+def _with_implied(o: SweepOptions, out: object) -> SweepOptions:
     if o.evolve:  # Runs are saved one by one, and after a kill between two they must still share a step.
-        o = dataclasses.replace(o, keep=max(o.keep, 2))
+        return dataclasses.replace(o, keep=max(o.keep, 2))
+    return dataclasses.replace(o, eval_every=0) if o.eval_every is None and out is None else o
+
+
+def _require_possible(factory: object, env: Env, shape: tuple[int, ...], *, several: bool) -> None:
     if env.num_envs is not None:
         raise UsageError(f"A sweep builds its own copies of the environment. Give an id or a function for {env.name}.")
-    values, seed_list, chosen = checked_grid(grid or {}), checked_seeds(seeds), choose(devices, jax.local_devices())
-    at_once = (o.wave or 1) > 1 or (devices != "all" and chosen != jax.local_devices()[:1])
-    if at_once and not isinstance(env, CompiledEnv):
+    if several and not isinstance(env, CompiledEnv):
         raise UsageError(
             "In a Gymnasium environment a sweep's runs take turns on the first device, so leave out devices and wave. "
             "To train several at once, start a process for each, with its own seeds and folder."
         )
-    shape = (*map(len, values.values()), len(seed_list))
     if math.prod(shape) > MOST_RUNS:
         raise UsageError(f"This sweep has {math.prod(shape):,} runs; the most is {MOST_RUNS:,}.")
     if isinstance(factory, Agent):
         raise UsageError("sweep takes a function that builds the agent, such as lambda: rl.agents.ppo(env).")
-    factory = _Tolerant(factory_as_begun(factory, out))
-    one_device, begun = Devices(jax.local_devices()[:1]), out is not None and holds_sweep(out)
-    members: list[Member] = []
-    for index in np.ndindex(shape[:-1]):
-        point = {name: values[name][i] for name, i in zip(values, index, strict=True)}
-        agent = factory(**point)
-        require_fit(agent, env, o, one_device, saved=out is not None)
-        if not members:
-            data, amended = (None, False) if data is None else read(data, agent, env)
-            start = describe_start(data, init, freeze) | ({"evolve": "true"} if o.evolve else {})
-            start = data_as_begun(start, out) if amended else start
-        require_usable(data, agent, begun=begun)
-        held = freezing.held(freeze, agent, init)
-        members += [
-            Member(len(members) + k, (*index, k), point, seed, agent, start) for k, seed in enumerate(seed_list)
-        ]
-    if not begun:
-        require_effect({member.agent: None for member in members})
-        require_same_steps(data, env)
-        require_one_task({member.agent: None for member in members}, env, data)
-    require_faithful(env, begun=begun)
-    trackers, lineage = tracker_classes(track), None
-    if o.evolve:
-        population.require_fit(factory, env, values, len(members), o)
-    _require_room(members, env, o, chosen)
-
-    with HeldSignals() as signals, contextlib.ExitStack() as stack:
-        if out is not None:
-            folder = stack.enter_context(SweepFolder(out, list(values)))
-            for member in members:
-                member.path = folder.member({name: shown(x) for name, x in member.point.items()}, member.seed)
-                find_progress(member, env, o)
-        if o.evolve:
-            points, own_seeds = [member.point for member in members], [member.seed for member in members]
-            lineage = population.Lineage(points, own_seeds, values, None if out is None else folder.path)
-            align(members, lineage)
-        require_one_length(members, o.steps)
-        for agent in {member.agent: None for member in members if begun and not member.steps}:
-            require_usable(data, agent)
-        waiting = [member for member in members if not member.error and not member.run]
-        weights = finetuning.read(init, {member.agent: None for member in waiting if not member.steps})
-        if on_start and waiting:
-            on_start()
-        advise({member.agent: None for member in waiting}, o.steps)
-        progress = Progress(len(waiting), enabled=o.progress and one_device.host == 0)
-        stack.callback(progress.close)
-        shared = Shared(env, data, weights, held, trackers, callback, lineage, o, signals, one_device, progress)
-        for wave in waves(factory, env, values, waiting, o, chosen):
-            if signals.received or train_wave(wave, shared):
-                break
-        if signals.received and out is not None:
-            logger.warning("Stopped and saved to %s. The same call resumes.", out)
-
-    scores = np.full(shape, np.nan)
-    for member in members:
-        if (run := member.run) and not member.error and run.steps >= o.steps and is_scored(run.evaluations, run.steps):
-            scores[member.index] = run.evaluations[-1]["mean_return"]
-    diverged = {member.index: member.error for member in members if member.error}
-    runs = {member.index: member.run for member in members if member.run}
-    return Runs(values, seed_list, scores, diverged, runs, lineage.rows if lineage else ())
-
-
-def _require_room(members: list[Member], env: Env, o: SweepOptions, devices: Sequence[Any]) -> None:
-    """Refuses a run, a `wave` or a population that cannot fit. One agent stands for those that differ in floats."""
-    alike: dict[str, list[Agent]] = {}
-    for member in members:
-        values = (*member.point.values(), *member.agent.settings.values())
-        alike.setdefault(repr([x for x in values if not isinstance(x, float)]), []).append(member.agent)
-    remedy = "A population cannot be split, so give it fewer seeds or values." if o.evolve else "Lower wave."
-    for agents in alike.values():
-        require_room_to_train(agents[0], env, 1)
-        if (at_once := len(agents) if o.evolve else min(o.wave or 1, len(agents))) > 1:
-            require_room_for_wave(agents[0], env, at_once, devices, remedy)

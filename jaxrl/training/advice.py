@@ -10,8 +10,8 @@ import numpy as np
 from jaxrl.core.agent import Agent
 from jaxrl.core.spaces import Range
 from jaxrl.learners.replay import Replay
+from jaxrl.recipes.call import call_of
 from jaxrl.recipes.effect import idle
-from jaxrl.recipes.origin import origin_of
 from jaxrl.wiring.normalize import RARE_REWARDS, REWARD_SIZE
 
 logger = logging.getLogger("jaxrl")
@@ -69,7 +69,7 @@ def _settings(agent: Agent, steps: int) -> Iterator[str]:
         )
     if s.get("exploration") == 1:
         yield "With exploration=1, every action in training is random. Give a share below 1."
-    given = s.keys() & origin.given if (origin := origin_of(agent)) else set()
+    given = s.keys() & call.given if (call := call_of(agent)) else set()
     for name in ("exploration_steps", "ramp_steps"):  # A short trial at the defaults is an ordinary run.
         if name in given and s[name] > 2 * steps:
             yield f"The run ends at step {steps:,}, before half of {name}={s[name]:,}. Lower that, or raise steps."

@@ -15,14 +15,15 @@ from jaxrl.core.apply import named_key
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
+from jaxrl.cpu.platform import compiler_options
 from jaxrl.envs.env import Outcome, Stepper
 from jaxrl.envs.gym.guarded import Link, is_valid
 from jaxrl.envs.gym.hosted import Host
 from jaxrl.envs.info import Means
+from jaxrl.programs.program import Program
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training import rollouts, runners
 from jaxrl.training.goals import host_calls
-from jaxrl.training.kin import KinJit
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import Loop
 
@@ -42,12 +43,12 @@ class GymRunner(runners.CompiledRunner):
         with devices.active():
             if checkpoint and not exact:
                 logger.warning("%s cannot be restored exactly, so the run continues with new episodes.", self.env.name)
-                self.loop = _between_episodes(agent, self.loop)
+                self.loop = Program(_between_episodes, agent, donate=0)(self.loop)
             if overlap and checkpoint and exact and checkpoint.arrays("ahead"):
-                shapes = _first_ahead.eval_shape(agent, self.loop, stepper.obs).ahead
+                shapes = jax.eval_shape(functools.partial(_first_ahead, agent), self.loop, stepper.obs).ahead
                 self.loop = self._placed(self.loop.replace(ahead=checkpoint.restore(shapes, "ahead")))
             elif overlap:
-                self.loop = _first_ahead(agent, self.loop, devices.join(stepper.obs, 0))
+                self.loop = Program(_first_ahead, agent, donate=0)(self.loop, devices.join(stepper.obs, 0))
 
     def advance(self, count: int) -> list[Exception | None]:
         with contextlib.ExitStack() as stack:
@@ -79,11 +80,10 @@ class CallbackRunner(GymRunner):
     def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
         super().attach(stepper, checkpoint, overlap=overlap)
         self._host = Host(self.link, self.env.spaces)
-        # Compiled here, because JAX's settings belong to a thread and the program runs on another.
-        self._program = runners.compiled(self.agent, self.env, *self._arguments(np.int32(1)))
+        self._compiled = self._chunk_program().compiled(*self._arguments(np.int32(1)))
 
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
-        loop, monitor = self._host.run(self._program, *self._arguments(count))
+        loop, monitor = self._host.run(self._compiled, *self._arguments(count))
         return loop.replace(envs=None), monitor, int(loop.envs.steps) // self.agent.horizon
 
     def _arguments(self, count: np.int32) -> tuple[Loop, Monitor, np.int32]:
@@ -92,6 +92,11 @@ class CallbackRunner(GymRunner):
 
 class PythonRunner(GymRunner):
     """Takes the chunk's turns itself, around its compiled acting and learning, on the calling thread."""
+
+    def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
+        super().attach(stepper, checkpoint, overlap=overlap)
+        self._act, self._next_ahead = Program(_act, self.agent), Program(_next_ahead, self.agent)
+        self._learn = Program(_learn, self.agent, donate=0, options=compiler_options())
 
     def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
         loop, monitor, devices = self.loop, self.monitor, self.devices
@@ -103,7 +108,7 @@ class PythonRunner(GymRunner):
             trajectory = Transition(*fields) if mask is None else Transition(*fields).with_extras(mask=mask)
             with devices.active():
                 bare, trajectory = loop.replace(carry=(), ahead=None), devices.join(trajectory, 1)
-                loop, monitor = _learn(self.agent, bare, chosen, monitor, trajectory, np.int32(index))
+                loop, monitor = self._learn(bare, chosen, monitor, trajectory, np.int32(index))
         return loop, monitor, int(count)
 
     def _collect(self, loop: Loop) -> tuple[Tree, list[tuple]]:
@@ -116,7 +121,7 @@ class PythonRunner(GymRunner):
             with self.devices.active():
                 carry = self._rewarded(carry, steps)
                 seen = self.devices.join((self.link.stepper.obs, ended), 0)
-                carry, chosen = _act(self.agent, weights, seen, carry, key, np.int32(t))
+                carry, chosen = self._act(weights, seen, carry, key, np.int32(t))
             if (ended := self._step(chosen, steps)) is None:  # type: ignore[assignment]
                 break
         return (carry, None), steps
@@ -128,7 +133,7 @@ class PythonRunner(GymRunner):
         with self.devices.active():
             seen, needed = self.devices.join((self.link.stepper.obs, ended), 0), loop.train_state.replace(slots={})
             told = loop.replace(train_state=needed, carry=self._rewarded(loop.carry, steps))
-            carry, ahead = _next_ahead(self.agent, told, *seen)
+            carry, ahead = self._next_ahead(told, *seen)
         action = jax.tree.map(self.devices.own_rows, ahead[0])
         self.link.send(action, is_valid(action))
         return (carry, ahead), steps
@@ -148,7 +153,6 @@ class PythonRunner(GymRunner):
         return terminated | truncated
 
 
-@KinJit
 def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key: Array, t: Array) -> Tree:
     (params, state, step), (obs, ended) = weights, seen
     key = jax.random.fold_in(rollouts.rollout_key(jax.random.wrap_key_data(key) if key.ndim else key), t)
@@ -156,7 +160,6 @@ def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key
     return spread((carry, (action, extras)))
 
 
-@functools.partial(KinJit, donate=1, tuned=True)
 def _learn(
     agent: Agent, loop: Loop, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[Loop, Monitor]:
@@ -166,17 +169,14 @@ def _learn(
     return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)
 
 
-@KinJit
 def _next_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array) -> Tree:
     loop = rollouts.choose_ahead(agent, loop, obs, ended, rollouts.rollout_key(loop.key))
     return loop.carry, loop.ahead
 
 
-@functools.partial(KinJit, donate=1)
 def _first_ahead(agent: Agent, loop: Loop, obs: Tree) -> Loop:
     return rollouts.choose_ahead(agent, loop, obs, jnp.zeros(agent.num_envs, bool), named_key(loop.key, "ahead"))
 
 
-@functools.partial(KinJit, donate=1)
 def _between_episodes(agent: Agent, loop: Loop) -> Loop:
     return loop.replace(carry=agent.initial_carry(agent.num_envs), running=jnp.zeros_like(loop.running)).spread()

@@ -1,4 +1,4 @@
-"""Drives the compiled loop. Reports, evaluations, checkpoints and signals all happen between compiled chunks."""
+"""The host's loop. Reports, evaluations, checkpoints and signals all happen between compiled chunks."""
 
 import contextlib
 import logging
@@ -26,95 +26,76 @@ logger = logging.getLogger("jaxrl")
 Callback = Callable[[dict[str, Any]], Any]
 
 
-def drive(
-    runner: Runner,
-    records: Sequence[Record],
-    o: RunOptions,
-    *,
-    eval_env: Env | None,
-    signals: HeldSignals,
-    devices: Devices,
-    saves: bool,
-    callback: Callback | None = None,
-    progress: Progress | None = None,
-) -> bool:
-    """Advances the runner's runs to the end, to a signal, to the callback's word, or until all have failed.
+class HostLoop:
+    """Advances a runner's runs to the end, to a signal, to the callback's word, or until all have failed."""
 
-    Whatever is raised on the way, the last good state is saved first. An offline run plays no episodes of its own, so
-    its reports take the return of its evaluations. Returns whether the callback asked to stop.
-    """
-    schedule = Schedule.of(o, runner.rollout_steps)
-    if runner.steps % runner.rollout_steps:
-        raise UsageError(f"The run is at step {runner.steps}, which rollouts of {runner.rollout_steps} cannot reach.")
-    scoring = Scoring(runner, records, eval_env, o, schedule.eval_every)
-    saving = Saving(runner, records, seconds=o.checkpoint_seconds, enabled=saves)
-    progress = progress or Progress(len(records), enabled=o.progress and devices.host == 0)
-    rollouts, reported, stopped = 1, (time.monotonic(), runner.steps), 0
+    def __init__(
+        self,
+        runner: Runner,
+        records: Sequence[Record],
+        o: RunOptions,
+        *,
+        eval_env: Env | None,
+        devices: Devices,
+        signals: HeldSignals,
+        progress: Progress,
+        callback: Callback | None,
+        saves: bool,
+    ) -> None:
+        if runner.steps % runner.rollout_steps:
+            raise UsageError(
+                f"The run is at step {runner.steps}, which rollouts of {runner.rollout_steps} cannot reach."
+            )
+        self.runner, self.records, self.devices, self.signals = runner, records, devices, signals
+        self.progress, self.callback, self.schedule = progress, callback, Schedule.of(o, runner.rollout_steps)
+        self.scoring = Scoring(runner, records, eval_env, o, self.schedule.eval_every)
+        self.saving = Saving(runner, records, seconds=o.checkpoint_seconds, enabled=saves)
+        self._rollouts, self._reported, self._stopped = 1, (time.monotonic(), runner.steps), 0
 
-    def report(runs: list[int]) -> bool:
-        """Returns whether the callback asks to stop."""
-        nonlocal reported
-        now, steps, reports = time.monotonic(), runner.steps, runner.report()
-        rate, reported = (steps - reported[1]) / max(now - reported[0], 1e-9), (now, steps)
-        for run in runs:
-            score = _unreported_score(records[run]) if runner.offline else {}
-            records[run].report(steps, reports[run] | score | {"steps_per_second": rate})
-            review(reports[run], progress.said)
-            require_same_task(reports[run])
-        returns = [records[run].metrics[-1]["return"] for run in runs if "return" in records[run].metrics[-1]]
-        progress.update(steps, float(np.mean(returns)) if returns else None)
-        return callback is not None and True in [_asks_to_stop(callback, records[run]) for run in runs]
-
-    def advance() -> bool:
-        """Runs a chunk and whatever is then due. Returns whether the callback asks to stop."""
-        nonlocal rollouts
-        began, start = time.monotonic(), runner.steps
-        taken = min(rollouts, (schedule.next_stop(start) - start) // runner.rollout_steps)
-        try:
-            for record, fault in zip(records, runner.advance(taken), strict=False):
-                record.spoil(fault)
-        except NonFiniteError as error:  # An action that was held back, so nothing has been learned from it.
-            if records[0].is_clean(runner.steps, runner.weights(0)[0]):
-                records[0].error = error
-        fitting = int(taken * runner.chunk_seconds / (time.monotonic() - began + 1e-6))
-        rollouts = max(1, min(4 * rollouts, fitting, 2**20))
-        sound, told = [run for run, record in enumerate(records) if not record.error], False
-        if sound and runner.steps > start:
+    def run(self) -> bool:
+        """Whatever is raised, the last good state is saved first. Returns whether the callback asked to stop."""
+        runner, schedule = self.runner, self.schedule
+        self.saving.rehearse()
+        self.scoring.rehearse()
+        if runner.steps and (runner.steps >= schedule.total or schedule.due(runner.steps, schedule.eval_every)):
+            self.scoring.evaluate()  # If the run stopped before it could.
+            self.saving.retire()
+        with self.progress.group(len(self.records), runner.steps, schedule.total):
             try:
-                if schedule.due(runner.steps, schedule.eval_every):
-                    scoring.evaluate()
-            finally:
-                if schedule.due(runner.steps, schedule.log_every):
-                    told = report(sound)
-                else:
-                    progress.update(runner.steps, None)
-        if told:
-            scoring.evaluate()
-        return told
+                while runner.steps < schedule.total and not all(x.error for x in self.records) and self._turn():
+                    pass
+            except BaseException:
+                with contextlib.suppress(OSError):  # The first error says more.
+                    self.saving.fall_back()
+                raise
+        return bool(self._stopped)
 
-    def turn() -> bool:
+    def _turn(self) -> bool:
         """Advances and saves, in step with any other hosts. Returns whether to go on."""
-        nonlocal rollouts, stopped
+        runner, schedule, saving, signals = self.runner, self.schedule, self.saving, self.signals
         told, failure = False, None
         try:
-            told = advance()
+            told = self._advance()
         except BaseException as error:
-            if devices.is_lost(error) or not runner.intact:
+            if self.devices.is_lost(error) or not runner.intact:
                 raise
             failure = error
-        first = records[0]  # With several hosts it is the only one.
+        first = self.records[0]  # With several hosts it is the only one.
         news = failure is not None, first.error is not None, first.spoiled, *saving.due()
-        rollouts, stopped, signal, *agreed = devices.agree(rollouts, told, signals.received or 0, *news)
-        failed, diverged, first.spoiled, save, spare = map(bool, agreed)
+        self._rollouts, self._stopped, signal, *agreed = self.devices.agree(
+            self._rollouts, told, signals.received or 0, *news
+        )
+        failed, diverged, first.spoiled, save, back_up = map(bool, agreed)
         signals.received = signals.received or signal or None
         if diverged and not first.error:
             first.error = NonFiniteError("another host's share of the run", runner.steps)
-        stop = stopped or signal or failed or runner.steps == schedule.total or all(x.error for x in records)
+        is_over = runner.steps == schedule.total or all(x.error for x in self.records)
+        stop = self._stopped or signal or failed or is_over
         try:
             if stop or save or schedule.due(runner.steps, schedule.checkpoint_every):
                 saving.save()
-            elif spare:
-                saving.spare()
+            elif back_up:
+                saving.back_up()
             saving.retire()
         except OSError as error:
             raise error from failure or error.__cause__
@@ -122,26 +103,53 @@ def drive(
             raise failure or HostLostError("Another host failed, and the run was saved. That host's error says why.")
         return not stop
 
-    saving.rehearse()
-    scoring.rehearse()
-    if runner.steps and (runner.steps >= schedule.total or schedule.due(runner.steps, schedule.eval_every)):
-        scoring.evaluate()  # If the run stopped before it could.
-        saving.retire()
-    with progress.group(len(records), runner.steps, schedule.total):
+    def _advance(self) -> bool:
+        """Runs a chunk and whatever is then due. Returns whether the callback asks to stop."""
+        runner, records, schedule = self.runner, self.records, self.schedule
+        began, start = time.monotonic(), runner.steps
+        taken = min(self._rollouts, (schedule.next_stop(start) - start) // runner.rollout_steps)
         try:
-            while runner.steps < schedule.total and not all(x.error for x in records) and turn():
-                pass
-        except BaseException:
-            with contextlib.suppress(OSError):  # The first error says more.
-                saving.fall_back()
-            raise
-    return bool(stopped)
+            for record, fault in zip(records, runner.advance(taken), strict=False):
+                record.spoil(fault)
+        except NonFiniteError as error:  # An action that was held back, so nothing has been learned from it.
+            if records[0].is_clean(runner.steps, runner.weights(0)[0]):
+                records[0].error = error
+        fitting = int(taken * runner.chunk_seconds / (time.monotonic() - began + 1e-6))
+        self._rollouts = max(1, min(4 * self._rollouts, fitting, 2**20))
+        sound, told = [run for run, record in enumerate(records) if not record.error], False
+        if sound and runner.steps > start:
+            try:
+                if schedule.due(runner.steps, schedule.eval_every):
+                    self.scoring.evaluate()
+            finally:
+                if schedule.due(runner.steps, schedule.log_every):
+                    told = self._report(sound)
+                else:
+                    self.progress.update(runner.steps, None)
+        if told:
+            self.scoring.evaluate()
+        return told
+
+    def _report(self, runs: list[int]) -> bool:
+        """Returns whether the callback asks to stop. An offline run reports its evaluations as its returns."""
+        now, steps, reports, records = time.monotonic(), self.runner.steps, self.runner.report(), self.records
+        rate, self._reported = (steps - self._reported[1]) / max(now - self._reported[0], 1e-9), (now, steps)
+        for run in runs:
+            score = _unreported_score(records[run]) if self.runner.offline else {}
+            records[run].report(steps, reports[run] | score | {"steps_per_second": rate})
+            review(reports[run], self.progress.said)
+            require_same_task(reports[run])
+        returns = [records[run].metrics[-1]["return"] for run in runs if "return" in records[run].metrics[-1]]
+        self.progress.update(steps, float(np.mean(returns)) if returns else None)
+        return self.callback is not None and True in [_asks_to_stop(self.callback, records[run]) for run in runs]
 
 
 def _asks_to_stop(callback: Callback, record: Record) -> bool:
     latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}
     answer = callback(record.metrics[-1] | latest | record.about)
-    if stop := answer is True or answer is np.True_:  # Not the count from a write.
+    if (
+        stop := answer is True or answer is np.True_
+    ):  # A callback may end in a call, such as write, that returns a number.
         logger.info("The callback stopped the run at step %s.", f"{record.metrics[-1]['step']:,}")
     return stop
 

@@ -80,13 +80,13 @@ class Progress:
     def group(self, runs: int, start: int, total: int) -> Iterator[None]:
         """Follows the next `runs` runs from step `start` to step `total`. It says so if they stop short."""
         self._group, self._steps, self._total, self._return = runs, start, total, "-"
-        self._origin: tuple[float, int] | None = None
+        self._first_chunk: tuple[float, int] | None = None
         if self._enabled and self._view is None:
             self._view = _view(self._done())
         try:
             yield
         finally:
-            if self._view and self._origin and self._steps < total:
+            if self._view and self._first_chunk and self._steps < total:
                 self._view.show(self._done(), f"{self._position()}  stopped")
             self._finished += runs
             if self._finished >= self._runs:
@@ -95,13 +95,13 @@ class Progress:
     def update(self, steps: int, mean_return: float | None) -> None:
         """Called after each chunk. The rate is counted from a group's first, which includes compilation."""
         now, self._steps = time.monotonic(), steps
-        self._origin = self._origin or (now, steps)
+        self._first_chunk = self._first_chunk or (now, steps)
         self._return = self._return if mean_return is None else f"{mean_return:.4g}"
         if self._view is None or (now - self._shown_at < self._view.seconds_between and steps < self._total):
             return
         text, self._shown_at = self._position(), now
-        if steps > self._origin[1] and now > self._origin[0]:
-            rate = self._group * (steps - self._origin[1]) / (now - self._origin[0])
+        if steps > self._first_chunk[1] and now > self._first_chunk[0]:
+            rate = self._group * (steps - self._first_chunk[1]) / (now - self._first_chunk[0])
             left = (1 - self._done()) * self._runs * self._total / rate
             text += f"  {rate:,.0f} steps/s  {tqdm.format_interval(left)} left"
         self._view.show(self._done(), text)

@@ -11,26 +11,18 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.sharding import spread
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.cpu.platform import ONE_THREAD_OPTIONS, compiler_options
+from jaxrl.cpu.platform import CPU_OPTIONS, ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.envs.env import Env
-from jaxrl.evaluation.evaluate import Evaluation, EvaluationOptions, play
+from jaxrl.evaluation.evaluate import Evaluation, Evaluator
 from jaxrl.evaluation.policy import Policy
+from jaxrl.programs.program import Program
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.devices import Devices
 from jaxrl.training.finetuning import Weights, inherit
-from jaxrl.training.kin import KinJit
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import Loop
 from jaxrl.training.sizes import is_small
-
-# A second run with the same environment, and the same agent or one of its kin, compiles nothing.
-_start = KinJit(rollouts.start, static=2)
-_empty_monitor = KinJit(rollouts.empty_monitor, static=2)
-_chunk = KinJit(rollouts.chunk, static=2, donate=2, tuned=True)
-_absorb = KinJit(data_steps.absorb, donate=1)
-_inherit = KinJit(inherit, donate=1)
-_offline_chunk = KinJit(data_steps.chunk, donate=2, tuned=True)
 
 CHUNK_SECONDS = 0.25
 
@@ -63,7 +55,7 @@ class Runner(Protocol):
         """The metrics since the last report."""
 
     def evaluate(self, env: Env, episodes: int, cap: int) -> Sequence[Evaluation]:
-        """Greedy episodes that are the same at each evaluation."""
+        """Greedy episodes that are the same at each evaluation. `env` is always the same too."""
 
     def weights(self, run: int) -> Tree:
         """The params, state and step that acting needs."""
@@ -90,17 +82,21 @@ class CompiledRunner:
     ) -> None:
         self.agent, self.env, self.seed, self.devices, self.halt = agent, env, seed, devices, halt
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
-        self.monitor = self._empty = jax.device_get(_empty_monitor(agent, env))
-        restored = checkpoint and checkpoint.restore(_start.eval_shape(agent, env, np.uint32(seed)), "loop")
+        self._evaluators: dict[int, Evaluator] = {}
+        self.monitor = self._empty = jax.device_get(Program(rollouts.empty_monitor, agent, env)())
+        if checkpoint:
+            shapes = jax.eval_shape(functools.partial(rollouts.start, agent, env), np.uint32(seed))
+            restored = checkpoint.restore(shapes, "loop")
         with devices.active():
-            if restored:
+            if checkpoint:
                 self.loop = self._placed(restored)
-            else:
-                self.loop = _start(agent, env, np.uint32(seed))
-                if weights is not None:  # Replay is made again, so the first one must go.
-                    self.loop = self.loop.replace(train_state=self.loop.train_state.replace(slots={}))
-                    self.loop = _inherit(agent, self.loop, weights)
-                self.loop = self.loop if data is None else _absorb(agent, self.loop, data)
+                return
+            self.loop = Program(rollouts.start, agent, env)(np.uint32(seed))
+            if weights is not None:  # Replay is made again, so the first one must go.
+                self.loop = self.loop.replace(train_state=self.loop.train_state.replace(slots={}))
+                self.loop = Program(inherit, agent, donate=0)(self.loop, weights)
+            if data is not None:
+                self.loop = Program(data_steps.absorb, agent, donate=0)(self.loop, data)
 
     def advance(self, count: int) -> list[Exception | None]:
         start, self.intact = self.steps, False
@@ -113,8 +109,10 @@ class CompiledRunner:
         return [report]
 
     def evaluate(self, env: Env, episodes: int, cap: int) -> list[Evaluation]:
-        options = EvaluationOptions(episodes=episodes, seed=evaluation_seed(self.seed), max_steps=cap)
-        return [play(Policy(self.agent, *self.weights(0)), env, options, self.halt)]
+        if episodes not in self._evaluators:
+            self._evaluators[episodes] = Evaluator(self.agent, env, episodes)
+        policy = Policy(self.agent, *self.weights(0))
+        return [self._evaluators[episodes](policy, evaluation_seed(self.seed), cap, self.halt)]
 
     def weights(self, run: int) -> Tree:
         return self.devices.local(self.loop.weights)
@@ -132,13 +130,15 @@ class CompiledRunner:
 
     @functools.cached_property
     def _program(self) -> Callable[..., tuple[Loop, Monitor]]:
-        """A call of the chunk."""
-        if self.devices.mesh:
-            return functools.partial(_chunk, self.agent, self.env)
-        return compiled(self.agent, self.env, self.loop, self.monitor, np.int32(1))
+        return self._chunk_program()
+
+    def _chunk_program(self) -> Program:
+        """On one device it takes as many threads as suit the agent."""
+        options = ONE_THREAD_OPTIONS if not self.devices.mesh and is_small(self.agent) else {}
+        return Program(rollouts.chunk, self.agent, self.env, donate=0, options=compiler_options(CPU_OPTIONS | options))
 
     def _placed(self, loop: Loop) -> Loop:
-        return _spread(self.agent, loop) if self.devices.mesh else loop
+        return Program(lambda _, loop: loop.spread(), None)(loop) if self.devices.mesh else loop
 
 
 class OfflineRunner(CompiledRunner):
@@ -149,29 +149,15 @@ class OfflineRunner(CompiledRunner):
     def attach(self, data: Transition) -> None:
         """Gives each device a copy."""
         with self.devices.active():
-            self._data = _replicated(self.agent, data)
+            self._data = Program(lambda _, data: spread(data, None), None)(data)
 
     @functools.cached_property
     def _program(self) -> Callable[..., tuple[Loop, Monitor]]:
-        return functools.partial(_offline_chunk, self.agent, self._data)
-
-
-def compiled(agent: Agent, env: Env, *arguments: Tree) -> Callable[..., tuple[Loop, Monitor]]:
-    """A chunk for one device, on as many threads as suit the agent."""
-    options = compiler_options(ONE_THREAD_OPTIONS) if is_small(agent) else None
-    return _chunk.compile(agent, env, *arguments, options=options)
+        return functools.partial(
+            Program(data_steps.chunk, self.agent, donate=1, options=compiler_options()), self._data
+        )
 
 
 def evaluation_seed(seed: int) -> int:
     """Not the run's own seed, so that the best policy is not picked on the episodes that `jaxrl eval` plays."""
     return seed ^ 2**31
-
-
-@KinJit
-def _spread(owner: Agent, loop: Loop) -> Loop:
-    return loop.spread()
-
-
-@KinJit
-def _replicated(owner: Agent, tree: Tree) -> Tree:
-    return spread(tree, None)

@@ -1,4 +1,4 @@
-"""Saves a runner's checkpoints, and keeps a spare state for when the live one is spoiled."""
+"""Saves a runner's checkpoints, and keeps a backup in memory for when the live one is spoiled."""
 
 import time
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from jaxrl.limits import size_in_bytes
 from jaxrl.runs.record import Record
 from jaxrl.training.runners import Runner
 
-_SPARE_BYTES = 2**28
-_SPARE_SHARE = 0.005
-"""The share of the time that copying spares may take."""
+_BACKUP_BYTES = 2**28
+_BACKUP_SHARE = 0.005
+"""The share of the time that copying backups may take."""
 
 
 class Saving:
@@ -26,8 +26,8 @@ class Saving:
         self._runner, self._seconds, self._enabled = runner, seconds, enabled
         self._runs = list(enumerate(records))
         self._saved = dict.fromkeys(range(len(records)), runner.steps)
-        self._spares: dict[int, tuple[int, Tree]] = {}
-        self._saved_at, self._spare_at = time.monotonic(), float("inf")
+        self._backups: dict[int, tuple[int, Tree]] = {}
+        self._saved_at, self._backup_at = time.monotonic(), float("inf")
 
     def rehearse(self) -> None:
         """Tries what can fail at the first save."""
@@ -36,12 +36,12 @@ class Saving:
             size = len(self._runs) * size_in_bytes(snapshot)
             if writer := self._runs[0][1].writer:
                 writer.rehearse(snapshot, size)
-            self._spare_at = 0 if size <= _SPARE_BYTES else np.inf
+            self._backup_at = 0 if size <= _BACKUP_BYTES else np.inf
 
     def due(self) -> tuple[bool, bool]:
-        """Whether it is time for a checkpoint, and for a spare."""
+        """Whether it is time for a checkpoint, and for a backup."""
         now = time.monotonic()
-        return now - self._saved_at >= self._seconds, now >= self._spare_at
+        return now - self._saved_at >= self._seconds, now >= self._backup_at
 
     def save(self) -> None:
         """Saves each run that is sound and has moved on."""
@@ -49,28 +49,28 @@ class Saving:
             self._save(run, record)
         self._saved_at = time.monotonic()
 
-    def spare(self) -> None:
+    def back_up(self) -> None:
         """Copies each such run."""
         began = time.monotonic()
         for run, _ in self._sound():
-            self._spares[run] = self._runner.steps, jax.tree.map(_copy, self._runner.snapshot(run))
-        self._spare_at = began + (time.monotonic() - began) / _SPARE_SHARE
+            self._backups[run] = self._runner.steps, jax.tree.map(_copy, self._runner.snapshot(run))
+        self._backup_at = began + (time.monotonic() - began) / _BACKUP_SHARE
 
     def retire(self) -> None:
         """Saves the last good state of each run that has failed, and then leaves that run alone."""
         for run, record in self._runs:
             if record.error and not record.spoiled:
                 self._save(run, record)
-            elif record.error and run in self._spares:
-                self._write(run, record, *self._spares[run])
+            elif record.error and run in self._backups:
+                self._write(run, record, *self._backups[run])
             record.note_divergence()  # At once: a resumed population would wait for a run that is not known to be out.
         self._runs = [(run, record) for run, record in self._runs if not record.error]
 
     def fall_back(self) -> None:
-        """Saves the spares that are newer than the last checkpoints."""
+        """Saves the backups that are newer than the last checkpoints."""
         for run, record in self._runs:
-            if run in self._spares:
-                self._write(run, record, *self._spares[run])
+            if run in self._backups:
+                self._write(run, record, *self._backups[run])
 
     def _sound(self) -> list[tuple[int, Record]]:
         steps, weights = self._runner.steps, self._runner.weights
@@ -85,7 +85,7 @@ class Saving:
         if steps > self._saved[run]:
             record.save(steps, snapshot)
         self._saved[run] = steps
-        self._spares.pop(run, None)
+        self._backups.pop(run, None)
 
 
 def _copy(x: Tree) -> Tree:

@@ -11,19 +11,15 @@ from jaxrl.core.agent import Agent
 from jaxrl.core.learner import TrainState
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Tree
-from jaxrl.core.weak_jit import WeakJit
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.errors import UsageError
 from jaxrl.limits import device_memory, require_memory, size_in_bytes
-from jaxrl.recipes.origin import origin_of
-from jaxrl.training.kin import KinJit
+from jaxrl.recipes.call import call_of
 
 MOST_COPIES = 2**16
 _SMALL_BYTES = 300_000
 _PRODUCTS = ("dot_general", "conv_general_dilated", "arranged_convolution")
-
-_start_copies = WeakJit(batched.start)
 
 
 def require_few_copies(agent: Agent, env: Env) -> None:
@@ -61,7 +57,7 @@ def runs_that_fit(agent: Agent, env: Env, runs: int, devices: Sequence[Any]) -> 
     return max(int(min(room, runs)), 1)
 
 
-def require_room_for_wave(agent: Agent, env: Env, runs: int, devices: Sequence[Any], remedy: str) -> None:
+def require_room_at_once(agent: Agent, env: Env, runs: int, devices: Sequence[Any], remedy: str) -> None:
     """Refuses more runs at once than fit."""
     if (most := runs_that_fit(agent, env, runs, devices)) < runs:
         raise UsageError(f"{runs:,} runs are to train at once, and memory has room for {most:,}. {remedy}")
@@ -79,7 +75,9 @@ def _held(agent: Agent, env: Env) -> dict[str, int]:
     if not isinstance(env, CompiledEnv) or agent.offline:
         return agent.footprint()
     keys = jax.eval_shape(lambda: jax.random.split(jax.random.key(0), agent.num_envs))
-    return agent.footprint() | {"the environments": size_in_bytes(_start_copies.eval_shape(env, keys))}
+    return agent.footprint() | {
+        "the environments": size_in_bytes(jax.eval_shape(functools.partial(batched.start, env), keys))
+    }
 
 
 def _generous_guess(agent: Agent) -> int:
@@ -97,9 +95,9 @@ def _generous_guess(agent: Agent) -> int:
 
 def _remedy(agent: Agent) -> str:
     """It names the whole numbers that the user chose, since any of them may be the cause."""
-    origin, usual = origin_of(agent), ("batch_size", "num_envs", "horizon", "hidden")
-    chosen = [name for name in origin.chosen if type(agent.settings[name]) in (int, tuple)] if origin else []
-    names = [name for name in usual if name in agent.settings or not origin]
+    call, usual = call_of(agent), ("batch_size", "num_envs", "horizon", "hidden")
+    chosen = [name for name in call.chosen if type(agent.settings[name]) in (int, tuple)] if call else []
+    names = [name for name in usual if name in agent.settings or not call]
     return f"Lower one of {', '.join(dict.fromkeys([*chosen, *names]))}." if chosen or names else "Lower its sizes."
 
 
@@ -108,12 +106,9 @@ def _act_and_update(agent: Agent, now: TrainState, trajectory: Transition, key: 
     return agent.act(now.params, now.state, now.step, obs, carry, key), agent.update(now, trajectory, key)
 
 
-_step = KinJit(_act_and_update)
-
-
 @jax.disable_jit(False)  # Tracing would unroll every loop.
 def _traced(agent: Agent) -> Any:
-    return _step.trace(agent, *_arguments(agent)).jaxpr
+    return jax.make_jaxpr(functools.partial(_act_and_update, agent))(*_arguments(agent))
 
 
 def _arguments(agent: Agent) -> tuple[Tree, ...]:

@@ -1,13 +1,13 @@
 """The optimizer that a recipe's keywords ask for."""
 
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.tree_util import Partial
 
+from jaxrl.core.struct import Struct
 from jaxrl.core.types import Float, Tree
 from jaxrl.wiring.groups import Common
 
@@ -25,20 +25,42 @@ def optimizer(
     """
     if s.optimizer is not None:
         return s.optimizer
-
-    def share(step: Array) -> Array:
-        left = jnp.maximum(1 - step / float(s.decay_steps), _FLOOR) if s.decay_steps else jnp.ones(())
-        return left / (1 + step / float(halving_steps)) if halving_steps else left
-
-    clip = optax.identity() if s.max_grad_norm is None else optax.clip_by_global_norm(s.max_grad_norm)
-    decay = _scaled(share) if s.decay_steps or halving_steps else optax.identity()
-    return optax.chain(clip, optax.adam(rate_scale * s.learning_rate, b1=momentum, eps=epsilon), decay)
+    adam = _Adam(rate_scale * s.learning_rate, s.max_grad_norm, momentum, epsilon, s.decay_steps, halving_steps)
+    return _Elementwise(Partial(_Adam.init, adam), Partial(_Adam.update, adam))
 
 
-def _scaled(share: Callable[[Array], Array]) -> optax.GradientTransformationExtraArgs:
-    """Scales updates by a function of environment steps, however many updates each of those brings."""
+class _Elementwise(optax.GradientTransformationExtraArgs):
+    """It gives the same updates whether an ensemble's members are stacked or apart."""
 
-    def update(updates: Tree, state: Any, params: Tree = None, *, step: Array, **_: Any) -> tuple[Tree, Any]:
-        return jax.tree.map(lambda x: x * share(step), updates), state
+    elementwise = True
 
-    return optax.GradientTransformationExtraArgs(lambda params: optax.EmptyState(), update)
+
+class _Adam(Struct):
+    """optax's Adam with its floats in fields, where a closure would make them constants of the compiled program.
+
+    Its rate decays with environment steps, however many updates each of those brings.
+    """
+
+    learning_rate: Float
+    max_grad_norm: Float | None
+    momentum: Float
+    epsilon: Float
+    decay_steps: int
+    halving_steps: int
+
+    def init(self, params: Tree) -> optax.OptState:
+        return self._chain().init(params)
+
+    def update(
+        self, grads: Tree, state: optax.OptState, params: Tree = None, *, step: Array | None = None, **_: Any
+    ) -> tuple[Tree, optax.OptState]:
+        return self._chain(step).update(grads, state, params)
+
+    def _chain(self, step: Any = 0) -> optax.GradientTransformation:
+        clip = optax.identity() if self.max_grad_norm is None else optax.clip_by_global_norm(self.max_grad_norm)
+        decay = optax.scale(self._share(step)) if self.decay_steps or self.halving_steps else optax.identity()
+        return optax.chain(clip, optax.adam(self.learning_rate, b1=self.momentum, eps=self.epsilon), decay)
+
+    def _share(self, step: Any) -> Array:
+        left = jnp.maximum(1 - step / float(self.decay_steps), _FLOOR) if self.decay_steps else jnp.ones(())
+        return left / (1 + step / float(self.halving_steps)) if self.halving_steps else left

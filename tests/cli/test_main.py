@@ -16,9 +16,9 @@ from jaxrl.cli import train
 from jaxrl.cli.environment import env_arguments
 from jaxrl.cli.flags import parsed
 from jaxrl.cli.main import main
-from jaxrl.runs.folder import RunWriter
-from jaxrl.runs.resuming import as_begun
-from jaxrl.runs.run import describe
+from jaxrl.runs.description import Description
+from jaxrl.runs.resuming import Stored
+from jaxrl.runs.writing import open_writer
 from tests.training.support import ROOT, launch
 
 SMALL = ["--hidden", "8", "--num-envs", "4", "--horizon", "8"]
@@ -315,12 +315,12 @@ def test_an_extended_run_keeps_the_decay_that_it_began_with(command, tmp_path, m
     assert "--decay-steps 7000000" in capsys.readouterr().err
     env = rl.make("jaxrl/CartPole-v1")
     recipe, _ = train.apply_preset(rl.agents.dqn, env, 7 * 10**6, overridden=(), resumes=False)
-    with RunWriter(folder, describe(recipe(env), env, 0)) as writer:
+    with open_writer(folder, Description.of(recipe(env), env, 0)) as writer:
         writer.save(1, {}, {})
     assert main([*line.split(), "9M", "--out", str(tmp_path)]) == 130
     assert seen == [{7 * 10**6}] * 2 and "9000000" not in capsys.readouterr().err
     in_python = rl.agents.dqn(env, **rl.agents.preset("dqn", env.name))
-    assert as_begun(in_python, folder).settings["decay_steps"] == 7 * 10**6
+    assert Stored.at(folder).agent(in_python).settings["decay_steps"] == 7 * 10**6
 
 
 def test_every_preset_is_valid():

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.runs.folder import RunFolder, RunWriter
-from jaxrl.runs.resuming import as_begun
-from jaxrl.runs.run import describe
+from jaxrl.runs.description import Description
+from jaxrl.runs.folder import RunFolder
+from jaxrl.runs.resuming import Stored
+from jaxrl.runs.writing import open_writer
 from tests.runs.released.cases import ON, OPTIONS, PENDULUM, POLE
 
 A2C = rl.agents.a2c
@@ -27,7 +28,7 @@ def a2c(env, **settings):
 
 
 def start(out, agent, seed=0):
-    with RunWriter(out, describe(agent, rl.make(POLE), seed)) as writer:
+    with open_writer(out, Description.of(agent, rl.make(POLE), seed)) as writer:
         writer.save(0, {}, {})
 
 
@@ -41,7 +42,7 @@ def test_keywords_that_were_left_out_keep_their_values_and_given_ones_must_match
     caplog.set_level(logging.INFO, "jaxrl")
     start(tmp_path, A2C(POLE, lam=0.3))
     later = release(monkeypatch)
-    agent = as_begun(later(POLE, lam=0.3), tmp_path)
+    agent = Stored.at(tmp_path).agent(later(POLE, lam=0.3))
     assert [agent.settings[name] for name in ("lam", "gamma")] == [0.3, 0.99]
     assert [text.partition("It keeps ")[2] for text in said(caplog)] == ["gamma=0.99."]
     with pytest.raises(rl.UsageError, match=r"gamma=0.99, but now it is 0.5"):
@@ -57,7 +58,7 @@ def test_a_run_keeps_its_preset_and_one_begun_without_gets_none(tmp_path, monkey
     start(tmp_path / "plain", A2C(POLE))
     later = presets(lam=0.7, gamma=0.8)
     for folder, expected in [("tuned", (0.1, 0.2, 0.99)), ("plain", (1.0, 0.01, 0.99))]:
-        settings = as_begun(later(POLE), tmp_path / folder).settings
+        settings = Stored.at(tmp_path / folder).agent(later(POLE)).settings
         assert (settings["lam"], settings["entropy"], settings["gamma"]) == expected
     with pytest.raises(rl.UsageError, match=r"keywords\.lam="):
         rl.train(later(POLE, lam=0.7), POLE, steps=8, out=tmp_path / "tuned", **OPTIONS)
@@ -66,7 +67,7 @@ def test_a_run_keeps_its_preset_and_one_begun_without_gets_none(tmp_path, monkey
 def test_a_preset_that_was_passed_with_changes_may_lose_a_value_to_the_defaults(tmp_path, monkeypatch):
     monkeypatch.setattr(A2C, "presets", {POLE.removeprefix("jaxrl/"): {"gamma": 0.5, "lam": 0.1}})
     start(tmp_path, A2C(POLE, **A2C.preset(POLE) | {"lam": 0.2}))
-    assert as_begun(release(monkeypatch)(POLE, lam=0.2), tmp_path).settings["gamma"] == 0.5
+    assert Stored.at(tmp_path).agent(release(monkeypatch)(POLE, lam=0.2)).settings["gamma"] == 0.5
 
 
 @rl.recipe
@@ -79,7 +80,7 @@ def test_a_recipe_keeps_the_defaults_of_one_that_it_calls(tmp_path):
     run = json.loads((tmp_path / "run.json").read_text())
     run["settings"]["keywords"]["long"] = False
     (tmp_path / "run.json").write_text(json.dumps(run))
-    assert as_begun(closed(PENDULUM), tmp_path).settings["n_step"] == 3
+    assert Stored.at(tmp_path).agent(closed(PENDULUM)).settings["n_step"] == 3
     assert closed(PENDULUM).settings["n_step"] == 1
 
 

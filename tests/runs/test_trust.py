@@ -12,14 +12,14 @@ import jaxrl as rl
 from jaxrl.cli import config
 from jaxrl.cli.main import main
 from jaxrl.envs import ids
+from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunFolder, RunWriter
 from jaxrl.runs.rebuilding import rebuilt
-from jaxrl.runs.resuming import as_begun
-from jaxrl.runs.run import describe, recorded_env
+from jaxrl.runs.resuming import Stored
+from jaxrl.runs.run import recorded_env
 from jaxrl.runs.sweep_folder import SweepFolder
+from jaxrl.runs.writing import open_writer
 from jaxrl.sweeps.studies import tuning
-from jaxrl.training.options import TrainOptions
-from jaxrl.training.train import open_writer
 
 POLE = "jaxrl/CartPole-v1"
 MODULE = """
@@ -65,7 +65,7 @@ def forget():
 
 def send(recipe=None, call=None, **env):
     """Makes `sent` a run that names these."""
-    described = describe(rl.agents.a2c(POLE, hidden=(2,)), rl.make(POLE), 0)
+    described = Description.of(rl.agents.a2c(POLE, hidden=(2,)), rl.make(POLE)).settings
     described["env"] |= env | {"kwargs": json.dumps(env.get("kwargs", {}))}
     if recipe:
         described |= {"agent": "agent", "recipe": {"name": recipe, "call": call or {}}}
@@ -78,7 +78,7 @@ def send(recipe=None, call=None, **env):
 
 def begin(agent, env):
     """Opens the folder `own` as training does, and then is as a new process would be."""
-    open_writer("own", agent, describe(agent, env, 0), TrainOptions()).close()
+    open_writer(Path("own"), Description.of(agent, env)).close()
     forget()
 
 
@@ -188,7 +188,7 @@ def test_a_resumed_run_keeps_a_path_among_its_defaults_only_if_it_was_trained_wi
         with pytest.raises(rl.UsageError, match=r"log='../a'.*give that value yourself"):
             way_in()
     begin(recipe(POLE, log="../a"), rl.make(POLE))
-    assert as_begun(recipe(POLE), "sent").settings["log"] == "../a"
+    assert Stored.at("sent").agent(recipe(POLE)).settings["log"] == "../a"
 
 
 @pytest.mark.parametrize("place", ["settings", "point"])

@@ -112,7 +112,7 @@ class Fragile(rl.Actor):
 
 @BOTH_WAYS
 def test_a_nan_action_reaches_no_environment_and_the_rollouts_before_it_are_saved(same_thread, tmp_path, monkeypatch):
-    monkeypatch.setattr(saving, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(saving, "_BACKUP_BYTES", 0)
     env = rl.make(GymClock, same_thread=same_thread)  # It asserts that each action is in its space.
     agent = rl.Agent(spaces=env.spaces, networks=[], actor=Fragile(), learner=Idle(), num_envs=2, horizon=4)
     with pytest.raises(rl.NonFiniteError, match="the action at step 11;"):

@@ -14,10 +14,10 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.runs import checkpoint
+from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunWriter
-from jaxrl.runs.run import describe
+from jaxrl.runs.writing import open_writer
 from jaxrl.training.options import TrainOptions
-from jaxrl.training.train import open_writer
 from tests.training.support import QUIET, SMALL_PPO, GymClock, Idle, Zero, assert_identical, launch, pair, storing
 
 FIXTURE = Path(__file__).parent / "format_1"
@@ -195,19 +195,19 @@ def test_what_a_folder_records_only_if_present_cannot_be_added(change, tmp_path)
 
     env = rl.make("jaxrl/CartPole-v1")
     agent, o = rl.agents.a2c(env, hidden=(2,)), TrainOptions()
-    with open_writer(tmp_path, agent, describe(agent, env, 0), o) as writer:
+    with open_writer(tmp_path, Description.of(agent, env)) as writer:
         writer.save(8, {}, {})
     before, o = (tmp_path / "run.json").read_bytes(), TrainOptions(overlap=change == "overlap")
     others = {"parts replaced": dataclasses.replace(agent, horizon=3), "a recipe of your own": a2c(env, hidden=(2,))}
     agent = others.get(change, agent)
     with pytest.raises(rl.UsageError, match=f"began without {change}"):
-        open_writer(tmp_path, agent, describe(agent, env, 0), o)
+        open_writer(tmp_path, Description.of(agent, env))
     assert (tmp_path / "run.json").read_bytes() == before
 
 
 def test_a_run_is_not_loaded_into_an_agent_with_other_action_bounds(tmp_path):
     env = rl.make("Pendulum-v1")
-    RunWriter(tmp_path, describe(rl.agents.a2c(env), env, 0)).close()
+    open_writer(tmp_path, Description.of(rl.agents.a2c(env), env, 0)).close()
     wider = rl.make("Pendulum-v1", wrappers=["gymnasium.wrappers:RescaleAction(min_action=-9, max_action=9)"])
     with pytest.raises(rl.UsageError, match=r"action\.low=-2\.0, but now it is -9\.0"):
         rl.load(tmp_path, rl.agents.a2c(wider))

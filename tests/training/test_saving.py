@@ -82,8 +82,8 @@ def test_a_callback_that_raises(error, tmp_path):
 
 
 @pytest.mark.parametrize("env", [Clock(bad="reward"), functools.partial(GymClock, bad="reward")])
-def test_a_nan_saves_the_spare_from_before_its_chunk(env, tmp_path, monkeypatch):
-    monkeypatch.setattr(saving, "_SPARE_SHARE", np.inf)
+def test_a_nan_saves_the_backup_from_before_its_chunk(env, tmp_path, monkeypatch):
+    monkeypatch.setattr(saving, "_BACKUP_SHARE", np.inf)
     with pytest.raises(rl.NonFiniteError, match="the reward at step 100;"):
         rl.train(AGENT, env, steps=200, log_every=7, out=tmp_path, **QUIET)
     assert saved(tmp_path).steps in (98, 99)

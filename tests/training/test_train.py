@@ -86,7 +86,7 @@ def test_a_compiled_time_limit_truncates_and_keeps_the_final_observation():
     ],
 )
 def test_a_bad_number_stops_the_run_and_leaves_the_last_checkpoint_clean(env, quantity, tmp_path, monkeypatch):
-    monkeypatch.setattr(saving, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(saving, "_BACKUP_BYTES", 0)
     with pytest.raises(rl.NonFiniteError, match=f"{quantity} at step 100;"):
         rl.train(storing(), env, steps=200, out=tmp_path, log_every=200, checkpoint_every=40, **QUIET)
     run = rl.load(tmp_path, storing())

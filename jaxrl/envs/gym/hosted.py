@@ -128,6 +128,11 @@ class Host:
             reply.real[:] = outcome.mask
         return self._words
 
+    def send(self, action: Tree, valid: bool) -> bool:
+        """Lets workers begin a step. It never halts the program."""
+        self.link.send(action, valid)
+        return False
+
     def _interrupt(self) -> None:
         """Raises `KeyboardInterrupt` in a step that is under way, as soon as that runs any Python."""
         if thread := self._stepping:
@@ -156,20 +161,24 @@ def advance(spaces: Spaces, copies: Copies, action: Tree) -> tuple[Copies, Reply
 
 def send(copies: Copies, action: Tree) -> Copies:
     """Lets workers begin the next step. Whatever reads the result's `halted` waits until they have."""
-    never = _call(lambda host, *request: bool(host.link.send(*request)), jax.ShapeDtypeStruct((), bool), copies, action)
+    never = _call(Host.send, jax.ShapeDtypeStruct((), bool), copies, action)
     return dataclasses.replace(copies, halted=copies.halted | never)
 
 
 def _call(method: Callable[..., Any], shape: jax.ShapeDtypeStruct, copies: Copies, action: Tree) -> Array:
     """`buffer_callback` hands over the program's own memory, and takes a tenth of the time of `io_callback`."""
+    header = jnp.stack([copies.host, is_valid(action, jnp)])
+    return buffer_callback(_callback(method), shape, has_side_effect=True)(header, action)
 
+
+@functools.cache  # Two traces are the same only if their callbacks are.
+def _callback(method: Callable[..., Any]) -> Callable[..., None]:
     def callback(context: Any, out: Any, header: Any, action: Any) -> None:
         number, valid = np.asarray(header).tolist()
         action = {name: np.asarray(x) for name, x in action.items()} if type(action) is dict else np.asarray(action)
         np.asarray(out)[...] = method(_HOSTS[number], action, valid)
 
-    header = jnp.stack([copies.host, is_valid(action, jnp)])
-    return buffer_callback(callback, shape, has_side_effect=True)(header, action)
+    return callback
 
 
 @functools.lru_cache(maxsize=64)

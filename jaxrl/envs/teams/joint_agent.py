@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import weakref
 from typing import Any
 
 import jax
@@ -97,13 +96,9 @@ def joined(agent: Agent, env: Env, *, learning: bool = True) -> tuple[Agent, Any
         return agent, env
     blank = not learning and _only_critic_reads_state(agent)
     joint = env.joint(agent.spaces.shows_state and not blank)
-    # Compiled programs are remembered by the identity of their agent.
-    known = vars(agent).setdefault("_joints", weakref.WeakKeyDictionary()).setdefault(joint, {})
-    if blank not in known:
-        fields = {x.name: getattr(agent, x.name) for x in dataclasses.fields(Agent)}
-        fields["spaces"] = joint.spaces
-        known[blank] = JointAgent(**fields, member=agent, size=len(env.agents), blank_state=blank)
-    return known[blank], joint
+    fields = {x.name: getattr(agent, x.name) for x in dataclasses.fields(Agent)}
+    fields["spaces"] = joint.spaces
+    return JointAgent(**fields, member=agent, size=len(env.agents), blank_state=blank), joint
 
 
 def spaces_for(agent: Agent, env: Env, *, learning: bool) -> Spaces:

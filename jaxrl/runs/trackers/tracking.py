@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import uuid
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 import jaxrl.files as files
 from jaxrl.envs import ids
 from jaxrl.errors import UsageError, missing_extra, unknown
-from jaxrl.recipes.origin import CUSTOM
+from jaxrl.recipes.call import CUSTOM
 from jaxrl.runs import logs
+from jaxrl.runs.description import Description
 from jaxrl.runs.folder import EVALUATION
 from jaxrl.runs.json_text import to_json
 from jaxrl.runs.trackers.services import SERVICES
@@ -59,18 +59,17 @@ class Tracking:
     """
 
     def __init__(
-        self, classes: Sequence[type[Tracker]], described: dict[str, Any], label: str, folder: Path | None, step: int
+        self, classes: Sequence[type[Tracker]], described: Description, label: str, folder: Path | None, step: int
     ) -> None:
         self._file = folder / NAME if folder else None
         self._state = (_read(self._file) if step else None) or {"id": uuid.uuid4().hex, "sent": {}}
         self._write()
-        env, seed = described["env"].get("id") or described["env"]["name"], described["seed"]
-        own = {"agent": described["agent"], "env": env, "env_arguments": described["env"]["kwargs"], "seed": seed}
-        own |= {x: described["env"][x] for x in _ENV_OPTIONS if described["env"].get(x) not in (None, [])}
-        settings = {encodable(str(name)): _plain(x) for name, x in (described["keywords"] | own).items()}
-        title = encodable(" ".join(filter(None, [described["agent"], env, label])))
-        checksum = zlib.crc32(json.dumps(settings | {"seed": None}, sort_keys=True).encode())
-        group = f"{title:.119} {checksum:08x}"  # W&B takes 128 characters.
+        env, seed = described.env.get("id") or described.env["name"], described.seed
+        own = {"agent": described.agent, "env": env, "env_arguments": described.env["kwargs"], "seed": seed}
+        own |= {x: described.env[x] for x in _ENV_OPTIONS if described.env.get(x) not in (None, [])}
+        settings = {encodable(str(name)): _plain(x) for name, x in (described.settings["keywords"] | own).items()}
+        title = encodable(" ".join(filter(None, [described.agent, env, label])))
+        group = f"{title:.119} {described.group}"  # W&B takes 128 characters.
         about: dict[str, Any] = {"id": self._state["id"], "name": f"{title} seed={seed}", "group": group}
         self._trackers: dict[str, Guarded] = {}
         for kind in classes:

@@ -1,16 +1,16 @@
 """An Optuna study over a recipe's keywords, kept in a folder."""
 
 import contextlib
-import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxrl.core.agent import Agent
 from jaxrl.errors import UsageError, missing_extra
-from jaxrl.runs import identity, manifest
+from jaxrl.runs import upgrade_study as upgrade
+from jaxrl.runs.description import Description, entries_of, require_same_entries
 from jaxrl.runs.folder import is_ours_before, locked
+from jaxrl.runs.writing import ADVICE, record_computation
 from jaxrl.sweeps.studies.journal import Journal
 from jaxrl.sweeps.studies.search import Space, as_parameters, size, suggested, untried_near
 from jaxrl.sweeps.studies.trials import Dropped, Point, Trials
@@ -41,30 +41,34 @@ def open_study(folder: Path) -> Iterator[Any]:
         lock.release()
 
 
-def recorded_setup(folder: Path) -> dict[str, Any] | None:
-    """What the study in a folder began with, if there is one."""
+def recorded(folder: Path) -> tuple[dict[str, Any], Description] | None:
+    """The setup that the study in a folder began with and the run at its start, if there is a study."""
     if not (folder / JOURNAL).is_file():
         return None
     with open_study(folder) as study:
-        return study.user_attrs.get("setup")
+        return _recorded(study, folder)
 
 
-def require_setup(study: Any, folder: Path, setup: dict[str, Any], start: Agent) -> None:
-    """Records what a study is about and its starting agent, or refuses if it began with something else."""
+def require_setup(study: Any, folder: Path, setup: dict[str, Any], start: Description) -> None:
+    """Records what a study searches and the run at its start, or refuses if it began with something else."""
     scored = any(trial.state.name == "COMPLETE" for trial in study.get_trials(False))
     if (folder / BEST).exists() and not scored:
         raise UsageError(
             f"{folder / JOURNAL} has lost the trials that {BEST} came from. Restore it from a backup, or give a new "
             f"folder. To start again in this one, delete {BEST}."
         )
-    setup = json.loads(json.dumps(setup))
-    recorded, advice = study.user_attrs.get("setup", setup), "Resume with the same settings, or give a new folder."
-    manifest.check_settings(folder, recorded, setup, advice)
-    for part, values in setup.items():
-        for name in values.keys() - recorded.get(part, {}).keys():
-            raise UsageError(f"The study in {folder} began without {part}.{name}. {advice}")
-    identity.record(start, folder, trained=scored)
-    study.set_user_attr("setup", setup)
+    if began := _recorded(study, folder):
+        require_same_entries(entries_of(began[0]), entries_of(setup), f"The study in {folder}", ADVICE)
+        began[1].require_same(start if scored else start.replace(computation=None), folder, ADVICE)
+    record_computation(start, folder, trained=scored)
+    study.set_user_attr("setup", setup | {"run": {"settings": start.settings, "recipe": start.recipe}})
+
+
+def _recorded(study: Any, folder: Path) -> tuple[dict[str, Any], Description] | None:
+    if "setup" not in study.user_attrs:
+        return None
+    setup = upgrade.study(study.user_attrs["setup"])
+    return {name: x for name, x in setup.items() if name != "run"}, Description.read(folder, setup["run"])
 
 
 def search(runs: Trials, space: Space, *, trials: int) -> Point:

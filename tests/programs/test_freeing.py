@@ -1,4 +1,4 @@
-"""Compiled programs go when their agent does."""
+"""Only the most recent programs stay, and none keeps its agent or its environment alive."""
 
 import gc
 import weakref
@@ -9,7 +9,9 @@ import pytest
 from jax.extend.backend import get_backend
 
 import jaxrl as rl
-from jaxrl.core.weak_jit import WeakJit
+from jaxrl.programs import program
+from jaxrl.programs.floats import with_jitted_learner
+from jaxrl.programs.program import Program
 from tests.training.support import QUIET, Clock, Compilations, GymClock, Idle, Zero
 
 
@@ -23,20 +25,14 @@ def idle(env):
     return rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=Idle())
 
 
-class Owner:
-    def __eq__(self, other):
-        return True
-
-
-def test_a_program_is_compiled_once_for_its_owner_and_goes_with_it():
-    add, first, second = WeakJit(lambda owner, n, x: x + n, static=2), Owner(), Owner()
+def test_the_program_that_was_used_longest_ago_goes(monkeypatch):
+    monkeypatch.setattr(program, "_KEPT", 2)
+    program.forget()
     before = programs()
     with Compilations() as compiled:
-        sums = [int(add(owner, n, 10)) for owner, n in [(first, 1), (first, 1), (first, 2), (second, 1)]]
-    assert sums == [11, 11, 12, 11]
-    assert len(compiled.names) == programs() - before == 3
-    del first
-    assert programs() - before == 1
+        sums = [int(Program(lambda n, x: x + n, n)(10)) for n in (1, 2, 1, 3, 1, 2)]
+    assert sums == [11, 12, 11, 13, 11, 12]
+    assert (len(compiled.names), programs() - before) == (4, 2)
 
 
 @pytest.mark.parametrize(
@@ -64,21 +60,20 @@ def test_training_resuming_scoring_and_acting_leave_nothing_of_an_agent(source, 
 @pytest.mark.parametrize("name", ["ppo", "sql", "bc"])
 def test_the_programs_of_a_recipe_do_not_hold_its_agent(name):
     env = rl.make("jaxrl/Pendulum-v1")
-    agent, update = rl.agents.RECIPES[name](env, hidden=(4,)), WeakJit(rl.Agent.update)
-    update.trace(agent, *agent.shapes, jax.random.key(0))
+    agent = rl.agents.RECIPES[name](env, hidden=(4,))
+    Program(rl.Agent.update, with_jitted_learner(agent))._shared((*agent.shapes, jax.random.key(0)))
     agent = weakref.ref(agent)
     gc.collect()
     assert agent() is None
 
 
-def test_only_the_latest_sweeps_keep_their_programs():
+def test_sweeps_share_their_programs_and_keep_no_environment():
     def swept():
         env = Clock(3)
         rl.sweep(lambda: idle(env), env, steps=2, seeds=1, **QUIET)
         return weakref.ref(env)
 
-    envs = [swept() for _ in range(4)]
-    before = programs()
-    swept()
-    assert programs() <= before
-    assert [env() is None for env in envs] == [True, False, False, False]
+    first, before = swept(), programs()
+    with Compilations() as compiled:
+        second = swept()
+    assert (compiled.names, programs(), first(), second()) == ([], before, None, None)

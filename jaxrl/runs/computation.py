@@ -1,0 +1,110 @@
+"""What an agent with the user's own parts computes. Its keywords do not say, so a folder holds this in `agent.json`."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+
+import jaxrl.files as files
+from jaxrl.core.agent import Agent
+from jaxrl.core.types import Tree
+from jaxrl.cpu import threefry
+from jaxrl.errors import UsageError, warn_once
+from jaxrl.programs.floats import with_jitted_learner
+from jaxrl.runs import manifest
+
+NAME = "agent.json"
+ACTING, LEARNING = "actor", "learner"
+
+
+@dataclasses.dataclass(frozen=True)
+class Computation:
+    """Checksums of lowered programs, which comments, names and the way that code is arranged do not reach.
+
+    Attributes:
+        programs: The checksums of acting and of learning.
+        floats: The floats in the agent's parts by their paths, to say what has changed.
+        versions: What the checksums depend on besides.
+    """
+
+    programs: dict[str, str]
+    floats: dict[str, float]
+    versions: dict[str, Any]
+
+    @classmethod
+    def of(cls, agent: Agent, parts: Sequence[str] = (ACTING, LEARNING)) -> Self:
+        """It costs a lowering of each part."""
+        jitted, key = with_jitted_learner(agent), jax.eval_shape(jax.random.key, 0)
+        now, trajectory = jitted.shapes
+        functions: dict[str, tuple[Any, ...]] = {
+            ACTING: (functools.partial(_acting, jitted), now.params, now.state, now.step, key),
+            LEARNING: (jitted.update, now, trajectory, key),
+        }
+        leaves = jax.tree.leaves_with_path({part: getattr(agent, part) for part in parts})
+        floats = {jax.tree_util.keystr(at, simple=True, separator="."): x for at, x in leaves if type(x) is float}
+        return cls({part: _checksum(*functions[part]) for part in parts}, floats, _versions())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """None if the folder has none."""
+        try:
+            saved = json.loads((folder / NAME).read_bytes())
+            return cls(dict(saved.get("programs", {})), dict(saved.get("floats", {})), dict(saved["versions"]))
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UsageError(f"{folder / NAME} is damaged. Delete it: it serves only to check the agent.") from error
+
+    def write(self, folder: Path) -> None:
+        with files.replacing(folder / NAME) as file:
+            file.write(json.dumps(vars(self), indent=1).encode())
+
+    def change(self, now: "Computation", folder: Path) -> str | None:
+        """How `now` differs, in the parts that it has. Across versions only floats compare, and with a warning."""
+        both = [(path, x, now.floats[path]) for path, x in self.floats.items() if path in now.floats]
+        named = next(
+            (f"{path} was {old:g} and is now {new:g}" for path, old, new in both if repr(old) != repr(new)), ""
+        )
+        if self.versions != now.versions:
+            if named:
+                warn_once(f"The agent differs from that of the run in {folder}, or the libraries do: {named}.")
+            return None
+        changed = [part for part, checksum in now.programs.items() if self.programs.get(part) != checksum]
+        return (named or _CHANGES[changed[0]]) if changed else None
+
+
+_CHANGES = {
+    ACTING: "its policy or its actor computes something else",
+    LEARNING: "one of its losses, optimizers, learners or networks computes something else",
+}
+
+
+def _acting(agent: Agent, params: Tree, state: Tree, step: Tree, key: Tree) -> Tree:
+    obs, carry = agent.spaces.zero_obs(1), agent.initial_carry(1)
+    return [agent.act(params, state, step, obs, carry, key, greedy=greedy)[:2] for greedy in (True, False)]
+
+
+def _checksum(function: Callable[..., Tree], *shapes: Tree) -> str:
+    def flat(*leaves: Tree) -> list[Tree]:  # The names in a tree would be part of the text.
+        return jax.tree.leaves(function(*jax.tree.unflatten(jax.tree.structure(shapes), leaves)))
+
+    with jax.disable_jit(False), threefry.as_one_kernel():
+        return hashlib.sha256(jax.jit(flat).lower(*jax.tree.leaves(shapes)).as_text().encode()).hexdigest()
+
+
+def _versions() -> dict[str, Any]:
+    settings = ("jax_enable_x64", "jax_default_matmul_precision", "jax_default_prng_impl", "jax_threefry_partitionable")
+    here = {"jaxrl source": _source_checksum(), "backend": jax.default_backend()}
+    return manifest.versions() | here | {name: getattr(jax.config, name) for name in settings}
+
+
+@functools.cache
+def _source_checksum() -> str:
+    """A checkout changes between releases."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

@@ -1,0 +1,40 @@
+"""Opens a folder for the run that a description names, and for no other."""
+
+import contextlib
+from pathlib import Path
+
+from jaxrl.errors import warn_once
+from jaxrl.runs import computation, trust
+from jaxrl.runs.description import Description
+from jaxrl.runs.folder import RunWriter, has_saved
+
+ADVICE = "Resume with the same settings, or give a new folder."
+
+
+def open_writer(path: Path, description: Description, keep: int = 3, tensorboard: bool | None = None) -> RunWriter:
+    """A run that has saved nothing is replaced."""
+    path, settings = path.expanduser(), description.settings
+    if has_saved(path):
+        (stored := Description.read(path)).require_same(description, path, ADVICE)
+        settings = stored.settings | {"keywords": settings["keywords"] | stored.settings["keywords"]}
+    settings = settings | {"recipe": description.recipe or None}
+    with contextlib.ExitStack() as stack:
+        writer = stack.enter_context(
+            RunWriter(path, settings, keep=keep, tensorboard=tensorboard, replace_unsaved=True)
+        )
+        record_computation(description, writer.path, trained=has_saved(writer.path))
+        stack.pop_all()
+    trust.remember(description)
+    return writer
+
+
+def record_computation(description: Description, folder: Path, *, trained: bool) -> None:
+    """Writes `agent.json` for the next time, if the agent needs one."""
+    if description.computation is None:
+        (folder / computation.NAME).unlink(missing_ok=True)
+        return
+    if trained and not (folder / computation.NAME).exists():
+        warn_once(
+            f"There is no {folder / computation.NAME}, so this agent is taken to be the one that was trained there."
+        )
+    description.computation.write(folder)

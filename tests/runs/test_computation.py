@@ -1,0 +1,204 @@
+"""The record of an agent changes when what the agent does changes, and not otherwise."""
+
+import dataclasses
+import functools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+
+import jaxrl as rl
+from jaxrl.runs.computation import ACTING, Computation
+
+SOURCE = """
+import argparse, distrax, haiku as hk, jax, optax, jaxrl as rl
+SCALE, log = 2.0, []
+args = argparse.Namespace(bonus=0.25, steps=100)
+
+class Loss(rl.Objective):
+    policy: rl.Network
+    weight: float = 1.0
+
+    def per_sample(self, apply, batch, key):
+        "The docstring."
+        return -apply(self.policy, batch.obs).log_prob(batch.action) * (batch.reward + args.bonus), {}
+
+class Body(hk.Module):
+    def __call__(self, x):
+        return jax.nn.relu(hk.Linear(4)(x))
+
+def logits(obs):
+    log.append(obs)
+    return distrax.Categorical(hk.Linear(2)(Body()(obs * SCALE)))
+
+policy = rl.Network("policy", logits)
+learner = rl.Minimize(Loss(policy), optax.adam(1e-3))
+networks = [(policy, spaces.zero_obs(1))]
+agent = rl.Agent(spaces=spaces, networks=networks, actor=rl.actors.Sample(policy), learner=learner)
+"""
+SPACES = rl.make("jaxrl/CartPole-v1").spaces
+
+
+HABITS = """
+import dataclasses, enum, functools, typing, distrax, haiku as hk, jax, jax.numpy as jnp, optax, jaxrl as rl
+
+@dataclasses.dataclass
+class Args:
+    slope: float = 0.1
+    total: int = 100
+
+class Limits(typing.NamedTuple):
+    top: float = 9.0
+    hours: int = 5
+
+class Config:
+    floor = 0.25
+
+class Mode(enum.Enum):
+    SOFT, HARD = 1, 2
+
+args, limits, mode, options, kind = Args(), Limits(), Mode.HARD, {"axis": -1}, "wide"
+GAINS, TABLE, teacher = [1.5, 2.5], {"wide": 4.0, "narrow": 6.0}, {"w": jnp.ones(2)}
+start = hk.initializers.Orthogonal(1.25)
+
+def leaky(x, given):
+    return jax.nn.leaky_relu(x, given.slope)
+
+def scaled(factor):
+    return lambda f: functools.wraps(f)(lambda x: factor * f(x))
+
+@scaled(7.0)
+def centered(x):
+    return x - x.mean(**options)[:, None]
+
+class Head:
+    def __init__(self, heat):
+        self.heat = heat
+
+    @functools.cached_property
+    def cold(self):
+        return 1 / self.heat
+
+    def __call__(self, obs):
+        hidden = leaky(hk.Linear(2, w_init=start)(obs), args).clip(Config.floor, limits.top)
+        if mode is Mode.HARD:
+            hidden = centered(hidden) * GAINS[0] * TABLE[kind] * jax.tree.leaves(teacher)[0]
+        return distrax.Categorical(hidden * self.cold)
+
+class Loss(rl.Objective):
+    critic: rl.Network
+    target: rl.Network
+    margin = 0.75
+
+    @staticmethod
+    def gap(a, b):
+        return a - b
+
+    def describe(self):
+        return "A loss."
+
+    def per_sample(self, apply, batch, key):
+        gap = self.gap(apply(self.critic, batch.obs), apply.frozen(self.target, batch.obs))
+        return (jnp.abs(gap) if self.margin else gap), {}
+
+policy, critic = rl.Network("policy", Head(3.0)), rl.Network("critic", lambda obs: hk.Linear(1)(obs)[:, 0])
+target, adam = critic.renamed("target"), optax.adam(1e-3)
+first, second = rl.Minimize(Loss(critic, target), adam), rl.Minimize(rl.Entropy(policy), adam)
+networks = [(policy, spaces.zero_obs(1)), (critic, spaces.zero_obs(1))]
+learner = rl.Chain(rl.Polyak(critic, target), first, second)
+agent = rl.Agent(spaces=spaces, networks=networks, actor=rl.actors.Sample(policy), learner=learner)
+"""
+
+
+@functools.cache
+def computed(old="", new="", source=SOURCE):
+    assert old in source
+    names = {"spaces": SPACES, "__name__": __name__}
+    exec(compile(source.replace(old, new), "script.py", "exec"), names)
+    return Computation.of(names["agent"])
+
+
+def edited(old, new):
+    """What a folder says of the edit, and whether that reaches acting."""
+    source = SOURCE if old in SOURCE else HABITS
+    before, now = computed(source=source), computed(old, new, source)
+    return before.change(now, Path()), before.programs[ACTING] != now.programs[ACTING]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "acts", "message"),
+    [
+        ("1e-3", "1e-2", False, "optimizers"),
+        ("optax.adam", "optax.sgd", False, "optimizers"),
+        ("Loss(policy)", "Loss(policy, 2)", False, "learner.objective.weight was 1 and is now 2"),
+        ("Loss(policy)", "Loss(policy) + rl.Entropy(policy)", False, "losses"),
+        ("bonus=0.25", "bonus=0.5", False, "losses"),
+        ("reward + args", "reward - args", False, "losses"),
+        ("learner=learner", "learner=learner, horizon=2", False, "learners"),
+        ("2.0, []", "3.0, []", True, "policy"),
+        ("nn.relu", "nn.gelu", True, "policy"),
+        ("rl.actors.Sample", "rl.actors.Greedy", True, "actor"),
+        ("Loss(critic, target)", "Loss(critic, critic)", False, "losses"),
+        ("margin = 0.75", "margin = 0", False, "losses"),
+        ("gap(a, b)", "gap(b, a)", False, "losses"),
+        ("mode is Mode", "mode is not Mode", True, "policy"),
+        ("Args(), Limits()", "Args(0.2), Limits()", True, "policy"),
+        ("Head(3.0)", "Head(2.0)", True, "policy"),
+        ('"axis": -1', '"axis": 0', True, "policy"),
+        ("[1.5, 2.5]", "[0.5, 2.5]", True, "policy"),
+        ("jnp.ones(2)", "jnp.ones(2).at[1].set(2)", True, "policy"),
+    ],
+)
+def test_a_change_is_seen_however_the_script_holds_it(old, new, acts, message):
+    change, reaches_acting = edited(old, new)
+    assert message in change and reaches_acting == acts
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("steps=100", "steps=200"),
+        ("2.0, []", "2, [1]"),
+        ("The docstring.", "Another."),
+        ("logits", "renamed"),
+        ("    log.append(obs)\n", "    # A comment.\n    print(obs)\n"),
+        ("total: int = 100", "total: int = 200\n    tag: str = ''"),
+        ('"narrow": 6.0', '"narrow": 5.0'),
+        ("Orthogonal(1.25)", "Orthogonal(2.0)"),
+        ("Entropy(policy), adam)", "Entropy(policy), optax.adam(1e-3))"),
+    ],
+)
+def test_what_does_not_reach_the_computation_is_no_change(old, new):
+    assert edited(old, new) == (None, False)
+
+
+def test_under_other_versions_only_a_changed_float_is_told_and_nothing_is_refused(caplog):
+    before = dataclasses.replace(computed(), versions={"jax": "0.1"})
+    assert before.change(computed("nn.relu", "nn.gelu"), Path()) is None and not caplog.text
+    assert before.change(computed("Loss(policy)", "Loss(policy, 2)"), Path()) is None
+    assert "weight was 1 and is now 2" in caplog.text
+
+
+def checksums():
+    """Of the scripts, and of agents with the most wiring, a callback to the host among it."""
+
+    def with_callback(x):
+        jax.debug.callback(lambda _: None, x)
+        return x
+
+    agents = [
+        rl.agents.ppo("jaxrl/Catch-v0", hidden=(4,), recurrent="lstm", curiosity=True, activation=with_callback),
+        rl.agents.dqn("jaxrl/BitFlip-v0", hidden=(4,), hindsight=4, prioritized=True),
+    ]
+    return [x.programs for x in (computed(), computed(source=HABITS), *map(Computation.of, agents))]
+
+
+@pytest.mark.slow
+def test_another_process_gives_the_same_checksums():
+    script = f"import json, {__name__} as here; print(json.dumps(here.checksums()))"
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": "random"})
+    assert json.loads(printed) == checksums()
