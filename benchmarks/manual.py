@@ -4,66 +4,67 @@ It trains nothing. A test fails if a page differs from what this would write.
 """
 
 import statistics
-from pathlib import Path
 
-from benchmarks import accelerator, episode_length, learning, overlap, pages, pixels
-from benchmarks.abilities import __main__ as abilities
-from benchmarks.defaults import report as defaults
-from benchmarks.episodes import __main__ as episodes
-from benchmarks.evidence import report as evidence
-from benchmarks.locomotion import report as locomotion
-from benchmarks.locomotion.cases import PUBLISHED, results
-from benchmarks.race import __main__ as race
-from benchmarks.race.report import NAMES, ratios
-from benchmarks.race.report import tables as race_tables
-from benchmarks.suites import __main__ as suites
+from benchmarks import accelerator, pages
+from benchmarks.race import studies as races
+from benchmarks.race.tables import NAMES, ratios
+from benchmarks.returns import studies as returns
+from benchmarks.returns.tables import command, grid, mean
+from benchmarks.study import Results, by_case, stale
 
+STUDIES = returns.STUDIES | races.STUDIES
 HEADLINES = {
-    "PPO, compiled environment": ("ppo-compiled", "rejax"),
-    "PPO, 16 seeds at once": ("ppo-16-seeds", "rejax"),
-    "SAC, compiled environment, replay of 100,000": ("sac-compiled-100k", "rejax"),
-    "SAC, compiled environment, replay of 1,256": ("sac-compiled", "rejax"),
-    "PPO, Gymnasium": ("ppo-gymnasium", "sbx"),
-    "SAC, Gymnasium": ("sac-gymnasium", "sbx"),
-    "SAC with small networks, Gymnasium": ("sac-rltools", "rltools"),
-    "DQN on 84x84 frames": ("dqn-pixels", "sb3"),
+    "ppo-compiled": ("PPO, compiled environment", "rejax"),
+    "ppo-16-seeds": ("PPO, 16 seeds at once", "rejax"),
+    "sac-compiled-100k": ("SAC, compiled environment, replay of 100,000", "rejax"),
+    "sac-compiled": ("SAC, compiled environment, replay of 1,256", "rejax"),
+    "ppo-gymnasium": ("PPO, Gymnasium", "sbx"),
+    "sac-gymnasium": ("SAC, Gymnasium", "sbx"),
+    "sac-rltools": ("SAC with small networks, Gymnasium", "rltools"),
+    "dqn-pixels": ("DQN on 84x84 frames", "sb3"),
+}
+PUBLISHED = {
+    "agent": lambda arm, runs: arm.label,
+    "task": lambda arm, runs: arm.task,
+    "seeds": lambda arm, runs: str(len(runs)),
+    "jaxrl": lambda arm, runs: f"{mean(runs):,.0f}",
+    "CleanRL": lambda arm, runs: arm.shown["CleanRL"].partition(" ± ")[0],
+    "RL Baselines3 Zoo": lambda arm, runs: arm.shown["Zoo"],
 }
 
 
-def sections() -> dict[Path, dict[str, str]]:
-    """For each page, the text of each of its marked sections."""
-    raced, episodic = race.results_in(race.PUBLISHED), {name: episodes.table(name) for name in episodes.STUDIES}
-    docs = dict.fromkeys(("goals", "memory", "offline"), episodic) | {
-        "abilities": abilities.tables() | episode_length.tables(),
-        "accelerators": accelerator.tables(),
-        "evidence": evidence.tables(),
-        "mujoco": locomotion.tables() | defaults.tables(),
-        "pixels": pixels.tables(),
-        "results": learning.tables(),
-        "speed": race_tables(raced) | overlap.tables(),
-        "suites": suites.tables(),
+def sections() -> dict[str, str]:
+    """The text of each marked section, on whichever page it is."""
+    results = {name: study.results(name) for name, study in STUDIES.items()}
+    raced = {case: own for label in HEADLINES for case, own in results["speed"].items() if case.label == f"`{label}`"}
+    headlines = {
+        "minutes": (results["minutes"], lambda x: pages.table(*grid(x, "", lambda arm, runs: f"{mean(runs):,.0f}"))),
+        "speed": (raced, _speeds),
+        "published": (results["published"], by_case(PUBLISHED)),
     }
-    readme = {"minutes": evidence.headline("minutes"), "speed": _speeds(raced), "returns": _returns()}
-    return {pages.DOCS / f"{name}.md": x for name, x in docs.items()} | {pages.DOCS.parent / "README.md": readme}
+    commands = "\n".join(f"{command(arm)} --seed $seed" for name in ("published", "short") for arm in results[name])
+    return (
+        {name: study.report(results[name]) for name, study in STUDIES.items()}
+        | {f"{name}-in-brief": "\n\n".join([table(own), *stale(own)]) for name, (own, table) in headlines.items()}
+        | {"commands": f"```sh\n{commands}\n```"}
+        | accelerator.tables()
+    )
 
 
-def _speeds(raced: dict[str, dict]) -> str:
-    def cell(parts: dict, case: str, peer: str) -> str:
-        return f"{statistics.median(ratios(parts['speed'][case], peer)):.2f}x" if case in parts["speed"] else ""
-
-    cells = [[name, NAMES[x[1]], *(cell(parts, *x) for parts in raced.values())] for name, x in HEADLINES.items()]
-    return pages.table(["", "the other library", *(f"jax {version}" for version in raced)], cells)
+def rewrite() -> None:
+    made = sections()
+    for page in [pages.DOCS.parent / "README.md", *pages.DOCS.glob("*.md")]:
+        pages.rewrite(page, made)
 
 
-def _returns() -> str:
-    cells = []
-    for name, case in PUBLISHED.items():
-        returns = [row["mean_return"] for row in results(name)]
-        theirs = [figure.split(" ± ")[0] for figure in case.published]
-        cells.append([f"`{case.agent}`", case.env, str(len(returns)), f"{statistics.mean(returns):,.0f}", *theirs])
-    return pages.table(["agent", "task", "seeds", "jaxrl", "CleanRL", "RL Baselines3 Zoo"], cells)
+def _speeds(results: Results) -> str:
+    versions, rows = sorted({record.repeat for own in results.values() for record in own}), []
+    for workload, own in results.items():
+        name, peer = HEADLINES[workload.label.strip("`")]
+        medians = {record.repeat: f"{statistics.median(ratios(record, peer)):.2f}x" for record in own}
+        rows.append([name, NAMES[peer], *(medians.get(version, "") for version in versions)])
+    return pages.table(["", "the other library", *(f"jax {version}" for version in versions)], rows)
 
 
 if __name__ == "__main__":
-    for page, own in sections().items():
-        pages.rewrite(page, own)
+    rewrite()

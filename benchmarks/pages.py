@@ -21,7 +21,8 @@ def spread(values: Sequence[float], digits: int, unit: str = "") -> str:
 def filled(text: str, sections: dict[str, str]) -> str:
     """`text`, with each section between `<!-- name -->` and the next `<!-- end -->`."""
     for name, section in sections.items():
-        text = re.sub(rf"(?s)(<!-- {name} -->).*?(<!-- end -->)", rf"\1\n\n{section}\n\n\2", text)
+        marked = f"<!-- {name} -->\n\n{section}\n\n<!-- end -->"
+        text = re.sub(rf"(?s)<!-- {name} -->.*?<!-- end -->", marked.replace("\\", r"\\"), text)
     return text
 
 

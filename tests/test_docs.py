@@ -180,9 +180,16 @@ def test_tables_lists_and_formulas_survive_in_the_site(site):
 
 
 def test_every_table_of_figures_is_what_the_result_files_give():
-    sections = manual.sections()
+    sections, marked = manual.sections(), set()
     for page in PAGES:
-        text, own = page.read_text("utf-8"), sections.get(page, {})
-        assert text == pages.filled(text, own), f"{page.name} is out of date. Run python -m benchmarks.manual."
-        unmeasured = {"end", "names", *(["measured"] if not accelerator.RESULTS.exists() else [])}
-        assert set(re.findall(r"<!-- ([\w-]+) -->", text)) - unmeasured <= own.keys(), page.name
+        text = page.read_text("utf-8")
+        assert text == pages.filled(text, sections), f"{page.name} is out of date. Run python -m benchmarks.manual."
+        marked |= set(re.findall(r"<!-- ([\w-]+) -->", text))
+    unmeasured = {"end", "names", *(["measured"] if not accelerator.RESULTS.exists() else [])}
+    assert marked - unmeasured == sections.keys() - {"tuning-ppo", "tuning-sac"}
+
+
+def test_the_studies_in_commands_exist():
+    for page in PAGES:
+        for words in re.findall(r"python -m benchmarks\.(?:returns|race)((?: [a-z][\w-]*)*)", page.read_text("utf-8")):
+            assert set(words.split()) <= manual.STUDIES.keys(), page.name

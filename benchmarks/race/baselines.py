@@ -6,14 +6,14 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from benchmarks.race.worker import Runner
-from benchmarks.race.workloads import EPISODES, Workload
+from benchmarks.race.workload import EPISODES, Workload
 
 
 def build(library: Any, activation: Any, workload: Workload, seed: int) -> Any:
-    settings = workload.settings
-    env = make_vec_env(workload.env, settings["num_envs"])
+    settings = workload.keywords
+    env = make_vec_env(workload.task, settings["num_envs"])
     shared = {"learning_rate": settings["learning_rate"], "gamma": settings["gamma"]}
-    if workload.algorithm == "dqn":
+    if workload.agent == "dqn":
         return library.DQN(
             "CnnPolicy",
             env,
@@ -28,7 +28,7 @@ def build(library: Any, activation: Any, workload: Workload, seed: int) -> Any:
             **shared,
         )
     shared["policy_kwargs"] = {"net_arch": list(settings["hidden"]), "activation_fn": activation}
-    if workload.algorithm == "sac":
+    if workload.agent == "sac":
         return library.SAC(
             "MlpPolicy",
             env,
@@ -67,4 +67,4 @@ class Baseline(Runner):
         return None
 
     def mean_return(self) -> float:
-        return float(evaluate_policy(self.model, make_vec_env(self.workload.env, EPISODES, seed=1), EPISODES)[0])
+        return float(evaluate_policy(self.model, make_vec_env(self.workload.task, EPISODES, seed=1), EPISODES)[0])

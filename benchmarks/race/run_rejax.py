@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import rejax
 from rejax.evaluate import evaluate
 
-from benchmarks.race.worker import Runner, serve
-from benchmarks.race.workloads import EPISODES, Workload
+from benchmarks.race.worker import Runner
+from benchmarks.race.workload import EPISODES, Workload
 
 
 def build(workload: Workload) -> Any:
-    settings = workload.settings
+    settings = workload.keywords
     shared = {name: settings[name] for name in ("learning_rate", "gamma", "num_envs")}
-    shared |= {"env": workload.env, "total_timesteps": workload.steps, "eval_freq": workload.steps}
-    if workload.algorithm == "sac":
+    shared |= {"env": workload.task, "total_timesteps": workload.steps, "eval_freq": workload.steps}
+    if workload.agent == "sac":
         return rejax.SAC.create(
             hidden_layer_sizes=settings["hidden"],  # Inside agent_kwargs, where PPO takes it, SAC ignores it.
             agent_kwargs={"activation": settings["activation"]},
@@ -38,6 +38,8 @@ def build(workload: Workload) -> Any:
 
 
 class Rejax(Runner):
+    packages = ("rejax", "gymnax", "flax", "optax", "jax", "jaxlib")
+
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
         self.algo = build(workload).replace(skip_initial_evaluation=True, eval_callback=lambda *_: ())
@@ -75,7 +77,3 @@ class Rejax(Runner):
         limit = algo.env_params.max_steps_in_episode
         _, returns = evaluate(greedy, jax.random.PRNGKey(1), algo.env, algo.env_params, EPISODES, limit)
         return returns.mean()
-
-
-if __name__ == "__main__":
-    serve(Rejax, "rejax", "gymnax", "flax", "optax", "jax", "jaxlib")

@@ -6,13 +6,15 @@ import gymnasium
 import numpy as np
 import rltools
 
-from benchmarks.race.worker import Runner, serve
-from benchmarks.race.workloads import EPISODES, Workload
+from benchmarks.race.worker import Runner
+from benchmarks.race.workload import EPISODES, Workload
 
 
 class RlTools(Runner):
+    packages = ("rltools", "mkl")
+
     def __init__(self, workload: Workload) -> None:
-        self.workload, settings = workload, workload.settings
+        self.workload, settings = workload, workload.keywords
         os.environ["RL_TOOLS_FORCE_MKL"] = "1"  # Without MKL it is ten times slower.
         (width,) = set(settings["hidden"])
         self.library = rltools.SAC(
@@ -47,8 +49,4 @@ class RlTools(Runner):
 
     def _environment(self) -> gymnasium.Env:
         """RLtools acts between -1 and 1."""
-        return gymnasium.wrappers.RescaleAction(gymnasium.make(self.workload.env), np.float32(-1), np.float32(1))
-
-
-if __name__ == "__main__":
-    serve(RlTools, "rltools", "mkl")
+        return gymnasium.wrappers.RescaleAction(gymnasium.make(self.workload.task), np.float32(-1), np.float32(1))

@@ -1,20 +1,20 @@
 """SBX's side."""
 
-import dataclasses
 from typing import Any
 
 import jax
 import sbx
 
 from benchmarks.race.baselines import Baseline, build
-from benchmarks.race.worker import serve
 
 
 class Sbx(Baseline):
     """A new SBX model compiles again, so each run puts one model back to its initial params and optimizer states."""
 
+    packages = ("sbx-rl", "stable-baselines3", "torch", "flax", "optax", "jax", "jaxlib")
+
     def new_model(self, seed: int) -> Any:
-        return build(sbx, getattr(jax.nn, self.workload.settings.get("activation", "relu")), self.workload, seed)
+        return build(sbx, getattr(jax.nn, self.workload.keywords.get("activation", "relu")), self.workload, seed)
 
     def warm_up(self) -> None:
         self.model = self.new_model(0)
@@ -25,10 +25,10 @@ class Sbx(Baseline):
             if hasattr(owner, name)
         ]
         for _ in range(2):  # The first run writes its learning rate into the initial state, which changes its type.
-            self._learn(0, dataclasses.replace(self.workload, rollouts=3).steps)
-        if self.workload.algorithm == "dqn":  # The copy to the target, first needed after 250 updates.
+            self._learn(0, self.workload.with_rollouts(3).steps)
+        if self.workload.agent == "dqn":  # The copy to the target, first needed after 250 updates.
             self.model.soft_update(self.model.tau, self.model.policy.qf_state)
-        if self.workload.algorithm == "ppo":  # The value of one observation, first needed at a time limit.
+        if self.workload.agent == "ppo":  # The value of one observation, first needed at a time limit.
             policy = self.model.policy
             obs, _ = policy.prepare_obs(self.model.observation_space.sample())
             policy.vf.apply(policy.vf_state.params, obs).flatten()
@@ -39,12 +39,8 @@ class Sbx(Baseline):
     def _learn(self, seed: int, steps: int) -> None:
         for owner, name, state in self.initial:
             setattr(owner, name, state)
-        if self.workload.algorithm != "ppo":
+        if self.workload.agent != "ppo":
             self.model.replay_buffer.reset()
         self.model.set_random_seed(seed)
         self.model.learn(steps)
         jax.block_until_ready([getattr(owner, name) for owner, name, _ in self.initial])
-
-
-if __name__ == "__main__":
-    serve(Sbx, "sbx-rl", "stable-baselines3", "torch", "flax", "optax", "jax", "jaxlib")

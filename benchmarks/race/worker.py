@@ -1,26 +1,28 @@
-"""The process that one library runs in. Its arguments are a mode, a case, a number and the library's name.
+"""The process that one side runs in: `python -m benchmarks.race.worker WORKLOAD`, where the workload is JSON.
 
-It answers in JSON lines.
+It reads a seed on each line, and answers each with a line of JSON. What it times depends on the workload's `clock`:
 
-speed CASE SCALE   compiles once, then times one run for each seed on stdin
-first CASE 0       times everything from the end of the imports to the end of the first update
-solve CASE SEED    trains until the task is solved
+speed        whole runs, after it has compiled and answered with its versions
+first-step   everything from the end of the imports to the end of the first update
+solved       nothing, since its parent times it from its start until the task is solved
 """
 
-import dataclasses
 import importlib.metadata
 import json
 import os
+import pkgutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.race.workloads import GOALS, WORKLOADS, Workload
+from benchmarks.race.workload import Workload
 
 
 class Runner:
-    """One library's side of one case."""
+    """One side of a workload. `packages` are those whose versions are recorded."""
+
+    packages: tuple[str, ...] = ("jax", "jaxlib")
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
@@ -29,8 +31,11 @@ class Runner:
         """Compiles everything that `train` needs."""
         self.train(0)
 
-    def train(self, seed: int) -> None:
-        """Trains from scratch, and returns only when the work is done. This is what is timed."""
+    def train(self, seed: int) -> float | None:
+        """Trains from scratch, and returns only when the work is done.
+
+        The whole call is timed, unless it times a part itself and returns that part's steps per second.
+        """
         raise NotImplementedError
 
     def solve(self, seed: int, goal: float, every: int, most: int) -> int | None:
@@ -41,50 +46,42 @@ class Runner:
         """The greedy policy's score after the last `train`."""
         return None
 
-    def idle_steps(self) -> int:
-        """How many steps of the last `train` only reset an environment."""
-        return 0
-
-    def describe(self) -> dict[str, str]:
-        """What to record beside the versions."""
+    def figures(self) -> dict[str, float]:
+        """What else is recorded of the last `train`. Its `idle_steps` only reset an environment, and do not count."""
         return {}
 
-    def limit_seconds(self) -> float | None:
-        """How long the matmuls of a `train` would take at the best rate that the device reaches just now."""
-        return None
 
-
-def serve(make_runner: Callable[[Workload], Runner], *packages: str) -> None:
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
-
-    def reply(**fields: Any) -> None:
-        print(json.dumps(fields), file=replies, flush=True)
-
-    mode, workload, number = sys.argv[1], WORKLOADS[sys.argv[2]], float(sys.argv[3])
-    if mode == "first":
+def replies(workload: Workload) -> Iterator[dict[str, Any]]:
+    new_runner = pkgutil.resolve_name(f"benchmarks.race.{workload.runner}")
+    if workload.clock == "first-step":
         start = time.perf_counter()
-        make_runner(workload.scaled(0)).warm_up()
-        return reply(seconds=time.perf_counter() - start)
-    if mode == "solve":
-        goal, every, most = GOALS[workload.algorithm]
-        return reply(
-            steps=make_runner(dataclasses.replace(workload, capacity=most)).solve(int(number), goal, every, most)
-        )
+        new_runner(workload).warm_up()
+        yield {"seconds": time.perf_counter() - start}
+    elif workload.clock == "solved":
+        yield {"steps": new_runner(workload).solve(int(input()), *workload.goal, workload.steps)}
+    else:
+        yield from timed(new_runner(workload))
 
+
+def timed(runner: Runner) -> Iterator[dict[str, Any]]:
     events: list[str] = []
     if jax := sys.modules.get("jax"):
         jax.monitoring.register_event_duration_secs_listener(lambda event, seconds, **_: events.append(event))
-    runner = make_runner(workload.scaled(number))
     runner.warm_up()
-    versions = {name: importlib.metadata.version(name) for name in (*packages, "numpy", "gymnasium")}
-    reply(system=versions | runner.describe())
-
+    yield {name: importlib.metadata.version(name) for name in (*runner.packages, "numpy", "gymnasium")}
     for seed in sys.stdin:
         events.clear()
         start = time.perf_counter()
-        runner.train(int(seed))
+        rate = runner.train(int(seed))
         seconds = time.perf_counter() - start
-        compiled = events.count("/jax/core/compile/backend_compile_duration")
-        timed = {"seconds": seconds, "compiled": compiled, "idle_steps": runner.idle_steps()}
-        reply(**timed, limit_seconds=runner.limit_seconds(), mean_return=runner.mean_return())
+        if not rate and "/jax/core/compile/backend_compile_duration" in events:
+            sys.exit("It compiled on the clock, so its time would be too long.")
+        figures = runner.figures() | {"seconds": seconds, "mean_return": runner.mean_return()}
+        yield figures | {"rate": rate or (runner.workload.counted_steps - figures.get("idle_steps", 0)) / seconds}
+
+
+if __name__ == "__main__":
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
+    for reply in replies(Workload(**json.loads(sys.argv[1]))):
+        print(json.dumps(reply, default=float), file=answers, flush=True)

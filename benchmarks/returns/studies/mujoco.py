@@ -1,0 +1,54 @@
+"""The runs on MuJoCo, as `jaxrl train` trains them, for `docs/mujoco.md`."""
+
+import statistics
+from typing import Any
+
+from benchmarks.records import Record
+from benchmarks.returns.arm import Arm
+from benchmarks.returns.tables import WHAT, curves, each, mean, shown
+from benchmarks.study import Study, by_case
+
+BESIDE = ("pass mark", "aim", "CleanRL", "Zoo")
+
+
+def arm(agent: str, task: str, steps: int, **keywords: Any) -> Arm:
+    return Arm(f"`{agent}`", agent, task, steps, keywords, preset=True, every=steps // 20, looks=5)
+
+
+def published(agent: str, task: str, seeds: int, *beside: Any) -> Arm:
+    return arm(agent, task, 10**6).replace(seeds=range(seeds), shown=dict(zip(BESIDE, beside, strict=True)))
+
+
+def number(x: float) -> str:
+    return f"{x:,.0f}" if abs(x) >= 20 else f"{x:.1f}"
+
+
+def every_seed(arm: Arm, runs: list[Record]) -> str:
+    return "; ".join(f"{number(run.figures['return'])} ± {number(run.figures['std'])}" for run in runs)
+
+
+def judged(arm: Arm, runs: list[Record]) -> str:
+    return f"**{number(mean(runs))}**" + " (missed)" * (mean(runs) < arm.shown.get("pass mark", mean(runs)))
+
+
+MATCHED = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
+PAPER = MATCHED | {"learning_rate": 3e-4, "updates": 1, "tau": 0.005, "n_step": 1, "layer_norm": False, "alpha": 1.0}
+SMALL = {"hidden": (64, 64), "learning_rate": 1e-3, "batch_size": 64, "particles": 8, "samples": 8}
+PUBLISHED = [
+    published("ppo", "Hopper-v5", 8, 2100, 3000, "2,383 ± 272", "2,410"),
+    published("ppo", "HalfCheetah-v5", 3, 3000, 5800, "1,443 ± 46", "5,819"),
+    published("trpo", "Hopper-v5", 3, 2100, 3000, "", "3,618"),
+    published("sac", "HalfCheetah-v5", 1, 8200, 11_000, "9,635 ± 1,424", "9,535"),
+]
+SHORT = [
+    arm("sac", "Hopper-v5", 100_000, **PAPER),
+    arm("sac", "Hopper-v5", 100_000, **PAPER | {"learning_rate": 1e-3}).replace(label="`sac` at a rate of 0.001"),
+    arm("crossq", "Hopper-v5", 100_000, **MATCHED),
+    arm("sql", "Reacher-v5", 15_000, **SMALL, reward_scale=30.0),
+]
+COLUMNS = WHAT | {"each seed": every_seed, "mean": judged}
+COLUMNS["median minutes"] = lambda arm, runs: f"{statistics.median(each(runs, 'seconds')) / 60:.1f}"
+STUDIES = {
+    "published": Study(PUBLISHED, by_case(COLUMNS | {x: shown(x) for x in BESIDE}), {"mujoco-published.png": curves}),
+    "short": Study(SHORT, by_case(COLUMNS), {"mujoco-short.png": curves}),
+}
