@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jaxrl.analysis.folders import Group, diverged, repeats_a_seed
+from jaxrl.analysis.populations import PopulationFolder
 from jaxrl.analysis.statistics import bootstrap_interval, probability_of_improvement
 
 ENOUGH_SEEDS = 10
@@ -56,6 +57,11 @@ def _notes(groups: Sequence[Group], rows: list[dict[str, Any]]) -> Iterator[str]
             yield f"Left out for want of an evaluation: {', '.join(waiting)}."
         if repeats_a_seed(group.runs):
             yield f"{group.label} has runs with the same seed, which are not independent."
+        if sizes := [len(x.runs) for x in group.runs if isinstance(x, PopulationFolder)]:
+            yield (
+                f"In {group.label}, each population counts as one seed, with the best score of its runs. That pick "
+                f"flatters it, and it took up to {max(sizes)} times the steps shown."
+            )
     if few := [row["seeds"] for row in rows if 0 < row["seeds"] < ENOUGH_SEEDS]:
         yield (
             f"Too few seeds (as few as {min(few)}): with fewer than {ENOUGH_SEEDS} the intervals tend to be too "

@@ -9,13 +9,15 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxrl.analysis.populations import PopulationFolder, joined
 from jaxrl.errors import UsageError
 from jaxrl.runs import manifest
 from jaxrl.runs.folder import DIVERGED, RunFolder
 
-"""Marks a run that met a NaN, and holds the reason."""
-
 logger = logging.getLogger("jaxrl")
+
+Seed = RunFolder | PopulationFolder
+"""One independent sample of a setting."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Group:
     """The seeds of one setting. Its label is the agent's name, and the keywords that set it apart."""
 
     label: str
-    runs: list[RunFolder]
+    runs: list[Seed]
 
 
 def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
@@ -48,7 +50,7 @@ def find_runs(paths: Iterable[str | os.PathLike[str]]) -> list[RunFolder]:
 def by_environment(runs: Sequence[RunFolder]) -> dict[str, list[Group]]:
     """The groups of each environment. An environment with other arguments or wrappers is another environment."""
     environments = {}
-    for namesakes in _split(runs, _env_name):
+    for namesakes in _split(joined(runs), _env_name):
         variants = _split(namesakes, lambda run: _json(run.settings["env"]))
         for variant, label in zip(variants, _labels(variants, _env_name(namesakes[0]), "env"), strict=True):
             agents = _split(variant, lambda run: run.settings["agent"])
@@ -56,12 +58,12 @@ def by_environment(runs: Sequence[RunFolder]) -> dict[str, list[Group]]:
     return environments
 
 
-def diverged(run: RunFolder) -> bool:
+def diverged(run: Seed) -> bool:
     """Whether the run is marked as diverged."""
     return run.divergence() is not None
 
 
-def repeats_a_seed(runs: Sequence[RunFolder]) -> bool:
+def repeats_a_seed(runs: Sequence[Seed]) -> bool:
     """Whether two of the runs have the same seed."""
     return len({run.settings["seed"] for run in runs}) < len(runs)
 
@@ -74,7 +76,7 @@ def _opened(path: Path) -> RunFolder:
     raise UsageError(f"The run in {path} does not record an agent, an environment and a seed, as training does.")
 
 
-def _groups(runs: list[RunFolder]) -> list[Group]:
+def _groups(runs: list[Seed]) -> list[Group]:
     settings = _split(runs, lambda run: _json(run.settings["keywords"]))
     settings.sort(key=lambda same: [_order(x) for _, x in sorted(same[0].settings["keywords"].items())])
     groups: list[Group] = []
@@ -85,7 +87,7 @@ def _groups(runs: list[RunFolder]) -> list[Group]:
     return groups
 
 
-def _labels(parts: list[list[RunFolder]], name: str, field: str) -> list[str]:
+def _labels(parts: list[list[Seed]], name: str, field: str) -> list[str]:
     """For each part, `name` and the entries of `settings[field]` on which the parts disagree."""
     records: list[Mapping[str, Any]] = [part[0].settings[field] for part in parts]
     shown = [{key: f"{key}={x if isinstance(x, str) else _json(x)}" for key, x in record.items()} for record in records]
@@ -93,14 +95,14 @@ def _labels(parts: list[list[RunFolder]], name: str, field: str) -> list[str]:
     return [" ".join([name, *(texts[key] for key in differing if key in texts)]) for texts in shown]
 
 
-def _split(runs: Sequence[RunFolder], key: Callable[[RunFolder], Hashable]) -> list[list[RunFolder]]:
+def _split(runs: Sequence[Seed], key: Callable[[Seed], Hashable]) -> list[list[Seed]]:
     parts = collections.defaultdict(list)
     for run in runs:
         parts[key(run)].append(run)
     return list(parts.values())
 
 
-def _env_name(run: RunFolder) -> str:
+def _env_name(run: Seed) -> str:
     return str(run.settings["env"].get("id") or run.settings["env"].get("name"))
 
 

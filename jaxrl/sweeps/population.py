@@ -4,10 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 import jaxrl.files as files
+from jaxrl.analysis.populations import LINEAGE
 from jaxrl.core.agent import Agent
+from jaxrl.core.learner import TrainState
+from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.errors import UsageError
 from jaxrl.runs import logs
@@ -16,15 +21,15 @@ from jaxrl.runs.record import Record, is_scored
 from jaxrl.sweeps.grids import MOST_OPEN, can_trace
 from jaxrl.sweeps.stack import StackRunner
 from jaxrl.training.options import SweepOptions
+from jaxrl.training.probing import greedy_actions, inputs_read
 
-NAME = "lineage.jsonl"
 REDRAW, FACTORS = 0.25, (0.8, 1.2)
 
 Grid = Mapping[str, Sequence[float]]
 
 
 def require_fit(factory: Callable[..., Agent], env: Env, grid: Grid, runs: int, o: SweepOptions) -> None:
-    """Refuses a sweep whose runs cannot all be one wave."""
+    """Refuses a sweep whose runs cannot advance together, or whose values cannot change as they train."""
     if not isinstance(env, CompiledEnv):
         raise UsageError(f"evolve needs a compiled environment, where runs advance together; {env.name} is not one.")
     if not grid or not 2 <= runs <= MOST_OPEN:
@@ -39,6 +44,35 @@ def require_fit(factory: Callable[..., Agent], env: Env, grid: Grid, runs: int, 
             raise UsageError(
                 f"evolve can vary only floats that decide no shape or branch. Take {name} out of the grid."
             )
+    _require_training_values(factory, point)
+
+
+def _require_training_values(factory: Callable[..., Agent], point: dict[str, float]) -> None:
+    """A value must steer training, and leave the greedy policy to the weights, which are all that a run keeps."""
+
+    def acted(values: dict[str, Any], now: TrainState, steps: Transition) -> Tree:
+        return greedy_actions(factory(**values), now.params, now.state, steps.obs, steps.reward)
+
+    def trained(values: dict[str, Any], now: TrainState, steps: Transition) -> Tree:
+        agent, key = factory(**values), jax.random.key(0)
+        if agent.offline:
+            return agent.update(now, steps, key)[0]
+        carry = agent.initial_carry(agent.rows)
+        return agent.update(now, steps, key)[0], agent.act(
+            now.params, now.state, now.step, jax.tree.map(lambda x: x[0], steps.obs), carry, key
+        )
+
+    shapes = factory(**point).shapes
+    for name in sorted(inputs_read(acted, point, *shapes)):
+        raise UsageError(
+            f"evolve cannot vary {name}, since the greedy policy reads it. A run's weights would be saved without the "
+            f"value that they were scored with. Take {name} out of the grid."
+        )
+    for name in sorted(point.keys() - inputs_read(trained, point, *shapes)):
+        raise UsageError(
+            f"evolve cannot vary {name}, since it has no effect once training has begun. It may only set a first "
+            f"value, as for a learned temperature. Take {name} out of the grid."
+        )
 
 
 def explored(values: Mapping[str, float], grid: Grid, rng: np.random.Generator) -> dict:
@@ -63,7 +97,7 @@ class Lineage:
     def __init__(
         self, points: Sequence[dict[str, float]], seeds: Sequence[int], grid: Grid, folder: Path | None
     ) -> None:
-        self.grid, self._path = grid, folder / NAME if folder else None
+        self.grid, self._path = grid, folder / LINEAGE if folder else None
         self._first = first = [
             {"step": 0, "run": run, "parent": None, "seed": seed, "values": point}
             for run, (point, seed) in enumerate(zip(points, seeds, strict=True))
@@ -77,8 +111,8 @@ class Lineage:
     def resume(self, checkpoint: Checkpoint | None) -> None:
         """Goes on from a run's checkpoint, or from the start. It refuses if rows that led there are lost."""
         if checkpoint:
-            needed = checkpoint.info.get("rows", {}).get(NAME, len(self._first))
-            if (lost := needed - self.count(checkpoint.info["step"])[NAME]) > 0:
+            needed = checkpoint.info.get("rows", {}).get(LINEAGE, len(self._first))
+            if (lost := needed - self.count(checkpoint.info["step"])[LINEAGE]) > 0:
                 raise UsageError(
                     f"{self._path} has lost {lost} of its rows, which hold the values that the runs train with. "
                     "Restore it from a backup, or start again in a new folder."
@@ -90,7 +124,7 @@ class Lineage:
 
     def count(self, step: int) -> dict[str, int]:
         """How many rows a checkpoint of this step rests on."""
-        return {NAME: sum(row["step"] < step for row in self.rows)}
+        return {LINEAGE: sum(row["step"] < step for row in self.rows)}
 
     def add(self, row: logs.Row) -> None:
         if self._path:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from jaxrl.analysis import plot_curves, tidy
 from jaxrl.analysis.lineage import plot_lineage
+from jaxrl.analysis.populations import leaders
 from jaxrl.errors import UsageError
 from jaxrl.runs.run import Run
 
@@ -63,7 +65,13 @@ class Runs:
         return ", ".join(f"{name}={shown(value)}" for name, value in self.point(index).items()) or "all seeds"
 
     def plot(self, metric: str = "return", ax: Any = None) -> Any:
-        """One curve per grid point: the interquartile mean over seeds, with a bootstrap band. Returns the axes."""
+        """One curve per grid point: the interquartile mean over seeds, with a bootstrap band. Returns the axes.
+
+        A population has one curve, which follows the run that leads at each evaluation.
+        """
+        if self.lineage:
+            rows = leaders([run.evaluations for run in self], [run.metrics for run in self])
+            return plot_curves({"the population's best run": [rows]}, metric=metric, ax=ax)
         groups: dict[str, list] = {}
         for index, run in sorted(self._runs.items()):
             groups.setdefault(self.label(index), []).append(run.metrics)
@@ -77,20 +85,41 @@ class Runs:
         return plot_lineage(self.lineage, evaluations, int(np.nanargmax(self.scores)))
 
     def table(self) -> list[dict[str, Any]]:
-        """One row per run, step and metric, for `pandas.DataFrame`."""
-        runs = sorted(self._runs.items())
-        return tidy((self.point(index) | {"seed": self.seeds[index[-1]]}, run.metrics) for index, run in runs)
+        """One row per run, step and metric, for `pandas.DataFrame`.
+
+        In a population, a row also has the number of its `run`, and the values that trained up to its step.
+        """
+        return tidy(
+            (self._values(index, row["step"]) | {"seed": self.seeds[index[-1]]}, [row])
+            for index, run in sorted(self._runs.items())
+            for row in run.metrics
+        )
+
+    def _values(self, index: tuple[int, ...], step: float) -> dict[str, Any]:
+        if not self.lineage:
+            return self.point(index)
+        run = int(np.ravel_multi_index(index, self.scores.shape))
+        return {"run": run} | next(x["values"] for x in reversed(self.lineage) if x["run"] == run and x["step"] < step)
 
     def __repr__(self) -> str:
         sizes = "".join(f"{name}: {len(values)}, " for name, values in self.grid.items())
         unfinished = np.isnan(self.scores).sum() - len(self.diverged)
         lost = f"diverged: {len(self.diverged)}" + (f", unfinished: {unfinished}" if unfinished else "")
+        lines = self._winner() if self.lineage else self._points()
+        return "\n".join([f"Runs({sizes}seeds: {len(self.seeds)}, {lost})", *(f"  {line}" for line in lines)])
+
+    def _points(self) -> list[str]:
         points = list(itertools.islice(np.ndindex(self.scores.shape[:-1]), _MOST_LINES))
         width, more = max(len(self.label(index)) for index in points), self.scores[..., 0].size - len(points)
-        lines = [f"  {self.label(index):{width}}  {_score_range(self.scores[index])}" for index in points]
-        return "\n".join(
-            [f"Runs({sizes}seeds: {len(self.seeds)}, {lost})", *lines, *[f"  and {more} more"] * (more > 0)]
-        )
+        lines = [f"{self.label(index):{width}}  {_score_range(self.scores[index])}" for index in points]
+        return lines + [f"and {more} more"] * (more > 0)
+
+    def _winner(self) -> list[str]:
+        if np.isnan(self.scores).all():
+            return []
+        index = tuple(map(int, np.unravel_index(np.nanargmax(self.scores), self.scores.shape)))
+        values = ", ".join(f"{name}={x:.4g}" for name, x in self._values(index, math.inf).items())
+        return [f"the population's best score is {self.scores[index]:.4g}, with {values}"]
 
 
 def _score_range(scores: np.ndarray) -> str:

@@ -5,17 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.actors import Act, Wrapper
 from jaxrl.core.agent import Agent
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.apply import Apply
+from jaxrl.core.learner import MAX_STEP, Learner, TrainState
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
+from jaxrl.core.types import Tree
 from jaxrl.errors import UsageError
 from jaxrl.learners.minimize import Minimize, restored
+from jaxrl.training import finetuning, probing
 from jaxrl.wiring.normalize import OBSERVATION_GROUPS
 
 Freeze = str | Sequence[str]
+EXPLORATION = "the exploration schedule"
+"""It is held at its end, so that a trained policy does not act at random through a warm-up."""
 
 
 def named(freeze: Freeze) -> list[str]:
@@ -27,7 +34,7 @@ def named(freeze: Freeze) -> list[str]:
 
 
 def held(freeze: Freeze, agent: Agent, init: Any) -> tuple[str, ...]:
-    """The entries of params and state that stay.
+    """The entries of params and state that stay, and `EXPLORATION` if `init` brings a whole policy.
 
     A network acts as it did only on inputs that are scaled as they were, so a run's statistics stay too.
     """
@@ -35,12 +42,24 @@ def held(freeze: Freeze, agent: Agent, init: Any) -> tuple[str, ...]:
     for name in (names := named(freeze)):
         if name not in networks:
             raise UsageError(f"There is no network {name!r} to freeze. This agent has {', '.join(networks)}.")
-    has_statistics = init is not None and not isinstance(init, Mapping)
-    return (*names, *(OBSERVATION_GROUPS if names and has_statistics else ()))
+    if init is None:
+        return tuple(names)
+    trained = finetuning.has_policy(init, agent)
+    statistics = [x for x in OBSERVATION_GROUPS if names and (not isinstance(init, Mapping) or x in init)]
+    lost = [x for x in OBSERVATION_GROUPS if names and x in agent.shapes[0].state and x not in statistics]
+    if lost and trained and probing.acting_networks(agent) <= set(names):
+        raise UsageError(
+            "This agent normalizes observations, and the dict that init is has no statistics, so the frozen policy "
+            f"would not act as it did. Give init the run, or add run.policy.state[{lost[0]!r}] to the dict under that "
+            "name. If the params were trained on raw observations, give the agent normalize=False."
+        )
+    return (*names, *statistics, *[EXPLORATION] * trained)
 
 
 def frozen(agent: Agent, names: tuple[str, ...]) -> Agent:
     """`agent`, leaving those entries alone. Its train state keeps its shape, so its run loads as any other."""
+    if EXPLORATION in names:
+        agent, names = _without_warmup(agent), tuple(name for name in names if name != EXPLORATION)
     if not names:
         return agent
 
@@ -53,6 +72,19 @@ def frozen(agent: Agent, names: tuple[str, ...]) -> Agent:
     networks = [name for name in names if name not in OBSERVATION_GROUPS]
     learner = jax.tree.map(marked, agent.learner, is_leaf=is_step)
     return dataclasses.replace(agent, learner=_Holding(learner, names))
+
+
+def _without_warmup(agent: Agent) -> Agent:
+    return dataclasses.replace(agent, actor=_Trained(agent.actor))
+
+
+class _Trained(Wrapper):
+    """Explores as its actor does once every schedule has ended."""
+
+    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
+        return self.actor.act(
+            apply, step if greedy else jnp.full_like(step, float(MAX_STEP)), obs, carry, key, greedy=greedy
+        )
 
 
 class _Holding(Learner):

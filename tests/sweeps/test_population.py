@@ -3,15 +3,20 @@
 import shutil
 
 import gymnasium
+import haiku as hk
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import jaxrl as rl
+from jaxrl.analysis.comparison import compare
+from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.analysis.lineage import ancestry
 from jaxrl.runs.folder import RunFolder
-from jaxrl.sweeps.population import explored
+from jaxrl.sweeps.population import explored, require_fit
 from jaxrl.training import saving
+from jaxrl.training.options import SweepOptions
 from tests.training.support import Compilations, assert_identical
 
 
@@ -155,3 +160,40 @@ def test_values_are_redrawn_or_scaled_within_the_grid_and_a_discount_by_its_hori
 def test_what_cannot_be_one_population_is_refused(keywords, message):
     with pytest.raises(rl.UsageError, match=message):
         evolved(4, **keywords)
+
+
+def _scaled_policy(x):
+    return rl.agents.a2c(ENV, policy=lambda obs: rl.diagonal_normal(x * hk.Linear(1)(obs), jnp.ones((len(obs), 1))))
+
+
+def _recipe(name, keyword, **others):
+    return lambda x: rl.agents.RECIPES[name](ENV, hidden=(4,), **others, **{keyword: x})
+
+
+@pytest.mark.parametrize(
+    ("factory", "message"),
+    [
+        (_scaled_policy, "the greedy policy reads it"),
+        (_recipe("sac", "alpha"), "no effect once training has begun"),
+        (lambda x: climber(1.0), "no effect once training has begun"),
+        (lambda x: rl.agents.a2c(ENV, optimizer=optax.inject_hyperparams(optax.sgd)(x)), "no effect"),
+    ],
+)
+def test_a_value_that_the_policy_reads_or_that_training_does_not_is_refused(factory, message):
+    with pytest.raises(rl.UsageError, match=f"cannot vary x, since .*{message}"):
+        rl.sweep(factory, ENV, steps=4, seeds=1, grid={"x": [0.1, 0.2]}, evolve=True, progress=False)
+
+
+@pytest.mark.parametrize("factory", [_recipe("sac", "alpha", learn_alpha=False), _recipe("td3", "noise")])
+def test_a_value_that_only_learning_or_exploring_reads_can_evolve(factory):
+    assert require_fit(factory, ENV, {"x": [0.1, 0.2]}, 2, SweepOptions(evolve=True)) is None
+
+
+def test_results_credit_the_values_that_trained_and_not_the_first_ones(tmp_path):
+    runs = evolved(12, out=tmp_path, log_every=2)
+    rows = [row for row in runs.table() if (row["run"], row["metric"]) == (0, "return")]
+    assert [row["rate"] for row in rows[:2]] == [1, runs.lineage[4]["values"]["rate"]]
+    assert repr(runs).splitlines()[1:] == ["  the population's best score is 96, with run=0, rate=8"]
+    assert runs.plot().lines[0].get_ydata()[-1] == pytest.approx(84)  # The mean of heights 80 and 88.
+    ((group,),) = by_environment(find_runs([tmp_path])).values()
+    assert compare([group])["groups"][0]["scores"] == [runs.scores.max()]

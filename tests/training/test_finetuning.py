@@ -4,20 +4,26 @@ import dataclasses
 import logging
 import shutil
 
+import haiku as hk
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from gymnasium.spaces import Box, Dict, Discrete
 
 import jaxrl as rl
-from jaxrl.training import finetuning
-from jaxrl.training.freezing import frozen
+from jaxrl.envs.spaces import describe
+from jaxrl.evaluation.policy import Policy
+from jaxrl.training import finetuning, rollouts
+from jaxrl.training.freezing import frozen, held
 from tests.agents.abilities import experience
 from tests.training.support import Zero, assert_close, assert_identical
 
 ENV = rl.make("jaxrl/CartPole-v1")
-SMALL = {"hidden": (4,), "batch_size": 4, "capacity": 64, "num_envs": 2, "warmup": 8, "dueling": False}
+UNIT = Box(-1, 1, (1,))
+OWN = {"batch_size": 4, "capacity": 64, "num_envs": 2, "warmup": 8}
+SMALL = OWN | {"hidden": (4,), "dueling": False}
 QUIET = {"progress": False, "eval_every": 0, "tensorboard": False}
 AGENT = rl.agents.dqn(ENV, **SMALL)
 
@@ -145,7 +151,111 @@ def test_a_sweep_freezes_too(source):
     assert_identical([run.policy.params["critic"] for run in runs], [source.state.params["critic"]] * 2)
 
 
-def test_a_dilated_core_that_pooled_in_another_way_is_refused():
-    old, new = ({"recurrent": "dilated", "dilated_pool": pool} for pool in ("mean", "sum"))
-    with pytest.raises(rl.UsageError, match="dilated_pool='mean'"):
-        finetuning._compare_settings(old, new)
+def untrained(agent):
+    """A run with random weights and statistics, made without compiling."""
+    rng, shapes = np.random.default_rng(0), agent.shapes[0]
+    params = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape).astype(x.dtype), shapes.params)
+    state = jax.tree.map(lambda x: rng.uniform(2, 3, x.shape).astype(x.dtype), shapes.state)
+    return rl.Run(Policy(agent, params, state, np.zeros(())), 0, [], [], None, lambda: None)
+
+
+def built(name="a2c", obs=UNIT, action=UNIT, **keywords):
+    return rl.agents.RECIPES[name](describe(obs, action), hidden=(4,), **keywords)
+
+
+GOALS = {"name": "dqn", "obs": Dict(achieved_goal=UNIT, desired_goal=UNIT), "action": Discrete(4)}
+RAW = {"normalize": False}
+
+
+@pytest.mark.parametrize(
+    ("before", "changes", "message"),
+    [
+        ({}, {"action": Box(-10, 10, (1,))}, "other actions .* from -1.0 to 1.0, but .* from -10.0 to 10.0"),
+        ({"name": "bc"}, {"name": "iql"}, "'policy' would give other outputs .* was bc, and is iql"),
+        ({"action": Discrete(3)}, {"action": Discrete(3, start=1)}, "other actions .* starting at 1"),
+        (RAW | {"obs": Discrete(3)}, {"obs": Discrete(3, start=1)}, "other actions .* starting at 1"),
+        (RAW | {"obs": Dict(a=UNIT, b=UNIT)}, {"obs": Dict(b=UNIT, c=UNIT)}, r"expects observation\['a'\]"),
+        (RAW | {"obs": Box(0, 255, (3,), np.uint8)}, {"obs": Box(0, 1, (3,), np.uint8)}, "other outputs"),
+        (GOALS | {"hindsight": 4}, {"hindsight": 0}, "other actions .* had hindsight=4"),
+        ({"recurrent": "lstm", "recurrent_size": 4}, {"action": Box(0, 1, (1,))}, "other actions"),
+        (
+            {"critic": lambda obs: hk.Linear(1)(obs)[:, 0]},
+            {"critic": lambda obs: -hk.Linear(1)(obs)[:, 0]},
+            "'critic' would give other outputs",
+        ),
+    ],
+)
+def test_weights_that_would_mean_something_else_are_refused(before, changes, message):
+    with pytest.raises(rl.UsageError, match=message):
+        finetuning.read(untrained(built(**before)), [built(**before | changes)])
+
+
+@pytest.mark.parametrize(
+    ("before", "changes"),
+    [
+        ({"name": "ppo"}, {"name": "a2c", "std": 0.2, "gamma": 0.5, "obs": Box(-5, 5, (1,))}),
+        ({"name": "rebrac"}, {"name": "online_rebrac", "precision": "bfloat16"}),
+        ({"name": "bc", "activation": "tanh"}, {"name": "ppo"}),
+    ],
+)
+def test_another_agent_that_takes_the_weights_acts_as_they_did(before, changes):
+    run, agent = untrained(built(**before)), built(**before | changes)
+    params, state = finetuning.read(run, [agent])[agent]
+    obs = np.linspace(-1, 1, 9, dtype=np.float32)[:, None]
+    np.testing.assert_allclose(Policy(agent, params, state, 0)(obs), run.policy(obs), atol=0.02)
+
+
+def test_a_folder_whose_agent_cannot_be_built_again_fits_only_an_agent_that_acts_as_it_did(tmp_path):
+    def own(sign=1, **keywords):
+        return rl.agents.dqn(ENV, critic=lambda obs: sign * hk.Linear(2)(obs), **OWN | keywords)
+
+    agent, flipped = own(learning_rate=0.1), own(-1)
+    run = rl.train(own(), ENV, steps=2, out=tmp_path, **QUIET)
+    assert_identical(finetuning.read(tmp_path, [agent])[agent].params, run.policy.params)
+    with pytest.raises(rl.UsageError, match=r"init=rl\.load"):
+        finetuning.read(tmp_path, [flipped])
+    shifted = dataclasses.replace(agent, spaces=describe(ENV.observation_space, Discrete(2, start=5)))
+    with pytest.raises(rl.UsageError, match="starting at 5"):
+        finetuning.read(tmp_path, [shifted])
+
+
+def test_a_frozen_policy_from_a_dict_needs_its_statistics(source):
+    params, state = source.policy.params, source.policy.state
+    with pytest.raises(rl.UsageError, match="has no statistics"):
+        rl.train(AGENT, ENV, steps=20, init=params, freeze="critic", **QUIET)
+    run = rl.train(
+        AGENT, ENV, steps=20, init=params | {"observations": state["observations"]}, freeze="critic", **QUIET
+    )
+    assert_identical(run.policy.state["observations"], state["observations"])
+
+
+@pytest.mark.parametrize("name", ["dqn", "td3"])
+def test_a_loaded_policy_skips_the_random_actions_of_a_warmup_and_a_fresh_one_does_not(name):
+    agent = built(name, **({"noise": 0.0} if name == "td3" else {"action": Discrete(9), "exploration": 0.0}))
+    run, obs, key = untrained(agent), np.zeros((16, 1), np.float32), jax.random.key(0)
+
+    def is_greedy(init):
+        used = frozen(agent, held((), agent, init))
+        given = run.policy.params, run.policy.state, 0, obs, used.initial_carry(16), key
+        explored, best = jax.jit(lambda: [used.act(*given, greedy=x)[0] for x in (False, True)])()
+        return np.allclose(explored, best, atol=1e-6)
+
+    assert is_greedy(run) and not is_greedy(None)
+    assert is_greedy({"critic": run.policy.params["critic"]}) == (name == "dqn")
+
+
+@pytest.mark.parametrize(("name", "scale"), [("a2c", "returns"), ("categorical_sac", "peak_return")])
+def test_the_scale_of_rewards_is_measured_again(name, scale):
+    agent = built(name, **({} if name == "a2c" else {"capacity": 8, "policy_hidden": (4,)}))
+    weights = finetuning.read(untrained(agent), [agent])[agent]
+    state = jax.jit(lambda: finetuning.inherit(agent, rollouts.start(agent, None, 0), weights).train_state.state)()
+    assert not np.any(jax.tree.leaves(state[scale]))
+    assert_identical(state["observations"], weights.state["observations"])
+
+
+def test_the_label_of_a_folder_is_that_of_its_latest_weights(source, tmp_path):
+    assert finetuning.label(tmp_path / "run") is None
+    out = shutil.copytree(source.out, tmp_path / "run")
+    assert finetuning.label(out) == finetuning.label(source) == finetuning.label(source.policy.params)
+    further = rl.train(AGENT, ENV, steps=60, seed=1, out=out, **QUIET)
+    assert finetuning.label(out) == finetuning.label(further) != finetuning.label(source)
