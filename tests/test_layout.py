@@ -20,6 +20,7 @@ LAYERS = [  # Within a layer, a folder may import those after it.
     ("evaluation",),
     ("exports", "datasets"),
     ("recipes",),
+    ("programs",),
     ("wiring",),
     ("envs",),
     ("actors",),

@@ -49,8 +49,8 @@ def categorical_sac(
         wiring.ignores("unit_norm", since="both networks are your own")
 
     def optimizer(own_network: object) -> optax.GradientTransformation:
-        adam = wiring.optimizer(s, halving_steps=halving_steps)
-        return optax.chain(adam, rl.unit_norm()) if unit_norm and not (own_network or s.optimizer) else adam
+        keeps_norm = unit_norm and not own_network
+        return wiring.optimizer(s, halving_steps=halving_steps, then=rl.unit_norm() if keeps_norm else None)
 
     learner = rl.Chain(
         rl.Minimize(n.critic_loss(td, "gamma"), optimizer(s.critic)),

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
+from jax.tree_util import Partial
 
 import jaxrl as rl
 from jaxrl import setting, wiring
@@ -37,11 +38,13 @@ def dqn(
     loss = n.critic_loss(td(n.critic, n.target, gamma=s.gamma, double=double, huber=huber), "gamma", "double", "huber")
     follow = rl.Every(rl.Polyak(n.critic, n.target, tau=s.tau), period=target_period)
     learner = rl.Chain(rl.Minimize(loss, wiring.optimizer(s)), follow)
-    share = optax.linear_schedule(1.0, exploration, float(max(exploration_steps, 1)))
+
+    def share(final: float, step: jax.Array) -> Any:
+        return optax.linear_schedule(1.0, final, float(max(exploration_steps, 1)))(step)
 
     def best(output: Any) -> jax.Array:
         q = output.mean() if quantiles else output
         return jnp.argmax(q.min(0) if n.critic.members else q, -1)
 
-    actor = rl.actors.Explore(rl.actors.Greedy(n.critic, choose=best), spaces, probability=share)
+    actor = rl.actors.Explore(rl.actors.Greedy(n.critic, choose=best), spaces, probability=Partial(share, exploration))
     return wiring.off_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+from jax.tree_util import Partial
 
 import jaxrl as rl
 from jaxrl import setting, wiring
@@ -28,16 +29,17 @@ def iql(
     weighted = rl.AWR(n.policy, temperature=temperature, max_weight=max_weight)
     regression = n.encode(n.policy_loss(weighted, "temperature", "max_weight"), train=False)
 
-    def with_advantage(train_state: rl.TrainState, batch: rl.Transition) -> rl.Transition:
-        # A fixed key will do: it reaches only a value network that is random, as with dropout.
-        _, aux = value_loss(train_state.params, batch, jax.random.key(0), train_state.state)
-        return batch.with_extras(advantage=aux.per_sample[f"{upper.name}/advantage"])
-
     learner = rl.Chain(
         rl.Minimize(value_loss, wiring.optimizer(s)),
-        rl.Rewrite(with_advantage, rl.Minimize(regression, wiring.optimizer(s))),
+        rl.Rewrite(Partial(_with_advantage, value_loss), rl.Minimize(regression, wiring.optimizer(s))),
         rl.Minimize(n.critic_loss(rl.ValueTD(n.critic, n.value, gamma=s.gamma), "gamma"), wiring.optimizer(s)),
         rl.Polyak(n.critic, n.target, tau=s.tau),
     )
     agent = rl.Agent(spaces=n.features, networks=n.examples, actor=rl.actors.Sample(n.policy), learner=learner)
     return wiring.offline(agent, s, n.torso)
+
+
+def _with_advantage(value_loss: rl.Objective, train_state: rl.TrainState, batch: rl.Transition) -> rl.Transition:
+    # A fixed key will do: it reaches only a value network that is random, as with dropout.
+    _, aux = value_loss(train_state.params, batch, jax.random.key(0), train_state.state)
+    return batch.with_extras(advantage=aux.per_sample["expectile_loss/advantage"])

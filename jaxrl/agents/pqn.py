@@ -1,7 +1,11 @@
 """Q-learning from fresh rollouts, with no replay and no target network."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import optax
+from jax.tree_util import Partial
 
 import jaxrl as rl
 from jaxrl import setting, wiring
@@ -21,7 +25,10 @@ def pqn(
     n = wiring.networks(spaces, s, critic=rl.networks.legal_values)
     step = rl.Minimize(n.critic_loss(rl.QRegression(n.critic)), wiring.optimizer(s))
     learner = rl.QLambda(n.critic, rl.Epochs(step, epochs=epochs, minibatches=minibatches), gamma=s.gamma, lam=s.lam)
-    share = optax.linear_schedule(1.0, exploration, float(max(exploration_steps, 1)))
+
+    def share(final: float, step: jax.Array) -> Any:
+        return optax.linear_schedule(1.0, final, float(max(exploration_steps, 1)))(step)
+
     best = rl.actors.Greedy(n.critic, choose=lambda q: jnp.argmax(q.mean(0) if n.critic.members else q, -1))
-    actor = rl.actors.Explore(best, spaces, probability=share)
+    actor = rl.actors.Explore(best, spaces, probability=Partial(share, exploration))
     return wiring.on_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)

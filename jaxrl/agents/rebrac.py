@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
+from jax.tree_util import Partial
 
 import jaxrl as rl
 from jaxrl import setting, wiring
@@ -30,7 +32,9 @@ class Online(Anchored, wiring.OffPolicy):
     cloning_steps: int = setting(20_000, "Steps over which cloning falls to 0.", low=1, high=2**32 - 1, needs="cloning")
 
 
-def bare(spaces: rl.Spaces, s: Offline | Online, td: Any, cloning: optax.Schedule) -> tuple[rl.Agent, Any]:
+def bare(
+    spaces: rl.Spaces, s: Offline | Online, td: Any, schedule: Callable[[float], optax.Schedule]
+) -> tuple[rl.Agent, Any]:
     """The agent that both recipes wire, and its torso."""
     policy, q = rl.networks.deterministic_policy, rl.networks.action_values
     n = wiring.networks(spaces, s, policy=policy, critic=q, members=s.critics)
@@ -41,12 +45,12 @@ def bare(spaces: rl.Spaces, s: Offline | Online, td: Any, cloning: optax.Schedul
     own = n.policy_loss(value, "cloning", *(["cloning_steps"] if online else []))
     critic_loss = n.critic_loss(fit, "gamma", "smoothing", *([] if online else ["critic_penalty"]))
 
-    def improve(step: jax.Array) -> rl.Objective:
-        return n.encode(own if s.policy_loss else value + distance * jnp.asarray(cloning(step)), train=False)
+    def improve(cloning: float, step: jax.Array) -> rl.Objective:
+        return n.encode(own if s.policy_loss else value + distance * jnp.asarray(schedule(cloning)(step)), train=False)
 
     delayed = rl.Chain(
         rl.Polyak(n.critic, n.target, tau=s.tau),
-        rl.Minimize(improve, wiring.optimizer(s)),
+        rl.Minimize(Partial(improve, s.cloning), wiring.optimizer(s)),
         rl.Polyak(n.policy, n.target_policy, tau=s.tau),
     )
     learner = rl.Chain(rl.Minimize(critic_loss, wiring.optimizer(s)), rl.Every(delayed, period=s.policy_delay))
@@ -61,7 +65,7 @@ def with_next_action(_: rl.TrainState, pairs: rl.Transition) -> rl.Transition:
 def rebrac(spaces: rl.Spaces, s: Offline) -> rl.Agent:
     """ReBRAC (Tarasov et al. 2023), offline: TD3 whose policy and targets both stay near the data's actions."""
     td = functools.partial(rl.AnchoredTD, penalty=s.critic_penalty)
-    agent, torso = bare(spaces, s, td, optax.constant_schedule(s.cloning))
+    agent, torso = bare(spaces, s, td, optax.constant_schedule)
     agent = wiring.offline(agent, s, torso)
     return dataclasses.replace(agent, horizon=2, learner=rl.Rewrite(with_next_action, agent.learner))
 
@@ -69,6 +73,7 @@ def rebrac(spaces: rl.Spaces, s: Offline) -> rl.Agent:
 @rl.recipe(takes="bounded", defaults=DEFAULTS | {"warmup": 0})
 def online_rebrac(spaces: rl.Spaces, s: Online) -> rl.Agent:
     """ReBRAC with replay, letting go of its penalties, to go on from the weights of `rebrac` in the environment."""
-    agent, torso = bare(spaces, s, rl.DeterministicTD, optax.linear_schedule(s.cloning, 0.0, float(s.cloning_steps)))
+    falling = functools.partial(optax.linear_schedule, end_value=0.0, transition_steps=float(s.cloning_steps))
+    agent, torso = bare(spaces, s, rl.DeterministicTD, falling)
     actor = rl.actors.Noisy(agent.actor, action_size=spaces.action_size, std=s.noise, decay=1.0)
     return wiring.off_policy(dataclasses.replace(agent, actor=actor), s, torso)

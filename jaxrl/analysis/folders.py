@@ -12,6 +12,7 @@ from typing import Any
 from jaxrl.analysis.populations import PopulationFolder, joined
 from jaxrl.errors import UsageError
 from jaxrl.runs import manifest
+from jaxrl.runs.description import Description
 from jaxrl.runs.folder import DIVERGED, RunFolder
 
 logger = logging.getLogger("jaxrl")
@@ -81,10 +82,30 @@ def _groups(runs: list[Seed]) -> list[Group]:
     settings.sort(key=lambda same: [_order(x) for _, x in sorted(same[0].settings["keywords"].items())])
     groups: list[Group] = []
     for same, label in zip(settings, _labels(settings, runs[0].settings["agent"], "keywords"), strict=True):
-        # A seed that repeats betrays a difference that no folder records, such as a number in the user's own loss.
-        apart = _split(same, lambda run: run.path.resolve().parent) if repeats_a_seed(same) else [same]
-        groups += (Group(f"{label} in {part[0].path.parent}" if len(apart) > 1 else label, part) for part in apart)
+        apart = _alike(same)
+        places = [part[0].path.parent for part in apart]
+        places = places if len(set(places)) == len(apart) else [part[0].path for part in apart]
+        groups += map(Group, [f"{label} in {x}" for x in places] if len(apart) > 1 else [label], apart)
     return groups
+
+
+def _alike(runs: list[Seed]) -> list[list[Seed]]:
+    """Runs with the same keywords, split by the rest of their descriptions."""
+    described = {run: _described(run) for run in runs}
+    if len({_json(x.computation and x.computation.versions) for x in described.values()}) > 1:
+        described = {run: x.replace(computation=None) for run, x in described.items()}  # Those do not compare.
+    parts = _split(runs, lambda run: described[run].group)
+    # A seed that repeats betrays a difference that no folder records, such as a number in a Gymnasium wrapper.
+    return [x for same in parts for x in (_split(same, _parent) if repeats_a_seed(same) else [same])]
+
+
+def _described(run: Seed) -> Description:
+    first = run if isinstance(run, RunFolder) else min(run.runs, key=lambda x: x.settings["seed"])
+    return Description.read(first.path, {"settings": run.settings})
+
+
+def _parent(run: Seed) -> Path:
+    return run.path.resolve().parent
 
 
 def _labels(parts: list[list[Seed]], name: str, field: str) -> list[str]:

@@ -23,6 +23,7 @@ from jaxrl.errors import UsageError, nearest, unknown
 from jaxrl.recipes.effect import idle, tolerating
 from jaxrl.recipes.lookup import find, offered
 from jaxrl.recipes.recipe import Recipe
+from jaxrl.runs import upgrade
 from jaxrl.runs.folder import has_saved
 from jaxrl.runs.resuming import Stored
 from jaxrl.settings.keywords import Keywords, setting
@@ -126,6 +127,9 @@ def read_arguments(parser: Parser, arguments: Sequence[str], options: type[Keywo
 
     flags = parser.read(arguments)
     values = read_config(flags.pop("config"), own.settings.rules() if own else ()) if "config" in flags else {}
+    agent = str(values.get("agent", ""))  # A study's best.toml holds every keyword that its release had.
+    if recipe := own or RECIPES.get(agent):
+        values = upgrade.keywords(values, agent, recipe.settings.rules())
     names = flags.pop("names", [])
     if len(names) > 2:
         raise UsageError(f"Expected an agent and an environment; got {len(names)} words: {' '.join(names)}.")

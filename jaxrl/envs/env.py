@@ -25,6 +25,7 @@ class Env:
         time_limit: The step at which an episode is truncated, if there is one.
         source: The JSON from which `remake` builds it again, or None if it was built from objects.
         arguments: The constructor arguments that `make` was given, as JSON. Other objects appear by their type.
+        wrapper_names: Those of its wrappers' classes, innermost first.
         given_repeat: The `action_repeat` that `make` was given, if any.
         num_envs: The number of copies, for a vector environment or a batched one that fixes it. Otherwise None.
     """
@@ -34,6 +35,7 @@ class Env:
     time_limit: int | None = None
     source: dict[str, Any] | None = None
     arguments: str = "{}"
+    wrapper_names: Sequence[str] = ()
     given_repeat: int | None = None
     num_envs: int | None = None
 

@@ -1,4 +1,4 @@
-"""What an agent with the user's own parts computes. Its keywords do not say, so a folder holds this in `agent.json`."""
+"""What the user's own code in a run computes. Its settings do not say, so a folder holds this in `agent.json`."""
 
 import dataclasses
 import functools
@@ -14,12 +14,13 @@ import jaxrl.files as files
 from jaxrl.core.agent import Agent
 from jaxrl.core.types import Tree
 from jaxrl.cpu import threefry
+from jaxrl.envs.compiled import batched
 from jaxrl.errors import UsageError, warn_once
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs import manifest
 
 NAME = "agent.json"
-ACTING, LEARNING = "actor", "learner"
+ACTING, LEARNING, STEPPING = "actor", "learner", "environment"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Computation:
     """Checksums of lowered programs, which comments, names and the way that code is arranged do not reach.
 
     Attributes:
-        programs: The checksums of acting and of learning.
+        programs: The checksums of acting, of learning and of the environment, or of some of them.
         floats: The floats in the agent's parts by their paths, to say what has changed.
         versions: What the checksums depend on besides.
     """
@@ -37,8 +38,8 @@ class Computation:
     versions: dict[str, Any]
 
     @classmethod
-    def of(cls, agent: Agent, parts: Sequence[str] = (ACTING, LEARNING)) -> Self:
-        """It costs a lowering of each part."""
+    def of(cls, agent: Agent, parts: Sequence[str] = (ACTING, LEARNING), env: Any = None) -> Self:
+        """It costs a lowering of each of the agent's `parts`, and of a compiled environment if one is given."""
         jitted, key = with_jitted_learner(agent), jax.eval_shape(jax.random.key, 0)
         now, trajectory = jitted.shapes
         functions: dict[str, tuple[Any, ...]] = {
@@ -47,7 +48,9 @@ class Computation:
         }
         leaves = jax.tree.leaves_with_path({part: getattr(agent, part) for part in parts})
         floats = {jax.tree_util.keystr(at, simple=True, separator="."): x for at, x in leaves if type(x) is float}
-        return cls({part: _checksum(*functions[part]) for part in parts}, floats, _versions())
+        programs = {part: _checksum(*functions[part]) for part in parts}
+        programs |= {STEPPING: _checksum(functools.partial(_stepping, env), key)} if env else {}
+        return cls(programs, floats, _versions())
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -74,19 +77,26 @@ class Computation:
             if named:
                 warn_once(f"The agent differs from that of the run in {folder}, or the libraries do: {named}.")
             return None
-        changed = [part for part, checksum in now.programs.items() if self.programs.get(part) != checksum]
+        changed = [part for part, checksum in now.programs.items() if self.programs.get(part, checksum) != checksum]
         return (named or _CHANGES[changed[0]]) if changed else None
 
 
 _CHANGES = {
     ACTING: "its policy or its actor computes something else",
     LEARNING: "one of its losses, optimizers, learners or networks computes something else",
+    STEPPING: "its environment computes something else",
 }
 
 
 def _acting(agent: Agent, params: Tree, state: Tree, step: Tree, key: Tree) -> Tree:
     obs, carry = agent.spaces.zero_obs(1), agent.initial_carry(1)
     return [agent.act(params, state, step, obs, carry, key, greedy=greedy)[:2] for greedy in (True, False)]
+
+
+def _stepping(env: Any, key: Tree) -> Tree:
+    keys = jax.random.split(key, env.num_envs or 1)
+    stepped, transition = batched.advance(env, batched.start(env, keys), env.spaces.zero_action(len(keys)), keys)
+    return stepped, transition.replace(extras={})  # What it reports in `info` may change.
 
 
 def _checksum(function: Callable[..., Tree], *shapes: Tree) -> str:

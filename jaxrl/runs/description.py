@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from jaxrl.core.agent import Agent
-from jaxrl.envs.env import Env
+from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.spaces import to_json as spaces_to_json
 from jaxrl.errors import UsageError
 from jaxrl.recipes.call import call_of, replaced_parts
 from jaxrl.recipes.lookup import OURS, built_in, is_all_ours, is_built_in
 from jaxrl.recipes.signature import RESERVED
 from jaxrl.runs import computation, manifest
-from jaxrl.runs.computation import Computation
+from jaxrl.runs.computation import ACTING, LEARNING, Computation
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Description:
         seed: The source of its randomness.
         further: Those of `RESERVED` that apply, such as the checksums of data and of starting weights.
         overlap: Whether the environments step while the agent learns.
-        computation: What the agent computes, if it has a part of the user's.
+        computation: What the agent computes if it has a part of the user's, and likewise a compiled environment.
         recipe: How the recipe was called: its `name`, the keywords that were `given`, whether a `preset` applied, and
             for one of the user's the `call` to repeat. This alone is not compared.
         unverified: The dotted names of the entries that a stored run cannot be checked for.
@@ -53,12 +53,12 @@ class Description:
         return cls(
             agent=agent.name,
             keywords=dict(agent.settings),
-            env=(env.source or {"name": env.name}) | {"kwargs": env.arguments},
+            env=(env.source or {"name": env.name, "wrappers": list(env.wrapper_names)}) | {"kwargs": env.arguments},
             spaces=spaces_to_json(agent.spaces),
             seed=seed,
             further=departures(agent) | {name: x for name, x in further.items() if x is not None},
             overlap=overlap,
-            computation=None if is_all_ours(agent) else Computation.of(agent),
+            computation=_computation_of(agent, env),
             recipe=_recipe_of(agent),
         )
 
@@ -114,7 +114,7 @@ class Description:
         require_same_entries(then, entries, f"The run in {folder}", advice)
         if self.computation and now.computation and (change := self.computation.change(now.computation, folder)):
             raise UsageError(
-                f"The run in {folder} was trained with another agent: {change}. {advice} To go on with this agent, "
+                f"The run in {folder} was trained with other code: {change}. {advice} To go on with this code, "
                 f"delete {folder / computation.NAME}."
             )
 
@@ -148,6 +148,13 @@ def departures(agent: Agent) -> dict[str, Any]:
     if call and call.name == agent.name and agent.name in built_in() and not is_built_in(call):
         found["recipe"] = call.path
     return found
+
+
+def _computation_of(agent: Agent, env: Env) -> Computation | None:
+    """An id says what an environment computes, unless it names a module of the user's."""
+    is_own = isinstance(env, CompiledEnv) and not agent.offline and (not env.source or ":" in env.source["id"])
+    parts = () if is_all_ours(agent) else (ACTING, LEARNING)
+    return Computation.of(agent, parts, env if is_own else None) if parts or is_own else None
 
 
 def _recipe_of(agent: Agent) -> dict[str, Any]:

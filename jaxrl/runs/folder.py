@@ -2,13 +2,12 @@
 
 import contextlib
 import errno
-import functools
 import importlib.util
 import logging
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -112,7 +111,7 @@ class RunFolder:
 
 
 class RunWriter(RunFolder):
-    """Starts a run in a new or empty folder, or reopens one with the same settings. Use it in a `with` block.
+    """Starts a run in a new or empty folder, or reopens one. Use it in a `with` block.
 
     It holds the folder's lock until it is closed or the process ends. A folder that it refuses is left as it was.
 
@@ -121,7 +120,7 @@ class RunWriter(RunFolder):
         settings: JSON values, nested freely.
         keep: How many of the newest checkpoints stay.
         tensorboard: Whether to write TensorBoard events. By default it does if the extra is installed.
-        replace_unsaved: Whether other settings replace a run that has saved nothing, instead of being refused.
+        require_same: Raises unless the run that the folder has saved may go on. One that has saved nothing is replaced.
     """
 
     def __init__(
@@ -131,7 +130,7 @@ class RunWriter(RunFolder):
         *,
         keep: int = 3,
         tensorboard: bool | None = None,
-        replace_unsaved: bool = False,
+        require_same: Callable[[], object] = lambda: None,
     ) -> None:
         if not isinstance(keep, int) or keep < 1:
             raise UsageError(f"keep is the number of checkpoints to keep, 1 or more; got {keep!r}.")
@@ -145,16 +144,16 @@ class RunWriter(RunFolder):
 
         # Absolute, so that an environment that changes the working directory does not move the run.
         folder, fresh = Path(path).expanduser().absolute(), manifest.new(settings)
-        matching = functools.partial(_matching_run, folder, fresh["settings"], replace_unsaved)
-        matching()  # Before the lock, whose file would be a change to the folder.
+        _saved_run(folder, require_same)  # Before the lock, whose file would be a change to the folder.
         self._lock, self._open = locked(folder), True
         try:
-            recorded = matching()  # Again: another process may have come and gone.
-            if recorded is None or recorded["settings"] != fresh["settings"]:
+            recorded = _saved_run(folder, require_same)  # Again: another process may have come and gone.
+            is_same = (folder / manifest.NAME).exists() and manifest.read(folder)["settings"] == fresh["settings"]
+            if not (recorded and is_same):
                 manifest.write(folder, (recorded or fresh) | {"settings": fresh["settings"]})
             super().__init__(folder)
             self._recover()
-            if recorded is None:
+            if recorded is None and not is_same:
                 (folder / DIVERGED).unlink(missing_ok=True)  # That of a run which this one replaces.
         except BaseException:
             self.close()
@@ -277,7 +276,7 @@ class RunWriter(RunFolder):
         return True
 
 
-def _matching_run(folder: Path, settings: dict[str, Any], replace_unsaved: bool) -> dict[str, Any] | None:
+def _saved_run(folder: Path, require_same: Callable[[], object]) -> dict[str, Any] | None:
     """The manifest of the run to resume, None if the folder is free, or an error if it is neither."""
     advice = "Give a new or empty folder, or that of the run to resume."
     if not folder.exists():
@@ -290,13 +289,9 @@ def _matching_run(folder: Path, settings: dict[str, Any], replace_unsaved: bool)
     if manifest.NAME not in names:
         raise UsageError(f"{folder} holds something other than a run, such as {names[0]!r}, and no run.json. {advice}")
     recorded = manifest.read(folder)
-    if replace_unsaved and not has_saved(folder) and recorded["settings"] != settings:
+    if not has_saved(folder):
         return None
-    if "spaces.time_limit" in recorded.get("unverified", ()):
-        recorded["settings"]["spaces"]["time_limit"] = settings["spaces"]["time_limit"]
-    manifest.check_settings(
-        folder, recorded["settings"], settings, "Resume with the same settings, or give a new folder."
-    )
+    require_same()
     return recorded
 
 

@@ -87,23 +87,6 @@ def write(folder: Path, manifest: dict[str, Any]) -> None:
         file.write(to_json(manifest, NAME, indent=2).encode() + b"\n")
 
 
-def check_settings(
-    folder: Path, recorded: dict[str, Any], given: dict[str, Any], advice: str, within: str = ""
-) -> None:
-    """Refuses a change to any recorded setting. One that was not recorded is accepted: releases add settings."""
-    for key, old in recorded.items():
-        now = given.get(key)
-        if isinstance(old, dict) and isinstance(now, dict):
-            check_settings(folder, old, now, advice, f"{within}{key}.")
-        elif within + key == "env.action_mask":  # The spaces say whether a mask is in use.
-            continue
-        elif key not in given or (old != now and repr(old) != repr(now)):  # NaN differs from itself.
-            raise UsageError(
-                f"The run in {folder} has {within}{key}={old!r}, but now it is "
-                f"{repr(now) if key in given else 'not set'}. {advice}"
-            )
-
-
 def _version(package: str) -> str | None:
     try:
         return importlib.metadata.version(package)

@@ -17,6 +17,7 @@ from jaxrl.envs.adapters.from_envpool import Pools
 from jaxrl.envs.env import Env
 from jaxrl.envs.spaces import difference, from_json
 from jaxrl.errors import UsageError
+from jaxrl.networks.images import is_image
 from jaxrl.recipes.call import CUSTOM, DEFAULT, RecipeCall, call_of, replaced_parts
 from jaxrl.recipes.effect import same
 from jaxrl.recipes.lookup import is_built_in
@@ -70,7 +71,7 @@ class Stored:
 
     def env(self, env: Env) -> Env:
         """`env`, without a mask that these runs did not ask to leave out, and yet had not."""
-        unmasked = any("env.action_mask" in run.unverified and not from_json(run.spaces).masked for run in self.runs)
+        unmasked = any("env.action_mask" in run.unverified for run in self.runs)
         return env.unmasked() if unmasked and isinstance(env, Pools) and env.spaces.masked else env
 
     def data(self, checksum: str, *, amended: bool) -> str:
@@ -106,15 +107,18 @@ def _left_to_defaults(agent: Agent, call: RecipeCall, runs: Sequence[Description
 
 
 def _with_recorded_bounds(spaces: Spaces, run: Description) -> Spaces:
-    """Networks divide bytes by their bound, so a run keeps its own where its environment now declares a tighter one."""
+    """The bounds that networks read stay the run's: the largest byte, and an image's margin, which never varies."""
 
-    def widened(leaf: Any, then: Any) -> Any:
-        is_bytes = isinstance(leaf, Range) and leaf.low.dtype == np.uint8
-        return then if is_bytes and (leaf.high <= then.high).all() and (leaf.high < then.high).any() else leaf
+    def recorded(leaf: Any, then: Any) -> Any:
+        if not isinstance(leaf, Range):
+            return leaf
+        is_wider = leaf.low.dtype == np.uint8 and (leaf.high <= then.high).all() and (leaf.high < then.high).any()
+        has_margin = is_image(leaf) and ((then.low == then.high) & (leaf.low != leaf.high)).any()
+        return then if is_wider or has_margin else leaf
 
     if not run.spaces or difference(spaces, then := from_json(run.spaces)):
         return spaces
-    obs = jax.tree.map(widened, spaces.obs, then.obs)
+    obs = jax.tree.map(recorded, spaces.obs, then.obs)
     is_same = all(x is y for x, y in zip(jax.tree.leaves(obs), jax.tree.leaves(spaces.obs), strict=True))
     return spaces if is_same else dataclasses.replace(spaces, obs=obs)
 

@@ -66,7 +66,19 @@ def keywords(values: Mapping[str, Any], agent: str = "", known: Collection[str] 
     """
     harmless = _REMOVED | _VARIANTS | {"batch_norm": agent == "crossq"}
     gone = harmless.keys() - {*known, *_OF_VARIANT.get(agent, ())}
-    return {name: x for name, x in values.items() if name not in gone or harmless[name] != (None if x == "none" else x)}
+    return {name: x for name, x in values.items() if name not in gone or str(harmless[name]).lower() != str(x).lower()}
+
+
+def study(setup: Mapping[str, Any]) -> dict[str, Any]:
+    """Today's record of what a study began with. Format 1 had keywords where this describes a whole run."""
+    if "run" in setup:
+        return dict(setup)
+    data = {"data": setup["data"]["contents"]} if "data" in setup else {}
+    agent = setup["task"]["agent"].rpartition(":")[2]
+    settings = {"agent": agent, "keywords": keywords(setup["settings"], agent, setup["search"]) | data}
+    unknown = ["recipe", "replaced", "init_checksum", *([] if data else ["data"])]
+    run = {"settings": settings, "unverified": ["agent", "env", "spaces", "seed", *(f"keywords.{x}" for x in unknown)]}
+    return {name: setup[name] for name in ("task", "search", "runs")} | {"run": run}
 
 
 def manifest(old: dict[str, Any]) -> dict[str, Any]:
@@ -91,20 +103,25 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
             new["recipe"] = old["recipe"] | {"call": {key: x for key, x in call.items() if key not in gone}}
         case _ if name != today and name in ("sac", *_OF_VARIANT):
             new["recipe"], name = {"name": f"jaxrl.agents:{today}"}, today
+    match old.get("defaults"):
+        case {"recipe": dict(defaults), "preset": dict(preset)}:
+            given = [key for key, x in values.items() if x not in (defaults.get(key, x), preset.get(key, _CUSTOM))]
+            new["recipe"] = (new.get("recipe") or {}) | {"given": given}
     own = _CUSTOM in (values.get("policy"), values.get("critic"))
     if own and values.get("recurrent") == "dilated" and removed.get("dilated_pool") == "mean":
         values["recurrent"] = _CUSTOM  # No telling which of a user's weights read the core, so they must give it.
     if removed.get("pad_images") is False:
         spaces = _with_margins(spaces)
     pooled = str(env.get("id", env.get("name"))).startswith("envpool/")
-    if released and pooled and env.get("action_mask") is None and not _spaces(spaces).masked:
-        env = env | {"action_mask": False}  # A pool's mask was overlooked.
+    if overlooked := released and pooled and env.get("action_mask") is None and not _spaces(spaces).masked:
+        env = env | {"action_mask": False}
 
     unverified = {
         "data": released and "data" in values,  # Some kinds were misread, which changed their checksum.
-        "init": "init" in values,
-        "recipe": first,
-        "replaced": first,
+        "keywords.recipe": first,
+        "keywords.replaced": first,
+        "env.action_mask": overlooked,
+        "env.wrappers": "id" not in env,
         "spaces.time_limit": released and "id" in env and spaces.get("time_limit") is None,  # Not always found.
     }
     settings = old["settings"] | {"agent": name, "keywords": values, "env": env, "spaces": spaces}

@@ -13,14 +13,17 @@ ADVICE = "Resume with the same settings, or give a new folder."
 
 def open_writer(path: Path, description: Description, keep: int = 3, tensorboard: bool | None = None) -> RunWriter:
     """A run that has saved nothing is replaced."""
-    path, settings = path.expanduser(), description.settings
-    if has_saved(path):
-        (stored := Description.read(path)).require_same(description, path, ADVICE)
-        settings = stored.settings | {"keywords": settings["keywords"] | stored.settings["keywords"]}
-    settings = settings | {"recipe": description.recipe or None}
+    path, settings = path.expanduser(), description.settings | {"recipe": description.recipe or None}
+
+    def require_same() -> None:
+        Description.read(path).require_same(description, path, ADVICE)
+
+    if has_saved(path):  # It gains any keywords that are new to its recipe.
+        stored = Description.read(path).settings
+        settings |= {"env": stored["env"], "keywords": settings["keywords"] | stored["keywords"]}
     with contextlib.ExitStack() as stack:
         writer = stack.enter_context(
-            RunWriter(path, settings, keep=keep, tensorboard=tensorboard, replace_unsaved=True)
+            RunWriter(path, settings, keep=keep, tensorboard=tensorboard, require_same=require_same)
         )
         record_computation(description, writer.path, trained=has_saved(writer.path))
         stack.pop_all()

@@ -87,7 +87,7 @@ class Devices:
         return multihost_utils.process_allgather(np.array(numbers, np.int32)).max(0).tolist()
 
     def is_lost(self, error: BaseException) -> bool:
-        """Whether it is the failure of a collective."""
+        """Whether it is the failure of a collective, for which JAX has no class of its own."""
         named = any(word in str(error).lower() for word in ("gloo", "nccl", "coordination", "coordinator"))
         return self.hosts > 1 and named and isinstance(error, ValueError | jax.errors.JaxRuntimeError)
 

@@ -16,17 +16,29 @@ _FLOOR = 0.05
 
 
 def optimizer(
-    s: Common, *, rate_scale: Float = 1.0, momentum: float = 0.9, epsilon: float = 1e-8, halving_steps: int = 0
+    s: Common,
+    *,
+    rate_scale: Float = 1.0,
+    momentum: float = 0.9,
+    epsilon: float = 1e-8,
+    halving_steps: int = 0,
+    then: optax.GradientTransformation | None = None,
 ) -> optax.GradientTransformation:
     """The user's optimizer, or else Adam with the settings' clipping and decay.
 
     `epsilon` is Adam's: gradients that are smaller are no longer scaled up to full steps.
     With `halving_steps`, the rate is also divided by `1 + step / halving_steps`, which suits a run of any length.
+    `then` transforms Adam's updates, and not those of the user's optimizer.
     """
     if s.optimizer is not None:
         return s.optimizer
     adam = _Adam(rate_scale * s.learning_rate, s.max_grad_norm, momentum, epsilon, s.decay_steps, halving_steps)
-    return _Elementwise(Partial(_Adam.init, adam), Partial(_Adam.update, adam))
+    plain = _Elementwise(Partial(_Adam.init, adam), Partial(_Adam.update, adam))
+    if then is None:
+        return plain
+    init = Partial(lambda first, params: optax.chain(first, then).init(params), plain)
+    update = Partial(lambda first, *given, **extra: optax.chain(first, then).update(*given, **extra), plain)
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
 class _Elementwise(optax.GradientTransformationExtraArgs):

@@ -7,10 +7,12 @@ import shutil
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.runs.rebuilding import keywords_of
+from jaxrl.runs.description import departures
+from tests.training.support import QUIET, SMALL_PPO
 
 FILES = sorted(x for x in Path(rl.agents.__file__).parent.glob("*.py") if x.name != "__init__.py")
 
@@ -59,9 +61,16 @@ def test_a_copy_of_the_file_gives_the_same_program(file, tmp_path):
         spaces = rl.make("jaxrl/CartPole-v1").spaces
         spaces = spaces if copy.takes.includes(spaces) else rl.make("jaxrl/Pendulum-v1").spaces
         mine, ours = (recipe(spaces, hidden=(4,)) for recipe in (copy, rl.agents.RECIPES[copy.__name__]))
-        assert keywords_of(mine) == keywords_of(ours) | {"recipe": f"mine:{copy.__name__}"}
+        assert (mine.settings, departures(mine)) == (ours.settings, {"recipe": f"mine:{copy.__name__}"})
         if copy is copies[0]:  # The others differ from it in the settings alone, or share its parts.
             assert program(mine) == program(ours)
+
+
+def test_a_copied_recipe_trains_to_the_same_bits(tmp_path):
+    copy = runpy.run_path(shutil.copy(Path(rl.agents.__file__).with_name("ppo.py"), tmp_path), run_name="mine")["ppo"]
+    agents = (recipe("jaxrl/CartPole-v1", **SMALL_PPO) for recipe in (copy, rl.agents.ppo))
+    mine, ours = (rl.train(agent, "jaxrl/CartPole-v1", steps=64, **QUIET).state.params for agent in agents)
+    jax.tree.map(np.testing.assert_array_equal, mine, ours)
 
 
 def program(agent):

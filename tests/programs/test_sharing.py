@@ -104,7 +104,7 @@ def test_two_traces_have_one_key_only_if_they_compute_the_same(one, other):
 
 
 def test_an_array_that_is_edited_in_place_is_seen():
-    table = np.zeros(2)
+    table = np.zeros(2, np.float32)  # JAX itself remembers what it converted a float64 array to.
     assert Program(lambda _, x: x + table, None)(1.0).tolist() == [1, 1]
     table[0] = 5
     assert Program(lambda _, x: x + table, None)(1.0).tolist() == [6, 1]

@@ -12,7 +12,9 @@ import jax
 import pytest
 
 import jaxrl as rl
+from jaxrl.envs.tasks.pendulum import Pendulum
 from jaxrl.runs.computation import ACTING, Computation
+from tests.training.support import QUIET
 
 SOURCE = """
 import argparse, distrax, haiku as hk, jax, optax, jaxrl as rl
@@ -25,7 +27,7 @@ class Loss(rl.Objective):
 
     def per_sample(self, apply, batch, key):
         "The docstring."
-        return -apply(self.policy, batch.obs).log_prob(batch.action) * (batch.reward + args.bonus), {}
+        return -apply(self.policy, batch.obs).log_prob(batch.action) * (batch.reward + args.bonus) * self.weight, {}
 
 class Body(hk.Module):
     def __call__(self, x):
@@ -141,14 +143,14 @@ def edited(old, new):
         ("learner=learner", "learner=learner, horizon=2", False, "learners"),
         ("2.0, []", "3.0, []", True, "policy"),
         ("nn.relu", "nn.gelu", True, "policy"),
-        ("rl.actors.Sample", "rl.actors.Greedy", True, "actor"),
+        ("actors.Sample(policy)", "actors.Greedy(policy, choose=lambda x: x.mode())", True, "actor"),
         ("Loss(critic, target)", "Loss(critic, critic)", False, "losses"),
         ("margin = 0.75", "margin = 0", False, "losses"),
         ("gap(a, b)", "gap(b, a)", False, "losses"),
         ("mode is Mode", "mode is not Mode", True, "policy"),
         ("Args(), Limits()", "Args(0.2), Limits()", True, "policy"),
         ("Head(3.0)", "Head(2.0)", True, "policy"),
-        ('"axis": -1', '"axis": 0', True, "policy"),
+        ('"axis": -1', '"axis": -1, "where": jnp.arange(2) > 0', True, "policy"),
         ("[1.5, 2.5]", "[0.5, 2.5]", True, "policy"),
         ("jnp.ones(2)", "jnp.ones(2).at[1].set(2)", True, "policy"),
     ],
@@ -202,3 +204,14 @@ def test_another_process_gives_the_same_checksums():
     script = f"import json, {__name__} as here; print(json.dumps(here.checksums()))"
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": "random"})
     assert json.loads(printed) == checksums()
+
+
+def test_a_compiled_environment_that_was_built_in_python_is_known_by_what_it_computes(tmp_path):
+    def train(steps, **arguments):
+        env = rl.make(Pendulum(**arguments))
+        return rl.train(rl.agents.a2c(env, hidden=(2,), num_envs=2, horizon=2), env, steps=steps, out=tmp_path, **QUIET)
+
+    train(4)
+    with pytest.raises(rl.UsageError, match="its environment computes something else"):
+        train(8, g=3.0)
+    assert train(8).steps == 8

@@ -10,7 +10,9 @@ import pytest
 
 from jaxrl.errors import UsageError
 from jaxrl.runs.checkpoint import Checkpoint, DamagedCheckpoint
+from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunFolder, RunWriter
+from jaxrl.runs.writing import open_writer
 from tests.runs.faults import change_byte, contents, full_disk
 
 SETTINGS = {"seed": 0, "agent": {"hidden": (8, 8), "clip": float("inf"), "floor": float("nan")}}
@@ -113,27 +115,34 @@ def test_a_full_disk_loses_nothing_that_was_saved(folder):
     assert run.metrics() == [{"step": 1, "loss": 1}, {"step": 3, "loss": 3}]
 
 
+RUN = Description(
+    agent="mine", keywords={"hidden": (8, 8), "floor": float("nan")}, env={}, spaces={}, seed=0, further={}
+)
+
+
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        (SETTINGS | {"seed": 1}, "seed=0, but now it is 1"),
-        (SETTINGS | {"agent": SETTINGS["agent"] | {"hidden": [8]}}, r"agent\.hidden=\[8, 8\], but now it is \[8\]"),
-        ({"agent": SETTINGS["agent"]}, "seed=0, but now it is not set"),
+        ({"seed": 1}, "seed=0, but now it is 1"),
+        ({"keywords": RUN.keywords | {"hidden": [8]}}, r"keywords\.hidden=\[8, 8\], but now it is \[8\]"),
+        ({"keywords": {"hidden": (8, 8)}}, "floor=nan, but now it is not set"),
     ],
 )
 def test_changed_settings_are_refused(folder, changed, message):
-    writer(folder).close()
+    with open_writer(folder, RUN, tensorboard=False) as run:
+        save_steps(run, 1)
     before = contents(folder)
     with pytest.raises(UsageError, match=message):
-        writer(folder, changed)
+        open_writer(folder, RUN.replace(**changed))
     assert contents(folder) == before
 
 
 def test_a_new_setting_is_accepted_and_then_held_to(folder):
-    writer(folder).close()
-    writer(folder, SETTINGS | {"added": 1}).close()
+    with open_writer(folder, RUN, tensorboard=False) as run:
+        save_steps(run, 1)
+    open_writer(folder, RUN.replace(keywords=RUN.keywords | {"added": 1})).close()
     with pytest.raises(UsageError, match="added=1, but now it is 2"):
-        writer(folder, SETTINGS | {"added": 2})
+        open_writer(folder, RUN.replace(keywords=RUN.keywords | {"added": 2}))
 
 
 @pytest.mark.parametrize(

@@ -78,25 +78,27 @@ def test_a_first_run_keeps_its_values_and_says_what_cannot_be_checked(tmp_path):
     extracted(cases.ARCHIVE, tmp_path)
     keywords = manifest.read(tmp_path / "feudal")["settings"]["keywords"]
     assert [keywords[name] for name in ("reward_clip", "goal_size", "hold_steps")] == [10, 0, 1]
-    assert manifest.read(tmp_path / "bc")["unverified"] == ["data", "recipe", "replaced"]
+    assert manifest.read(tmp_path / "bc")["unverified"] == ["data", "keywords.recipe", "keywords.replaced"]
 
 
 def test_what_an_earlier_release_overlooked_is_made_explicit(tmp_path):
     def change(run, settings):
         settings["env"]["id"], settings["spaces"]["time_limit"] = "envpool/Snake-v1", None
-        settings["keywords"]["init"] = "runs/teacher"
 
     folder = extracted(later.ARCHIVE, tmp_path) / "prioritized"
     assert manifest.read(folder)["unverified"] == []
     assert manifest.read(folder)["settings"]["env"]["action_mask"] is None
     run = edit(folder, change)
-    assert (run["unverified"], run["settings"]["env"]["action_mask"]) == (["init", "spaces.time_limit"], False)
+    assert (run["unverified"], run["settings"]["env"]["action_mask"]) == (
+        ["env.action_mask", "spaces.time_limit"],
+        False,
+    )
 
 
 def test_the_call_of_a_users_recipe_loses_the_removed_keywords(tmp_path):
     recipe = {"name": "mine:wide", "call": {"width": 2, "obs_scaling": "clipped"}}
     run = edit(extracted(later.ARCHIVE, tmp_path) / "sac", lambda run, _: run.update(recipe=recipe))
-    assert run["recipe"] == {"name": "mine:wide", "call": {"width": 2}}
+    assert manifest.recipe(run) == {"name": "mine:wide", "call": {"width": 2}}
 
 
 def test_a_users_network_on_a_mean_of_dilated_cores_needs_that_core(tmp_path):

@@ -32,7 +32,7 @@ def test_a_chunk_lowers_without_callbacks_float64_or_cpu_tricks(name, task, keyw
         assert "dot_general" in text
         assert ("lhs_precision_type = bf16" in text) == ("precision" in keywords)
         assert not re.findall(r"f64|callback|optimization_barrier|stablehlo.map", text)
-    if name not in ("ppo_kl", "trpo"):  # Once a rollout, they loop over its episodes or search along a line.
+    if name != "trpo":  # Once a rollout, it searches along a line.
         assert None not in loops(traced.jaxpr.jaxpr)
 
 

@@ -56,7 +56,7 @@ def test_a_run_whose_data_was_misread_goes_on_with_the_right_rows(tmp_path, capl
     with pytest.raises(rl.UsageError, match=r"has keywords\.data='6 transitions"):
         train(steps=4, out=tmp_path, data=crossing | {"reward": NO + 1})
     run = json.loads((tmp_path / "run.json").read_text())
-    del run["data_reader"]
+    run["unverified"] = ["data"]
     run["settings"]["keywords"]["data"] = "8 transitions, checksum 01234567"
     (tmp_path / "run.json").write_text(json.dumps(run))
     for steps in (4, 6):

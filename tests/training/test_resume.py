@@ -17,7 +17,6 @@ from jaxrl.runs import checkpoint
 from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunWriter
 from jaxrl.runs.writing import open_writer
-from jaxrl.training.options import TrainOptions
 from tests.training.support import QUIET, SMALL_PPO, GymClock, Idle, Zero, assert_identical, launch, pair, storing
 
 FIXTURE = Path(__file__).parent / "format_1"
@@ -194,14 +193,14 @@ def test_what_a_folder_records_only_if_present_cannot_be_added(change, tmp_path)
         return rl.agents.a2c(env, **settings)
 
     env = rl.make("jaxrl/CartPole-v1")
-    agent, o = rl.agents.a2c(env, hidden=(2,)), TrainOptions()
+    agent = rl.agents.a2c(env, hidden=(2,))
     with open_writer(tmp_path, Description.of(agent, env)) as writer:
         writer.save(8, {}, {})
-    before, o = (tmp_path / "run.json").read_bytes(), TrainOptions(overlap=change == "overlap")
+    before = (tmp_path / "run.json").read_bytes()
     others = {"parts replaced": dataclasses.replace(agent, horizon=3), "a recipe of your own": a2c(env, hidden=(2,))}
     agent = others.get(change, agent)
     with pytest.raises(rl.UsageError, match=f"began without {change}"):
-        open_writer(tmp_path, Description.of(agent, env))
+        open_writer(tmp_path, Description.of(agent, env, overlap=change == "overlap"))
     assert (tmp_path / "run.json").read_bytes() == before
 
 

@@ -21,7 +21,7 @@ from jaxrl.envs.gym.masks import METHOD, MaskInObservation
 from jaxrl.envs.gym.probing import find_mask
 from jaxrl.envs.gym.statistics import statistics_of
 from jaxrl.envs.gym.workers import WorkerPool, pack
-from jaxrl.envs.gym.wrapping import build_wrapped, time_limit_of
+from jaxrl.envs.gym.wrapping import build_wrapped, time_limit_of, wrappers_of
 from jaxrl.envs.nests import rebuild
 
 MAX_REPLAY = 100_000
@@ -40,7 +40,7 @@ class ReplicatedEnv(GymEnv):
         try:
             self.name = probe.spec.id if probe.spec else type(probe.unwrapped).__name__
             self.time_limit, self.statistics = time_limit_of(probe), statistics_of(probe)
-            self.draws = probe.render_mode is not None
+            self.draws, self.wrapper_names = probe.render_mode is not None, wrappers_of(probe)
             spaces = probe.observation_space, probe.action_space
             if mask := find_mask(probe, *spaces, action_mask, lambda: probe.has_wrapper_attr(METHOD)):
                 wrap = functools.partial(MaskInObservation, source=mask.source, size=mask.size)

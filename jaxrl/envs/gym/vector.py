@@ -17,7 +17,7 @@ from jaxrl.envs.goals import HostedJudge, Judge, unstepped_copy
 from jaxrl.envs.gym.masks import KEY, METHOD, flat_mask, lift, lift_space
 from jaxrl.envs.gym.probing import find_mask, require_final_obs
 from jaxrl.envs.gym.statistics import statistics_of
-from jaxrl.envs.gym.wrapping import time_limit_of
+from jaxrl.envs.gym.wrapping import time_limit_of, wrappers_of
 from jaxrl.envs.info import finite_numbers
 from jaxrl.errors import UsageError
 
@@ -60,7 +60,7 @@ class UserVectorEnv(GymEnv):
                 "Give make the environment's id, a SyncVectorEnv or an AsyncVectorEnv."
             )
         _refuse_if_in_use(self)
-        self.statistics = statistics_of(vector)
+        self.statistics, self.wrapper_names = statistics_of(vector), wrappers_of(vector)
         if self._pool and self.mode is AutoresetMode.SAME_STEP:
             require_final_obs(self._pool, self.name)
         self.mask = find_mask(vector, self.observation_space, self.action_space, action_mask, self._has_mask_method)

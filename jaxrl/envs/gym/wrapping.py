@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from jaxrl.envs.gym.copies import as_number
 from jaxrl.errors import UsageError
@@ -56,6 +56,12 @@ def with_time_limit(env: gymnasium.Env, limit: int) -> gymnasium.Env:
     for wrapper in existing:
         wrapper._max_episode_steps = limit
     return env if existing else TimeLimit(env, limit)
+
+
+def wrappers_of(env: Any) -> list[str]:
+    """The names of its wrappers, innermost first, but for the time limit and the checks that Gymnasium adds."""
+    unchanging = TimeLimit | OrderEnforcing | PassiveEnvChecker
+    return [type(x).__name__ for x in layers(env)[-2::-1] if not isinstance(x, unchanging)]
 
 
 def layers(env: Any) -> list[Any]:

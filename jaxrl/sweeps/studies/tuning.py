@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.errors import UsageError, missing_extra
-from jaxrl.runs import upgrade_study as upgrade
+from jaxrl.runs import upgrade
 from jaxrl.runs.description import Description, entries_of, require_same_entries
 from jaxrl.runs.folder import is_ours_before, locked
 from jaxrl.runs.writing import ADVICE, record_computation
