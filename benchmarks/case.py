@@ -61,8 +61,11 @@ class Case:
 
     def differences(self, then: Settings) -> Settings:
         """Those of a record's settings that are not today's. One that is newer than the record had its default."""
+        from jaxrl.runs import upgrade
+
         now, defaults = Case.settings(self), Case.settings(type(self)("", self.agent, self.task, library=self.library))
-        keywords = _differing(defaults["keywords"] | then["keywords"], now["keywords"])
+        kept = upgrade.keywords(then["keywords"], self.agent, now["keywords"])
+        keywords = _differing(defaults["keywords"] | kept, now["keywords"])
         return _differing(defaults | then | {"keywords": now["keywords"]}, now) | keywords
 
     def _recipe(self) -> Any:

@@ -16,10 +16,10 @@ from jaxrl.text.reprs import call
 class Struct:
     """Subclasses become frozen dataclasses and pytrees, with no decorator.
 
-    Floats, arrays, other Structs and tuples of those are traced: they vmap, differentiate and change without
-    recompiling. Networks, ints, strings and functions are static. Lists are stored as tuples, and an int
-    given for a field annotated as a float is stored as a float. A float that fixes a shape is declared with
-    `dataclasses.field(metadata={"static": True})`.
+    Floats, arrays, other Structs, and tuples and `jax.tree_util.Partial`s of those are traced: they vmap,
+    differentiate and change without recompiling. Networks, ints, strings and other functions are static. Lists are
+    stored as tuples, and an int given for a field annotated as a float is stored as a float. A float that fixes a shape
+    is declared with `dataclasses.field(metadata={"static": True})`.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]

@@ -12,6 +12,7 @@ import jax
 
 import jaxrl.files as files
 from jaxrl.core.agent import Agent
+from jaxrl.core.network import Network
 from jaxrl.core.types import Tree
 from jaxrl.cpu import threefry
 from jaxrl.envs.compiled import batched
@@ -20,7 +21,7 @@ from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs import manifest
 
 NAME = "agent.json"
-ACTING, LEARNING, STEPPING = "actor", "learner", "environment"
+ACTING, LEARNING, NETWORKS, STEPPING = "actor", "learner", "networks", "environment"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Computation:
     """Checksums of lowered programs, which comments, names and the way that code is arranged do not reach.
 
     Attributes:
-        programs: The checksums of acting, of learning and of the environment, or of some of them.
-        floats: The floats in the agent's parts by their paths, to say what has changed.
+        programs: The checksums of acting, of learning, of each network and of the environment, or of some of them.
+        floats: The floats in the agent's parts by their paths, and its sizes, to say what has changed.
         versions: What the checksums depend on besides.
     """
 
@@ -38,18 +39,23 @@ class Computation:
     versions: dict[str, Any]
 
     @classmethod
-    def of(cls, agent: Agent, parts: Sequence[str] = (ACTING, LEARNING), env: Any = None) -> Self:
+    def of(cls, agent: Agent, parts: Sequence[str] = (ACTING, LEARNING, NETWORKS), env: Any = None) -> Self:
         """It costs a lowering of each of the agent's `parts`, and of a compiled environment if one is given."""
         jitted, key = with_jitted_learner(agent), jax.eval_shape(jax.random.key, 0)
         now, trajectory = jitted.shapes
-        functions: dict[str, tuple[Any, ...]] = {
-            ACTING: (functools.partial(_acting, jitted), now.params, now.state, now.step, key),
-            LEARNING: (jitted.update, now, trajectory, key),
-        }
-        leaves = jax.tree.leaves_with_path({part: getattr(agent, part) for part in parts})
+        programs = {}
+        if ACTING in parts:
+            programs[ACTING] = _checksum(functools.partial(_acting, jitted), now.params, now.state, now.step, key)
+        if LEARNING in parts:
+            programs[LEARNING] = _checksum(jitted.update, now, trajectory, key)
+        for network, *inputs in agent.networks if NETWORKS in parts else ():
+            outputs = functools.partial(_outputs, network, inputs)
+            programs[f"network {network.name}"] = _checksum(outputs, now.params, now.state, key)
+        if env:
+            programs[STEPPING] = _checksum(functools.partial(_stepping, env), key)
+        leaves = jax.tree.leaves_with_path({x: getattr(agent, x) for x in (ACTING, LEARNING) if x in parts})
         floats = {jax.tree_util.keystr(at, simple=True, separator="."): x for at, x in leaves if type(x) is float}
-        programs = {part: _checksum(*functions[part]) for part in parts}
-        programs |= {STEPPING: _checksum(functools.partial(_stepping, env), key)} if env else {}
+        floats |= {"horizon": agent.horizon, "num_envs": agent.num_envs} if LEARNING in parts else {}
         return cls(programs, floats, _versions())
 
     @classmethod
@@ -78,19 +84,19 @@ class Computation:
                 warn_once(f"The agent differs from that of the run in {folder}, or the libraries do: {named}.")
             return None
         changed = [part for part, checksum in now.programs.items() if self.programs.get(part, checksum) != checksum]
-        return (named or _CHANGES[changed[0]]) if changed else None
+        return (named or f"{_NAMES.get(changed[0], f'its {changed[0]}')} computes something else") if changed else None
 
 
-_CHANGES = {
-    ACTING: "its policy or its actor computes something else",
-    LEARNING: "one of its losses, optimizers, learners or networks computes something else",
-    STEPPING: "its environment computes something else",
-}
+_NAMES = {ACTING: "its policy or its actor", LEARNING: "one of its losses, optimizers, learners or networks"}
 
 
 def _acting(agent: Agent, params: Tree, state: Tree, step: Tree, key: Tree) -> Tree:
     obs, carry = agent.spaces.zero_obs(1), agent.initial_carry(1)
     return [agent.act(params, state, step, obs, carry, key, greedy=greedy)[:2] for greedy in (True, False)]
+
+
+def _outputs(network: Network, inputs: list[Tree], params: Tree, state: Tree, key: Tree) -> list[Tree]:
+    return [x for x in jax.tree.leaves(network(params, *inputs, state=state, key=key)) if isinstance(x, jax.Array)]
 
 
 def _stepping(env: Any, key: Tree) -> Tree:

@@ -15,7 +15,7 @@ from jaxrl.recipes.call import call_of, replaced_parts
 from jaxrl.recipes.lookup import OURS, built_in, is_all_ours, is_built_in
 from jaxrl.recipes.signature import RESERVED
 from jaxrl.runs import computation, manifest
-from jaxrl.runs.computation import ACTING, LEARNING, Computation
+from jaxrl.runs.computation import ACTING, LEARNING, NETWORKS, Computation
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -153,7 +153,7 @@ def departures(agent: Agent) -> dict[str, Any]:
 def _computation_of(agent: Agent, env: Env) -> Computation | None:
     """An id says what an environment computes, unless it names a module of the user's."""
     is_own = isinstance(env, CompiledEnv) and not agent.offline and (not env.source or ":" in env.source["id"])
-    parts = () if is_all_ours(agent) else (ACTING, LEARNING)
+    parts = () if is_all_ours(agent) else (ACTING, LEARNING, NETWORKS)
     return Computation.of(agent, parts, env if is_own else None) if parts or is_own else None
 
 

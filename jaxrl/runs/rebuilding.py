@@ -12,7 +12,7 @@ from jaxrl.recipes.effect import tolerating
 from jaxrl.recipes.lookup import built_in, find
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.runs import computation, manifest, trust
-from jaxrl.runs.computation import ACTING, LEARNING, Computation
+from jaxrl.runs.computation import ACTING, LEARNING, NETWORKS, Computation
 from jaxrl.runs.description import Description, departures
 from jaxrl.runs.folder import RunFolder
 from jaxrl.runs.resuming import Stored
@@ -42,9 +42,9 @@ def _lacking(agent: Agent, parts: set[str]) -> Agent:
     return dataclasses.replace(agent, recipe_call=dataclasses.replace(agent.recipe_call, lacks=frozenset(parts)))
 
 
-def _change(folder: RunFolder, agent: Agent, part: str) -> str | None:
+def _change(folder: RunFolder, agent: Agent, *parts: str) -> str | None:
     then = Computation.read(folder.path)
-    return then.change(Computation.of(agent, [part]), folder.path) if then else None
+    return then.change(Computation.of(agent, parts), folder.path) if then else None
 
 
 def _own_recipe(folder: RunFolder, keywords: Mapping[str, Any]) -> Recipe:
@@ -85,8 +85,8 @@ def accepted(folder: RunFolder, agent: Agent) -> Agent:
 
 
 def require_same_acting(folder: RunFolder, agent: Agent, subject: str, advice: str) -> None:
-    """Refuses an agent in which the run's weights would choose other actions."""
-    if change := _change(folder, agent, ACTING):
+    """Refuses an agent in which the run's weights would choose other actions, or give other outputs."""
+    if change := _change(folder, agent, ACTING, NETWORKS):
         raise UsageError(
             f"{subject} has changed since the run in {folder.path} was trained: {change}. {advice} To load the "
             f"weights into the new agent, delete {folder.path / computation.NAME}."

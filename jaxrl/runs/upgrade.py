@@ -16,10 +16,11 @@ from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.errors import UsageError
 from jaxrl.networks.images import is_image, pixel_axes
+from jaxrl.recipes.call import CUSTOM
+from jaxrl.recipes.lookup import OURS
 from jaxrl.runs.checkpoint import Arrays, Checkpoint, named_leaves
 
 _STATE, _SLOTS = "loop/train_state/state", "loop/train_state/slots"
-_CUSTOM = "<custom>"
 
 _REMOVED = {
     "obs_scaling": "robust",
@@ -85,13 +86,14 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
     """Today's `run.json`. Under `format_1`, it keeps the removed keywords, which the old checkpoints depend on."""
     if old["format_version"] > 1:
         return old
-    new = {name: x for name, x in old.items() if name not in ("defaults", "data_reader")} | {"format_version": 2}
+    new = {name: x for name, x in old.items() if name != "defaults"}
+    new["format_version"] = 2
     match old["settings"]:
         case {"agent": str(name), "keywords": dict(values), "env": dict(env), "spaces": dict(spaces)}:
             pass
         case _:
             return new
-    first, released = "recipe" not in old, "data_reader" not in old
+    first = "recipe" not in old
     if first:
         added = (later for marks, later in _FIRST_RELEASE.items() if values.keys() >= {*marks})
         values = {"obs_scaling": "clipped"} | {key: x for later in added for key, x in later.items()} | values
@@ -102,27 +104,27 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
         case {"call": dict(call)}:
             new["recipe"] = old["recipe"] | {"call": {key: x for key, x in call.items() if key not in gone}}
         case _ if name != today and name in ("sac", *_OF_VARIANT):
-            new["recipe"], name = {"name": f"jaxrl.agents:{today}"}, today
+            new["recipe"], name = {"name": f"{OURS}:{today}"}, today
     match old.get("defaults"):
         case {"recipe": dict(defaults), "preset": dict(preset)}:
-            given = [key for key, x in values.items() if x not in (defaults.get(key, x), preset.get(key, _CUSTOM))]
+            given = [key for key, x in values.items() if x not in (defaults.get(key, x), preset.get(key, CUSTOM))]
             new["recipe"] = (new.get("recipe") or {}) | {"given": given}
-    own = _CUSTOM in (values.get("policy"), values.get("critic"))
+    own = CUSTOM in (values.get("policy"), values.get("critic"))
     if own and values.get("recurrent") == "dilated" and removed.get("dilated_pool") == "mean":
-        values["recurrent"] = _CUSTOM  # No telling which of a user's weights read the core, so they must give it.
+        values["recurrent"] = CUSTOM  # No telling which of a user's weights read the core, so they must give it.
     if removed.get("pad_images") is False:
         spaces = _with_margins(spaces)
     pooled = str(env.get("id", env.get("name"))).startswith("envpool/")
-    if overlooked := released and pooled and env.get("action_mask") is None and not _spaces(spaces).masked:
+    if overlooked := pooled and env.get("action_mask") is None and not _spaces(spaces).masked:
         env = env | {"action_mask": False}
 
     unverified = {
-        "data": released and "data" in values,  # Some kinds were misread, which changed their checksum.
+        "data": "data" in values,  # Some kinds were misread, which changed their checksum.
         "keywords.recipe": first,
         "keywords.replaced": first,
         "env.action_mask": overlooked,
         "env.wrappers": "id" not in env,
-        "spaces.time_limit": released and "id" in env and spaces.get("time_limit") is None,  # Not always found.
+        "spaces.time_limit": "id" in env and spaces.get("time_limit") is None,  # Not always found.
     }
     settings = old["settings"] | {"agent": name, "keywords": values, "env": env, "spaces": spaces}
     return new | {"settings": settings, "unverified": [key for key, x in unverified.items() if x], "format_1": removed}

@@ -49,13 +49,13 @@ class _Source(NamedTuple):
         params: The names in its params.
         state: The names in its state.
         read: `read(part, name, shapes)` is one entry of either.
-        origin: The policy that they belong to, the folder if its agent cannot be built, or None for a dict.
+        owner: The policy that they belong to, the folder if its agent cannot be built, or None for a dict.
     """
 
     params: Collection[str]
     state: Collection[str]
     read: Callable[[str, str, Tree], Tree]
-    origin: Policy | RunFolder | None
+    owner: Policy | RunFolder | None
 
 
 def label(init: Any) -> str | None:
@@ -113,10 +113,10 @@ def _taken(source: _Source, agent: Agent) -> Weights:
         {name: source.read(part, name, x) for name, x in own.items() if name in theirs and name not in left}
         for part, own, theirs in (("params", shapes.params, source.params), ("state", own_state, source.state))
     )
-    if isinstance(source.origin, Policy) and source.origin.agent is not agent:
-        _require_same_meaning(source.origin, agent, Weights(params, state), loaded)
-    elif isinstance(source.origin, RunFolder) and _covers(loaded, agent):
-        _require_recorded_acting(source.origin, agent)
+    if isinstance(source.owner, Policy) and source.owner.agent is not agent:
+        _require_same_meaning(source.owner, agent, Weights(params, state), loaded)
+    elif isinstance(source.owner, RunFolder) and _covers(loaded, agent):
+        _require_recorded_acting(source.owner, agent)
     logger.info("Loaded %s from init.%s", ", ".join(loaded), f" It lacks {', '.join(fresh)}." if fresh else "")
     return Weights(params, state)
 
@@ -133,9 +133,9 @@ def _covers(names: Collection[str], agent: Agent) -> bool:
 def _require_statistics(source: _Source, own: State) -> None:
     """Empty statistics leave observations as they are only until the first update, so no comparison would tell."""
     theirs, ours = ({x for x in names if x in OBSERVATION_GROUPS} for names in (source.state, own))
-    if source.origin is None and ours - theirs:
+    if source.owner is None and ours - theirs:
         logger.warning("This dict of params has no statistics to normalize by. To keep them, give init a run.")
-    elif source.origin and bool(theirs) != bool(ours):
+    elif source.owner and bool(theirs) != bool(ours):
         raise UsageError(f"The run that init names had normalize={bool(theirs)}. Give this agent the same.")
 
 
@@ -149,12 +149,12 @@ def _require_same_meaning(old: Policy, agent: Agent, weights: Weights, loaded: l
     before, after = (old.agent, old.params, old.state), (agent, blank[0] | weights.params, blank[1] | weights.state)
 
     shared = [name for name in loaded if name in _networks(old.agent)]
-    then, now = (probing.outputs(*x, shared) for x in (before, after))
+    then, now = probing.outputs(*before, shared), probing.outputs(*after, shared)
     for name in (name for name in shared if not probing.agree(then[name], now[name])):
         raise _changed(f"the network {name!r} would give other outputs for the same inputs", old.agent, agent)
     read_then, read_now = map(probing.acting_networks, (old.agent, agent))
     is_one_policy = read_then & read_now and (read_then <= read_now or read_now <= read_then)
-    if is_one_policy and not probing.agree(*(probing.actions(*x, spaces) for x in (before, after))):
+    if is_one_policy and not probing.agree(probing.actions(*before, spaces), probing.actions(*after, spaces)):
         raise _changed("the policy would take other actions on the same observations", old.agent, agent)
 
 
@@ -199,8 +199,9 @@ def _source(init: Any) -> _Source:
         except UsageError as error:
             raise _misfit(name, checkpoint.arrays(prefix), shapes) from error
 
-    params, state = (checkpoint.children(f"{TRAIN_STATE}/{part}") for part in ("params", "state"))
-    return _Source(params, state, restore, folder)
+    return _Source(
+        checkpoint.children(f"{TRAIN_STATE}/params"), checkpoint.children(f"{TRAIN_STATE}/state"), restore, folder
+    )
 
 
 def _saved_params(path: str | os.PathLike[str]) -> tuple[set[str], str] | None:
@@ -215,7 +216,7 @@ def _saved_params(path: str | os.PathLike[str]) -> tuple[set[str], str] | None:
 def _read_params(path: Path, *versions: tuple[str, int]) -> tuple[set[str], str] | None:
     """Opening a checkpoint reads all of its replay, and a sweep asks once for each point."""
     checkpoint, prefix = RunFolder(path).latest(), f"{TRAIN_STATE}/params"
-    return checkpoint and (checkpoint.children(prefix), checksum(list(checkpoint.arrays(prefix).values())))
+    return (checkpoint.children(prefix), checksum(list(checkpoint.arrays(prefix).values()))) if checkpoint else None
 
 
 def _checked(init: Any) -> Params:
@@ -224,7 +225,7 @@ def _checked(init: Any) -> Params:
     return dict(init)
 
 
-def _in_memory(params: Params, state: State, origin: Policy | None) -> _Source:
+def _in_memory(params: Params, state: State, owner: Policy | None) -> _Source:
     def copy(part: str, name: str, shapes: Tree) -> Tree:
         given = (params if part == "params" else state)[name]
         if _shapes(given) != _shapes(shapes):
@@ -232,7 +233,7 @@ def _in_memory(params: Params, state: State, origin: Policy | None) -> _Source:
         leaves = (np.asarray(x, like.dtype) for x, like in zip(*map(jax.tree.leaves, (given, shapes)), strict=True))
         return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
 
-    return _Source(params.keys(), state.keys(), copy, origin)
+    return _Source(params.keys(), state.keys(), copy, owner)
 
 
 def _shapes(tree: Tree) -> dict[str, tuple[int, ...]]:

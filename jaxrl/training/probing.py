@@ -28,7 +28,7 @@ def greedy_actions(agent: Agent, params: Params, state: State, obs: Tree, reward
     key = jax.random.key(0)
 
     def step(carry: Tree, seen: Tree) -> tuple[Tree, Tree]:
-        action, carry, _ = agent.act(params, state, np.zeros(()), seen[0], carry, key, greedy=True)
+        action, carry, _ = agent.act(params, state, jnp.zeros(()), seen[0], carry, key, greedy=True)
         return agent.rewarded(carry, seen[1]), action
 
     return jax.lax.scan(step, agent.initial_carry(reward.shape[1]), (obs, reward))[1]

@@ -1,4 +1,3 @@
-import importlib
 import json
 import os
 import pty
@@ -17,7 +16,6 @@ from jaxrl.cli.environment import env_arguments
 from jaxrl.cli.flags import parsed
 from jaxrl.cli.main import main
 from jaxrl.runs.description import Description
-from jaxrl.runs.resuming import Stored
 from jaxrl.runs.writing import open_writer
 from tests.training.support import ROOT, launch
 
@@ -274,7 +272,7 @@ def test_spellings_of_a_grid(axis, grid):
 
 def test_a_batch_whose_layers_cannot_fit_is_refused(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
-    for module in ("core.limits", "training.sizes"):
+    for module in ("limits", "training.sizes"):
         monkeypatch.setattr(f"jaxrl.{module}.device_memory", lambda: 16e9)
     assert main(["train", "sac", "Pendulum-v1", "--hidden", "4096,4096", "--batch-size", "1e6"]) == 2
     (error,) = capsys.readouterr().err.splitlines()
@@ -308,8 +306,8 @@ def test_an_extended_run_keeps_the_decay_that_it_began_with(command, tmp_path, m
     def stop(agents, steps):
         raise KeyboardInterrupt(seen.append({agent.settings["decay_steps"] for agent in agents}))
 
-    seen, module = [], importlib.import_module(getattr(rl, command).__module__)
-    monkeypatch.setattr(module, "advise", stop)
+    seen = []
+    monkeypatch.setattr("jaxrl.training.driver.advise", stop)
     folder, line = tmp_path / "seed=0" if command == "sweep" else tmp_path, f"{command} dqn jaxrl/CartPole-v1 --steps"
     assert main([*line.split(), "7M", "--out", str(tmp_path)]) == 130
     assert "--decay-steps 7000000" in capsys.readouterr().err
@@ -319,8 +317,8 @@ def test_an_extended_run_keeps_the_decay_that_it_began_with(command, tmp_path, m
         writer.save(1, {}, {})
     assert main([*line.split(), "9M", "--out", str(tmp_path)]) == 130
     assert seen == [{7 * 10**6}] * 2 and "9000000" not in capsys.readouterr().err
-    in_python = rl.agents.dqn(env, **rl.agents.preset("dqn", env.name))
-    assert Stored.at(folder).agent(in_python).settings["decay_steps"] == 7 * 10**6
+    with pytest.raises(rl.UsageError, match="decay_steps=7000000, but now"):  # Python gives the preset's own value.
+        rl.train(rl.agents.dqn(env, **rl.agents.preset("dqn", env.name)), env, steps=8, out=folder)
 
 
 def test_every_preset_is_valid():

@@ -95,7 +95,7 @@ def test_a_recipe_that_acts_differently_or_is_gone_is_not_rebuilt(write, tmp_pat
     assert run(f"train my_agents:tiny {POLE} {QUICK} --out t") == 0
     assert manifest("t")["recipe"]["call"] == {"lr": 0.25}
     for old, new, message in [
-        ("slope * x", "slope + x", "has changed since the run.*the code of"),
+        ("slope * x", "slope + x", "has changed since the run.*computes something else"),
         ("horizon=2", "horizon=3", "horizon=2, but now it is 3"),
         ("def tiny", "def small", "my_agents:tiny, which cannot be found"),
     ]:

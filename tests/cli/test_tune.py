@@ -79,7 +79,7 @@ def test_an_interrupted_study_goes_on_with_the_same_trials(runs, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--gamma 0.5", "settings.gamma=0.99, but now it is 0.5"),
+        ("--gamma 0.5", "keywords.gamma=0.99, but now it is 0.5"),
         ("--search gamma=0.5,0.9", "began without search.gamma"),
         ("--search gamma=0.9..0.5", "the lower first"),
         ("--search gamma=0.9..2", "gamma must be at most 1"),
@@ -181,10 +181,12 @@ def test_a_study_survives_a_full_disk_and_a_cut_anywhere_in_its_journal(runs, tm
 
 
 def test_a_study_keeps_the_defaults_that_it_began_with(runs, tmp_path):
-    tune("--trials 1 --lam 0.25 --out study")
+    tune("--trials 1 --out study")
     journal = tmp_path / "study/study.jsonl"
     entries = [json.loads(line) for line in journal.read_text().splitlines()]
-    del entries[1]["user_attr"]["setup"]["settings"]["entropy"]  # As if the keyword were newer than the study.
+    keywords = entries[1]["user_attr"]["setup"]["run"]["settings"]["keywords"]
+    keywords["lam"] = 0.25  # As if that had been the default.
+    del keywords["entropy"]  # As if the keyword were newer than the study.
     journal.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
     assert tune("--trials 2 --out study") == 0
     assert tomllib.loads((tmp_path / "study/best.toml").read_text())["lam"] == 0.25
@@ -235,7 +237,7 @@ def test_a_study_refuses_an_edited_recipe(runs, monkeypatch, capsys):
     assert main([*line, "1"]) == main([*line, "2"]) == 0
     monkeypatch.setattr(f"{__name__}.SHARE", 2.0)
     assert main([*line, "3"]) == 2
-    assert "trained with another agent" in capsys.readouterr().err
+    assert "trained with other code" in capsys.readouterr().err
 
 
 def test_a_study_refuses_other_data_under_the_same_name(runs, capsys):
@@ -246,7 +248,7 @@ def test_a_study_refuses_other_data_under_the_same_name(runs, capsys):
         return main(["tune", "bc", "jaxrl/CartPole-v1", "--data", "steps.npz", "--trials", "1"])
 
     assert [tune_on(reward) for reward in (1.0, 1.0, 2.0)] == [0, 0, 2]
-    assert "data.contents" in capsys.readouterr().err
+    assert "keywords.data=" in capsys.readouterr().err
 
 
 def test_a_presets_decay_lasts_each_trial(runs, tmp_path):

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import jaxrl.objectives as o
+import jaxrl as rl
 from jaxrl.core.apply import Apply
 from jaxrl.core.network import Network
 from jaxrl.core.objective import Objective
@@ -29,7 +29,7 @@ NORMALIZED = Network("value", normalized)
 
 def test_adding_zero_times_a_term_changes_no_draw():
     critic = Network("critic", lambda obs, action: jnp.sum(dropped(obs) * action, axis=-1))
-    main, other = o.SoftPG(NOISY, critic), o.SoftPG(NOISY, critic, name="other")
+    main, other = rl.SoftPG(NOISY, critic), rl.SoftPG(NOISY, critic, name="other")
     batch = batch_of(2, obs=OBS)
     alone, joined = (run(loss, batch, policy={}, critic={})[1].per_sample for loss in (main, 0 * other + main))
     close(joined["soft_pg/loss"], alone["soft_pg/loss"])
@@ -38,7 +38,7 @@ def test_adding_zero_times_a_term_changes_no_draw():
 
 def test_dropout_is_the_same_eagerly_when_one_array_fills_two_fields():
     obs = jnp.asarray(OBS)
-    loss = o.ValueLoss(Network("value", lambda obs: dropped(obs) @ np.arange(64.0)))
+    loss = rl.ValueLoss(Network("value", lambda obs: dropped(obs) @ np.arange(64.0)))
     arguments = ({"value": {}}, batch_of(2, obs=obs, next_obs=obs, value_target=[0.0, 0]), KEY)
     close(loss(*arguments)[0], jax.jit(loss)(*arguments)[0])
 
@@ -53,8 +53,8 @@ def test_terms_share_a_forward_pass():
     def flops(loss):
         return jax.jit(jax.grad(loss, has_aux=True)).lower(params, batch, KEY).compile().cost_analysis()["flops"]
 
-    clip = o.PPOClip(policy)
-    assert flops(clip - 0.01 * o.Entropy(policy) + o.BehaviorCloning(policy)) == pytest.approx(flops(clip), rel=0.01)
+    clip = rl.PPOClip(policy)
+    assert flops(clip - 0.01 * rl.Entropy(policy) + rl.BehaviorCloning(policy)) == pytest.approx(flops(clip), rel=0.01)
 
 
 def test_every_member_and_critic_has_its_own_dropout_mask():
@@ -75,7 +75,7 @@ def variables():
 
 def test_batch_norm_state_advances_once_and_serves_a_target(variables):
     params, state = variables
-    loss = o.ValueLoss(NORMALIZED) + o.ValueLoss(NORMALIZED, name="again")
+    loss = rl.ValueLoss(NORMALIZED) + rl.ValueLoss(NORMALIZED, name="again")
     new = run(loss, batch_of(2, obs=OBS, value_target=[0.0, 0]), state=state, **params)[1].state["value"]
     average = new["batch_norm/~/mean_ema"]
     close([average["counter"], average["average"][0, 0]], [1, 100])
@@ -109,7 +109,7 @@ def test_a_recurrent_torsos_statistics_advance_with_each_step():
     )
     zeros, value = np.zeros((3, 2), np.float32), Network("value", lambda features: features[:, 0])
     batch = batch_of(3, 2, obs=np.stack([OBS] * 3), carry=zeros, value_target=zeros)
-    new = run(o.Encode(torso, o.ValueLoss(value)), batch, state=state, value={}, **params)[1].state["torso"]
+    new = run(rl.Encode(torso, rl.ValueLoss(value)), batch, state=state, value={}, **params)[1].state["torso"]
     average = new["batch_norm/~/mean_ema"]
     close([average["counter"], average["average"][0, 0]], [3, 100], atol=1e-3)
 
@@ -122,4 +122,4 @@ def test_state_that_could_never_change_is_refused(variables):
     (params, state), batch = variables, batch_of(2, value_target=[0.0, 0])
     with pytest.raises(UsageError, match="that state would never change"):
         Mapped().trains(params, batch, state)
-    assert (Mapped() + o.ValueLoss(NORMALIZED)).trains(params, batch, state) == ("value",)
+    assert (Mapped() + rl.ValueLoss(NORMALIZED)).trains(params, batch, state) == ("value",)

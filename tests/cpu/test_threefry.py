@@ -6,7 +6,7 @@ import sys
 # In a new process, since the suite has the rule on throughout.
 SCRIPT = """
 import jax, numpy as np
-from jaxrl.core import threefry
+from jaxrl.cpu import threefry
 
 def draws(seed):
     keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), 2**31 + 5), (2, 3))

@@ -21,7 +21,7 @@ PACKAGE = Path(__file__).parents[2] / "jaxrl"
 
 def test_one_file_names_private_modules():
     naming = [path for path in PACKAGE.rglob("*.py") if re.search(r"\b_src\b", path.read_text("utf-8"))]
-    assert naming == [PACKAGE / "core" / "unpublished.py"]
+    assert naming == [PACKAGE / "cpu" / "unpublished.py"]
 
 
 def test_haiku_shows_its_hooks():

@@ -168,7 +168,7 @@ def subject(request):
 def test_every_exported_objective_is_listed():
     exported = (getattr(rl, name) for name in rl.__all__)
     classes = {x for x in exported if isinstance(x, type) and issubclass(x, Objective)}
-    assert classes == {type(case.objective) for case in CASES}
+    assert classes - {Objective} == {type(case.objective) for case in CASES}
 
 
 def test_eager_equals_jit(subject):

@@ -8,7 +8,7 @@ import optax
 import pytest
 from scipy.stats import wasserstein_distance
 
-import jaxrl.objectives as o
+import jaxrl as rl
 import jaxrl.ops as ops
 from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.network import Network
@@ -45,14 +45,14 @@ SAMPLER = table("sampler", lambda own, obs, noise: own[jnp.argmin(jnp.abs(noise 
     [("pre_squash", [1.12279159, -0.75729], 1), ("published", [1.043773, -1.0102254], 1 - np.tanh([0, 0.8]) ** 2)],
 )
 def test_svgd_moves_only_the_updated_particles_along_the_stein_direction(space, direction, jacobian):
-    loss = o.SVGD(SAMPLER, ENERGY, particles=4, space=space)
+    loss = rl.SVGD(SAMPLER, ENERGY, particles=4, space=space)
     _, aux, grads = run(loss, batch_of(1), sampler=PARTICLES, critic=ENERGIES["linear"])
     close(grads["sampler"][:, 0], [*(-np.array(direction) * jacobian / 2), 0, 0])
     close(aux.metrics["svgd/direction_norm"], np.mean(np.abs(direction)))
 
 
 def test_svgd_takes_any_kernel_and_scales_q_by_ramp_over_alpha():
-    loss = o.SVGD(SAMPLER, ENERGY, particles=4, kernel=lambda x, y: 1 + 0 * x @ y, alpha=0.25, ramp=0.5)
+    loss = rl.SVGD(SAMPLER, ENERGY, particles=4, kernel=lambda x, y: 1 + 0 * x @ y, alpha=0.25, ramp=0.5)
     grads = run(loss, batch_of(1), sampler=PARTICLES, critic=ENERGIES["linear"] / floats([2, 1, 1, 1, 1]))[2]
     close(grads["sampler"][:2, 0], [-(2.49712978 - 0.68323963) / 4] * 2)
 
@@ -62,7 +62,7 @@ def test_svgd_collects_the_samplers_state():
         hk.set_state("rows", hk.get_state("rows", (), init=jnp.zeros) + len(obs))
         return noise
 
-    loss, state = o.SVGD(Network("sampler", counting), ENERGY), {"sampler": {"~": {"rows": 0.0}}}
+    loss, state = rl.SVGD(Network("sampler", counting), ENERGY), {"sampler": {"~": {"rows": 0.0}}}
     aux = jax.jit(loss)({"sampler": {}, "critic": ENERGIES["flat"]}, batch_of(3), KEY, state)[1]
     assert aux.state["sampler"]["~"]["rows"] == 3 * 16
 
@@ -73,7 +73,7 @@ def test_particles_pair_with_their_own_observation():
 
 
 def test_soft_value_includes_the_proposals_density():
-    loss = o.SoftValueTD(CRITIC, table("target"), alpha=0.5, gamma=1, samples=2, reward_scale=3)
+    loss = rl.SoftValueTD(CRITIC, table("target"), alpha=0.5, gamma=1, samples=2, reward_scale=3)
     value, aux, _ = run(loss, batch_of(1, action=[[0.0, 0]], reward=[1.0]), critic=[0], target=[0, 1])
     close(aux.metrics["soft_value_td/target"], 3 + 1.4100376)
     close(aux.metrics["soft_value_td/effective_samples"], (1 + np.e**2) ** 2 / (1 + np.e**4))
@@ -84,7 +84,7 @@ def test_soft_value_includes_the_proposals_density():
 def test_soft_value_bias_is_as_documented(size, bias, effective):
     target = table("target", lambda own, obs, action: -0.5 * jnp.sum(jnp.square(action / 0.4), axis=-1))
     batch, params = batch_of(4096, action=np.zeros((4096, size))), {"critic": np.zeros(4096), "target": {}}
-    metrics = jax.jit(o.SoftValueTD(CRITIC, target, gamma=1))(params, batch, KEY)[1].metrics
+    metrics = jax.jit(rl.SoftValueTD(CRITIC, target, gamma=1))(params, batch, KEY)[1].metrics
     exact = size * np.log(np.trapezoid(np.exp(-0.5 * (GRID / 0.4) ** 2), GRID))
     assert metrics["soft_value_td/target"] - exact == pytest.approx(bias, rel=0.05, abs=0.01)
     assert metrics["soft_value_td/effective_samples"] == pytest.approx(effective, rel=0.05)
@@ -100,7 +100,7 @@ def trained_sampler(space):
         def step(carry, time):
             params, moments = carry
             ramp = jnp.where(ramped, jnp.clip((time - 200) / 800, 0, 1), 1.0)
-            loss = o.SVGD(sampler, ENERGY, particles=32, space=space, ramp=ramp)
+            loss = rl.SVGD(sampler, ENERGY, particles=32, space=space, ramp=ramp)
             key = jax.random.fold_in(KEY, time)
             grads = jax.grad(lambda own: loss(own | {"critic": critic}, batch_of(16), key)[0])(params)
             updates, moments = optimizer.update(grads, moments)

@@ -10,7 +10,8 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.recipes.effect import idle, require_effect, tolerating
-from jaxrl.runs import manifest, resuming
+from jaxrl.runs import resuming
+from jaxrl.runs.description import Description
 
 BOX, POLE = (rl.make(f"jaxrl/{name}").spaces for name in ("Pendulum-v1", "CartPole-v1"))
 SGD, OWN = {"optimizer": optax.sgd(0.1)}, {"policy": abs, "critic": abs}
@@ -50,18 +51,14 @@ def blind(n):
         ("ppo", "hidden", (4,), OWN, {"policy": abs}),
         ("ppo", "hidden", (4,), OWN, OWN | {"recurrent": "lstm"}),
         ("ppo", "recurrent_size", 4, {"recurrent": lambda: hk.GRU(2)}, {"recurrent": "lstm"}),
-        ("ppo", "dilated_pool", "mean", {"recurrent": "lstm"}, {"recurrent": "dilated"}),
         ("ppo", "minibatches", 32, {"recurrent": "lstm"}, {}),
         ("ppo_kl", "minibatches", 3, {}, {"num_envs": 6}),
         ("reinforce", "value_weight", 2.0, {"baseline": False}, {}),
         ("sac", "burn_in", 2, {}, {"recurrent": "lstm"}),
         ("sac", "target_entropy", 0.5, {"learn_alpha": False}, {}),
-        ("sac", "drop", 1, {}, {"quantiles": 4}),
         ("sac", "reduce", "mean", {"critics": 1}, {}),
         ("sac", "critics", 3, {"critic": rl.Network("critic", abs)}, {"critic": abs}),
         ("sac", "layer_norm", False, {"critic": abs}, {"policy": abs}),
-        ("sac", "window_entropy", False, {}, {"n_step": 2}),
-        ("crossq", "tau", 0.5, {}, {"batch_norm": False}),
         ("td3", "policy_rate_scale", 0.5, SGD, {}),
         ("td3", "gamma", 0.5, {"critic_loss": blind}, {"policy_loss": blind}),
         ("sql", "ramp_steps", 5, {"policy_loss": blind}, {}),
@@ -79,7 +76,7 @@ def test_a_keyword_is_refused_only_where_it_has_no_effect(recipe, name, value, w
 def test_what_the_spaces_or_the_method_rule_out_is_refused():
     for build, spaces, name, value in [
         (PPO, POLE, "std", 0.1),
-        (PPO, POLE, "pad_images", False),
+        (rl.agents.crossq, BOX, "tau", 0.5),
         (rl.agents.deepmimic, BOX, "entropy", 0.5),
     ]:
         with pytest.raises(rl.UsageError, match=f"{name} has no effect"):
@@ -129,13 +126,11 @@ def test_in_a_grid_one_agent_that_it_affects_is_enough():
         require_effect(agents[:1])
 
 
-def test_a_run_that_recorded_such_a_keyword_keeps_it_when_the_call_leaves_it_out(tmp_path, monkeypatch):
+def test_a_run_that_recorded_such_a_keyword_keeps_it_when_the_call_leaves_it_out(tmp_path):
     with tolerating():
         then = PPO(POLE, curiosity_weight=1.0, gamma=0.5)
-    run = {"settings": {"agent": "ppo", "keywords": then.settings}}
-    monkeypatch.setattr(resuming, "has_saved", lambda path: True)
-    monkeypatch.setattr(manifest, "read", lambda path: json.loads(json.dumps(run)))
-    now = resuming.as_begun(PPO(POLE), tmp_path).settings
+    run = Description.read(tmp_path, {"settings": {"agent": "ppo", "keywords": json.loads(json.dumps(then.settings))}})
+    now = resuming.Stored(tmp_path, [run]).agent(PPO(POLE)).settings
     assert (now["curiosity_weight"], now["gamma"]) == (1, 0.5)
 
 

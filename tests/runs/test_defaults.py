@@ -55,7 +55,7 @@ def test_a_run_keeps_its_preset_and_one_begun_without_gets_none(tmp_path, monkey
         return A2C.with_preset(tuned)
 
     start(tmp_path / "tuned", presets(lam=0.1, entropy=0.2)(POLE))
-    start(tmp_path / "plain", A2C(POLE))
+    start(tmp_path / "plain", presets()(POLE))
     later = presets(lam=0.7, gamma=0.8)
     for folder, expected in [("tuned", (0.1, 0.2, 0.99)), ("plain", (1.0, 0.01, 0.99))]:
         settings = Stored.at(tmp_path / folder).agent(later(POLE)).settings

@@ -5,14 +5,16 @@ import json
 import shutil
 import types
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.wrappers import ClipReward
 
 import jaxrl as rl
 from jaxrl.cli.main import main
+from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunWriter
 from jaxrl.runs.record import Record
-from jaxrl.runs.run import describe
 from jaxrl.runs.trackers.services import WandB
 from jaxrl.runs.trackers.tracking import Tracking, tracker_classes
 from tests.training.support import SMALL_PPO, pair
@@ -134,8 +136,8 @@ EVALUATED = rl.Evaluation(np.ones(1), np.ones(1), np.zeros(1), {"is_success": 0.
 
 def log_odd_rows(track, folder=None):
     """Logs as training does, for an agent with odd settings."""
-    described = describe(AGENT, ENV, 0)
-    described["keywords"] |= {"loss": object(), "/a": np.float32(2), "path": "caf\udce9", "limit": np.inf}
+    described = Description.of(AGENT, ENV, 0)
+    described.keywords.update({"loss": object(), "/a": np.float32(2), "path": "caf\udce9", "limit": np.inf})
     with Record(folder, 0, Tracking(tracker_classes(track), described, "x" * 300, None, 0)) as record:
         record.report(8, NUMBERS | {"nan": np.nan, "flat": np.ones((2, 2)), "wide": np.eye(2) * 3e38})
         record.evaluated(8, EVALUATED, ({}, {}, np.zeros(())))
@@ -150,13 +152,15 @@ def test_a_tracker_gets_an_evaluations_info_and_settings_that_json_cannot_hold(n
 
 def test_runs_with_another_time_limit_or_wrapper_are_in_another_group(notes):
     for options in ({}, {"max_episode_steps": 9}, {"wrappers": ["gymnasium.wrappers:FlattenObservation"]}):
-        Tracking([notes], describe(AGENT, rl.make("CartPole-v1", **options), 0), "", None, 0)
-    assert len({x.group for x in notes.made}) == 3
+        Tracking([notes], Description.of(AGENT, rl.make("CartPole-v1", **options), 0), "", None, 0)
+    for build in (lambda: gymnasium.make("CartPole-v1"), lambda: ClipReward(gymnasium.make("CartPole-v1"), 0, 0.5)):
+        Tracking([notes], Description.of(AGENT, rl.make(build), 0), "", None, 0)
+    assert len({x.group for x in notes.made}) == 5
 
 
 def test_a_damaged_note_of_what_was_sent_sends_everything(notes, tmp_path):
     (tmp_path / "trackers.json").write_text(json.dumps({"id": "0" * 32, "sent": {"Notes": 8}}))
-    Tracking([notes], describe(AGENT, ENV, 0), "", tmp_path, 8).send({"step": 8, "return": 1.0})
+    Tracking([notes], Description.of(AGENT, ENV, 0), "", tmp_path, 8).send({"step": 8, "return": 1.0})
     assert notes.rows == [(8, {"return": 1.0})]
 
 

@@ -178,7 +178,8 @@ def test_a_named_module_is_imported_but_given_no_path_of_the_folders(command, ma
 def test_a_resumed_run_keeps_a_path_among_its_defaults_only_if_it_was_trained_with():
     send("mine:agent")
     run = json.loads(Path("sent/run.json").read_text())
-    Path("sent/run.json").write_text(json.dumps(run | {"defaults": {"recipe": {"log": "../a"}, "preset": {}}}))
+    run["settings"]["keywords"]["log"] = "../a"
+    Path("sent/run.json").write_text(json.dumps(run))
     recipe = ids.load("mine:agent")
     for way_in in (
         lambda: rl.train(recipe(POLE), POLE, steps=8, out="sent"),
@@ -206,7 +207,9 @@ def test_a_resumed_study_gives_the_recipe_no_path_of_its_own(place, monkeypatch,
         if place == "point":
             study.ask().set_user_attr("point", {"log": "../a"})
         else:
-            study.set_user_attr("setup", study.user_attrs["setup"] | {"settings": {"log": "../a"}})
+            setup = study.user_attrs["setup"]
+            setup["run"]["settings"]["keywords"]["log"] = "../a"
+            study.set_user_attr("setup", setup)
     assert main(command) == 2 and "log='../a', which could name a file" in capsys.readouterr().err
 
 

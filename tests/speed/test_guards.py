@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.training import rollouts, runners
+from jaxrl.training import rollouts
 from jaxrl.training.sizes import is_small
-from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC
+from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, jitted_chunk
 
 # The suite turns these emitters off to compile faster, and without them a scatter copies its operand.
 AS_USERS_GET_IT = {"xla_cpu_use_fusion_emitters": True} if "use_fusion_emitters" in os.environ["XLA_FLAGS"] else {}
@@ -21,7 +21,7 @@ def compiled_chunk(name, task, **keywords):
     env = rl.make(f"jaxrl/{task}")
     agent = getattr(rl.agents, name)(env, **keywords)
     state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
-    return agent, runners._chunk.lower(agent, env, *state, np.int32(1)).compile(AS_USERS_GET_IT)
+    return agent, jitted_chunk(agent, env).lower(*state, np.int32(1)).compile(AS_USERS_GET_IT)
 
 
 def matmul_flops(compiled):

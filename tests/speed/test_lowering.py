@@ -10,7 +10,8 @@ from jax.extend.core import jaxprs_in_params
 import jaxrl as rl
 from jaxrl.agents import RECIPES
 from jaxrl.cpu import platform
-from jaxrl.training import rollouts, runners
+from jaxrl.training import rollouts
+from tests.training.support import jitted_chunk
 
 CASES = [(name, "CartPole-v1" if name in ("dqn", "feudal", "pqn") else "Pendulum-v1", {}) for name in RECIPES]
 CASES += [
@@ -26,7 +27,7 @@ def test_a_chunk_lowers_without_callbacks_float64_or_cpu_tricks(name, task, keyw
     env = rl.make(f"jaxrl/{task}")
     agent = RECIPES[name](env, **keywords)
     state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
-    traced = runners._chunk.trace(agent, env, *state, np.int32(1))
+    traced = jitted_chunk(agent, env).trace(*state, np.int32(1))
     for accelerator in ("cuda", "tpu"):
         text = traced.lower(lowering_platforms=(accelerator,)).as_text()
         assert "dot_general" in text
@@ -57,7 +58,7 @@ def test_the_only_loops_are_over_steps_of_acting_and_over_updates(name, task, ke
     env = rl.make(f"jaxrl/{task}")
     agent = RECIPES[name](env, hidden=(4, 4), **keywords)
     state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
-    traced = runners._chunk.trace(agent, env, *state, np.int32(1))
+    traced = jitted_chunk(agent, env).trace(*state, np.int32(1))
     assert sorted(n for n in loops(traced.jaxpr.jaxpr) if n != 1) == sorted(expected)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     conditions = re.findall(r"stablehlo.while.*?cond \{(.*?)\} do", text, re.DOTALL)

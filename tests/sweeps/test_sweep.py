@@ -1,4 +1,3 @@
-import dataclasses
 import importlib
 from types import SimpleNamespace
 
@@ -6,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.sweeps.stack import Family, WaveRunner
+from jaxrl.sweeps.stack import Stack, StackRunner
 from tests.training.support import (
     QUIET,
     SMALL_PPO,
@@ -78,14 +77,14 @@ def test_a_sweep_that_does_not_fit_runs_in_waves(monkeypatch):
     state = 2 * sum(ppo().footprint().values())
     monkeypatch.setattr("jaxrl.training.sizes.activations", lambda *_: state)  # One for each of the four devices.
     monkeypatch.setattr("jaxrl.training.sizes.device_memory", lambda: (4.5 + 4) * state / 0.9)
-    monkeypatch.setattr(module, "train_wave", lambda wave, _: sizes.append((len(wave.members), wave.size)))
+    monkeypatch.setattr(module, "_train", lambda jobs, stack, *_: sizes.append((len(jobs), stack.size)))
     rl.sweep(ppo, ENV, steps=32, seeds=11, **QUIET)
     assert sizes == [(4, 4), (4, 4), (3, 4)]
 
 
 def test_a_float_that_decides_a_shape_is_not_traced(monkeypatch):
     module, traced = importlib.import_module("jaxrl.sweeps.sweep"), []
-    monkeypatch.setattr(module, "train_wave", lambda wave, _: traced.append(wave.floats))
+    monkeypatch.setattr(module, "_train", lambda jobs, stack, *_: traced.append(stack.floats))
     grid = {"horizon": [1e1, 2e1], "gamma": [0.5, 0.9]}
     rl.sweep(lambda **point: rl.agents.a2c(ENV, **point), ENV, steps=1, seeds=1, grid=grid)
     assert traced == [["gamma"], ["gamma"]]
@@ -94,8 +93,8 @@ def test_a_float_that_decides_a_shape_is_not_traced(monkeypatch):
 @pytest.mark.slow
 def test_the_vmap_strategy_of_accelerators_gives_the_same_runs(monkeypatch):
     agent, env = pair("sac", "jaxrl/Pendulum-v1")
-    on = Family.on
-    monkeypatch.setattr(Family, "on", lambda *args: dataclasses.replace(on(*args), vectorized=True))
+    init = Stack.__init__
+    monkeypatch.setattr(Stack, "__init__", lambda self, *args: init(self, *args) or vars(self).update(vectorized=True))
     runs = rl.sweep(
         lambda gamma: rl.agents.sac(env, **SMALL_SAC, gamma=gamma),
         env,
@@ -129,6 +128,30 @@ def test_one_divergence_is_reported_and_the_rest_resume_and_load(swept, tmp_path
     assert rl.train(ppo(), ENV, steps=352, out=runs[0, 0].out, **QUIET).steps == 352
     with pytest.raises(rl.UsageError, match=r"is over \['lr'\]"):
         rl.sweep(ppo, ENV, steps=320, **options)
+
+
+def test_a_second_sweep_follows_a_variable_that_its_factory_reads():
+    def build():
+        return ppo(lr=rate)
+
+    results = {}
+    for rate in GRID["lr"]:
+        results[rate] = rl.sweep(build, ENV, steps=64, seeds=1, devices=1, **QUIET)[0].state.params
+    assert_close(results[0.01], rl.train(ppo(0.01), ENV, steps=64, **QUIET).state.params)
+    assert np.abs(results[0.01]["critic"]["output"]["w"] - results[3e-4]["critic"]["output"]["w"]).max() > 1e-3
+
+
+@pytest.mark.slow
+def test_no_seed_is_added_once_init_has_trained_on(tmp_path):
+    def sweep(seeds):
+        return rl.sweep(ppo, ENV, steps=32, seeds=seeds, init=tmp_path / "first", out=tmp_path / "sweep", **QUIET)
+
+    rl.train(ppo(), ENV, steps=32, out=tmp_path / "first", **QUIET)
+    scores = sweep(1).scores
+    rl.train(ppo(), ENV, steps=64, out=tmp_path / "first", **QUIET)
+    with pytest.raises(rl.UsageError, match="started from params with checksum"):
+        sweep(2)
+    assert sweep(1).scores == scores
 
 
 def test_a_gymnasium_sweep_equals_single_runs():
@@ -166,14 +189,14 @@ def test_bad_sweeps_are_refused(change, message):
 
 def test_a_large_replay_is_not_copied_for_every_step(monkeypatch):
     """Each chunk copies it. Here that takes longer than a chunk is meant to, which must not keep chunks at one step."""
-    env, chunks, clock, advance = rl.make("jaxrl/Pendulum-v1"), [], [0.0], WaveRunner.advance
+    env, chunks, clock, advance = rl.make("jaxrl/Pendulum-v1"), [], [0.0], StackRunner.advance
 
     def slowly(self, count):
         chunks.append(count)
         clock[0] += 0.3 + count / 1000
         return advance(self, count)
 
-    monkeypatch.setattr(WaveRunner, "advance", slowly)
+    monkeypatch.setattr(StackRunner, "advance", slowly)
     monkeypatch.setattr("jaxrl.training.loop.time", SimpleNamespace(monotonic=lambda: clock[0]))
     learner = rl.Replay(Idle(), capacity=10**6, batch_size=1)
     agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=learner)

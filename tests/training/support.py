@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxrl as rl
+from jaxrl.training import rollouts
 
 ROOT = Path(__file__).parents[2]
 QUIET = {"progress": False}
@@ -117,3 +118,8 @@ def storing(num_envs=1):
     """An agent for the clocks that only fills its replay, and so compiles in a fraction of a recipe's time."""
     spaces, learner = Clock().spaces, rl.Replay(Idle(), capacity=48, batch_size=num_envs)
     return rl.Agent(spaces=spaces, networks=[], actor=Zero(spaces), learner=learner, num_envs=num_envs)
+
+
+def jitted_chunk(agent, env):
+    """The program that trains in a compiled environment, with the agent's floats as constants."""
+    return jax.jit(functools.partial(rollouts.chunk, agent, env), donate_argnums=0)

@@ -12,7 +12,7 @@ import pytest
 import jaxrl as rl
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.cli.main import main
-from jaxrl.training import data_steps, rollouts, runners
+from jaxrl.training import data_steps, rollouts
 from jaxrl.training.data import require_usable
 from tests.training.support import QUIET, Clock, Compilations, GymClock, assert_close, assert_identical
 
@@ -114,7 +114,7 @@ def test_sweeps_and_several_devices_learn_what_one_run_does():
 def test_the_offline_chunk_lowers_for_accelerators_with_the_data_as_an_argument():
     data = jax.tree.map(lambda x: jax.ShapeDtypeStruct((12345, *x.shape[1:]), x.dtype), rl.read_data(DATA, ENV))
     state = jax.eval_shape(lambda: (rollouts.start(AGENT, ENV, 0), rollouts.empty_monitor(AGENT)))
-    traced = runners._offline_chunk.trace(AGENT, data, *state, np.int32(1))
+    traced = jax.jit(functools.partial(data_steps.chunk, AGENT)).trace(data, *state, np.int32(1))
     text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
     assert "dot_general" in text and "callback" not in text and "f64" not in text
 

@@ -14,7 +14,7 @@ from jax.sharding import AbstractMesh
 import jaxrl as rl
 from jaxrl.training import rollouts, runners
 from jaxrl.training.devices import Devices
-from tests.training.support import QUIET, ROOT, assert_close, launch, pair
+from tests.training.support import QUIET, ROOT, assert_close, jitted_chunk, launch, pair
 
 # Its state is the sum of the gradients, and it moves nothing: Adam would hide a wrong factor.
 RECORDER = optax.GradientTransformation(
@@ -33,8 +33,8 @@ def measured(name, devices):
     agent, env = pair(name, CASES[name][0], optimizer=RECORDER, **CASES[name][1])
     runner = runners.CompiledRunner(agent, env, 0, None, Devices(devices))
     with runner.devices.active():
-        chunk = runners._chunk.lower(agent, env, runner.loop, runner.monitor, np.int32(3)).compile()
-        loop, _ = chunk({}, runner.loop, runner.monitor, np.int32(3))  # With its own optimizer, it is given no floats.
+        chunk = jitted_chunk(agent, env).lower(runner.loop, runner.monitor, np.int32(3)).compile()
+        loop, _ = chunk(runner.loop, runner.monitor, np.int32(3))
     slots = loop.train_state.slots.values()
     return (
         [slot["optimizer"] for slot in slots if isinstance(slot, dict) and "optimizer" in slot],
@@ -86,7 +86,7 @@ def test_the_sharded_chunk_lowers_for_eight_accelerators(name, platform):
     mesh = AbstractMesh((8,), ("batch",), (jax.sharding.AxisType.Auto,))
     state = jax.tree.map(lambda x: x.update(sharding=jax.NamedSharding(mesh, jax.P())), state)
     with jax.sharding.use_abstract_mesh(mesh):
-        text = runners._chunk.trace(agent, env, *state, np.int32(1)).lower(lowering_platforms=(platform,)).as_text()
+        text = jitted_chunk(agent, env).trace(*state, np.int32(1)).lower(lowering_platforms=(platform,)).as_text()
     assert "mhlo.num_partitions = 8" in text
     assert '{"batch"}' in text
 

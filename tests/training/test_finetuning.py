@@ -58,7 +58,7 @@ def test_a_run_resumes_without_its_origin_and_refuses_another(source, tmp_path):
     assert_identical(rl.load(out).state, whole.state)
     with pytest.raises(rl.UsageError, match="init="):
         rl.train(AGENT, ENV, steps=60, out=out, **QUIET)
-    with pytest.raises(rl.UsageError, match="began without init"):
+    with pytest.raises(rl.UsageError, match="began without keywords.init"):
         rl.train(AGENT, ENV, steps=60, seed=1, init=out, out=source.out, **QUIET)
 
 

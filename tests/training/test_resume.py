@@ -19,7 +19,7 @@ from jaxrl.runs.folder import RunWriter
 from jaxrl.runs.writing import open_writer
 from tests.training.support import QUIET, SMALL_PPO, GymClock, Idle, Zero, assert_identical, launch, pair, storing
 
-FIXTURE = Path(__file__).parent / "format_1"
+FIXTURE = Path(__file__).parents[1] / "runs/format_1"
 
 
 def without_timing(rows):
@@ -186,7 +186,7 @@ def test_a_run_of_format_1_opens_whole_and_resumes(tmp_path):
     assert resumed.steps == 45
 
 
-@pytest.mark.parametrize("change", ["overlap", "parts replaced", "a recipe of your own"])
+@pytest.mark.parametrize("change", ["overlap", "keywords.replaced", "keywords.recipe"])
 def test_what_a_folder_records_only_if_present_cannot_be_added(change, tmp_path):
     @rl.recipe(extends=rl.agents.a2c)
     def a2c(env, **settings):
@@ -197,7 +197,7 @@ def test_what_a_folder_records_only_if_present_cannot_be_added(change, tmp_path)
     with open_writer(tmp_path, Description.of(agent, env)) as writer:
         writer.save(8, {}, {})
     before = (tmp_path / "run.json").read_bytes()
-    others = {"parts replaced": dataclasses.replace(agent, horizon=3), "a recipe of your own": a2c(env, hidden=(2,))}
+    others = {"keywords.replaced": dataclasses.replace(agent, horizon=3), "keywords.recipe": a2c(env, hidden=(2,))}
     agent = others.get(change, agent)
     with pytest.raises(rl.UsageError, match=f"began without {change}"):
         open_writer(tmp_path, Description.of(agent, env, overlap=change == "overlap"))

@@ -15,7 +15,7 @@ further = pytest.mark.exhaustive
 
 @pytest.fixture(autouse=True)
 def small_device(monkeypatch):
-    for module in ("core.limits", "training.sizes"):
+    for module in ("limits", "training.sizes"):
         monkeypatch.setattr(f"jaxrl.{module}.device_memory", lambda: 1e8)
 
 

@@ -80,12 +80,12 @@ def test_a_hand_built_agent_that_differs_is_refused_on_resume(tmp_path, caplog):
 
     train(8, 1e-3)
     assert train(16, 1e-3).steps == 16
-    with pytest.raises(rl.UsageError, match=r"another agent: learner.*0\.001 and is now -?0\.01"):
+    with pytest.raises(rl.UsageError, match="other code: one of its losses, optimizers"):
         train(24, 1e-2)
     assert rl.load(tmp_path, actor_critic(POLE.spaces, 1e-2)).steps == 16
 
     saved = json.loads((tmp_path / "agent.json").read_text())
-    saved["versions"]["optax"] = "0.0"
+    saved["versions"]["optax"], saved["floats"]["learner.gamma"] = "0.0", 0.5
     (tmp_path / "agent.json").write_text(json.dumps(saved))
     assert train(16, 1e-2).steps == 16
     assert "or the libraries do" in caplog.text

@@ -14,7 +14,7 @@ from tests.envs.support import Counter, Faulty, Masked, rollout
 
 
 def processes(stepper):
-    return [worker.process for worker in stepper._copies._workers]
+    return [worker.process for worker in stepper._envs._workers]
 
 
 @pytest.mark.parametrize(("env", "kwargs"), [("Pendulum-v1", {"max_episode_steps": 7}), (Masked, {"where": "info"})])
