@@ -31,7 +31,8 @@ def rebuilt(folder: RunFolder) -> Agent:
     if "call" not in folder.recipe:
         return _lacking(built_in()[name](from_json(run.spaces), **keywords), own)
     path = folder.recipe["name"]
-    agent = Stored(folder.path, [run]).agent(_own_recipe(folder, keywords)(from_json(run.spaces), **keywords))
+    agent = _own_recipe(folder, keywords)(from_json(run.spaces), **keywords)
+    agent = Stored(folder.path, [run.replace(recipe={})]).agent(agent)  # The call holds its preset's values.
     advice = f"Put {path} back as it was."
     _require_keywords(folder, run, agent, advice)
     require_same_acting(folder, agent, f"The recipe {path}", advice)

@@ -140,7 +140,7 @@ def edited(old, new):
         ("Loss(policy)", "Loss(policy) + rl.Entropy(policy)", False, "losses"),
         ("bonus=0.25", "bonus=0.5", False, "losses"),
         ("reward + args", "reward - args", False, "losses"),
-        ("learner=learner", "learner=learner, horizon=2", False, "learners"),
+        ("learner=learner", "learner=learner, horizon=2", False, "horizon was 1 and is now 2"),
         ("2.0, []", "3.0, []", True, "policy"),
         ("nn.relu", "nn.gelu", True, "policy"),
         ("actors.Sample(policy)", "actors.Greedy(policy, choose=lambda x: x.mode())", True, "actor"),

@@ -58,7 +58,7 @@ def test_a_run_resumes_without_its_origin_and_refuses_another(source, tmp_path):
     assert_identical(rl.load(out).state, whole.state)
     with pytest.raises(rl.UsageError, match="init="):
         rl.train(AGENT, ENV, steps=60, out=out, **QUIET)
-    with pytest.raises(rl.UsageError, match="began without keywords.init"):
+    with pytest.raises(rl.UsageError, match=r"began without keywords\.init"):
         rl.train(AGENT, ENV, steps=60, seed=1, init=out, out=source.out, **QUIET)
 
 
@@ -163,7 +163,7 @@ def built(name="a2c", obs=UNIT, action=UNIT, **keywords):
     return rl.agents.RECIPES[name](describe(obs, action), hidden=(4,), **keywords)
 
 
-GOALS = {"name": "dqn", "obs": Dict(achieved_goal=UNIT, desired_goal=UNIT), "action": Discrete(4)}
+GOALS = {"name": "td3", "obs": Dict(achieved_goal=UNIT, desired_goal=UNIT)}
 RAW = {"normalize": False}
 
 
