@@ -1,14 +1,20 @@
 """Every public name. `jaxrl` loads this module when one is first asked for."""
 
 from jaxrl import actors, memory, networks, ops, wiring
-from jaxrl.core.agent import Actor, Agent
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.offline import OfflineAgent
-from jaxrl.core.spaces import Range, Spaces
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
+from jaxrl.core import (
+    Actor,
+    Agent,
+    Aux,
+    Learner,
+    Network,
+    Objective,
+    OfflineAgent,
+    Range,
+    Scalar,
+    Spaces,
+    TrainState,
+    Transition,
+)
 from jaxrl.datasets.data import read_data
 from jaxrl.distributions.categorical import masked_categorical
 from jaxrl.distributions.components import component_entropies, component_log_probs

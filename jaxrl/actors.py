@@ -9,11 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import Actor, select_rows
-from jaxrl.core.apply import Apply, named_key
-from jaxrl.core.network import Network
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Float, Params, State, Tree
+from jaxrl.core import Actor, Apply, Float, Network, Params, Spaces, State, Tree, named_key, select_rows
 from jaxrl.distributions.foreign import can_be_stored
 from jaxrl.distributions.greedy import greedy_action
 from jaxrl.errors import UsageError

@@ -11,11 +11,7 @@ import numpy as np
 import jaxrl as rl
 import jaxrl.networks as networks
 from jaxrl.bench.gradients import GradientStep
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import Range, Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Params, Tree
+from jaxrl.core import Network, Objective, Params, Range, Scalar, Spaces, Transition, Tree
 from jaxrl.distributions.normal import diagonal_normal
 from jaxrl.envs.make import make
 

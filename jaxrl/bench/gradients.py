@@ -14,9 +14,7 @@ from jaxrl.bench.device import MemoryWatch, program_bytes
 from jaxrl.bench.flops import jaxpr_flops
 from jaxrl.bench.result import Row
 from jaxrl.bench.timing import sample, summary, timed
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Params, State, Tree
+from jaxrl.core import Objective, Params, State, Transition, Tree
 from jaxrl.errors import UsageError
 from jaxrl.limits import device_memory, readable_bytes, size_in_bytes
 

@@ -13,7 +13,7 @@ from jaxrl.bench.device import MemoryWatch
 from jaxrl.bench.flops import matmul_flops
 from jaxrl.bench.result import Row
 from jaxrl.bench.timing import FEWEST_SAMPLES, summary
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.programs.program import forget

@@ -13,10 +13,8 @@ from jaxrl.bench.gradients import GradientStep
 from jaxrl.bench.loops import measure_training, workload
 from jaxrl.bench.result import Result, Row
 from jaxrl.bench.timing import without_compilation_cache
-from jaxrl.core.agent import Agent, require_room
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Params, State
+from jaxrl.core import Agent, Objective, Params, State, Transition
+from jaxrl.core.agent import require_room
 from jaxrl.envs.make import make
 from jaxrl.errors import UsageError, unknown
 from jaxrl.settings.keywords import Keywords, setting

@@ -16,7 +16,7 @@ from jaxrl.cli.config import agent_in, read_config
 from jaxrl.cli.devices import DeviceOptions, HostOptions, join_hosts
 from jaxrl.cli.environment import EnvOptions, add_env_flags, env_arguments, make_env
 from jaxrl.cli.flags import Parser, as_text, flag, parsed, take
-from jaxrl.core.learner import MAX_STEP
+from jaxrl.core import MAX_STEP
 from jaxrl.cpu import platform
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.errors import UsageError, nearest, unknown

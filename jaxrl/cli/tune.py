@@ -26,7 +26,7 @@ from jaxrl.cli.train import (
     resolve,
     sized,
 )
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.datasets.data import fingerprint
 from jaxrl.errors import UsageError, missing_extra
 from jaxrl.recipes.call import call_of

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Spaces, Tree
 from jaxrl.errors import UsageError
 
 NAMES = {

@@ -10,8 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
-from jaxrl.core.transition import Transition, same_rows
+from jaxrl.core import ACTION_MASK, Choice, Range, Spaces, Transition, same_rows
 from jaxrl.datasets import data_files
 from jaxrl.datasets.buffers import buffer_table, is_buffer
 from jaxrl.datasets.ends import flags

@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Dict, Text
 
-from jaxrl.core.spaces import ACTION_MASK, Spaces
+from jaxrl.core import ACTION_MASK, Spaces
 from jaxrl.datasets.buffers import about
 from jaxrl.datasets.columns import wanted
 from jaxrl.envs.env import Env

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxrl.core.transition import Transition, same_rows
+from jaxrl.core import Transition, same_rows
 from jaxrl.datasets.rows import is_fractional, select
 from jaxrl.errors import UsageError
 

@@ -6,9 +6,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.transition import same_rows
-from jaxrl.core.types import Tree
+from jaxrl.core import Spaces, Tree, same_rows
 from jaxrl.datasets.columns import Column, Columns, nest_of
 from jaxrl.datasets.ends import flagged_ends, flags, is_scalar
 from jaxrl.envs.nests import leaves_like, rebuild

@@ -7,9 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.transition import Transition, same_rows
-from jaxrl.core.types import Tree
+from jaxrl.core import Spaces, Transition, Tree, same_rows
 from jaxrl.datasets.columns import Column, Columns, find_columns, spelling
 from jaxrl.datasets.ends import find_ends, flagged_ends
 from jaxrl.datasets.resets import Recording, without_resets

@@ -5,8 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Range, Spaces, Tree
 from jaxrl.datasets.columns import Columns, spelling
 from jaxrl.errors import UsageError
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.distributions.draws import weighted_draws
 from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.normal import SquashedNormal

@@ -6,7 +6,7 @@ import distrax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Float
+from jaxrl.core import Float
 from jaxrl.errors import UsageError
 from jaxrl.ops.squash import tanh_log_det
 

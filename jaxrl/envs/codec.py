@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Choice, Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Choice, Range, Spaces, Tree
 from jaxrl.envs.gym.copies import as_bytes
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
 from jaxrl.errors import UsageError

@@ -9,8 +9,7 @@ import gymnasium
 import numpy as np
 from jax import Array
 
-from jaxrl.core.spaces import ACTION_MASK, DESIRED, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, DESIRED, Spaces, Tree
 from jaxrl.envs.goals import CompiledJudge, Judge
 from jaxrl.envs.spaces import describe
 from jaxrl.errors import UsageError

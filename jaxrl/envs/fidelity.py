@@ -5,7 +5,7 @@ import logging
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Range
+from jaxrl.core import Range
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.gym.statistics import MOVING
 from jaxrl.envs.gym.trial import verdict

@@ -18,7 +18,7 @@ from gymnasium.vector import VectorRewardWrapper
 from gymnasium.wrappers.vector import NormalizeReward
 from jax import Array
 
-from jaxrl.core.spaces import ACHIEVED, DESIRED
+from jaxrl.core import ACHIEVED, DESIRED
 from jaxrl.envs.compiled.checks import Adopted
 from jaxrl.envs.compiled.repeated import Repeated
 from jaxrl.envs.env import CompiledEnv, Env

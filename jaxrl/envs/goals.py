@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.spaces import DESIRED, Choice, Spaces
+from jaxrl.core import DESIRED, Choice, Spaces
 from jaxrl.envs.host_calls import HostCalls
 from jaxrl.errors import UsageError
 

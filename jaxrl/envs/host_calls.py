@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 
 
 class HostCalls:

@@ -8,8 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import ACTION_MASK, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Spaces, Tree
 from jaxrl.envs.codec import encode_obs
 from jaxrl.envs.gym.masks import flat_mask, joined
 from jaxrl.errors import UsageError

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from jaxrl.core.spaces import Choice, Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Choice, Range, Spaces, Tree
 from jaxrl.envs.codec import _action_plan, _count_from_zero
 from jaxrl.envs.gym.copies import as_bytes
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild

@@ -8,8 +8,7 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Choice, Range, Spaces, Tree
 from jaxrl.envs.nests import named_leaves
 from jaxrl.errors import UsageError
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.envs.compiled.batched import full_step
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.goals import METHODS

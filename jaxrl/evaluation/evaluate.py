@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.fidelity import refuse_statistics
 from jaxrl.envs.info import SUCCESS, Means

@@ -11,8 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.agent import Agent, select_rows
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Tree, select_rows
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
 from jaxrl.envs.gym import hosted

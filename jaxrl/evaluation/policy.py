@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxrl.core.agent import Agent, last_rewards
-from jaxrl.core.types import Params, State, Tree
+from jaxrl.core import Agent, Params, State, Tree
+from jaxrl.core.agent import last_rewards
 from jaxrl.envs.codec import decode_action
 from jaxrl.envs.raw_obs import read_obs
 from jaxrl.errors import UsageError

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Tree
 from jaxrl.errors import UsageError, missing_extra
 from jaxrl.exports.program import Acting, acting
 from jaxrl.exports.to_onnx import to_onnx

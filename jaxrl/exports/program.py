@@ -11,8 +11,8 @@ from jax import Array
 from jax.extend.core import jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from jaxrl.core.agent import Agent, last_rewards, select_rows
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Tree, select_rows
+from jaxrl.core.agent import last_rewards
 from jaxrl.cpu import platform
 from jaxrl.envs.codec import decode_action, encode_obs
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.cpu.unpublished import removed_jax_names
 from jaxrl.errors import UsageError
 from jaxrl.exports.program import Acting

@@ -5,12 +5,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.network import Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Aux, Float, Learner, Objective, Scalar, TrainState, Transition
 from jaxrl.errors import UsageError
 from jaxrl.learners.minimize import terms
 from jaxrl.objectives.checks import FRACTION, OBJECTIVE, POSITIVE, check_fields

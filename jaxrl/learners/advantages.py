@@ -7,13 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.network import Network
-from jaxrl.core.objective import fill_padding
-from jaxrl.core.summaries import Aux, masked_mean
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Apply, Aux, Float, Learner, Network, TrainState, Transition, fill_padding, masked_mean
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, check_fields
 from jaxrl.objectives.critics import state_values

@@ -1,7 +1,6 @@
 """The rules for learners' fields, and for the batches that need a time axis."""
 
-from jaxrl.core.learner import Learner
-from jaxrl.core.transition import Transition
+from jaxrl.core import Learner, Transition
 from jaxrl.errors import UsageError
 from jaxrl.settings.rules import Rule
 

@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState, View, read_slot
-from jaxrl.core.struct import parts
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Aux, Learner, Metrics, TrainState, Transition, View, parts, read_slot
 from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.repeat import when_due
 from jaxrl.learners.track import Track, TrackReturns

@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState, read_slot
-from jaxrl.core.objective import Objective
-from jaxrl.core.summaries import Aux, masked_mean
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Aux, Float, Learner, Objective, TrainState, Transition, masked_mean, read_slot
 from jaxrl.learners.checks import LEARNER
 from jaxrl.objectives.checks import NON_NEGATIVE, OBJECTIVE, check_fields
 from jaxrl.ops.moments import Moments

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl.core.types import Params, Tree
+from jaxrl.core import Params, Tree
 from jaxrl.errors import UsageError
 
 

@@ -6,9 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import TrainState
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.core import Float, Metrics, TrainState, Transition, Tree
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.hindsight import Hindsight
 from jaxrl.learners.replay import Replay, Sample

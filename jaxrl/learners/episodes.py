@@ -6,10 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Aux, Learner, Metrics, TrainState, Transition
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.repeat import repeat
 from jaxrl.memory import EpisodeMemory

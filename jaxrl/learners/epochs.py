@@ -6,10 +6,7 @@ from dataclasses import KW_ONLY
 import jax
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Aux, Learner, Metrics, TrainState, Transition
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.repeat import repeat

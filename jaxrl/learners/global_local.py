@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.errors import UsageError
 from jaxrl.learners.optimizers import offer
 

@@ -6,12 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import select_rows
-from jaxrl.core.spaces import ACHIEVED, DESIRED, Spaces
-from jaxrl.core.struct import Struct
-from jaxrl.core.summaries import masked_mean
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import ACHIEVED, DESIRED, Metrics, Spaces, Struct, Transition, masked_mean, select_rows
 from jaxrl.errors import UsageError
 from jaxrl.learners.repeat import measured
 from jaxrl.memory import EpisodeRing

@@ -8,13 +8,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState, read_slot
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.struct import parts
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition, spread_batch
-from jaxrl.core.types import Params, Tree
+from jaxrl.core import Aux, Learner, Network, Objective, Params, TrainState, Transition, Tree, parts, read_slot
+from jaxrl.core.transition import spread_batch
 from jaxrl.errors import UsageError, unknown
 from jaxrl.learners.ensembles import memberwise
 from jaxrl.learners.optimizers import adapted, evaluation_params, training_params

@@ -6,8 +6,7 @@ import jax
 import optax
 from optax.contrib import SAMState, ScheduleFreeState
 
-from jaxrl.core.struct import Struct
-from jaxrl.core.types import Tree
+from jaxrl.core import Struct, Tree
 from jaxrl.errors import UsageError
 
 _LINE_SEARCH = "value", "grad", "value_fn"

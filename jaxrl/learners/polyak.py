@@ -7,11 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.network import Network
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Tree
+from jaxrl.core import Aux, Float, Learner, Network, TrainState, Transition, Tree
 from jaxrl.objectives.checks import FRACTION, check_fields
 from jaxrl.settings.rules import Rule
 

@@ -4,9 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.struct import parts
-from jaxrl.core.transition import Transition
+from jaxrl.core import Learner, TrainState, Transition, parts
 from jaxrl.learners.compose import Chain
 from jaxrl.learners.episode_replay import EpisodeReplay
 from jaxrl.learners.replay import Replay

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Metrics
+from jaxrl.core import Metrics
 from jaxrl.cpu import platform
 from jaxrl.ops.moments import StreamingMean
 

@@ -9,11 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState, View, read_slot
+from jaxrl.core import Aux, Float, Learner, Metrics, TrainState, Transition, Tree, View, read_slot
 from jaxrl.core.sharding import device_count
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics, Tree
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.compose import Chain, viewing

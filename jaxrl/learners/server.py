@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.struct import Struct
-from jaxrl.core.types import Float, Tree
+from jaxrl.core import Float, Struct, Tree
 from jaxrl.errors import UsageError, unknown
 from jaxrl.learners.global_local import global_local_step, require_same_shapes
 from jaxrl.learners.optimizers import require_one_set_of_params

@@ -7,10 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState, read_slot
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Tree
+from jaxrl.core import Aux, Float, Learner, TrainState, Transition, Tree, read_slot
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import FRACTION, FUNCTION, check_fields

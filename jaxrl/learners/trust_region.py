@@ -7,14 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective, fill_padding
-from jaxrl.core.struct import parts
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Tree
+from jaxrl.core import Apply, Aux, Float, Learner, Network, Objective, TrainState, Transition, Tree, fill_padding, parts
 from jaxrl.distributions.foreign import standard
 from jaxrl.errors import UsageError
 from jaxrl.learners.repeat import measured

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.errors import UsageError
 
 

@@ -4,10 +4,7 @@ from dataclasses import KW_ONLY
 
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Apply, Float, Network, Transition
 from jaxrl.learners.advantages import Advantages
 from jaxrl.objectives.checks import sample_extra
 from jaxrl.objectives.policies import action_log_prob, probability_ratio

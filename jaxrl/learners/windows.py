@@ -6,11 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import select_rows
-from jaxrl.core.learner import Learner, TrainState, View, read_slot
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition, same_rows
-from jaxrl.core.types import Float
+from jaxrl.core import Aux, Float, Learner, TrainState, Transition, View, read_slot, same_rows, select_rows
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.compose import around, viewing
 from jaxrl.objectives.checks import COUNT, FRACTION, check_fields

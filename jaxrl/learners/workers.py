@@ -8,10 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.learner import Learner, TrainState, read_slot
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics, Params, Tree
+from jaxrl.core import Aux, Learner, Metrics, Params, TrainState, Transition, Tree, read_slot
 from jaxrl.errors import UsageError
 from jaxrl.learners.minimize import Minimize
 from jaxrl.learners.server import ParameterServer, ServerState, copies

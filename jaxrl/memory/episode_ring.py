@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.transition import Transition, same_rows
+from jaxrl.core import Transition, same_rows
 from jaxrl.errors import UsageError
 
 ALL = slice(None)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.errors import UsageError
 
 

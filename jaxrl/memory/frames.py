@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.transition import Transition, same_rows
-from jaxrl.core.types import Tree
+from jaxrl.core import Transition, Tree, same_rows
 from jaxrl.memory.ring import Ring
 
 _DRAWS = 24

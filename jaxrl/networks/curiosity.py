@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Spaces, Tree
 from jaxrl.networks.heads import HaikuFunction, categoricals
 from jaxrl.networks.images import channels_last, is_image
 from jaxrl.networks.inputs import action_features, features

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Spaces, Tree
 from jaxrl.networks.heads import HaikuFunction, categoricals, state_value
 from jaxrl.networks.mlp import MLP, linear
 from jaxrl.networks.recurrent import Dilated

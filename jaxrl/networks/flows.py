@@ -5,9 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.network import Network
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Network, Spaces, Tree
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.inputs import features
 from jaxrl.networks.mlp import MLP, linear

@@ -9,9 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.core import ACTION_MASK, Float, Spaces, Tree
 from jaxrl.core.particles import sharing_obs
-from jaxrl.core.spaces import ACTION_MASK, Spaces
-from jaxrl.core.types import Float, Tree
 from jaxrl.distributions.categorical import ILLEGAL, masked_categorical
 from jaxrl.distributions.histogram import Histogram
 from jaxrl.distributions.normal import SquashedNormal, diagonal_normal

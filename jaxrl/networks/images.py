@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.spaces import Choice, Range, Spaces
+from jaxrl.core import Choice, Range, Spaces
 from jaxrl.errors import unknown
 from jaxrl.networks.mlp import linear
 from jaxrl.ops.extremes import smallest

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.spaces import Choice, Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Choice, Range, Spaces, Tree
 from jaxrl.networks import images
 from jaxrl.networks.images import convolve, is_image, without_margin
 

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import select_rows
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree, select_rows
 from jaxrl.errors import UsageError
 
 

@@ -11,11 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.struct import Struct
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Network, Objective, Scalar, Struct, Transition, Tree
 from jaxrl.errors import UsageError
 from jaxrl.settings.rules import Rule
 

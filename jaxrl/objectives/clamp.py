@@ -5,11 +5,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.objective import Objective
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Apply, Aux, Float, Objective, Transition
 from jaxrl.objectives.checks import OBJECTIVE, POSITIVE, check_fields
 
 

@@ -8,10 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.network import Network
-from jaxrl.core.objective import is_distribution
+from jaxrl.core import Network, Tree, is_distribution
 from jaxrl.core.particles import for_particles
-from jaxrl.core.types import Tree
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.histogram import Histogram
 from jaxrl.distributions.quantiles import Quantiles

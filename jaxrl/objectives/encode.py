@@ -9,14 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import select_rows
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective, Sum
-from jaxrl.core.struct import parts
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Apply, Aux, Network, Objective, Transition, Tree, parts, select_rows
+from jaxrl.core.objective import Sum
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import OBJECTIVE, check_fields
 

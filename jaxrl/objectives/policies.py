@@ -8,10 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.network import Network
-from jaxrl.core.objective import is_distribution
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Network, Transition, Tree, is_distribution
 from jaxrl.distributions.components import component_entropies, heads, side_by_side
 from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.greedy import greedy_action

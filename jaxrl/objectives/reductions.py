@@ -6,7 +6,7 @@ from typing import TypeAlias
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Float
+from jaxrl.core import Float
 from jaxrl.ops.extremes import computed_once, smallest
 
 Reduce: TypeAlias = Callable[[Array], Array]

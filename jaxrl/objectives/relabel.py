@@ -4,10 +4,7 @@ from collections.abc import Callable
 
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.objective import Objective
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
+from jaxrl.core import Apply, Aux, Objective, Transition
 from jaxrl.objectives.checks import FUNCTION, check_fields
 
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Float
+from jaxrl.core import Float
 
 
 def project(values: Array, probs: Array, atoms: Array) -> Array:

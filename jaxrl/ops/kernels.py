@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core import Float, Struct
 from jaxrl.core.shapes import expecting
-from jaxrl.core.struct import Struct
-from jaxrl.core.types import Float
 from jaxrl.cpu import platform
 from jaxrl.errors import UsageError
 

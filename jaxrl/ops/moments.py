@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Float
+from jaxrl.core import Float
 from jaxrl.ops.recurrence import accumulate
 
 

@@ -7,7 +7,7 @@ keeps it, and both cut the trace. Nothing here stops gradients: `Transition.extr
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Float
+from jaxrl.core import Float
 from jaxrl.errors import UsageError
 from jaxrl.ops.recurrence import accumulate
 from jaxrl.ops.td import td_target

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.types import Float
+from jaxrl.core import Float
 from jaxrl.errors import UsageError
 
 

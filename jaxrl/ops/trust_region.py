@@ -9,8 +9,7 @@ import jax.scipy.sparse.linalg
 import optax
 from jax import Array
 
-from jaxrl.core.summaries import masked_mean
-from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.core import Float, Metrics, Tree, masked_mean
 from jaxrl.errors import UsageError
 
 

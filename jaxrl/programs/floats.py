@@ -9,11 +9,7 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.struct import Struct
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
+from jaxrl.core import Agent, Aux, Learner, Struct, TrainState, Transition
 
 _JITTED: weakref.WeakKeyDictionary[Agent, Agent] = weakref.WeakKeyDictionary()
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from jax.extend.core import jaxpr_as_fun
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.cpu import threefry
 from jaxrl.programs.floats import floats_of, with_floats
 from jaxrl.programs.key import key_of

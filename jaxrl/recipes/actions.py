@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxrl.core.spaces import Spaces
+from jaxrl.core import Spaces
 from jaxrl.envs.env import Env
 from jaxrl.errors import UsageError
 

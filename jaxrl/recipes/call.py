@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.wiring.declarations import Reader
 
 CUSTOM, DEFAULT = "<custom>", "<default>"

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.errors import UsageError
 from jaxrl.recipes.call import RecipeCall, call_of
 from jaxrl.settings.rules import Rule

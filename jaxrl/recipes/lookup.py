@@ -3,7 +3,7 @@
 import importlib
 import importlib.metadata
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs import ids
 from jaxrl.errors import UsageError, unknown
 from jaxrl.recipes.call import CUSTOM, RecipeCall, call_of, replaced_parts

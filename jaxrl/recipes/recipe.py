@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self, overload
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.spaces import STATE, Spaces
+from jaxrl.core import STATE, Agent, Spaces
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
 from jaxrl.errors import UsageError, unknown

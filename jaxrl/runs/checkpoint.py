@@ -23,7 +23,7 @@ import numpy as np
 from jax import Array
 
 import jaxrl.files as files
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.errors import UsageError
 from jaxrl.runs.json_text import to_json
 

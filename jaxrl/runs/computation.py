@@ -11,9 +11,7 @@ from typing import Any, Self
 import jax
 
 import jaxrl.files as files
-from jaxrl.core.agent import Agent
-from jaxrl.core.network import Network
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Network, Tree
 from jaxrl.cpu import threefry
 from jaxrl.envs.compiled import batched
 from jaxrl.errors import UsageError, warn_once

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.spaces import to_json as spaces_to_json
 from jaxrl.errors import UsageError

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 import jaxrl.files as files
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.errors import UsageError, missing_extra, warn_once
 from jaxrl.limits import readable_bytes
 from jaxrl.runs import checkpoint, links, logs, manifest, upgrade

@@ -73,14 +73,6 @@ def recipe(manifest: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def env_name(manifest: dict[str, Any]) -> str:
-    """The id or the name of the run's environment."""
-    match manifest["settings"].get("env"):
-        case {"id": str(name)} | {"name": str(name)}:
-            return name
-    return ""
-
-
 def write(folder: Path, manifest: dict[str, Any]) -> None:
     """Replaces the folder's manifest, atomically."""
     with files.replacing(folder / NAME) as file:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.errors import UsageError
 from jaxrl.recipes.call import CUSTOM, call_of, replaced_parts

@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.errors import NonFiniteError
 from jaxrl.evaluation.evaluate import Evaluation
 from jaxrl.runs import logs

@@ -11,8 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.spaces import Range, Spaces
+from jaxrl.core import Agent, Range, Spaces
 from jaxrl.envs.adapters.from_envpool import Pools
 from jaxrl.envs.env import Env
 from jaxrl.envs.spaces import difference, from_json

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.learner import TrainState
+from jaxrl.core import Agent, TrainState
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import remake
 from jaxrl.errors import UsageError

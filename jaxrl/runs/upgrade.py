@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
+from jaxrl.core import ACTION_MASK, Choice, Range, Spaces
 from jaxrl.envs.spaces import from_json, to_json
 from jaxrl.errors import UsageError
 from jaxrl.networks.images import is_image, pixel_axes

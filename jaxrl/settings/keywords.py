@@ -7,7 +7,7 @@ import typing
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, dataclass_transform
 
-from jaxrl.core.learner import MAX_STEP
+from jaxrl.core import MAX_STEP
 from jaxrl.errors import UsageError, unknown
 from jaxrl.settings.rules import Rule
 

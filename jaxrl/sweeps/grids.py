@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.errors import UsageError
 from jaxrl.sweeps.results import shown
 from jaxrl.training.options import TrainOptions

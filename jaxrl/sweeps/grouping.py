@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.sweeps.grids import MOST_OPEN, can_trace

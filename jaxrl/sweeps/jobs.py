@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from typing import Any
 
-from jaxrl.core.learner import TrainState
+from jaxrl.core import TrainState
 from jaxrl.errors import NonFiniteError, UsageError
 from jaxrl.runs.folder import RunFolder
 from jaxrl.runs.run import from_checkpoint

@@ -9,10 +9,7 @@ import numpy as np
 
 import jaxrl.files as files
 from jaxrl.analysis.populations import LINEAGE
-from jaxrl.core.agent import Agent
-from jaxrl.core.learner import TrainState
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, TrainState, Transition, Tree
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.errors import UsageError
 from jaxrl.runs import logs

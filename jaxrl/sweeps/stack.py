@@ -10,9 +10,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Transition, Tree
 from jaxrl.cpu.platform import compiler_options
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.teams.joint_agent import joined

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.make import make
 from jaxrl.errors import UsageError

@@ -7,8 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.spaces import Range
+from jaxrl.core import Agent, Range
 from jaxrl.learners.replay import Replay
 from jaxrl.recipes.call import call_of
 from jaxrl.recipes.effect import idle

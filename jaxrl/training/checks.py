@@ -2,8 +2,8 @@
 
 import jax
 
-from jaxrl.core.agent import Agent, require_room
-from jaxrl.core.struct import parts
+from jaxrl.core import Agent, parts
+from jaxrl.core.agent import require_room
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.errors import UsageError

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.struct import parts
-from jaxrl.core.transition import Transition
+from jaxrl.core import Agent, Transition, parts
 from jaxrl.datasets.data import read_for
 from jaxrl.envs.env import Env
 from jaxrl.errors import UsageError, warn_once

@@ -4,9 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.sharding import spread
-from jaxrl.core.transition import Transition
+from jaxrl.core import Agent, Transition, spread
 from jaxrl.learners.prefill import prefill
 from jaxrl.training import turns
 from jaxrl.training.monitor import Monitor

@@ -9,8 +9,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxrl.core.sharding import AXIS, spread
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree, spread
+from jaxrl.core.sharding import AXIS
 from jaxrl.errors import UsageError
 
 DeviceChoice = int | str | Sequence[Any] | None

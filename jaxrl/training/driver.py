@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.learner import TrainState
-from jaxrl.core.transition import Transition
+from jaxrl.core import Agent, TrainState, Transition
 from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env
 from jaxrl.envs.fidelity import require_faithful

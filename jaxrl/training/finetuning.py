@@ -13,8 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.types import Params, State, Tree
+from jaxrl.core import Agent, Params, State, Tree
 from jaxrl.datasets.data import checksum
 from jaxrl.envs.nests import named_leaves
 from jaxrl.envs.spaces import difference, from_json

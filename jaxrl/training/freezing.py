@@ -9,12 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.actors import Act, Wrapper
-from jaxrl.core.agent import Agent
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import MAX_STEP, Learner, TrainState
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import MAX_STEP, Agent, Apply, Aux, Learner, TrainState, Transition, Tree
 from jaxrl.errors import UsageError
 from jaxrl.learners.minimize import Minimize, restored
 from jaxrl.training import finetuning, probing

@@ -6,10 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.spaces import ACHIEVED, DESIRED, Spaces
-from jaxrl.core.struct import parts
-from jaxrl.core.transition import Transition, same_rows
+from jaxrl.core import ACHIEVED, DESIRED, Agent, Spaces, Transition, parts, same_rows
 from jaxrl.datasets.rows import select
 from jaxrl.envs.codec import encode_obs
 from jaxrl.envs.env import Env

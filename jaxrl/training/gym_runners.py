@@ -10,11 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.agent import Agent, last_rewards
-from jaxrl.core.apply import named_key
-from jaxrl.core.sharding import spread
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Transition, Tree, named_key, spread
+from jaxrl.core.agent import last_rewards
 from jaxrl.cpu.platform import compiler_options
 from jaxrl.envs.env import Outcome, Stepper
 from jaxrl.envs.gym.guarded import Link, is_valid

@@ -9,11 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.learner import Learner
-from jaxrl.core.spaces import ACTION_MASK, Choice, Spaces
+from jaxrl.core import ACTION_MASK, Choice, Learner, Metrics, Spaces, Transition, Tree
 from jaxrl.core.summaries import summarize
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics, Tree
 from jaxrl.envs.compiled.batched import INFO
 from jaxrl.envs.info import SUCCESS
 from jaxrl.errors import NonFiniteError, UsageError

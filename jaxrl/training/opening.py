@@ -7,8 +7,7 @@ from typing import Any
 
 import jax
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.transition import Transition
+from jaxrl.core import Agent, Transition
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.gym.hosted import can_call_back
 from jaxrl.envs.gym.trial import verdict

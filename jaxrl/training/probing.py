@@ -10,10 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import ACTION_MASK, Agent, Choice, Params, Range, Spaces, State, Tree
 from jaxrl.core.dependence import depends
-from jaxrl.core.spaces import ACTION_MASK, Choice, Range, Spaces
-from jaxrl.core.types import Params, State, Tree
 from jaxrl.cpu.platform import portable
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.nests import named_leaves, rebuild

@@ -8,12 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.apply import named_key
-from jaxrl.core.learner import TrainState
-from jaxrl.core.sharding import spread
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, TrainState, Transition, Tree, named_key, spread
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.gym import hosted

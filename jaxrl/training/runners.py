@@ -7,10 +7,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.sharding import spread
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Transition, Tree, spread
 from jaxrl.cpu.platform import CPU_OPTIONS, ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.envs.env import Env
 from jaxrl.evaluation.evaluate import Evaluation, Evaluator

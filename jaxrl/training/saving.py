@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.limits import size_in_bytes
 from jaxrl.runs.record import Record
 from jaxrl.training.runners import Runner

@@ -7,10 +7,7 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.learner import TrainState
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, TrainState, Transition, Tree
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.errors import UsageError

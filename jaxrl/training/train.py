@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make, make_repeating
 from jaxrl.errors import UsageError

@@ -6,11 +6,7 @@ from typing import Any
 import optax
 from jax import Array
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.apply import Apply
-from jaxrl.core.offline import OfflineAgent
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Agent, Apply, Float, OfflineAgent, Transition
 from jaxrl.errors import UsageError
 from jaxrl.objectives.encode import encode
 from jaxrl.wiring.bounds import with_bounded_returns

@@ -7,12 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.learner import Learner, TrainState, View, read_slot
-from jaxrl.core.network import Scalar
-from jaxrl.core.summaries import Aux, masked_mean
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Agent, Aux, Float, Learner, Scalar, TrainState, Transition, View, masked_mean, read_slot
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.compose import Chain, around, viewing

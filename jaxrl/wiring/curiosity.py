@@ -6,13 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl.core.agent import Agent
-from jaxrl.core.learner import TrainState
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, State, Tree
+from jaxrl.core import Agent, Float, Network, Objective, Spaces, State, TrainState, Transition, Tree
 from jaxrl.learners.compose import Chain, Rewrite
 from jaxrl.learners.curious import Curious
 from jaxrl.learners.minimize import Minimize

@@ -9,9 +9,8 @@ import haiku as hk
 import jax.numpy as jnp
 import optax
 
+from jaxrl.core import Objective, Spaces
 from jaxrl.core.network import PRECISIONS
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import Spaces
 from jaxrl.networks.heads import HaikuFunction, stochastic_policy
 from jaxrl.networks.mlp import ACTIVATIONS, MLP
 from jaxrl.networks.recurrent import Dilated

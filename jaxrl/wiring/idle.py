@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from jaxrl.core.spaces import Spaces
+from jaxrl.core import Spaces
 from jaxrl.wiring.declarations import ignores, uses
 from jaxrl.wiring.groups import Common, Joint, OffPolicy, OnPolicy, OnPolicyQ, Recurrent, Rollouts
 

@@ -10,13 +10,7 @@ from typing import Any
 import haiku as hk
 import jax
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import TrainState
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import ACTION_MASK, Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import ACTION_MASK, Apply, Float, Network, Objective, Scalar, Spaces, TrainState, Transition
 from jaxrl.errors import UsageError, unknown
 from jaxrl.networks import MLP, sampler
 from jaxrl.networks.heads import HaikuFunction

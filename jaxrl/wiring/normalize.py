@@ -10,14 +10,25 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.actors import Act, Wrapper
-from jaxrl.core.agent import Agent
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import Learner, TrainState
-from jaxrl.core.spaces import ACHIEVED, ACTION_MASK, DESIRED, Range, Spaces
-from jaxrl.core.struct import Struct, parts
-from jaxrl.core.summaries import Aux, masked_mean
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, State, Tree
+from jaxrl.core import (
+    ACHIEVED,
+    ACTION_MASK,
+    DESIRED,
+    Agent,
+    Apply,
+    Aux,
+    Float,
+    Learner,
+    Range,
+    Spaces,
+    State,
+    Struct,
+    TrainState,
+    Transition,
+    Tree,
+    masked_mean,
+    parts,
+)
 from jaxrl.errors import UsageError
 from jaxrl.learners.compose import Chain, Rewrite, viewing
 from jaxrl.learners.hindsight import Hindsight

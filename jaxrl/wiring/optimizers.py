@@ -7,8 +7,7 @@ import optax
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxrl.core.struct import Struct
-from jaxrl.core.types import Float, Tree
+from jaxrl.core import Float, Struct, Tree
 from jaxrl.wiring.groups import Common
 
 _FLOOR = 0.05

@@ -7,10 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.network import Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.struct import parts
-from jaxrl.core.types import Float
+from jaxrl.core import Float, Objective, Scalar, parts
 from jaxrl.errors import UsageError
 from jaxrl.wiring.declarations import Reader, conflict, in_loss, uses
 from jaxrl.wiring.reads import watched

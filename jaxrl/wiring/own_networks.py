@@ -10,9 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.network import Network
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Params, State, Tree
+from jaxrl.core import Network, Params, Spaces, State, Tree
 from jaxrl.distributions.categorical import masked_categorical
 from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.quantiles import Quantiles

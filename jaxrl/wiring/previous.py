@@ -9,12 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxrl.actors import Act, Wrapper
-from jaxrl.core.agent import Agent, LastReward, select_rows
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import Learner, View
-from jaxrl.core.spaces import Range, Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Agent, Apply, Learner, Range, Spaces, Transition, Tree, View, select_rows
+from jaxrl.core.agent import LastReward
 from jaxrl.errors import UsageError
 from jaxrl.learners.compose import around
 from jaxrl.learners.windows import Recent

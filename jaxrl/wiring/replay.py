@@ -9,12 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.actors import Explore
-from jaxrl.core.agent import Agent
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import Learner, TrainState, View
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Agent, Apply, Float, Learner, Spaces, TrainState, Transition, View
 from jaxrl.errors import UsageError
 from jaxrl.learners.compose import Rewrite, viewing
 from jaxrl.learners.episode_replay import EpisodeReplay

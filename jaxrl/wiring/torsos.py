@@ -10,14 +10,8 @@ import jax
 import numpy as np
 
 from jaxrl.actors import Encoded
-from jaxrl.core.agent import Agent
-from jaxrl.core.apply import Apply
-from jaxrl.core.learner import Learner
-from jaxrl.core.network import Network, mode
-from jaxrl.core.objective import Objective
-from jaxrl.core.spaces import ACTION_MASK, Range, Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Agent, Apply, Learner, Network, Objective, Range, Spaces, Transition, Tree
+from jaxrl.core.network import mode
 from jaxrl.errors import UsageError
 from jaxrl.learners.advantages import Advantages
 from jaxrl.learners.epochs import Epochs

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.envs.adapters.parts import raw_key, task_of, with_changes
 from jaxrl.envs.env import CompiledEnv
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.envs.adapters.parts import rewrap, task_of, unwrap, with_changes
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.errors import UsageError, install_command

@@ -11,8 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.spaces import ACTION_MASK
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Tree
 from jaxrl.envs import suites
 from jaxrl.envs.adapters.jaxmarl_frames import painter
 from jaxrl.envs.compiled.checks import check

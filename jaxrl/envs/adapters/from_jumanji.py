@@ -11,8 +11,7 @@ import jax.numpy as jnp
 from gymnasium.spaces import Discrete, MultiDiscrete
 from jax import Array
 
-from jaxrl.core.spaces import ACTION_MASK
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Tree
 from jaxrl.envs.adapters.parts import changed, raw_key, rewrap, space_of, task_of, unwrap
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.errors import UsageError

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from gymnasium.spaces import Discrete
 from jax import Array
 
-from jaxrl.core.spaces import ACTION_MASK
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Tree
 from jaxrl.envs.adapters.parts import raw_key, space_of, task_of
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.errors import UsageError

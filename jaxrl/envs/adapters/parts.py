@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.errors import unknown
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from gymnasium.spaces import Box
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.envs.adapters.parts import changed, raw_key, rewrap, space_of, unwrap
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.errors import UsageError

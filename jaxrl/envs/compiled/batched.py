@@ -10,10 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
-from jaxrl.core.agent import select_rows
-from jaxrl.core.sharding import spread
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Transition, Tree, select_rows, spread
 from jaxrl.cpu import platform
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import CompiledEnv

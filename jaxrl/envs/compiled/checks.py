@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.spaces import ACTION_MASK, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Spaces, Tree
 from jaxrl.envs.codec import decode_action
 from jaxrl.envs.compiled.batched import reset_rows
 from jaxrl.envs.env import CompiledEnv

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Spaces, Tree
 from jaxrl.envs.compiled.batched import full_step
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.goals import Judge

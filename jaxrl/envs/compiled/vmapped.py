@@ -6,8 +6,7 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxrl.core.agent import select_rows
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree, select_rows
 from jaxrl.envs.compiled.batched import full_step
 from jaxrl.envs.env import CompiledEnv
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.envs.env import Outcome, Stepper
 from jaxrl.errors import NonFiniteError, UsageError
 

@@ -20,9 +20,7 @@ import numpy as np
 from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
 
-from jaxrl.core.spaces import Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Tree
+from jaxrl.core import Spaces, Transition, Tree
 from jaxrl.cpu import platform
 from jaxrl.envs.env import GymEnv
 from jaxrl.envs.gym.guarded import Link, is_valid

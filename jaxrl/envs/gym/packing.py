@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 
 
 class Packing:

@@ -11,8 +11,7 @@ import gymnasium
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import Choice, Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Choice, Range, Spaces, Tree
 from jaxrl.envs.codec import decode_leaves, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.goals import HostedJudge, Judge, unstepped_copy

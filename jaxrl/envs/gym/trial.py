@@ -8,8 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import ACTION_MASK, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, Spaces, Tree
 from jaxrl.envs.env import GymEnv, Stepper
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.statistics import remembers

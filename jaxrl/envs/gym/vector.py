@@ -9,8 +9,7 @@ import jax
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from jaxrl.core.spaces import Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import Range, Spaces, Tree
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.goals import HostedJudge, Judge, unstepped_copy

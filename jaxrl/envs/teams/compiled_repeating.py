@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.envs.compiled.checks import Adopted
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.teams.layout import REPORT

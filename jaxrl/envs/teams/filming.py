@@ -7,7 +7,7 @@ import gymnasium
 import jax
 import numpy as np
 
-from jaxrl.core.types import Tree
+from jaxrl.core import Tree
 from jaxrl.envs.env import CompiledEnv, Env, GymEnv
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.teams.team import Team

@@ -8,11 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.agent import Agent, select_rows
-from jaxrl.core.learner import TrainState
-from jaxrl.core.spaces import ACTION_MASK, STATE, Spaces
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics, Params, State, Tree
+from jaxrl.core import (
+    ACTION_MASK,
+    STATE,
+    Agent,
+    Metrics,
+    Params,
+    Spaces,
+    State,
+    TrainState,
+    Transition,
+    Tree,
+    select_rows,
+)
 from jaxrl.envs.env import Env
 from jaxrl.envs.teams.layout import GLOBAL, OWN, PRESENT, REPORT, REWARD, TERMINATED
 from jaxrl.envs.teams.team import Team

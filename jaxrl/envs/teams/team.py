@@ -9,8 +9,7 @@ import gymnasium
 import jax
 import numpy as np
 
-from jaxrl.core.spaces import ACTION_MASK, STATE, Range, Spaces
-from jaxrl.core.types import Tree
+from jaxrl.core import ACTION_MASK, STATE, Range, Spaces, Tree
 from jaxrl.envs.env import Env
 from jaxrl.envs.spaces import describe, difference
 from jaxrl.envs.teams.layout import GLOBAL, OWN, REPORT

@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective, is_distribution
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Transition, is_distribution
 from jaxrl.distributions.foreign import standard
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import FRACTION, check_actions, check_fields

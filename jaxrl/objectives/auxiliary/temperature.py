@@ -8,11 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.distributions.components import heads, side_by_side
 from jaxrl.objectives.checks import FRACTION, check_fields

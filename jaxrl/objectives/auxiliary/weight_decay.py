@@ -6,11 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.summaries import Aux
-from jaxrl.core.transition import Transition
+from jaxrl.core import Apply, Aux, Network, Objective, Transition
 from jaxrl.objectives.checks import check_fields
 
 

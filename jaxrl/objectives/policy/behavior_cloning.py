@@ -4,11 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective, is_distribution
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Apply, Metrics, Network, Objective, Transition, is_distribution
 from jaxrl.distributions.components import side_by_side
 from jaxrl.objectives.checks import check_fields
 from jaxrl.objectives.policies import mean_action, output_log_prob

@@ -7,12 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective, fill_padding
-from jaxrl.core.summaries import masked_mean
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics, Params, State, Tree
+from jaxrl.core import Apply, Metrics, Network, Objective, Params, State, Transition, Tree, fill_padding, masked_mean
 from jaxrl.objectives.checks import FUNCTION, Critics, check_fields
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.policies import deterministic_action

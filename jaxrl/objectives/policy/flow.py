@@ -6,11 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Apply, Metrics, Network, Objective, Transition
 from jaxrl.objectives.checks import COUNT, check_actions, check_fields
 
 

@@ -5,11 +5,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
 from jaxrl.distributions.foreign import standard
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import NON_NEGATIVE, POSITIVE, check_fields, sample_extra

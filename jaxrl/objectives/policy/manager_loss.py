@@ -2,11 +2,7 @@
 
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Apply, Metrics, Network, Objective, Transition
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import check_fields, sample_extra
 from jaxrl.ops.goals import cosine

@@ -6,11 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Transition
 from jaxrl.distributions.components import side_by_side
 from jaxrl.objectives.checks import POSITIVE, check_actions, check_fields, sample_extra
 from jaxrl.objectives.policies import mean_action

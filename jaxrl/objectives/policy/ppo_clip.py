@@ -6,11 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Transition
 from jaxrl.objectives.checks import NON_NEGATIVE, check_fields, is_number, sample_extra
 from jaxrl.objectives.policies import joint_entropy, output_log_prob, policy_distribution, probability_ratio
 from jaxrl.settings.rules import Rule

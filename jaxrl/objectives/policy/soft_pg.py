@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
 from jaxrl.distributions.categorical import expectation
 from jaxrl.distributions.draws import weighted_draws
 from jaxrl.objectives.checks import FUNCTION, NON_NEGATIVE, POSITIVE, TRANSFORM, Critics, check_fields

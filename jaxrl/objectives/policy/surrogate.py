@@ -2,11 +2,7 @@
 
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Apply, Metrics, Network, Objective, Transition
 from jaxrl.objectives.checks import check_fields, sample_extra
 from jaxrl.objectives.policies import action_log_prob, probability_ratio
 

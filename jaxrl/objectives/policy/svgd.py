@@ -7,12 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
 from jaxrl.core.particles import for_particles
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, check_actions, check_fields
 from jaxrl.objectives.critics import particle_values

@@ -5,9 +5,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float
+from jaxrl.core import Apply, Float, Transition
 from jaxrl.objectives.checks import NON_NEGATIVE, check_actions, check_fields
 from jaxrl.objectives.value.deterministic_td import DeterministicTD
 

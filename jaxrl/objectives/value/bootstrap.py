@@ -9,9 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.network import Network
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.core import Float, Metrics, Network, Transition, Tree
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import check_actions, sample_extra
 from jaxrl.objectives.policies import require_continuous

@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective, is_distribution
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition, is_distribution
 from jaxrl.distributions.histogram import Histogram
 from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, POSITIVE, Critics, check_fields
 from jaxrl.objectives.critics import histograms, taken_values

@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Apply, Metrics, Network, Objective, Transition
 from jaxrl.distributions.categorical import legal_options
 from jaxrl.objectives.checks import COUNT, Critics, check_actions, check_fields
 from jaxrl.objectives.critics import particle_values, q_values, taken_values

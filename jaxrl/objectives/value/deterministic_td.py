@@ -7,11 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Transition
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, Critics, check_fields
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.policies import deterministic_action

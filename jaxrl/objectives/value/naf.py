@@ -6,11 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Transition
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import FRACTION, check_actions, check_fields
 from jaxrl.objectives.value.bootstrap import bootstrap, squared_td_loss

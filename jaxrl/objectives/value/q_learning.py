@@ -6,10 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Objective, Transition
 from jaxrl.objectives.checks import FRACTION, FUNCTION, POSITIVE, Critics, check_fields
 from jaxrl.objectives.critics import q_values, taken_values
 from jaxrl.objectives.reductions import Reduce, minimum

@@ -2,10 +2,7 @@
 
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core import Apply, Metrics, Objective, Transition
 from jaxrl.objectives.checks import Critics, check_fields, sample_extra
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.value.bootstrap import squared_td_loss

@@ -6,11 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, Critics, check_fields
 from jaxrl.objectives.critics import quantile_values

@@ -6,11 +6,7 @@ import distrax
 import jax
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Network, Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
 from jaxrl.distributions.categorical import expectation
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, TRANSFORM, Critics, check_fields
 from jaxrl.objectives.critics import ValueTransform, as_networks, option_values, q_values, taken_values, untransformed

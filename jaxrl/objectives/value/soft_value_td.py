@@ -7,11 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.network import Scalar
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics, Tree
+from jaxrl.core import Apply, Float, Metrics, Objective, Scalar, Transition, Tree
 from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics, check_fields
 from jaxrl.objectives.critics import particle_values, q_values
 from jaxrl.objectives.reductions import Reduce, minimum

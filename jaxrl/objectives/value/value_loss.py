@@ -5,10 +5,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Objective, Transition
 from jaxrl.objectives.checks import NON_NEGATIVE, Critics, check_fields, sample_extra
 from jaxrl.objectives.critics import state_values
 

@@ -6,10 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.apply import Apply
-from jaxrl.core.objective import Objective
-from jaxrl.core.transition import Transition
-from jaxrl.core.types import Float, Metrics
+from jaxrl.core import Apply, Float, Metrics, Objective, Transition
 from jaxrl.objectives.checks import FRACTION, Critics, check_fields
 from jaxrl.objectives.critics import q_values, state_values
 from jaxrl.objectives.value.bootstrap import bootstrap, squared_td_loss

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.errors import UsageError
 from jaxrl.recipes.effect import idle, require_effect, same
 from jaxrl.recipes.lookup import built_in

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxrl.core.agent import Agent
+from jaxrl.core import Agent
 from jaxrl.errors import NonFiniteError, UsageError
 from jaxrl.runs.run import Run
 
