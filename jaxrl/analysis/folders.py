@@ -92,9 +92,11 @@ def _groups(runs: list[Seed]) -> list[Group]:
 def _alike(runs: list[Seed]) -> list[list[Seed]]:
     """Runs with the same keywords, split by the rest of their descriptions."""
     described = {run: _described(run) for run in runs}
-    if len({_json(x.computation and x.computation.versions) for x in described.values()}) > 1:
-        described = {run: x.replace(computation=None) for run, x in described.items()}  # Those do not compare.
     parts = _split(runs, lambda run: described[run].group)
+    versions = _split(runs, lambda run: _json((x := described[run].computation) and x.versions))
+    # Checksums do not compare across versions. So runs are pooled without them, unless they differ within a version.
+    if all(len({_json(x.programs) for run in same if (x := described[run].computation)}) < 2 for same in versions):
+        parts = _split(runs, lambda run: described[run].replace(computation=None).group)
     # A seed that repeats betrays a difference that no folder records, such as a number in a Gymnasium wrapper.
     return [x for same in parts for x in (_split(same, _parent) if repeats_a_seed(same) else [same])]
 

@@ -79,7 +79,7 @@ def _other_env(folder: RunFolder, values: dict[str, Any]) -> Env:
         lost.append(f"max_episode_steps={limit}")
     if lost:
         logger.warning("The run was trained with %s, which the environment of --env is without.", ", ".join(lost))
-    return Stored.at(folder.path).env(env)
+    return Stored.at(folder.path).env_as_begun(env)
 
 
 @contextlib.contextmanager

@@ -59,7 +59,7 @@ def run(arguments: Sequence[str]) -> None:
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator", False))
     texts = axes("grid", given, recipe.settings.rules())
     out = command.get("out") or default_folder(recipe, env, command, "population" if options.get("evolve") else "sweep")
-    env = Stored.at(out).env(env)
+    env = Stored.at(out).env_as_begun(env)
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(
             recipe, env, options["steps"], overridden={*keywords, *texts}, resumes=holds_sweep(out)

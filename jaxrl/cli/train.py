@@ -65,7 +65,7 @@ def run(arguments: Sequence[str]) -> None:
     recipe, env, keywords = resolve(values, Options)
     keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"))
     out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
-    env, resumes = Stored.at(out).env(env), has_saved(Path(out).expanduser())
+    env, resumes = Stored.at(out).env_as_begun(env), has_saved(Path(out).expanduser())
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, options["steps"], overridden=keywords, resumes=resumes)
     options |= passed_on(command)

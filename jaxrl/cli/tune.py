@@ -79,11 +79,11 @@ def run(arguments: Sequence[str]) -> None:
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     out = out.absolute()  # An environment may change the working directory between two of the journal's entries.
     named, (began, begun) = _space(recipe, wanted), tuning.recorded(out) or (None, None)
-    stored, tuned = Stored(out, [begun] if begun else []), recipe.with_preset(preset) if uses_preset else recipe
+    stored, tuned = Stored(out, {out: begun} if begun else {}), recipe.with_preset(preset) if uses_preset else recipe
 
     @tolerating()
     def build(**point: Any) -> Agent:
-        return stored.agent(tuned(env, **fixed | point))
+        return stored.agent_as_begun(tuned(env, **fixed | point))
 
     start = dict((first := build()).settings)
     usual = {name: x for name, x in default_space(recipe, start).items() if o.default_search and name not in given}

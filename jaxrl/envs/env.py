@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import gymnasium
@@ -25,6 +26,8 @@ class Env:
         source: The JSON from which `remake` builds it again, or None if it was built from objects.
         arguments: The constructor arguments that `make` was given, as JSON. Other objects appear by their type.
         wrapper_names: Those of its wrappers' classes, innermost first.
+        attributes: What else sets it apart from others of its name: the attributes that were set after `make` built it
+            from an id, or the arguments that Gymnasium recorded if a function built it.
         given_repeat: The `action_repeat` that `make` was given, if any.
         num_envs: The number of copies, for a vector environment or a batched one that fixes it. Otherwise None.
     """
@@ -35,6 +38,7 @@ class Env:
     source: dict[str, Any] | None = None
     arguments: str = "{}"
     wrapper_names: Sequence[str] = ()
+    attributes: Mapping[str, Any] = MappingProxyType({})
     given_repeat: int | None = None
     num_envs: int | None = None
 
@@ -78,6 +82,11 @@ class CompiledEnv(Env):
 
     batched: bool = False
     reset_from: Any = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self.source and not name.startswith("_"):
+            vars(self)["attributes"] = {**self.attributes, name: value}
+        super().__setattr__(name, value)
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:
         """`(state, obs)` at the start of an episode."""

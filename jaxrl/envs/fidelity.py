@@ -8,7 +8,7 @@ import numpy as np
 from jaxrl.core import Range
 from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.gym.statistics import MOVING
-from jaxrl.envs.gym.trial import verdict
+from jaxrl.envs.gym.trial import run_trial
 from jaxrl.envs.nests import named_leaves
 from jaxrl.envs.teams.team import Team
 from jaxrl.errors import UsageError
@@ -28,7 +28,7 @@ def require_faithful(*envs: Env | None, begun: bool) -> None:
 def refuse_statistics(env: Env) -> None:
     """Raises if a wrapper normalizes by statistics that still move."""
     if isinstance(env, GymEnv) and not isinstance(env, Team):
-        verdict(env)  # The trial finds those that do not say so.
+        run_trial(env)  # The trial finds those that do not say so.
     if reason := _statistics(env):
         raise UsageError(reason)
 
@@ -46,7 +46,7 @@ def _statistics(env: Env) -> str | None:
 def _rounding(env: Env) -> str | None:
     """Whether float32 blurs an observation, to judge by its bounds or by its values in the trial."""
     env = env.joint() if isinstance(env, Team) else env
-    seen = verdict(env).obs if isinstance(env, GymEnv) else None
+    seen = run_trial(env).obs if isinstance(env, GymEnv) else None
     leaves = named_leaves(env.spaces.obs, "obs")
     for (path, leaf), x in zip(leaves, jax.tree.leaves(seen) or [None] * len(leaves), strict=True):
         if not isinstance(leaf, Range) or leaf.low.dtype.itemsize < 4 or leaf.low.dtype == np.float32:

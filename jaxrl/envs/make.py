@@ -22,6 +22,7 @@ from jaxrl.envs.gym.wrapping import RepeatAction, build_wrapped, with_time_limit
 from jaxrl.envs.registry import TASKS, register
 from jaxrl.envs.teams.team import Team
 from jaxrl.errors import UsageError
+from jaxrl.text.reprs import plain
 
 _DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None, "action_repeat": None}
 
@@ -83,7 +84,7 @@ def make(
         names = [wrapper_names.name_of(wrapper) for wrapper in wrappers]
         source: dict[str, Any] = {"id": name, "kwargs": arguments, "wrappers": names}
         source |= {"action_mask": action_mask, "max_episode_steps": max_episode_steps}
-        vars(made).update(name=name, source=_as_json(source) if all(names) else None)
+        vars(made).update(name=name, source=_as_json(source) if all(names) else None, attributes={})
     elif _is_builder(env):
         made = _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
     elif not _is_single(env) and (suite := suites.of_object(env)):
@@ -100,7 +101,7 @@ def make(
             raise UsageError("same_thread applies only to a Gymnasium environment that is not made yet. Leave it out.")
         made.same_thread = True
     if arguments and made is not env:
-        vars(made)["arguments"] = json.dumps(dict(sorted(arguments.items())), skipkeys=True, default=_plain)
+        vars(made)["arguments"] = json.dumps(dict(sorted(arguments.items())), skipkeys=True, default=plain)
     if (inner := getattr(env, "given_repeat", None)) or action_repeat:
         made = copy.copy(made) if made is env and action_repeat else made  # The user's own stays as it is.
         vars(made)["given_repeat"] = (inner or 1) * (action_repeat or 1)
@@ -233,10 +234,6 @@ def _take_repeat(constructor: Callable[..., Any], options: dict[str, Any]) -> di
         return {}
     repeat, options["action_repeat"] = options["action_repeat"], None
     return {"action_repeat": repeat}
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
 def _as_json(source: dict[str, Any]) -> dict[str, Any] | None:

@@ -15,8 +15,8 @@ from jaxrl.core import Agent, Tree, select_rows
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, GymEnv, Outcome, Stepper
 from jaxrl.envs.gym import hosted
-from jaxrl.envs.gym.guarded import Link, is_valid
-from jaxrl.envs.gym.trial import verdict
+from jaxrl.envs.gym.guarded import GuardedStepper, is_valid
+from jaxrl.envs.gym.trial import run_trial
 from jaxrl.envs.info import SUCCESS, finite_numbers
 from jaxrl.errors import NonFiniteError
 from jaxrl.evaluation.policy import act
@@ -71,7 +71,7 @@ def compiled_episodes(played: Tree) -> list[Episode]:
 
 
 def play_hosted(
-    act_until_halted: Callable[[Link, int], None],
+    act_until_halted: Callable[[GuardedStepper, int], None],
     env: GymEnv,
     share: np.ndarray,
     seed: int,
@@ -79,17 +79,17 @@ def play_hosted(
     halt: Callable[[], Any],
 ) -> list[Episode]:
     """Plays each copy's `share` of episodes, and counts that down in place. A copy stops early at the cap."""
-    n, trial = len(share), verdict(env)
+    n, trial = len(share), run_trial(env)
 
     def play(stepper: Stepper, share: np.ndarray) -> _Scores:
         scores = _Scores(stepper, share, cap)
-        link = Link(stepper, on_step=scores.add, halt=lambda: scores.done or halt())
-        act_until_halted(link, seed)
-        if isinstance(link.error, NonFiniteError):
+        guard = GuardedStepper(stepper, on_step=scores.add, halt=lambda: scores.done or halt())
+        act_until_halted(guard, seed)
+        if isinstance(guard.error, NonFiniteError):
             scores.episodes += [Episode(np.nan, 0, False, {})] * int(share.sum())
             share[:] = 0
-        elif link.error or not scores.done:
-            raise link.error or Halted
+        elif guard.error or not scores.done:
+            raise guard.error or Halted
         return scores
 
     with env.open(n, seed) as stepper:
@@ -141,26 +141,28 @@ class _Scores:
             self._returns[i] = self._lengths[i] = 0
 
 
-def hosted_actor(agent: Agent, env: GymEnv, sample: bool) -> Callable[[Tree, Link, int], None]:
-    """`weights, link, seed -> None`, which acts until the link halts. It is for one number of copies."""
-    if verdict(env).any_thread and hosted.can_call_back():
+def hosted_actor(agent: Agent, env: GymEnv, sample: bool) -> Callable[[Tree, GuardedStepper, int], None]:
+    """`weights, guard, seed -> None`, which acts until the guard halts. It is for one number of copies."""
+    if run_trial(env).any_thread and hosted.can_call_back():
         return functools.partial(_call_back, agent, Program(_act, agent, sample))
     return functools.partial(_step_from_python, agent, Program(act, agent), sample)
 
 
-def _step_from_python(agent: Agent, program: Program, sample: bool, weights: Tree, link: Link, seed: int) -> None:
-    key, carry, ended = jax.random.key(np.uint32(seed)), agent.initial_carry(link.n), np.zeros(link.n, bool)
+def _step_from_python(
+    agent: Agent, program: Program, sample: bool, weights: Tree, guard: GuardedStepper, seed: int
+) -> None:
+    key, carry, ended = jax.random.key(np.uint32(seed)), agent.initial_carry(guard.n), np.zeros(guard.n, bool)
     while True:
         key, act_key = jax.random.split(key) if sample else (key, None)
-        action, carry = program(weights, link.obs, carry, act_key, ended)
+        action, carry = program(weights, guard.obs, carry, act_key, ended)
         action = jax.tree.map(np.asarray, action)
-        if (outcome := link.step(action, is_valid(action))) is None:
+        if (outcome := guard.step(action, is_valid(action))) is None:
             return
         carry, ended = agent.rewarded(carry, outcome.reward), outcome.terminated | outcome.truncated
 
 
-def _call_back(agent: Agent, program: Program, weights: Tree, link: Link, seed: int) -> None:
-    host = hosted.Host(link, agent.spaces)
+def _call_back(agent: Agent, program: Program, weights: Tree, guard: GuardedStepper, seed: int) -> None:
+    host = hosted.Host(guard, agent.spaces)
     arguments = weights, host.copies, np.uint32(seed)
     host.run(program.compiled(*arguments), *arguments)
 

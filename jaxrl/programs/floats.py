@@ -27,12 +27,20 @@ def with_floats(subject: Any, floats: Sequence[Any]) -> Any:
 
 
 def with_jitted_learner(agent: Agent) -> Agent:
-    """The same agent, whose learner is traced once for all its programs and for the checks of its sizes."""
+    """The same agent, whose learner is traced once for all its programs and for the checks of its sizes.
+
+    Whatever traces an agent for a run uses this copy. What the user gets back holds the original.
+    """
     if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         return agent
     if agent not in _JITTED:
         _JITTED[agent] = dataclasses.replace(agent, learner=_jitted(agent.learner, floats_of(agent.learner)))
     return _JITTED[agent]
+
+
+def retrace(agent: Agent) -> None:
+    """Makes `with_jitted_learner` start anew, since a variable that the agent's code reads may have changed."""
+    _JITTED.pop(agent, None)
 
 
 class _Jitted(Learner):

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -18,13 +19,15 @@ from jaxrl.errors import UsageError, warn_once
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs import manifest
 
+logger = logging.getLogger("jaxrl")
+
 NAME = "agent.json"
 ACTING, LEARNING, NETWORKS, STEPPING = "actor", "learner", "networks", "environment"
 
 
 @dataclasses.dataclass(frozen=True)
 class Computation:
-    """Checksums of lowered programs, which comments, names and the way that code is arranged do not reach.
+    """Checksums of lowered programs, which comments and the names of variables do not reach.
 
     Attributes:
         programs: The checksums of acting, of learning, of each network and of the environment, or of some of them.
@@ -49,6 +52,8 @@ class Computation:
         for network, *inputs in agent.networks if NETWORKS in parts else ():
             outputs = functools.partial(_outputs, network, inputs)
             programs[f"network {network.name}"] = _checksum(outputs, now.params, now.state, key)
+            if LEARNING in parts:
+                programs[f"initializer of {network.name}"] = _checksum(functools.partial(_first, network, inputs), key)
         if env:
             programs[STEPPING] = _checksum(functools.partial(_stepping, env), key)
         leaves = jax.tree.leaves_with_path({x: getattr(agent, x) for x in (ACTING, LEARNING) if x in parts})
@@ -80,6 +85,7 @@ class Computation:
         if self.versions != now.versions:
             if named:
                 warn_once(f"The agent differs from that of the run in {folder}, or the libraries do: {named}.")
+            logger.info("The libraries have changed since %s was saved, so its own code cannot be compared.", folder)
             return None
         changed = [part for part, checksum in now.programs.items() if self.programs.get(part, checksum) != checksum]
         return (named or f"{_NAMES.get(changed[0], f'its {changed[0]}')} computes something else") if changed else None
@@ -95,6 +101,10 @@ def _acting(agent: Agent, params: Tree, state: Tree, step: Tree, key: Tree) -> T
 
 def _outputs(network: Network, inputs: list[Tree], params: Tree, state: Tree, key: Tree) -> list[Tree]:
     return [x for x in jax.tree.leaves(network(params, *inputs, state=state, key=key)) if isinstance(x, jax.Array)]
+
+
+def _first(network: Network, inputs: list[Tree], key: Tree) -> Tree:
+    return network.init_with_state(key, *inputs)
 
 
 def _stepping(env: Any, key: Tree) -> Tree:

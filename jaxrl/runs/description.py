@@ -1,5 +1,6 @@
 """What makes two runs the same. Resuming, sweeps, studies, trackers' groups and `compare` all go by this one value."""
 
+import contextlib
 import dataclasses
 import json
 import zlib
@@ -16,6 +17,7 @@ from jaxrl.recipes.lookup import OURS, built_in, is_all_ours, is_built_in
 from jaxrl.recipes.signature import RESERVED
 from jaxrl.runs import computation, manifest
 from jaxrl.runs.computation import ACTING, LEARNING, NETWORKS, Computation
+from jaxrl.text.reprs import plain
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,7 @@ class Description:
         return cls(
             agent=agent.name,
             keywords=dict(agent.settings),
-            env=(env.source or {"name": env.name, "wrappers": list(env.wrapper_names)}) | {"kwargs": env.arguments},
+            env=_env_of(env),
             spaces=spaces_to_json(agent.spaces),
             seed=seed,
             further=departures(agent) | {name: x for name, x in further.items() if x is not None},
@@ -120,12 +122,14 @@ class Description:
 
     def _entries(self) -> dict[str, Any]:
         env = {name: x for name, x in self.env.items() if name != "action_mask" and x not in (None, [])}
+        with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):  # Damage shows as a difference.
+            env["kwargs"] = _canonical(env["kwargs"])
         return entries_of(self.settings | {"env": env})  # The spaces show whether a mask is in use.
 
 
 def entries_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Nested settings by their dotted names, as JSON reads them back."""
-    return dict(_flattened(json.loads(json.dumps(settings, default=_plain))))
+    return dict(_flattened(json.loads(json.dumps(settings, default=plain))))
 
 
 def require_same_entries(then: Mapping[str, Any], now: Mapping[str, Any], subject: str, advice: str) -> None:
@@ -150,6 +154,18 @@ def departures(agent: Agent) -> dict[str, Any]:
     return found
 
 
+def _env_of(env: Env) -> dict[str, Any]:
+    known = (env.source or {"name": env.name, "wrappers": list(env.wrapper_names)}) | {"kwargs": env.arguments}
+    attributes = json.loads(json.dumps(dict(env.attributes), skipkeys=True, default=plain))
+    return known | ({"attributes": attributes} if attributes else {})
+
+
+def _canonical(arguments: str) -> str:
+    """An environment's arguments, with 5 for 5.0, and without a repeat of 1."""
+    values = json.loads(arguments, parse_float=lambda text: int(x) if (x := float(text)).is_integer() else x)
+    return json.dumps({name: x for name, x in values.items() if (name, x) != ("action_repeat", 1)})
+
+
 def _computation_of(agent: Agent, env: Env) -> Computation | None:
     """An id says what an environment computes, unless it names a module of the user's."""
     is_own = isinstance(env, CompiledEnv) and not agent.offline and (not env.source or ":" in env.source["id"])
@@ -169,11 +185,6 @@ def _recipe_of(agent: Agent) -> dict[str, Any]:
 def _flattened(values: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, Any]]:
     for name, x in values.items():
         yield from _flattened(x, f"{within}{name}.") if isinstance(x, dict) else [(within + name, x)]
-
-
-def _plain(value: Any) -> Any:
-    """An agent that was built by hand can have any object among its settings."""
-    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
 def _mapping(value: Any) -> dict[str, Any]:

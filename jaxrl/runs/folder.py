@@ -189,7 +189,7 @@ class RunWriter(RunFolder):
         self._verified[path] = _signature(path)
         self._prune(path)
 
-    def rehearse(self, tree: Tree, size: int) -> None:
+    def dry_run(self, tree: Tree, size: int) -> None:
         """Raises what saving trees like this one would, `size` bytes in all, and leaves nothing behind."""
         if size > (free := shutil.disk_usage(self.path).free):
             raise UsageError(

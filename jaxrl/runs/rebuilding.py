@@ -32,7 +32,7 @@ def rebuilt(folder: RunFolder) -> Agent:
         return _lacking(built_in()[name](from_json(run.spaces), **keywords), own)
     path = folder.recipe["name"]
     agent = _own_recipe(folder, keywords)(from_json(run.spaces), **keywords)
-    agent = Stored(folder.path, [run.replace(recipe={})]).agent(agent)  # The call holds its preset's values.
+    agent = Stored(folder.path, {folder.path: run.replace(recipe={})}).agent_as_begun(agent)  # Its call has the preset.
     advice = f"Put {path} back as it was."
     _require_keywords(folder, run, agent, advice)
     require_same_acting(folder, agent, f"The recipe {path}", advice)
@@ -76,7 +76,7 @@ def _own_recipe(folder: RunFolder, keywords: Mapping[str, Any]) -> Recipe:
 def accepted(folder: RunFolder, agent: Agent) -> Agent:
     """An agent that the user built again, with the defaults of the run, or an error if it is another."""
     run = Description.read(folder.path)
-    agent = Stored(folder.path, [run]).agent(agent)
+    agent = Stored(folder.path, {folder.path: run}).agent_as_begun(agent)
     _require_keywords(folder, run, agent, "Build the agent as it was.")
     now = run.replace(spaces=to_json(agent.spaces), computation=None)
     run.require_same(now, folder.path, "Build the agent for the run's own environment.", ("spaces.action",))

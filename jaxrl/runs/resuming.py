@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +32,20 @@ logger = logging.getLogger("jaxrl")
 class Stored:
     """The runs that a folder has saved: none, one, or those of a sweep, which pass their values on to added runs."""
 
-    def __init__(self, path: Path, runs: Sequence[Description]) -> None:
-        self.path, self.runs, self._said = path, runs, set[str]()
+    def __init__(self, path: Path, runs: Mapping[Path, Description]) -> None:
+        self.path, self.folders, self.runs, self._said = path, list(runs), list(runs.values()), set[str]()
 
     @classmethod
     def at(cls, out: str | os.PathLike[str] | None) -> "Stored":
         """Without a folder there are none."""
-        path, runs = Path(out or "").expanduser(), []
+        path, runs = Path(out or "").expanduser(), {}
         folders = [x.parent for x in sorted(path.rglob(manifest.NAME))] if out and holds_sweep(path) else [path]
         for folder in filter(has_saved, [] if out is None else folders):
             with contextlib.suppress(UsageError):  # It is reported if the call opens it.
-                runs.append(Description.read(folder))
+                runs[folder] = Description.read(folder)
         return cls(path, runs)
 
-    def agent(self, agent: Agent) -> Agent:
+    def agent_as_begun(self, agent: Agent) -> Agent:
         """The agent that the same call built when these runs began."""
         call, runs = call_of(agent), [run for run in self.runs if run.agent == getattr(agent, "name", None)]
         if not (call and runs):
@@ -68,12 +68,12 @@ class Stored:
             logger.log(level, "The run in %s began under other defaults. It keeps %s.", self.path, text)
         return rebuilt
 
-    def env(self, env: Env) -> Env:
+    def env_as_begun(self, env: Env) -> Env:
         """`env`, without a mask that these runs did not ask to leave out, and yet had not."""
         unmasked = any("env.action_mask" in run.unverified for run in self.runs)
         return env.unmasked() if unmasked and isinstance(env, Pools) and env.spaces.masked else env
 
-    def data(self, checksum: str, *, amended: bool) -> str:
+    def data_as_begun(self, checksum: str, *, amended: bool) -> str:
         """What describes data with this checksum. Where the reader has `amended` it, a run's may not be comparable."""
         for then in (run.further.get("data") for run in self.runs if amended and "data" in run.unverified):
             if then and then != checksum:

@@ -62,6 +62,8 @@ def recorded_env(path: str | os.PathLike[str]) -> Env:
     source = recorded_source(path)
     if "id" not in source:
         raise UsageError(f"The run in {path} used {source['name']}, which was built in Python. Name it with --env.")
+    if changed := source.get("attributes"):
+        raise UsageError(f"The run in {path} set {changed} on {source['id']} in Python. Name it with --env.")
     try:
         trust.require_env(source["id"], source["kwargs"], source.get("wrappers", []), Path(path).expanduser())
     except trust.Untrusted as error:
@@ -69,7 +71,7 @@ def recorded_env(path: str | os.PathLike[str]) -> Env:
             f"{error} If you trust it, give the environment yourself with --env, --env-arg and --wrapper. Where only "
             "a module is in question, --import is enough."
         ) from error
-    return Stored.at(path).env(remake(source))
+    return Stored.at(path).env_as_begun(remake(source))
 
 
 def recorded_source(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""Brings the folders of earlier releases into today's form. No other code knows that there were any.
+"""Brings the folders of earlier releases into today's form.
 
-Both releases so far wrote format 1. A manifest and a checkpoint are each upgraded in memory as they are read, by the
+What an old folder cannot vouch for is listed as `unverified`, and `resuming.py` takes the caller's word for that.
+A manifest and a checkpoint are each upgraded in memory as they are read, by the
 version that they carry, so a folder may hold any mix of versions.
 """
 
@@ -124,6 +125,8 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
         "keywords.replaced": first,
         "env.action_mask": overlooked,
         "env.wrappers": "id" not in env,
+        "env.kwargs": '"bytes"' in str(env.get("kwargs")),  # They were recorded by their type.
+        "env.attributes": True,
         "spaces.time_limit": "id" in env and spaces.get("time_limit") is None,  # Not always found.
     }
     settings = old["settings"] | {"agent": name, "keywords": values, "env": env, "spaces": spaces}

@@ -14,7 +14,7 @@ from jaxrl.training.options import TrainOptions
 
 MOST_RUNS = 100_000
 MOST_OPEN = 128
-"""Each saved run of a wave holds files open, and systems commonly allow 1,024 or fewer."""
+"""Each saved run that trains at once holds files open, and systems commonly allow 1,024 or fewer."""
 _BY_NAME = "To sweep over other objects, give names and look them up in the factory."
 
 

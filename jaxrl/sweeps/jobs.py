@@ -2,12 +2,16 @@
 
 import dataclasses
 import logging
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from jaxrl.core import TrainState
 from jaxrl.errors import NonFiniteError, UsageError
-from jaxrl.runs.folder import RunFolder
+from jaxrl.runs.description import Description
+from jaxrl.runs.folder import RunFolder, has_saved
 from jaxrl.runs.run import from_checkpoint
+from jaxrl.runs.writing import ADVICE
 from jaxrl.sweeps.population import Lineage
 from jaxrl.training.driver import Driver, Job
 
@@ -43,6 +47,9 @@ def find_progress(job: GridJob, driver: Driver) -> None:
             if job.diverged and job.checkpoint:
                 job.run = from_checkpoint(job.folder, job.checkpoint, job.agent)
         _read_state_from_folder(job)
+    elif job.path and (sibling := next(filter(has_saved, sorted(job.path.parent.glob("*"))), None)):
+        then = Description.read(sibling)  # Another seed of the same point, which this call may not name.
+        then.require_same(driver.describe(job).replace(seed=then.seed), sibling, ADVICE)
 
 
 def conclude(job: GridJob) -> None:
@@ -57,10 +64,17 @@ def conclude(job: GridJob) -> None:
     _read_state_from_folder(job)
 
 
-def require_one_length(jobs: list[GridJob], steps: int) -> None:
-    """Refuses to stop some runs short of where others already are, since their scores would be set side by side."""
+def require_one_length(jobs: list[GridJob], steps: int, saved: Iterable[Path]) -> None:
+    """Refuses to stop some runs short of where others already are, since their scores would be set side by side.
+
+    `saved` has the folders of all the sweep's runs. Those that no job names count with the first job's rollout.
+    """
     sound = [job for job in jobs if not job.diverged]
-    ahead = max(sound, key=lambda job: job.steps - job.agent.rollout_steps, default=None)
+    others = [
+        dataclasses.replace(jobs[0], path=path, steps=max(RunFolder(path).saved_steps(), default=0))
+        for path in {x.resolve() for x in saved} - {job.path.resolve() for job in jobs if job.path}
+    ]
+    ahead = max([*sound, *others], key=lambda job: job.steps - job.agent.rollout_steps, default=None)
     if ahead and any(max(job.steps, steps) <= ahead.steps - ahead.agent.rollout_steps for job in sound):
         raise UsageError(
             f"The run in {ahead.path} already has {ahead.steps:,} steps, so it cannot be compared with runs of "

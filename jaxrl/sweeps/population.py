@@ -140,39 +140,39 @@ class Lineage:
 
 
 class Population:
-    """A wave in which, after each evaluation, the worst quarter of the runs start over from the best quarter."""
+    """Runs that train at once. After each evaluation, the worst quarter start over from the best quarter."""
 
     def __init__(
         self,
-        wave: StackRunner,
+        runner: StackRunner,
         runs: Sequence[int],
         records: Sequence[Record],
         lineage: Lineage,
     ) -> None:
-        self._wave, self._runs, self._records, self._lineage = wave, runs, records, lineage
-        lineage.rewind(wave.steps)
+        self._runner, self._runs, self._records, self._lineage = runner, runs, records, lineage
+        lineage.rewind(runner.steps)
         for place, run in enumerate(runs):
-            wave.set_floats(place, lineage.values(run))
+            runner.set_floats(place, lineage.values(run))
             records[place].other_rows = lineage.count
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._wave, name)
+        return getattr(self._runner, name)
 
     def advance(self, count: int) -> list[Exception | None]:
-        steps = self._wave.steps
+        steps = self._runner.steps
         scored = [
             (place, x) for place, x in enumerate(self._records) if not x.error and is_scored(x.evaluations, steps)
         ]
         self._select({place: record.evaluations[-1]["mean_return"] for place, record in scored})
-        return self._wave.advance(count)
+        return self._runner.advance(count)
 
     def _select(self, scores: dict[int, float]) -> None:
-        ranked, steps = sorted(scores, key=lambda place: scores[place]), self._wave.steps
+        ranked, steps = sorted(scores, key=lambda place: scores[place]), self._runner.steps
         rng, quarter = np.random.default_rng([self._lineage.rows[0]["seed"], steps]), max(len(ranked) // 4, 1)
         for place in ranked[:quarter]:
             if scores[parent := int(rng.choice(ranked[-quarter:]))] > scores[place]:
                 values = explored(self._lineage.values(self._runs[parent]), self._lineage.grid, rng)
                 who = {"step": steps, "run": self._runs[place], "parent": self._runs[parent]}
                 self._lineage.add(who | {"score": scores[place], "parent_score": scores[parent], "values": values})
-                self._wave.copy(parent, place)
-                self._wave.set_floats(place, values)
+                self._runner.copy(parent, place)
+                self._runner.set_floats(place, values)

@@ -21,7 +21,7 @@ from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.programs.program import Program
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.driver import Job
-from jaxrl.training.finetuning import Weights, inherit
+from jaxrl.training.finetuning import InitialWeights, load_weights
 from jaxrl.training.runners import CHUNK_SECONDS, evaluation_seed
 
 _AXIS = "runs"
@@ -83,7 +83,9 @@ class StackRunner:
 
     intact = True
 
-    def __init__(self, stack: Stack, jobs: Sequence[Job], data: Transition | None, weights: Weights | None) -> None:
+    def __init__(
+        self, stack: Stack, jobs: Sequence[Job], data: Transition | None, weights: InitialWeights | None
+    ) -> None:
         self.stack, self.steps, self._count = stack, jobs[0].steps, len(jobs)
         self.rollout_steps, self.offline = jobs[0].agent.rollout_steps, jobs[0].agent.offline
         data, weights = jax.device_put((data, weights), NamedSharding(stack.mesh, PartitionSpec()))
@@ -142,11 +144,11 @@ class StackRunner:
 
 
 def _start(stack: Stack, floats: Tree, seeds: Array, given: Tree) -> Tree:
-    def start(agent: Agent, seed: Array, given: tuple[Transition | None, Weights | None]) -> Tree:
+    def start(agent: Agent, seed: Array, given: tuple[Transition | None, InitialWeights | None]) -> Tree:
         (agent, env), (data, weights) = joined(agent, stack.env), given
         loop, monitor = rollouts.start(agent, env, seed), rollouts.empty_monitor(agent, env)
-        loop = loop if weights is None else inherit(agent, loop, weights)
-        return loop if data is None else data_steps.absorb(agent, loop, data), monitor
+        loop = loop if weights is None else load_weights(agent, loop, weights)
+        return loop if data is None else data_steps.with_data(agent, loop, data), monitor
 
     return stack.each(start, floats, seeds, given)
 

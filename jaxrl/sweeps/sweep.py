@@ -19,7 +19,7 @@ from jaxrl.recipes.effect import require_effect, tolerating
 from jaxrl.runs.record import is_scored
 from jaxrl.runs.resuming import Stored
 from jaxrl.runs.sweep_folder import SweepFolder
-from jaxrl.runs.trackers.tracking import Track
+from jaxrl.runs.trackers.tracking import Trackers
 from jaxrl.sweeps import population
 from jaxrl.sweeps.grids import MOST_RUNS, checked_grid, checked_seeds
 from jaxrl.sweeps.grouping import groups, require_room
@@ -48,7 +48,7 @@ def sweep(
     data: Any = None,
     init: Any = None,
     freeze: freezing.Freeze = (),
-    track: Track = None,
+    track: Trackers = None,
     callback: Callback | None = None,
     devices: DeviceChoice = "all",
     on_start: Callable[[], object] | None = None,
@@ -86,7 +86,7 @@ def sweep(
         ((2, 3), {'rate': 0.001})
     """
     o, stored = _with_implied(SweepOptions(**SweepOptions.checked(options), steps=steps), out), Stored.at(out)
-    env, values, seed_list = stored.env(make(env)), checked_grid(grid or {}), checked_seeds(seeds)
+    env, values, seed_list = stored.env_as_begun(make(env)), checked_grid(grid or {}), checked_seeds(seeds)
     chosen, shape = choose(devices, jax.local_devices()), (*map(len, values.values()), len(seed_list))
     _require_possible(
         factory, env, shape, several=(o.wave or 1) > 1 or (devices != "all" and chosen != jax.local_devices()[:1])
@@ -95,7 +95,7 @@ def sweep(
     @tolerating()  # A keyword need take effect only somewhere in the grid.
     def build(**point: Any) -> Agent:
         require_agent(agent := factory(**point))
-        return stored.agent(agent)
+        return stored.agent_as_begun(agent)
 
     jobs = _jobs(build, values, seed_list)
     agents = list({job.agent: None for job in jobs})
@@ -116,7 +116,7 @@ def sweep(
         if o.evolve:
             points, own_seeds = [job.point for job in jobs], [job.seed for job in jobs]
             align(jobs, lineage := population.Lineage(points, own_seeds, values, folder.path if folder else None))
-        require_one_length(jobs, o.steps)
+        require_one_length(jobs, o.steps, stored.folders)
         driver.begin(waiting := [job for job in jobs if not job.diverged and not job.run], on_start)
         progress = opened.enter_context(contextlib.closing(Progress(len(waiting), enabled=o.progress)))
         for group, stack in groups(

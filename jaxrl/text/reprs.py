@@ -64,3 +64,10 @@ def _array(x: Any) -> str:
         return f"{x.dtype}[{', '.join(map(str, x.shape))}]"
     numbers = ", ".join(f"{n:.6g}" if isinstance(n, float) else str(n) for n in np.ravel(x).tolist())
     return f"[{numbers}]" if x.ndim else numbers
+
+
+def plain(value: Any) -> Any:
+    """For `json.dumps`, in place of what JSON lacks: an array's entries, the text of bytes, or the name of a type."""
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__

@@ -8,12 +8,12 @@ from jaxrl.core import Agent, Transition, spread
 from jaxrl.learners.prefill import prefill
 from jaxrl.training import turns
 from jaxrl.training.monitor import Monitor
-from jaxrl.training.rollouts import Loop
+from jaxrl.training.rollouts import RunState
 
 CARRY = "carry"
 
 
-def absorb(agent: Agent, loop: Loop, data: Transition) -> Loop:
+def with_data(agent: Agent, loop: RunState, data: Transition) -> RunState:
     """The state before the first step, with the data in its running moments and its replay."""
     if not agent.offline and CARRY in agent.extras and CARRY not in data.extras:  # Only a burn-in can recover it.
         (params, state, step), obs = loop.weights, agent.spaces.zero_obs(1)
@@ -28,10 +28,10 @@ def windows(data: Transition, key: Array, horizon: int, count: int) -> Transitio
     return data[(jax.random.randint(key, (count,), 0, size) + jnp.arange(horizon)[:, None]) % size]
 
 
-def chunk(agent: Agent, data: Transition, loop: Loop, monitor: Monitor, call: Array) -> tuple[Loop, Monitor]:
+def chunk(agent: Agent, data: Transition, loop: RunState, monitor: Monitor, call: Array) -> tuple[RunState, Monitor]:
     """An offline agent's updates, for one of `turns.calls`."""
 
-    def turn(index: Array, current: tuple[Loop, Monitor]) -> tuple[Loop, Monitor]:
+    def turn(index: Array, current: tuple[RunState, Monitor]) -> tuple[RunState, Monitor]:
         loop, monitor = current
         key, update_key, sample_key = jax.random.split(loop.key, 3)
         batch = spread(windows(data, sample_key, agent.horizon, agent.num_envs), 1)

@@ -80,7 +80,7 @@ class Devices:
         shards = sorted(x.addressable_shards, key=lambda shard: shard.index[0].start)
         return np.concatenate([shard.data for shard in shards])
 
-    def agree(self, *numbers: int) -> list[int]:
+    def max_over_hosts(self, *numbers: int) -> list[int]:
         """The largest of each number over the hosts, so that all take the same decision."""
         if self.hosts == 1:
             return list(numbers)

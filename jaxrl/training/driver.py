@@ -13,14 +13,14 @@ from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env
 from jaxrl.envs.fidelity import require_faithful
 from jaxrl.evaluation.policy import Policy
-from jaxrl.programs.floats import with_jitted_learner
+from jaxrl.programs.floats import retrace, with_jitted_learner
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunFolder
 from jaxrl.runs.record import Record, is_scored
 from jaxrl.runs.resuming import Stored
 from jaxrl.runs.run import Run, from_checkpoint
-from jaxrl.runs.trackers.tracking import Track, Tracking, tracker_classes
+from jaxrl.runs.trackers.tracking import Trackers, Tracking, tracker_classes
 from jaxrl.training import finetuning, freezing
 from jaxrl.training.advice import advise
 from jaxrl.training.checks import require_fit
@@ -31,7 +31,7 @@ from jaxrl.training.loop import Callback, HostLoop
 from jaxrl.training.opening import open_folder, open_runner
 from jaxrl.training.options import RunOptions
 from jaxrl.training.progress import Progress
-from jaxrl.training.runners import CompiledRunner, Runner
+from jaxrl.training.runners import Runner, SingleRunner
 from jaxrl.training.signals import HeldSignals
 
 
@@ -41,7 +41,7 @@ class Job:
 
     Attributes:
         label: What sets it apart in a sweep, in words.
-        about: The same as values, for the callback.
+        about: The same as values: its point of the grid, which the callback is given too.
         folder: Its folder, while that is open.
         checkpoint: What it goes on from, until a runner has read that.
         run: Its result, once it has trained or has been found finished.
@@ -82,7 +82,7 @@ class Driver:
         data: Any,
         init: Any,
         freeze: freezing.Freeze,
-        track: Track,
+        track: Trackers,
         callback: Callback | None,
         **further: Any,
     ) -> None:
@@ -91,6 +91,7 @@ class Driver:
         self.data: Transition | None
         self.data, amended = (None, False) if data is None else read(data, agents[0], env)
         for agent in agents:
+            retrace(agent)
             require_fit(agent, env, o, devices, saved=saves)
             require_usable(self.data, with_jitted_learner(agent), begun=bool(stored.runs))
             self.frozen = freezing.held(freeze, agent, init)
@@ -101,10 +102,10 @@ class Driver:
         self._trackers = tracker_classes(track)
         self._further: dict[str, Any] = further | {"freeze": ",".join(freezing.named(freeze)) or None}
         if self.data is not None and (saves or self._trackers):
-            self._further["data"] = stored.data(fingerprint(self.data), amended=amended)
+            self._further["data"] = stored.data_as_begun(fingerprint(self.data), amended=amended)
         if init is not None and (saves or self._trackers):
             self._further |= _describe_init(init, stored)
-        self.weights: dict[Agent, finetuning.Weights] = {}
+        self.weights: dict[Agent, finetuning.InitialWeights] = {}
         self._descriptions: dict[Agent, Description] = {}
 
     def __enter__(self) -> "Driver":
@@ -123,11 +124,13 @@ class Driver:
 
     @contextlib.contextmanager
     def opened(self, job: Job, step: int | None = None) -> Iterator[Job]:
-        """The job at its last checkpoint, or at that of a `step`."""
+        """The job at its last checkpoint, or at that of a `step`. Step 0 starts it afresh."""
         if job.path is None:
             yield job
             return
-        with open_folder(job.path, self.describe(job), self.o, self.devices, step) as (job.folder, job.checkpoint):
+        with open_folder(job.path, self.describe(job), self.o, self.devices, step) as opened:
+            job.folder, job.checkpoint = opened
+            del opened  # It would keep the checkpoint's file open.
             job.steps = job.checkpoint.info["step"] if job.checkpoint else 0
             is_over = job.steps >= self.o.steps and (
                 not self._eval_env or is_scored(job.folder.evaluations(), job.steps)
@@ -151,7 +154,7 @@ class Driver:
             on_start()
         advise({job.agent: None for job in jobs}, self.o.steps)
 
-    def runner(self, job: Job) -> contextlib.AbstractContextManager[CompiledRunner]:
+    def runner(self, job: Job) -> contextlib.AbstractContextManager[SingleRunner]:
         """For a job that trains alone."""
         agent, weights = with_jitted_learner(freezing.frozen(job.agent, self.frozen)), self.weights.get(job.agent)
         rest = self.devices, self.data, self.signals, self.o.overlap, weights
@@ -200,5 +203,7 @@ def _describe_init(init: Any, stored: Stored) -> dict[str, str | None]:
     """A folder may train on or go, so the runs that have started from it keep the checksum that it had then."""
     if not isinstance(init, str | os.PathLike):
         return {"init": finetuning.label(init)}
-    checksum = stored.runs[0].further.get("init_checksum") if stored.runs else finetuning.label(init)
-    return {"init": os.path.normpath(init)} | ({"init_checksum": checksum} if checksum else {})
+    then = stored.runs[0].further if stored.runs else {"init_checksum": finetuning.label(init)}
+    is_same = isinstance(path := then.get("init"), str) and os.path.realpath(path) == os.path.realpath(init)
+    checksum = then.get("init_checksum")
+    return {"init": path if is_same else os.path.normpath(init)} | ({"init_checksum": checksum} if checksum else {})

@@ -24,7 +24,7 @@ from jaxrl.runs import rebuilding
 from jaxrl.runs.folder import RunFolder
 from jaxrl.runs.run import TRAIN_STATE, Run, load
 from jaxrl.training import probing
-from jaxrl.training.rollouts import Loop
+from jaxrl.training.rollouts import RunState
 from jaxrl.wiring.bounds import PEAK
 from jaxrl.wiring.normalize import OBSERVATION_GROUPS
 
@@ -34,7 +34,7 @@ REWARD_SCALES = "returns", PEAK
 """The entries of an agent's state by which it divides rewards."""
 
 
-class Weights(NamedTuple):
+class InitialWeights(NamedTuple):
     """The entries of an agent's params and state that come from elsewhere."""
 
     params: Params
@@ -74,7 +74,7 @@ def has_policy(init: Any, agent: Agent) -> bool:
     return _covers(names, agent)
 
 
-def read(init: Any, agents: Collection[Agent]) -> dict[Agent, Weights]:
+def read(init: Any, agents: Collection[Agent]) -> dict[Agent, InitialWeights]:
     """What each agent takes from `train`'s keyword. It refuses one in which the weights would change their meaning."""
     if init is None or not agents:
         return {}
@@ -82,7 +82,7 @@ def read(init: Any, agents: Collection[Agent]) -> dict[Agent, Weights]:
     return {agent: _taken(source, agent) for agent in agents}
 
 
-def inherit(agent: Agent, loop: Loop, weights: Weights) -> Loop:
+def load_weights(agent: Agent, loop: RunState, weights: InitialWeights) -> RunState:
     """The state before the first step, with these weights. Optimizers start afresh, and so does the clock."""
     agent = member_of(agent)
     fresh, names = loop.train_state, _networks(agent)
@@ -99,7 +99,7 @@ def inherit(agent: Agent, loop: Loop, weights: Weights) -> Loop:
     ).spread()
 
 
-def _taken(source: _Source, agent: Agent) -> Weights:
+def _taken(source: _Source, agent: Agent) -> InitialWeights:
     shapes, networks = agent.shapes[0], _networks(agent)
     own_state = agent.actor.policy_state(shapes.state)
     if not (loaded := [name for name in networks if name in source.params]):
@@ -113,11 +113,11 @@ def _taken(source: _Source, agent: Agent) -> Weights:
         for part, own, theirs in (("params", shapes.params, source.params), ("state", own_state, source.state))
     )
     if isinstance(source.owner, Policy) and source.owner.agent is not agent:
-        _require_same_meaning(source.owner, agent, Weights(params, state), loaded)
+        _require_same_meaning(source.owner, agent, InitialWeights(params, state), loaded)
     elif isinstance(source.owner, RunFolder) and _covers(loaded, agent):
         _require_recorded_acting(source.owner, agent)
     logger.info("Loaded %s from init.%s", ", ".join(loaded), f" It lacks {', '.join(fresh)}." if fresh else "")
-    return Weights(params, state)
+    return InitialWeights(params, state)
 
 
 def _networks(agent: Agent) -> list[str]:
@@ -138,7 +138,7 @@ def _require_statistics(source: _Source, own: State) -> None:
         raise UsageError(f"The run that init names had normalize={bool(theirs)}. Give this agent the same.")
 
 
-def _require_same_meaning(old: Policy, agent: Agent, weights: Weights, loaded: list[str]) -> None:
+def _require_same_meaning(old: Policy, agent: Agent, weights: InitialWeights, loaded: list[str]) -> None:
     """Runs both agents. Their actions are compared unless each acts with a network that the other does not."""
     spaces = old.agent.spaces
     theirs, ours = (dict(named_leaves(x.obs, "obs")) for x in (spaces, agent.spaces))

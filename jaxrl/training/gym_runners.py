@@ -14,7 +14,7 @@ from jaxrl.core import Agent, Transition, Tree, named_key, spread
 from jaxrl.core.agent import last_rewards
 from jaxrl.cpu.platform import compiler_options
 from jaxrl.envs.env import Outcome, Stepper
-from jaxrl.envs.gym.guarded import Link, is_valid
+from jaxrl.envs.gym.guarded import GuardedStepper, is_valid
 from jaxrl.envs.gym.hosted import Host
 from jaxrl.envs.info import Means
 from jaxrl.programs.program import Program
@@ -22,20 +22,22 @@ from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training import rollouts, runners
 from jaxrl.training.goals import host_calls
 from jaxrl.training.monitor import Monitor
-from jaxrl.training.rollouts import Loop
+from jaxrl.training.rollouts import RunState
 
 logger = logging.getLogger("jaxrl")
 
 
-class GymRunner(runners.CompiledRunner):
-    """What both ways share. A rollout that the link cuts short is dropped, and a resumed run takes it again."""
+class GymRunner(runners.SingleRunner):
+    """What both ways share. A rollout that the guard cuts short is dropped, and a resumed run takes it again."""
 
     def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
         """Takes this host's environments, and brings them to where the checkpoint left them if that can be done."""
         agent, devices, self._infos = self.agent, self.devices, Means()
         exact = checkpoint and stepper.restore(checkpoint.arrays("environment"))
         count = itertools.count(self.steps + devices.host * agent.num_envs // devices.hosts, agent.num_envs)
-        self.link = Link(stepper, horizon=agent.horizon, on_step=self._note_infos, halt=self.halt, count=count)
+        self.guard = GuardedStepper(
+            stepper, horizon=agent.horizon, on_step=self._note_infos, halt=self.halt, count=count
+        )
         self._host_calls = host_calls(agent)
         with devices.active():
             if checkpoint and not exact:
@@ -50,8 +52,8 @@ class GymRunner(runners.CompiledRunner):
     def advance(self, count: int) -> list[Exception | None]:
         with contextlib.ExitStack() as stack:
             for calls in self._host_calls:
-                stack.enter_context(calls.taken_by(self.link.fail))
-            (fault,), error = super().advance(count), self.link.error
+                stack.enter_context(calls.taken_by(self.guard.fail))
+            (fault,), error = super().advance(count), self.guard.error
         if error and not fault:
             raise error
         return [fault]
@@ -61,13 +63,13 @@ class GymRunner(runners.CompiledRunner):
         return [super().report()[0] | {f"info/{name}": x for name, x in infos.read().items()}]
 
     def snapshot(self, run: int) -> Tree:
-        loop, episodes = self.devices.local(self.loop), self.link.stepper.snapshot()
+        loop, episodes = self.devices.local(self.loop), self.guard.stepper.snapshot()
         # Only process 0 writes, and it has no other host's episodes. The count gives a restart fresh randomness.
         episodes = episodes if self.devices.hosts == 1 else {"steps": episodes["steps"]}
         return {"loop": loop.replace(ahead=None), "ahead": loop.ahead, "environment": episodes}
 
     def _note_infos(self, _: Outcome) -> None:
-        for info in self.link.stepper.infos:
+        for info in self.guard.stepper.infos:
             self._infos.add(info)
 
 
@@ -76,14 +78,14 @@ class CallbackRunner(GymRunner):
 
     def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
         super().attach(stepper, checkpoint, overlap=overlap)
-        self._host = Host(self.link, self.env.spaces)
+        self._host = Host(self.guard, self.env.spaces)
         self._compiled = self._chunk_program().compiled(*self._arguments(np.int32(1)))
 
-    def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
+    def _chunk(self, count: np.int32) -> tuple[RunState, Monitor, int]:
         loop, monitor = self._host.run(self._compiled, *self._arguments(count))
         return loop.replace(envs=None), monitor, int(loop.envs.steps) // self.agent.horizon
 
-    def _arguments(self, count: np.int32) -> tuple[Loop, Monitor, np.int32]:
+    def _arguments(self, count: np.int32) -> tuple[RunState, Monitor, np.int32]:
         return self.loop.replace(envs=self._host.copies), self.monitor, count
 
 
@@ -95,11 +97,11 @@ class PythonRunner(GymRunner):
         self._act, self._next_ahead = Program(_act, self.agent), Program(_next_ahead, self.agent)
         self._learn = Program(_learn, self.agent, donate=0, options=compiler_options())
 
-    def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
+    def _chunk(self, count: np.int32) -> tuple[RunState, Monitor, int]:
         loop, monitor, devices = self.loop, self.monitor, self.devices
         for index in range(count):
             chosen, steps = (self._collect if loop.ahead is None else self._collect_ahead)(loop)
-            if devices.agree(len(steps) < self.agent.horizon)[0]:
+            if devices.max_over_hosts(len(steps) < self.agent.horizon)[0]:
                 return loop, monitor, index
             *fields, mask = jax.tree.map(lambda *xs: np.array(xs), *steps)
             trajectory = Transition(*fields) if mask is None else Transition(*fields).with_extras(mask=mask)
@@ -108,31 +110,31 @@ class PythonRunner(GymRunner):
                 loop, monitor = self._learn(bare, chosen, monitor, trajectory, np.int32(index))
         return loop, monitor, int(count)
 
-    def _collect(self, loop: Loop) -> tuple[Tree, list[tuple]]:
-        """The carry with nothing ahead, and the steps that the link allowed."""
+    def _collect(self, loop: RunState) -> tuple[Tree, list[tuple]]:
+        """The carry with nothing ahead, and the steps that the guard allowed."""
         # Raw keys cross into a compiled call faster, but unwrapping one is a call of its own.
         key = jax.random.key_data(loop.key) if self.agent.horizon > 1 else loop.key
-        carry, ended, weights = loop.carry, np.zeros(self.link.n, bool), loop.weights
+        carry, ended, weights = loop.carry, np.zeros(self.guard.n, bool), loop.weights
         steps: list[tuple] = []
         for t in range(self.agent.horizon):
             with self.devices.active():
                 carry = self._rewarded(carry, steps)
-                seen = self.devices.join((self.link.stepper.obs, ended), 0)
+                seen = self.devices.join((self.guard.stepper.obs, ended), 0)
                 carry, chosen = self._act(weights, seen, carry, key, np.int32(t))
             if (ended := self._step(chosen, steps)) is None:  # type: ignore[assignment]
                 break
         return (carry, None), steps
 
-    def _collect_ahead(self, loop: Loop) -> tuple[Tree, list[tuple]]:
+    def _collect_ahead(self, loop: RunState) -> tuple[Tree, list[tuple]]:
         steps: list[tuple] = []
         if (ended := self._step(loop.ahead, steps)) is None:
             return None, steps
         with self.devices.active():
-            seen, needed = self.devices.join((self.link.stepper.obs, ended), 0), loop.train_state.replace(slots={})
+            seen, needed = self.devices.join((self.guard.stepper.obs, ended), 0), loop.train_state.replace(slots={})
             told = loop.replace(train_state=needed, carry=self._rewarded(loop.carry, steps))
             carry, ahead = self._next_ahead(told, *seen)
         action = jax.tree.map(self.devices.own_rows, ahead[0])
-        self.link.send(action, is_valid(action))
+        self.guard.send(action, is_valid(action))
         return (carry, ahead), steps
 
     def _rewarded(self, carry: Tree, steps: list[tuple]) -> Tree:
@@ -141,9 +143,9 @@ class PythonRunner(GymRunner):
         )
 
     def _step(self, chosen: Tree, steps: list[tuple]) -> np.ndarray | None:
-        """Adds a step and returns which episodes it ended, unless the link refuses it."""
-        obs, (action, extras) = self.link.stepper.obs, jax.tree.map(self.devices.own_rows, chosen)
-        if (outcome := self.link.step(action, is_valid(action))) is None:
+        """Adds a step and returns which episodes it ended, unless the guard refuses it."""
+        obs, (action, extras) = self.guard.stepper.obs, jax.tree.map(self.devices.own_rows, chosen)
+        if (outcome := self.guard.step(action, is_valid(action))) is None:
             return None
         next_obs, reward, terminated, truncated, mask = outcome
         steps.append((obs, action, reward, next_obs, terminated, truncated, extras, mask))
@@ -158,22 +160,22 @@ def _act(agent: Agent, weights: Tree, seen: tuple[Tree, Array], carry: Tree, key
 
 
 def _learn(
-    agent: Agent, loop: Loop, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
-) -> tuple[Loop, Monitor]:
+    agent: Agent, loop: RunState, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
+) -> tuple[RunState, Monitor]:
     (carry, ahead), trajectory = chosen, trajectory.replace(reward=trajectory.reward.astype(float))
     if ahead is None:
         carry = agent.reset_carry(agent.rewarded(carry, trajectory.reward[-1]), trajectory.ended[-1])
     return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)
 
 
-def _next_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array) -> Tree:
+def _next_ahead(agent: Agent, loop: RunState, obs: Tree, ended: Array) -> Tree:
     loop = rollouts.choose_ahead(agent, loop, obs, ended, rollouts.rollout_key(loop.key))
     return loop.carry, loop.ahead
 
 
-def _first_ahead(agent: Agent, loop: Loop, obs: Tree) -> Loop:
+def _first_ahead(agent: Agent, loop: RunState, obs: Tree) -> RunState:
     return rollouts.choose_ahead(agent, loop, obs, jnp.zeros(agent.num_envs, bool), named_key(loop.key, "ahead"))
 
 
-def _between_episodes(agent: Agent, loop: Loop) -> Loop:
+def _between_episodes(agent: Agent, loop: RunState) -> RunState:
     return loop.replace(carry=agent.initial_carry(agent.num_envs), running=jnp.zeros_like(loop.running)).spread()

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,19 @@ from jaxrl.training.signals import HeldSignals
 logger = logging.getLogger("jaxrl")
 
 Callback = Callable[[dict[str, Any]], Any]
+
+
+class _News(NamedTuple):
+    """What a host knows after a chunk. All of them act on the largest of each entry."""
+
+    rollouts: int
+    stop_asked: int
+    signal: int
+    failed: int
+    diverged: int
+    spoiled: int
+    save: int
+    back_up: int
 
 
 class HostLoop:
@@ -55,14 +68,18 @@ class HostLoop:
     def run(self) -> bool:
         """Whatever is raised, the last good state is saved first. Returns whether the callback asked to stop."""
         runner, schedule = self.runner, self.schedule
-        self.saving.rehearse()
-        self.scoring.rehearse()
+        self.saving.dry_run()
+        self.scoring.dry_run()
         if runner.steps and (runner.steps >= schedule.total or schedule.due(runner.steps, schedule.eval_every)):
             self.scoring.evaluate()  # If the run stopped before it could.
             self.saving.retire()
         with self.progress.group(len(self.records), runner.steps, schedule.total):
             try:
-                while runner.steps < schedule.total and not all(x.error for x in self.records) and self._turn():
+                while (
+                    runner.steps < schedule.total
+                    and not all(x.error for x in self.records)
+                    and self._advance_and_save()
+                ):
                     pass
             except BaseException:
                 with contextlib.suppress(OSError):  # The first error says more.
@@ -70,36 +87,43 @@ class HostLoop:
                 raise
         return bool(self._stopped)
 
-    def _turn(self) -> bool:
+    def _advance_and_save(self) -> bool:
         """Advances and saves, in step with any other hosts. Returns whether to go on."""
         runner, schedule, saving, signals = self.runner, self.schedule, self.saving, self.signals
-        told, failure = False, None
+        stop_asked, failure = False, None
         try:
-            told = self._advance()
+            stop_asked = self._advance()
         except BaseException as error:
             if self.devices.is_lost(error) or not runner.intact:
                 raise
             failure = error
-        first = self.records[0]  # With several hosts it is the only one.
-        news = failure is not None, first.error is not None, first.spoiled, *saving.due()
-        self._rollouts, self._stopped, signal, *agreed = self.devices.agree(
-            self._rollouts, told, signals.received or 0, *news
+        first, (save, back_up) = self.records[0], saving.due()  # With several hosts it is the only record.
+        own = _News(
+            self._rollouts,
+            stop_asked,
+            signals.received or 0,
+            failure is not None,
+            first.error is not None,
+            first.spoiled,
+            save,
+            back_up,
         )
-        failed, diverged, first.spoiled, save, back_up = map(bool, agreed)
-        signals.received = signals.received or signal or None
-        if diverged and not first.error:
+        news = _News(*self.devices.max_over_hosts(*own))
+        self._rollouts, self._stopped, first.spoiled = news.rollouts, news.stop_asked, bool(news.spoiled)
+        signals.received = signals.received or news.signal or None
+        if news.diverged and not first.error:
             first.error = NonFiniteError("another host's share of the run", runner.steps)
         is_over = runner.steps == schedule.total or all(x.error for x in self.records)
-        stop = self._stopped or signal or failed or is_over
+        stop = self._stopped or news.signal or news.failed or is_over
         try:
-            if stop or save or schedule.due(runner.steps, schedule.checkpoint_every):
+            if stop or news.save or schedule.due(runner.steps, schedule.checkpoint_every):
                 saving.save()
-            elif back_up:
+            elif news.back_up:
                 saving.back_up()
             saving.retire()
         except OSError as error:
             raise error from failure or error.__cause__
-        if failed:
+        if news.failed:
             raise failure or HostLostError("Another host failed, and the run was saved. That host's error says why.")
         return not stop
 
@@ -116,19 +140,19 @@ class HostLoop:
                 records[0].error = error
         fitting = int(taken * runner.chunk_seconds / (time.monotonic() - began + 1e-6))
         self._rollouts = max(1, min(4 * self._rollouts, fitting, 2**20))
-        sound, told = [run for run, record in enumerate(records) if not record.error], False
+        sound, stop_asked = [run for run, record in enumerate(records) if not record.error], False
         if sound and runner.steps > start:
             try:
                 if schedule.due(runner.steps, schedule.eval_every):
                     self.scoring.evaluate()
             finally:
                 if schedule.due(runner.steps, schedule.log_every):
-                    told = self._report(sound)
+                    stop_asked = self._report(sound)
                 else:
                     self.progress.update(runner.steps, None)
-        if told:
+        if stop_asked:
             self.scoring.evaluate()
-        return told
+        return stop_asked
 
     def _report(self, runs: list[int]) -> bool:
         """Returns whether the callback asks to stop. An offline run reports its evaluations as its returns."""
@@ -147,9 +171,8 @@ class HostLoop:
 def _asks_to_stop(callback: Callback, record: Record) -> bool:
     latest = {"eval_return": record.evaluations[-1]["mean_return"]} if record.evaluations else {}
     answer = callback(record.metrics[-1] | latest | record.about)
-    if (
-        stop := answer is True or answer is np.True_
-    ):  # A callback may end in a call, such as write, that returns a number.
+    stop = answer is True or answer is np.True_  # A callback may end in a call, such as write, that returns a number.
+    if stop:
         logger.info("The callback stopped the run at step %s.", f"{record.metrics[-1]['step']:,}")
     return stop
 

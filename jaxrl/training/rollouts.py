@@ -19,7 +19,7 @@ from jaxrl.training.monitor import Monitor
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Loop:
+class RunState:
     """Everything on the device that the next rollout depends on, which is what a checkpoint holds.
 
     Attributes:
@@ -47,22 +47,22 @@ class Loop:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)
 
-    def spread(self) -> "Loop":
+    def spread(self) -> "RunState":
         """Environments and replay split over the run's devices, and everything else copied to each."""
         train_state = jax.tree.map(lambda x: spread(x, 0 if _is_ring(x) else None), self.train_state, is_leaf=_is_ring)
-        return Loop(train_state, spread(self.key, None), *spread((self.carry, self.running, self.envs, self.ahead)))
+        return RunState(train_state, spread(self.key, None), *spread((self.carry, self.running, self.envs, self.ahead)))
 
 
 def _is_ring(x: Tree) -> bool:
     return isinstance(x, Ring | EpisodeRing)
 
 
-def start(agent: Agent, env: Env, seed: Array) -> Loop:
+def start(agent: Agent, env: Env, seed: Array) -> RunState:
     """The state before the first step."""
     n, key = agent.num_envs, jax.random.key(seed)
     envs = batched.start(env, jax.random.split(named_key(key, "envs"), n)) if isinstance(env, CompiledEnv) else None
     train_state = agent.init(named_key(key, "agent"))
-    return Loop(train_state, named_key(key, "loop"), agent.initial_carry(n), jnp.zeros((n, 2)), envs).spread()
+    return RunState(train_state, named_key(key, "loop"), agent.initial_carry(n), jnp.zeros((n, 2)), envs).spread()
 
 
 def empty_monitor(agent: Agent, env: Env | None = None) -> Monitor:
@@ -72,7 +72,9 @@ def empty_monitor(agent: Agent, env: Env | None = None) -> Monitor:
     return Monitor.empty(agent.learner, jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics), info)
 
 
-def learn(agent: Agent, loop: Loop, monitor: Monitor, trajectory: Transition, index: Array) -> tuple[Loop, Monitor]:
+def learn(
+    agent: Agent, loop: RunState, monitor: Monitor, trajectory: Transition, index: Array
+) -> tuple[RunState, Monitor]:
     """Updates the agent with the `index`-th rollout of a chunk, and moves the key on."""
     key, update_key, _ = jax.random.split(loop.key, 3)
     seen = trajectory.replace(extras={name: x for name, x in trajectory.extras.items() if name != batched.INFO})
@@ -86,7 +88,7 @@ def rollout_key(key: Array) -> Array:
     return jax.random.split(key, 3)[2]
 
 
-def collect(agent: Agent, env: Env, loop: Loop) -> tuple[Loop, Transition]:
+def collect(agent: Agent, env: Env, loop: RunState) -> tuple[RunState, Transition]:
     """A `[horizon, num_envs]` trajectory."""
     kind: Any = batched if isinstance(env, CompiledEnv) else hosted
     params, state, step = loop.weights
@@ -103,14 +105,14 @@ def collect(agent: Agent, env: Env, loop: Loop) -> tuple[Loop, Transition]:
     return loop.replace(envs=envs, carry=carry), trajectory
 
 
-def choose_ahead(agent: Agent, loop: Loop, obs: Tree, ended: Array, key: Array) -> Loop:
+def choose_ahead(agent: Agent, loop: RunState, obs: Tree, ended: Array, key: Array) -> RunState:
     """Chooses the action of the next step, before the update that precedes that step."""
     params, state, step = loop.weights
     action, carry, extras = agent.act(params, state, step, obs, agent.reset_carry(loop.carry, ended), key)
     return loop.replace(carry=carry, ahead=(action, extras)).spread()
 
 
-def collect_ahead(agent: Agent, env: Any, loop: Loop) -> tuple[Loop, Transition]:
+def collect_ahead(agent: Agent, env: Any, loop: RunState) -> tuple[RunState, Transition]:
     """Finishes the step that was chosen ahead, and starts the next, which workers take while the agent learns."""
     action, extras = loop.ahead
     envs, transition = hosted.step(env, loop.envs, action)
@@ -119,17 +121,17 @@ def collect_ahead(agent: Agent, env: Any, loop: Loop) -> tuple[Loop, Transition]
     return loop.replace(envs=hosted.send(envs, loop.ahead[0])), transition.with_extras(**extras)[None]
 
 
-def chunk(agent: Agent, env: Env, loop: Loop, monitor: Monitor, call: Array) -> tuple[Loop, Monitor]:
+def chunk(agent: Agent, env: Env, loop: RunState, monitor: Monitor, call: Array) -> tuple[RunState, Monitor]:
     """Rollouts and their updates, for one of `turns.calls`.
 
     If the host halts, the result is the state after the last whole rollout.
     """
 
-    def turn(index: Array, current: tuple[Loop, Monitor]) -> tuple[Loop, Monitor]:
+    def turn(index: Array, current: tuple[RunState, Monitor]) -> tuple[RunState, Monitor]:
         loop, monitor = current
         collected, trajectory = (collect if loop.ahead is None else collect_ahead)(agent, env, loop)
 
-        def accept(loop: Loop, monitor: Monitor) -> tuple[Loop, Monitor]:
+        def accept(loop: RunState, monitor: Monitor) -> tuple[RunState, Monitor]:
             return learn(agent, loop.replace(carry=collected.carry, ahead=collected.ahead), monitor, trajectory, index)
 
         return _unless(collected.envs.halted, accept, loop.replace(envs=collected.envs), monitor)

@@ -16,9 +16,9 @@ from jaxrl.programs.program import Program
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
 from jaxrl.training.devices import Devices
-from jaxrl.training.finetuning import Weights, inherit
+from jaxrl.training.finetuning import InitialWeights, load_weights
 from jaxrl.training.monitor import Monitor
-from jaxrl.training.rollouts import Loop
+from jaxrl.training.rollouts import RunState
 from jaxrl.training.sizes import is_small
 
 CHUNK_SECONDS = 0.25
@@ -61,8 +61,11 @@ class Runner(Protocol):
         """What a checkpoint holds."""
 
 
-class CompiledRunner:
-    """One run in a compiled environment. Each `advance` donates `loop`, so keep no reference to an earlier one."""
+class SingleRunner:
+    """One run, in a compiled environment unless a subclass replaces `_chunk` or its program.
+
+    Each `advance` donates `loop`, so keep no reference to an earlier one.
+    """
 
     offline, intact, chunk_seconds = False, True, CHUNK_SECONDS
 
@@ -75,7 +78,7 @@ class CompiledRunner:
         devices: Devices,
         data: Transition | None = None,
         halt: Callable[[], Any] = bool,
-        weights: Weights | None = None,
+        weights: InitialWeights | None = None,
     ) -> None:
         self.agent, self.env, self.seed, self.devices, self.halt = agent, env, seed, devices, halt
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
@@ -91,9 +94,9 @@ class CompiledRunner:
             self.loop = Program(rollouts.start, agent, env)(np.uint32(seed))
             if weights is not None:  # Replay is made again, so the first one must go.
                 self.loop = self.loop.replace(train_state=self.loop.train_state.replace(slots={}))
-                self.loop = Program(inherit, agent, donate=0)(self.loop, weights)
+                self.loop = Program(load_weights, agent, donate=0)(self.loop, weights)
             if data is not None:
-                self.loop = Program(data_steps.absorb, agent, donate=0)(self.loop, data)
+                self.loop = Program(data_steps.with_data, agent, donate=0)(self.loop, data)
 
     def advance(self, count: int) -> list[Exception | None]:
         start, self.intact = self.steps, False
@@ -117,7 +120,7 @@ class CompiledRunner:
     def snapshot(self, run: int) -> Tree:
         return {"loop": self.devices.local(self.loop)}
 
-    def _chunk(self, count: np.int32) -> tuple[Loop, Monitor, int]:
+    def _chunk(self, count: np.int32) -> tuple[RunState, Monitor, int]:
         """The new state, and how many rollouts it took in."""
         state = self.loop, self.monitor
         with self.devices.active():
@@ -126,7 +129,7 @@ class CompiledRunner:
         return *state, int(count)
 
     @functools.cached_property
-    def _program(self) -> Callable[..., tuple[Loop, Monitor]]:
+    def _program(self) -> Callable[..., tuple[RunState, Monitor]]:
         return self._chunk_program()
 
     def _chunk_program(self) -> Program:
@@ -134,11 +137,11 @@ class CompiledRunner:
         options = ONE_THREAD_OPTIONS if not self.devices.mesh and is_small(self.agent) else {}
         return Program(rollouts.chunk, self.agent, self.env, donate=0, options=compiler_options(CPU_OPTIONS | options))
 
-    def _placed(self, loop: Loop) -> Loop:
+    def _placed(self, loop: RunState) -> RunState:
         return Program(lambda _, loop: loop.spread(), None)(loop) if self.devices.mesh else loop
 
 
-class OfflineRunner(CompiledRunner):
+class OfflineRunner(SingleRunner):
     """One run over a data set, which stays on the devices and out of the checkpoints."""
 
     offline = True
@@ -149,7 +152,7 @@ class OfflineRunner(CompiledRunner):
             self._data = Program(lambda _, data: spread(data, None), None)(data)
 
     @functools.cached_property
-    def _program(self) -> Callable[..., tuple[Loop, Monitor]]:
+    def _program(self) -> Callable[..., tuple[RunState, Monitor]]:
         return functools.partial(
             Program(data_steps.chunk, self.agent, donate=1, options=compiler_options()), self._data
         )

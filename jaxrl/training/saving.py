@@ -29,13 +29,13 @@ class Saving:
         self._backups: dict[int, tuple[int, Tree]] = {}
         self._saved_at, self._backup_at = time.monotonic(), float("inf")
 
-    def rehearse(self) -> None:
+    def dry_run(self) -> None:
         """Tries what can fail at the first save."""
         if self._enabled:
             snapshot = self._runner.snapshot(0)
             size = len(self._runs) * size_in_bytes(snapshot)
             if writer := self._runs[0][1].writer:
-                writer.rehearse(snapshot, size)
+                writer.dry_run(snapshot, size)
             self._backup_at = 0 if size <= _BACKUP_BYTES else np.inf
 
     def due(self) -> tuple[bool, bool]:

@@ -20,7 +20,7 @@ class Scoring:
         limit = (env and env.spaces.time_limit) or 0
         self._cap, self._warned = o.eval_max_steps or max(limit, min(max(every, 1000), DEFAULT_CAP)), False
 
-    def rehearse(self) -> None:
+    def dry_run(self) -> None:
         """Plays one step of an evaluation, so that one which cannot work fails before there is anything to lose."""
         try:
             if self._env:

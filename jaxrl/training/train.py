@@ -1,7 +1,12 @@
 """Trains one run, or resumes it.
 
-`driver.py` checks the arguments and opens the folder. A runner (`runners.py`) holds the state on the devices, and
-advances it by compiled chunks of `rollouts.py`. Between chunks, `loop.py` reports, evaluates and saves.
+`driver.py` checks the arguments and opens the folder. A runner holds the state on the devices, and advances it by
+compiled chunks of `rollouts.py`. Between chunks, `loop.py` reports, evaluates and saves. `opening.py` picks the runner:
+
+- `runners.SingleRunner` for a compiled environment, whose steps are part of the program.
+- `gym_runners.CallbackRunner` for a Gymnasium one on a CPU, which the program steps through `envs/gym/hosted.py`.
+- `gym_runners.PythonRunner` for a Gymnasium one that cannot be called back, which is stepped between programs.
+- `runners.OfflineRunner` for an agent that learns from data alone.
 """
 
 import dataclasses
@@ -20,7 +25,7 @@ from jaxrl.limits import readable_bytes
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs.resuming import Stored
 from jaxrl.runs.run import Run
-from jaxrl.runs.trackers.tracking import Track
+from jaxrl.runs.trackers.tracking import Trackers
 from jaxrl.training import freezing
 from jaxrl.training.checks import require_agent
 from jaxrl.training.devices import DeviceChoice, Devices
@@ -43,7 +48,7 @@ def train(
     data: Any = None,
     init: Any = None,
     freeze: freezing.Freeze = (),
-    track: Track = None,
+    track: Trackers = None,
     callback: Callback | None = None,
     eval_env: Any = None,
     devices: DeviceChoice = None,
@@ -88,13 +93,11 @@ def train(
         >>> int(rl.train(agent, env, steps=256, out="runs/a2c", eval_every=0, progress=False).state.step)  # Resumes.
         256
     """
-    o, placed, stored = (
-        TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed),
-        Devices(devices),
-        Stored.at(out),
-    )
+    o = TrainOptions(**TrainOptions.checked(options), steps=steps, seed=seed)
+    placed, stored, saves = Devices(devices), Stored.at(out), out is not None
     require_agent(agent)
-    env, agent, saves = stored.env(make(env)), stored.agent(agent), out is not None
+    env = stored.env_as_begun(make(env))
+    agent = stored.agent_as_begun(agent)  # A resumed run keeps the defaults that it began with.
     eval_env = _evaluation_env(agent, env, eval_env, o, stored, saves=saves)
     shared = {"data": data, "init": init, "freeze": freeze, "track": track, "callback": callback}
     driver = Driver([agent], env, o, stored, saves=saves, eval_env=eval_env, devices=placed, **shared)
@@ -130,5 +133,5 @@ def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, stored
         return None
     if eval_env is None:
         return env
-    require_same_spaces(agent, eval_env := stored.env(make_repeating(eval_env, env.given_repeat)))
+    require_same_spaces(agent, eval_env := stored.env_as_begun(make_repeating(eval_env, env.given_repeat)))
     return eval_env

@@ -130,7 +130,7 @@ def test_a_run_that_recorded_such_a_keyword_keeps_it_when_the_call_leaves_it_out
     with tolerating():
         then = PPO(POLE, curiosity_weight=1.0, gamma=0.5)
     run = Description.read(tmp_path, {"settings": {"agent": "ppo", "keywords": json.loads(json.dumps(then.settings))}})
-    now = resuming.Stored(tmp_path, [run]).agent(PPO(POLE)).settings
+    now = resuming.Stored(tmp_path, {tmp_path: run}).agent_as_begun(PPO(POLE)).settings
     assert (now["curiosity_weight"], now["gamma"]) == (1, 0.5)
 
 

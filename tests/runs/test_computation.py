@@ -8,12 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import jax
+import numpy as np
 import pytest
 
 import jaxrl as rl
 from jaxrl.envs.tasks.pendulum import Pendulum
 from jaxrl.runs.computation import ACTING, Computation
+from jaxrl.runs.description import Description
 from tests.training.support import QUIET
 
 SOURCE = """
@@ -145,6 +148,7 @@ def edited(old, new):
         ("nn.relu", "nn.gelu", True, "policy"),
         ("actors.Sample(policy)", "actors.Greedy(policy, choose=lambda x: x.mode())", True, "actor"),
         ("Loss(critic, target)", "Loss(critic, critic)", False, "losses"),
+        ("Orthogonal(1.25)", "Orthogonal(2.0)", False, "initializer of policy"),
         ("margin = 0.75", "margin = 0", False, "losses"),
         ("gap(a, b)", "gap(b, a)", False, "losses"),
         ("mode is Mode", "mode is not Mode", True, "policy"),
@@ -170,7 +174,6 @@ def test_a_change_is_seen_however_the_script_holds_it(old, new, acts, message):
         ("    log.append(obs)\n", "    # A comment.\n    print(obs)\n"),
         ("total: int = 100", "total: int = 200\n    tag: str = ''"),
         ('"narrow": 6.0', '"narrow": 5.0'),
-        ("Orthogonal(1.25)", "Orthogonal(2.0)"),
         ("Entropy(policy), adam)", "Entropy(policy), optax.adam(1e-3))"),
     ],
 )
@@ -215,3 +218,68 @@ def test_a_compiled_environment_that_was_built_in_python_is_known_by_what_it_com
     with pytest.raises(rl.UsageError, match="its environment computes something else"):
         train(8, g=3.0)
     assert train(8).steps == 8
+
+
+def test_an_agent_that_is_trained_again_reads_its_variables_again():
+    weight, env = [1.0], rl.make("jaxrl/CartPole-v1")
+
+    class Weighted(rl.Objective):
+        critic: rl.Network
+
+        def per_sample(self, apply, batch, key):
+            return weight[0] + 0 * apply(self.critic, batch.obs), {}
+
+    agent = rl.agents.a2c(env, hidden=(4,), critic_loss=lambda n: Weighted(n.critic))
+    for weight[0] in (1.0, 3.0):
+        assert rl.train(agent, env, steps=64, **QUIET).metrics[-1]["weighted/loss"] == pytest.approx(weight[0])
+
+
+def described(env):
+    return Description.of(rl.agents.a2c(env := rl.make(env)), env)
+
+
+def changed(**attributes):
+    env = rl.make("jaxrl/Pendulum-v1")
+    for name, value in attributes.items():
+        setattr(env, name, value)
+    return env
+
+
+def lake(*rows):
+    return rl.make("FrozenLake-v1", desc=np.array(rows, dtype="c"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "entry"),
+    [
+        (changed, lambda: changed(g=1.0), "env.attributes.g"),
+        (
+            lambda: lambda: gym.make("Pendulum-v1", g=9.0),
+            lambda: lambda: gym.make("Pendulum-v1", g=1.0),
+            "attributes.g",
+        ),
+        (lambda: lake("SF", "HG"), lambda: lake("SH", "FG"), "env.kwargs"),
+    ],
+)
+def test_environments_of_one_name_are_told_apart(first, second, entry, tmp_path):
+    then, now = described(first()), described(second())
+    assert described(first()).group == then.group != now.group
+    with pytest.raises(rl.UsageError, match=entry):
+        then.require_same(now, tmp_path, "")
+
+
+def test_another_spelling_of_an_argument_is_the_same_run():
+    first, second = rl.make("jaxrl/Pendulum-v1", g=5), rl.make("jaxrl/Pendulum-v1", g=5.0, action_repeat=1)
+    assert described(first).group == described(second).group
+
+
+def test_a_sweep_holds_new_seeds_to_the_runs_that_the_call_does_not_name(tmp_path):
+    def sweep(seed, gamma=0.9, steps=256):
+        build = functools.partial(rl.agents.a2c, "jaxrl/CartPole-v1", hidden=(4,), gamma=gamma)
+        return rl.sweep(build, "jaxrl/CartPole-v1", seeds=[seed], steps=steps, out=tmp_path, eval_every=0, **QUIET)
+
+    sweep(0)
+    with pytest.raises(rl.UsageError, match=r"gamma=0\.9, but now it is 0\.5"):
+        sweep(1, gamma=0.5)
+    with pytest.raises(rl.UsageError, match="already has 256 steps"):
+        sweep(1, steps=64)

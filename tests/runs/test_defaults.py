@@ -42,7 +42,7 @@ def test_keywords_that_were_left_out_keep_their_values_and_given_ones_must_match
     caplog.set_level(logging.INFO, "jaxrl")
     start(tmp_path, A2C(POLE, lam=0.3))
     later = release(monkeypatch)
-    agent = Stored.at(tmp_path).agent(later(POLE, lam=0.3))
+    agent = Stored.at(tmp_path).agent_as_begun(later(POLE, lam=0.3))
     assert [agent.settings[name] for name in ("lam", "gamma")] == [0.3, 0.99]
     assert [text.partition("It keeps ")[2] for text in said(caplog)] == ["gamma=0.99."]
     with pytest.raises(rl.UsageError, match=r"gamma=0.99, but now it is 0.5"):
@@ -58,7 +58,7 @@ def test_a_run_keeps_its_preset_and_one_begun_without_gets_none(tmp_path, monkey
     start(tmp_path / "plain", presets()(POLE))
     later = presets(lam=0.7, gamma=0.8)
     for folder, expected in [("tuned", (0.1, 0.2, 0.99)), ("plain", (1.0, 0.01, 0.99))]:
-        settings = Stored.at(tmp_path / folder).agent(later(POLE)).settings
+        settings = Stored.at(tmp_path / folder).agent_as_begun(later(POLE)).settings
         assert (settings["lam"], settings["entropy"], settings["gamma"]) == expected
     with pytest.raises(rl.UsageError, match=r"keywords\.lam="):
         rl.train(later(POLE, lam=0.7), POLE, steps=8, out=tmp_path / "tuned", **OPTIONS)
@@ -67,7 +67,7 @@ def test_a_run_keeps_its_preset_and_one_begun_without_gets_none(tmp_path, monkey
 def test_a_preset_that_was_passed_with_changes_may_lose_a_value_to_the_defaults(tmp_path, monkeypatch):
     monkeypatch.setattr(A2C, "presets", {POLE.removeprefix("jaxrl/"): {"gamma": 0.5, "lam": 0.1}})
     start(tmp_path, A2C(POLE, **A2C.preset(POLE) | {"lam": 0.2}))
-    assert Stored.at(tmp_path).agent(release(monkeypatch)(POLE, lam=0.2)).settings["gamma"] == 0.5
+    assert Stored.at(tmp_path).agent_as_begun(release(monkeypatch)(POLE, lam=0.2)).settings["gamma"] == 0.5
 
 
 @rl.recipe
@@ -80,7 +80,7 @@ def test_a_recipe_keeps_the_defaults_of_one_that_it_calls(tmp_path):
     run = json.loads((tmp_path / "run.json").read_text())
     run["settings"]["keywords"]["long"] = False
     (tmp_path / "run.json").write_text(json.dumps(run))
-    assert Stored.at(tmp_path).agent(closed(PENDULUM)).settings["n_step"] == 3
+    assert Stored.at(tmp_path).agent_as_begun(closed(PENDULUM)).settings["n_step"] == 3
     assert closed(PENDULUM).settings["n_step"] == 1
 
 

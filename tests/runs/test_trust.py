@@ -189,7 +189,7 @@ def test_a_resumed_run_keeps_a_path_among_its_defaults_only_if_it_was_trained_wi
         with pytest.raises(rl.UsageError, match=r"log='../a'.*give that value yourself"):
             way_in()
     begin(recipe(POLE, log="../a"), rl.make(POLE))
-    assert Stored.at("sent").agent(recipe(POLE)).settings["log"] == "../a"
+    assert Stored.at("sent").agent_as_begun(recipe(POLE)).settings["log"] == "../a"
 
 
 @pytest.mark.parametrize("place", ["settings", "point"])

@@ -78,7 +78,12 @@ def test_a_first_run_keeps_its_values_and_says_what_cannot_be_checked(tmp_path):
     extracted(cases.ARCHIVE, tmp_path)
     keywords = manifest.read(tmp_path / "feudal")["settings"]["keywords"]
     assert [keywords[name] for name in ("reward_clip", "goal_size", "hold_steps")] == [10, 0, 1]
-    assert manifest.read(tmp_path / "bc")["unverified"] == ["data", "keywords.recipe", "keywords.replaced"]
+    assert manifest.read(tmp_path / "bc")["unverified"] == [
+        "data",
+        "keywords.recipe",
+        "keywords.replaced",
+        "env.attributes",
+    ]
 
 
 def test_what_an_earlier_release_overlooked_is_made_explicit(tmp_path):
@@ -86,11 +91,11 @@ def test_what_an_earlier_release_overlooked_is_made_explicit(tmp_path):
         settings["env"]["id"], settings["spaces"]["time_limit"] = "envpool/Snake-v1", None
 
     folder = extracted(later.ARCHIVE, tmp_path) / "prioritized"
-    assert manifest.read(folder)["unverified"] == []
+    assert manifest.read(folder)["unverified"] == ["env.attributes"]
     assert manifest.read(folder)["settings"]["env"]["action_mask"] is None
     run = edit(folder, change)
     assert (run["unverified"], run["settings"]["env"]["action_mask"]) == (
-        ["env.action_mask", "spaces.time_limit"],
+        ["env.action_mask", "env.attributes", "spaces.time_limit"],
         False,
     )
 

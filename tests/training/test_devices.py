@@ -31,7 +31,7 @@ CASES = {
 def measured(name, devices):
     """The summed gradients after three rollouts, the FLOPs of one device's program, and the final state."""
     agent, env = pair(name, CASES[name][0], optimizer=RECORDER, **CASES[name][1])
-    runner = runners.CompiledRunner(agent, env, 0, None, Devices(devices))
+    runner = runners.SingleRunner(agent, env, 0, None, Devices(devices))
     with runner.devices.active():
         chunk = jitted_chunk(agent, env).lower(runner.loop, runner.monitor, np.int32(3)).compile()
         loop, _ = chunk(runner.loop, runner.monitor, np.int32(3))

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.envs.gym.trial import verdict
+from jaxrl.envs.gym.trial import run_trial
 from jaxrl.training import gym_runners, saving
 from tests.envs.support import Counter, Faulty, Strict, random_space
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, GymClock, Idle, Zero, assert_close, assert_identical
@@ -35,7 +35,7 @@ class Hooked(gymnasium.Wrapper):
 @functools.cache
 def hooked(name, same_thread):
     env = rl.make("Pendulum-v1", wrappers=[Hooked], max_episode_steps=11, same_thread=same_thread)
-    assert verdict(env).any_thread != same_thread
+    assert run_trial(env).any_thread != same_thread
     return getattr(rl.agents, name)(env, **(SMALL_SAC if name == "sac" else SMALL_PPO)), env
 
 
@@ -136,7 +136,7 @@ def test_nested_spaces_cross_into_the_program_unchanged():
         env = rl.make(functools.partial(Strict, random_space(rng), random_space(rng), 2))
         agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=Spy(), num_envs=3, horizon=3)
         batch = rl.train(agent, env, steps=9, **QUIET).state.slots["batch"]
-        assert verdict(env).any_thread
+        assert run_trial(env).any_thread
         with env.open(3, 0) as stepper:
             for t in range(3):
                 assert_identical(batch[t].obs, stepper.obs)
@@ -181,7 +181,7 @@ class Reconnecting(Counter):
     ids=["plain", "vector", "thread-bound", "bound by reset", "JAX", "drawing", "pixels"],
 )
 def test_only_what_any_thread_may_step_is_called_back(env, any_thread):
-    assert verdict(rl.make(env)).any_thread == any_thread
+    assert run_trial(rl.make(env)).any_thread == any_thread
 
 
 class Swapping(gymnasium.Wrapper):

@@ -42,7 +42,7 @@ def test_steps_round_up_to_whole_rollouts():
 def test_results_depend_on_the_seed_but_not_on_chunks_and_a_second_run_compiles_nothing(env_id, monkeypatch):
     agent, env = pair("ppo", env_id)
     whole = rl.train(agent, env, steps=640, log_every=640, **QUIET)
-    monkeypatch.setattr("jaxrl.training.runners.CompiledRunner.chunk_seconds", 0)
+    monkeypatch.setattr("jaxrl.training.runners.SingleRunner.chunk_seconds", 0)
     with Compilations() as compiled:
         stepwise = rl.train(agent, env, steps=640, log_every=96, **QUIET)
         other = rl.train(agent, env, steps=640, seed=1, **QUIET)

@@ -12,7 +12,7 @@ from jaxrl.envs.env import Outcome, Stepper
 from jaxrl.errors import NonFiniteError, UsageError
 
 
-class Link:
+class GuardedStepper:
     """Refuses every step after the first that fails, and keeps what is needed to go back to the last whole rollout.
 
     Args:

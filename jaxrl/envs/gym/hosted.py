@@ -1,7 +1,7 @@
 """Steps Gymnasium environments from inside a compiled program on a CPU, by calling back to the host.
 
-No exception may cross back into the program, which would lose its state. When the link refuses a step, the host answers
-"halted", and the program ends without learning from the unfinished rollout.
+No exception may cross back into the program, which would lose its state. When the guard refuses a step, the host
+answers "halted", and the program ends without learning from the unfinished rollout.
 """
 
 import ctypes
@@ -23,7 +23,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxrl.core import Spaces, Transition, Tree
 from jaxrl.cpu import platform
 from jaxrl.envs.env import GymEnv
-from jaxrl.envs.gym.guarded import Link, is_valid
+from jaxrl.envs.gym.guarded import GuardedStepper, is_valid
 from jaxrl.envs.gym.handlers import StepAbandoned
 from jaxrl.envs.gym.packing import Packing
 from jaxrl.envs.gym.workers import WorkerError
@@ -71,10 +71,10 @@ def can_call_back() -> bool:
 
 
 class Host:
-    """Answers a program's calls with the steps of a link."""
+    """Answers a program's calls with the steps of a guard."""
 
-    def __init__(self, link: Link, spaces: Spaces) -> None:
-        self.link, self._number, packing = link, next(_NUMBERS), _packing(spaces, link.n)
+    def __init__(self, guard: GuardedStepper, spaces: Spaces) -> None:
+        self.guard, self._number, packing = guard, next(_NUMBERS), _packing(spaces, guard.n)
         self._words = np.zeros(packing.shape.shape, np.uint32)
         self._reply: Reply = packing.views(self._words)
         self._stepping: int | None = None
@@ -83,7 +83,7 @@ class Host:
     @property
     def copies(self) -> Copies:
         """What a call of the program starts from."""
-        return Copies(self.link.obs, np.int32(self._number), np.int32(0), np.False_)
+        return Copies(self.guard.obs, np.int32(self._number), np.int32(0), np.False_)
 
     def run(self, program: Callable[..., Tree], *arguments: Tree) -> Tree:
         """Calls a compiled program in the background, since only a main thread that is free can handle signals."""
@@ -101,25 +101,25 @@ class Host:
         try:
             wait([running])
         except BaseException as error:  # A signal's. If a step goes on hanging, the program is given up.
-            self.link.error = error
-            self.link.stepper.abort()
+            self.guard.error = error
+            self.guard.stepper.abort()
             if not wait([running], _PATIENCE_SECONDS).done:
                 self._interrupt()
             if not wait([running], _PATIENCE_SECONDS).done:
                 raise StepAbandoned from error
-        if isinstance(raised := self.link.error, Exception) and not isinstance(raised, _NOT_OF_THREADS):
+        if isinstance(raised := self.guard.error, Exception) and not isinstance(raised, _NOT_OF_THREADS):
             raised.add_note("If the environment works only on the thread that built it, give make same_thread=True.")
         return running.result()
 
     def step(self, action: Tree, valid: bool) -> np.ndarray:
         """The packed reply, which the next overwrites."""
         self._stepping = threading.get_ident()
-        reply, outcome = self._reply, self.link.step(action, valid)
+        reply, outcome = self._reply, self.guard.step(action, valid)
         self._stepping = None
         if outcome is None:
             reply.halted[:] = True
             return self._words
-        _write(reply.obs, self.link.stepper.obs)
+        _write(reply.obs, self.guard.stepper.obs)
         _write(reply.next_obs, outcome.next_obs)
         reply.reward[:], reply.terminated[:], reply.truncated[:] = outcome[1:4]
         if outcome.mask is not None:
@@ -128,7 +128,7 @@ class Host:
 
     def send(self, action: Tree, valid: bool) -> bool:
         """Lets workers begin a step. It never halts the program."""
-        self.link.send(action, valid)
+        self.guard.send(action, valid)
         return False
 
     def _interrupt(self) -> None:

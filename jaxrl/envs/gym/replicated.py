@@ -40,6 +40,8 @@ class ReplicatedEnv(GymEnv):
             self.name = probe.spec.id if probe.spec else type(probe.unwrapped).__name__
             self.time_limit, self.statistics = time_limit_of(probe), statistics_of(probe)
             self.draws, self.wrapper_names = probe.render_mode is not None, wrappers_of(probe)
+            given = probe.unwrapped.spec.kwargs if probe.unwrapped.spec else {}
+            self.attributes = {name: x for name, x in given.items() if name != "render_mode"}
             spaces = probe.observation_space, probe.action_space
             if mask := find_mask(probe, *spaces, action_mask, lambda: probe.has_wrapper_attr(METHOD)):
                 wrap = functools.partial(MaskInObservation, source=mask.source, size=mask.size)

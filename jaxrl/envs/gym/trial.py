@@ -20,7 +20,7 @@ logger = logging.getLogger("jaxrl")
 _STEPS = 3
 
 
-class Verdict(NamedTuple):
+class Findings(NamedTuple):
     """What a trial found.
 
     Attributes:
@@ -34,16 +34,16 @@ class Verdict(NamedTuple):
     obs: Tree = None
 
 
-_VERDICTS: weakref.WeakKeyDictionary[GymEnv, Verdict] = weakref.WeakKeyDictionary()
+_FINDINGS: weakref.WeakKeyDictionary[GymEnv, Findings] = weakref.WeakKeyDictionary()
 
 
-def verdict(env: GymEnv) -> Verdict:
+def run_trial(env: GymEnv) -> Findings:
     """The result of the environment's one trial, which warns if a seed does not decide its episodes."""
-    if env not in _VERDICTS:
-        _VERDICTS[env] = Verdict()
+    if env not in _FINDINGS:
+        _FINDINGS[env] = Findings()
         try:
-            _VERDICTS[env] = Verdict() if env.same_thread else _try(env)
-            if isinstance(env, ReplicatedEnv) and not (_VERDICTS[env].repeats or env.statistics):
+            _FINDINGS[env] = Findings() if env.same_thread else _try(env)
+            if isinstance(env, ReplicatedEnv) and not (_FINDINGS[env].repeats or env.statistics):
                 env.statistics = "a normalizer of your own" if remembers(env.build) else None
         except UsageError:
             pass  # The run meets it again, and can be saved before it is raised.
@@ -55,17 +55,17 @@ def verdict(env: GymEnv) -> Verdict:
                 type(error).__name__,
                 error,
             )
-        if not (_VERDICTS[env].repeats or env.statistics):
+        if not (_FINDINGS[env].repeats or env.statistics):
             logger.warning(
                 "%s gave different results for the same seed and actions. A seed will not decide its episodes, and its "
                 "copies may all play the same ones. Call super().reset(seed=seed), draw all randomness from "
                 "self.np_random, and keep no state from one episode to the next.",
                 env.name,
             )
-    return _VERDICTS[env]
+    return _FINDINGS[env]
 
 
-def _try(env: GymEnv) -> Verdict:
+def _try(env: GymEnv) -> Findings:
     def elsewhere() -> list[Tree]:
         with jax.transfer_guard_host_to_device("disallow_explicit"):  # JAX can deadlock inside one of its own threads.
             results = _play(stepper, env.spaces)
@@ -80,11 +80,11 @@ def _try(env: GymEnv) -> Verdict:
         repeats = _same(first, _play(stepper, env.spaces))
         # A graphics library may crash on the wrong thread instead of raising, so what draws is not put to the test.
         if env.workers or env.draws or has_images(env.spaces):
-            return Verdict(repeats, bool(env.workers), obs)
+            return Findings(repeats, bool(env.workers), obs)
         stepper.restore({})
         with ThreadPoolExecutor(1) as other:
             played = other.submit(elsewhere)
-        return Verdict(repeats, not played.exception() and (not repeats or _same(first, played.result())), obs)
+        return Findings(repeats, not played.exception() and (not repeats or _same(first, played.result())), obs)
 
 
 def _play(stepper: Stepper, spaces: Spaces) -> list[Tree]:

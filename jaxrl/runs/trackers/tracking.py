@@ -18,7 +18,7 @@ from jaxrl.runs.json_text import to_json
 from jaxrl.runs.trackers.services import SERVICES
 from jaxrl.runs.trackers.tracker import Guarded, Tracker, encodable
 
-Track = str | type[Tracker] | Sequence[str | type[Tracker]] | None
+Trackers = str | type[Tracker] | Sequence[str | type[Tracker]] | None
 
 NAME = "trackers.json"
 
@@ -27,7 +27,7 @@ _KINDS = {"": "steps_per_second", EVALUATION: "mean_return"}
 _ENV_OPTIONS = ("wrappers", "max_episode_steps", "action_mask")
 
 
-def tracker_classes(track: Track) -> list[type[Tracker]]:
+def tracker_classes(track: Trackers) -> list[type[Tracker]]:
     """Those that `train`'s keyword names."""
     return list(dict.fromkeys(map(_tracker_class, track if isinstance(track, list | tuple) else filter(None, [track]))))
 

@@ -11,7 +11,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.cli.main import main
-from jaxrl.envs.gym.trial import verdict
+from jaxrl.envs.gym.trial import run_trial
 from jaxrl.envs.make import make, remake
 from jaxrl.errors import UsageError
 from jaxrl.runs.run import recorded_env
@@ -42,7 +42,7 @@ def test_a_seed_decides_the_episodes_with_or_without_workers(module):
     np.testing.assert_equal(played(shared, steps=30), first)
     with pytest.raises(AssertionError):
         np.testing.assert_equal(played(env, steps=30, seed=1), first)
-    assert verdict(env).repeats
+    assert run_trial(env).repeats
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformO
 
 import jaxrl as rl
 from jaxrl.envs.fidelity import refuse_statistics, require_faithful
-from jaxrl.envs.gym.trial import verdict
+from jaxrl.envs.gym.trial import run_trial
 from tests.training.support import QUIET, Clock, GymClock, Idle, Zero
 
 
@@ -39,7 +39,7 @@ def test_an_environment_that_fails_its_trial_is_said_to_be_stepped_from_python(c
         def step(self, action):
             raise KeyError("no such move")
 
-    assert not verdict(rl.make(lambda: Picky(8))).any_thread
+    assert not run_trial(rl.make(lambda: Picky(8))).any_thread
     (message,) = caplog.messages
     assert "KeyError" in message and "no such move" in message and "stepped from Python" in message
 
