@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -103,6 +103,10 @@ class Agent:
     name: str = "custom"
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     recipe_call: Any = None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
 
     def init(self, key: Array) -> TrainState:
         """Fresh params, optimizer states and buffers. Sizes that cannot fit are refused first."""

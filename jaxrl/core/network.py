@@ -20,6 +20,8 @@ from jaxrl.cpu.convolution import fast_haiku_layers
 from jaxrl.errors import UsageError, unknown
 
 PRECISIONS = ("float32", "bfloat16")
+FIRST_LAYERS = "first_layers"
+"""The entry of `state` that has, by a network's name, a function `state, input -> input` for its first input."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -32,6 +34,7 @@ class Network:
             given `is_training` only if it declares that argument.
         members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
         precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
+        copy_of: The name that it had before it was `renamed`. It reads observations as that network does.
 
     Examples:
         >>> critic = rl.Network("critic", lambda obs: hk.Linear(1)(obs)[:, 0], members=2)
@@ -47,6 +50,7 @@ class Network:
     fn: Callable[..., Any] | hk.TransformedWithState
     members: int | None = None
     precision: str = dataclasses.field(default="float32", kw_only=True)
+    copy_of: str = dataclasses.field(default="", kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not (callable(self.fn) or isinstance(self.fn, hk.TransformedWithState)):
@@ -96,6 +100,10 @@ class Network:
                 f"params has no entry {self.name!r}; it has {sorted(params)}. Add it with params | network.init(...)."
             )
 
+        layers = state.get(FIRST_LAYERS, {})
+        if first := layers.get(self.name) or layers.get(self.copy_of):
+            inputs = first(state, inputs[0]), *inputs[1:]
+
         def forward(params: Tree, state: Tree, key: Array | None) -> tuple[Any, Tree]:
             with fast_haiku_layers():
                 apply = self._transformed.apply
@@ -109,7 +117,7 @@ class Network:
     def renamed(self, name: str) -> Self:
         """The same function reading another entry of `params`, as a target network does."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), name=name)
+        vars(twin).update(vars(self), name=name, copy_of=self.copy_of or self.name)
         return twin
 
     @functools.cached_property
