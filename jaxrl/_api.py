@@ -1,6 +1,6 @@
 """Every public name. `jaxrl` loads this module when one is first asked for."""
 
-from jaxrl import actors, memory, networks, ops, wiring
+from jaxrl import actors, memory, networks, ops, views, wiring
 from jaxrl.core import (
     Actor,
     Agent,
@@ -14,6 +14,7 @@ from jaxrl.core import (
     Spaces,
     TrainState,
     Transition,
+    View,
 )
 from jaxrl.datasets.data import read_data
 from jaxrl.distributions.categorical import masked_categorical
@@ -29,13 +30,13 @@ from jaxrl.evaluation.evaluate import Evaluation, evaluate
 from jaxrl.evaluation.policy import Policy
 from jaxrl.learners.adapt_kl import AdaptKL
 from jaxrl.learners.advantages import Advantages
-from jaxrl.learners.compose import Chain, Every, Rewrite
+from jaxrl.learners.compose import Chain, Every, Rewrite, Viewed
 from jaxrl.learners.curious import Curious
+from jaxrl.learners.data_replay import DataReplay
 from jaxrl.learners.episode_replay import EpisodeReplay
 from jaxrl.learners.episodes import Episodes
 from jaxrl.learners.epochs import Epochs
 from jaxrl.learners.global_local import global_local_step
-from jaxrl.learners.hindsight import Hindsight
 from jaxrl.learners.minimize import Minimize
 from jaxrl.learners.polyak import Polyak
 from jaxrl.learners.q_lambda import QLambda
@@ -93,3 +94,4 @@ from jaxrl.settings.keywords import setting
 from jaxrl.sweeps.results import Runs
 from jaxrl.sweeps.sweep import sweep
 from jaxrl.training.train import train
+from jaxrl.views.hindsight import Hindsight

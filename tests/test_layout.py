@@ -25,6 +25,7 @@ LAYERS = [  # Within a layer, a folder may import those after it.
     ("envs",),
     ("actors",),
     ("learners",),
+    ("views",),
     ("objectives",),
     ("networks", "memory"),
     ("distributions", "ops"),

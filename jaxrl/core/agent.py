@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.core.apply import Apply, named_key
-from jaxrl.core.learner import Learner, TrainState
+from jaxrl.core.learner import Learner, TrainState, declared
 from jaxrl.core.sharding import device_count
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.struct import Struct
@@ -196,8 +196,9 @@ class Agent:
                 own_params, own_state = network.init_with_state(named_key(key, network.name), *inputs)
                 params |= own_params
                 state |= own_state if jax.tree.leaves(own_state) else {}
-            example = self._example(params, state, key)
-            return self.learner.init(TrainState(params, state), example), example
+            train_state = declared(self.learner, TrainState(params, state))
+            example = self._example(train_state.params, train_state.state, key)
+            return self.learner.init(train_state, example), example
 
         return jax.jit(init)
 
@@ -214,6 +215,11 @@ class Agent:
     def __repr__(self) -> str:
         parts = {"actor": self.actor, "learner": self.learner, "num_envs": self.num_envs, "horizon": self.horizon}
         return call("Agent", self.name, **{name: x for name, x in (self.settings or parts).items() if x is not None})
+
+    def __str__(self) -> str:
+        """The path of its data, from the actor to the losses."""
+        sizes = {"num_envs": self.num_envs, "horizon": self.horizon}
+        return call("Agent", self.name, **sizes, actor=self.actor, learner=self.learner)
 
 
 def require_room(agent: Agent, devices: int = 1) -> None:

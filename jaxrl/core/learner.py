@@ -1,14 +1,13 @@
 """The pair of functions that turns a batch into new params: optax's `init` and `update`, one level up."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.struct import Struct
+from jaxrl.core.struct import Struct, parts
 from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, State, Tree
@@ -64,6 +63,9 @@ class TrainState:
 class Learner(Struct):
     """Subclass it, declare the fields and define `update`; and `init`, if it keeps a slot or wraps a learner.
 
+    Attributes:
+        remembers: A class sets it to say that it keeps batches or their statistics, and so is given `train`'s `data`.
+
     Examples:
         >>> class Shrink(rl.Learner):
         ...     factor: float = 0.5
@@ -78,6 +80,8 @@ class Learner(Struct):
         [0.25 0.25]
     """
 
+    remembers: ClassVar[bool] = False
+
     def declare(self, train_state: TrainState) -> TrainState:
         """Adds what other learners read, such as a target network. `Chain` calls it before any learner's `init`."""
         return train_state
@@ -90,16 +94,12 @@ class Learner(Struct):
         """Learns from one batch."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, train_state, batch, key).")
 
-    def only_storing(self) -> "Learner | None":
-        """The part that remembers experience without learning from it, to which `train`'s `data` is given."""
-        return None
 
-    def reading_through(self, view: "View") -> "Learner | None":
-        """For a learner that keeps batches: a copy that keeps them as they come, and applies `view` as it reads."""
-        return None
-
-
-View = Callable[[TrainState, Transition], Transition]
+def declared(learner: Learner | tuple[Learner, ...], train_state: TrainState) -> TrainState:
+    """The state with what every learner inside declares."""
+    for part in parts(learner):
+        train_state = part.declare(train_state) if isinstance(part, Learner) else train_state
+    return train_state
 
 
 def read_slot(train_state: TrainState, name: str) -> Tree:

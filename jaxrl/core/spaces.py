@@ -111,6 +111,7 @@ class Spaces:
     time_limit: int | None = None
     agents: tuple[str, ...] = ()
     state: Tree = None
+    signals: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)
     judge: Callable[[Tree, Tree], Tree] | None = dataclasses.field(default=None, repr=False, kw_only=True)
 
     @functools.cached_property

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
+from jaxrl.core.spaces import Spaces
 from jaxrl.text.reprs import call
 
 
@@ -53,7 +54,8 @@ class Struct:
         raise dataclasses.FrozenInstanceError(f"{type(self).__name__} is frozen.")
 
     def __repr__(self) -> str:
-        shown = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.repr}
+        values = {field: getattr(self, field.name) for field in dataclasses.fields(self) if field.repr}
+        shown = {field.name: x for field, x in values.items() if not isinstance(x, Spaces)}
         return call(type(self).__name__, **shown)
 
 

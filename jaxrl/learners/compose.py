@@ -1,18 +1,25 @@
 """Learners in sequence, now and then, or on a changed batch."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Aux, Learner, Metrics, TrainState, Transition, View, parts, read_slot
+from jaxrl.core import Aux, Learner, Metrics, TrainState, Transition, ViewLike, named_key, parts, read_slot
+from jaxrl.core.learner import declared
+from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER
 from jaxrl.learners.repeat import when_due
 from jaxrl.learners.track import Track, TrackReturns
 from jaxrl.objectives.checks import COUNT, FUNCTION, check_fields
 from jaxrl.settings.rules import Rule
+from jaxrl.text.reprs import call
+from jaxrl.views.mix import MIXED
+from jaxrl.views.reading import VIEWS, as_views, read_through, reads_windows
 
 
 class Chain(Learner):
@@ -29,8 +36,7 @@ class Chain(Learner):
         check_fields(self, learners=Rule("one Learner per argument", lambda xs: all(map(LEARNER.holds, xs))))
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        for part in parts(self.learners):
-            train_state = part.declare(train_state) if isinstance(part, Learner) else train_state
+        train_state = declared(self.learners, train_state)
         for learner in sorted(self.learners, key=_init_order):
             train_state = learner.init(train_state, batch)
         return train_state
@@ -42,13 +48,8 @@ class Chain(Learner):
             report |= aux
         return train_state, report
 
-    def only_storing(self) -> Learner | None:
-        storing = [x for learner in self.learners if (x := learner.only_storing())]
-        return Chain(*storing) if storing else None
-
-    def reading_through(self, view: View) -> Learner | None:
-        keeps = any(learner.reading_through(view) for learner in self.learners)
-        return Chain(*(viewing(learner, view) for learner in self.learners)) if keeps else None
+    def __repr__(self) -> str:
+        return call("Chain", *self.learners)
 
 
 class Every(Learner):
@@ -79,7 +80,7 @@ class Every(Learner):
 
 
 class Rewrite(Learner):
-    """Gives a learner `rewrite(train_state, batch)` in place of the batch: normalized inputs, say."""
+    """Gives a learner `rewrite(train_state, batch)` in place of the batch."""
 
     rewrite: Callable[[TrainState, Transition], Transition]
     learner: Learner
@@ -93,11 +94,29 @@ class Rewrite(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         return self.learner.update(train_state, self.rewrite(train_state, batch), key)
 
-    def only_storing(self) -> Learner | None:
-        return around(self, self.learner.only_storing())
 
-    def reading_through(self, view: View) -> Learner | None:
-        return around(self, self.learner.reading_through(view))
+class Viewed(Learner):
+    """Gives a learner each batch as a view, or a list of views in turn, has changed it."""
+
+    views: Any
+    learner: Learner
+
+    def __init__(self, views: ViewLike | Sequence[ViewLike], learner: Learner) -> None:
+        vars(self).update(views=views if isinstance(views, tuple | list) else [views], learner=learner)
+        check_fields(self, views=VIEWS, learner=LEARNER)
+        vars(self)["views"] = as_views(self.views)
+        for view in filter(reads_windows, self.views):
+            raise UsageError(f"{type(view).__name__} reads the steps around each one, so give it to a Replay's views.")
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        train_state, batch, _ = read_through(self.views, train_state, batch, jax.random.key(0), first=True)
+        return self.learner.init(train_state, batch)
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        train_state, batch, report = read_through(self.views, train_state, batch, named_key(key, "views"))
+        train_state, aux = self.learner.update(train_state, batch, key)
+        mixed = {MIXED: batch.extras[MIXED]} if MIXED in batch.extras else {}  # Their errors set no priorities.
+        return train_state, Aux(aux.metrics | report, mixed | aux.per_sample)
 
 
 def _init_order(learner: Learner) -> tuple[bool, bool]:
@@ -106,11 +125,14 @@ def _init_order(learner: Learner) -> tuple[bool, bool]:
     return not tracks[0], not any(tracks)
 
 
-def viewing(learner: Learner, view: View) -> Learner:
-    """`learner`, learning from `view(train_state, batch)`. What it keeps for later stays raw."""
-    return learner.reading_through(view) or Rewrite(view, learner)
+def with_inner(learner: Learner, change: Callable[[Learner], Learner]) -> Learner:
+    """`learner`, with each learner that its fields hold changed."""
 
+    def changed(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(changed, value))
+        return change(value) if isinstance(value, Learner) else value
 
-def around(wrapper: Learner, learner: Learner | None) -> Learner | None:
-    """`wrapper` with another learner inside, or None if there is none."""
-    return wrapper.replace(learner=learner) if learner else None
+    values = {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner) if field.init}
+    holding = {name: x for name, x in values.items() if any(isinstance(part, Learner) for part in parts(x))}
+    return learner.replace(**{name: changed(x) for name, x in holding.items()}) if holding else learner

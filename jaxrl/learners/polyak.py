@@ -8,6 +8,7 @@ import optax
 from jax import Array
 
 from jaxrl.core import Aux, Float, Learner, Network, TrainState, Transition, Tree
+from jaxrl.core.network import FIRST_LAYERS
 from jaxrl.objectives.checks import FRACTION, check_fields
 from jaxrl.settings.rules import Rule
 
@@ -38,6 +39,9 @@ class Polyak(Learner):
         return self._with_target(train_state, optax.incremental_update(online, target, self.tau)), Aux()
 
     def _copied(self, train_state: TrainState) -> TrainState:
+        if self.online.name in (layers := train_state.state.get(FIRST_LAYERS, {})):
+            layers = layers | {self.target.name: layers[self.online.name]}
+            train_state = train_state.replace(state=train_state.state | {FIRST_LAYERS: layers})
         # Real copies: one buffer cannot be donated twice.
         return self._with_target(train_state, jax.tree.map(jnp.copy, train_state.params[self.online.name]))
 

@@ -1,12 +1,17 @@
 """Gives a learner's replay and running moments a data set, with no gradient step."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Learner, TrainState, Transition, parts
-from jaxrl.learners.compose import Chain
+from jaxrl.core import Aux, Learner, TrainState, Transition, parts
+from jaxrl.learners.compose import Chain, with_inner
+from jaxrl.learners.curious import Curious
+from jaxrl.learners.data_replay import DataReplay
 from jaxrl.learners.episode_replay import EpisodeReplay
+from jaxrl.learners.minimize import restored
 from jaxrl.learners.replay import Replay
 from jaxrl.learners.windows import NStep
 
@@ -19,7 +24,9 @@ def prefill(learner: Learner, train_state: TrainState, data: Transition, width: 
 
     A row that the next does not continue must be flagged as an end, as `read_data` leaves it.
     """
-    passive, size, data = learner.only_storing() or Chain(), data.shape[0], jax.tree.map(jnp.asarray, data)
+    passive, size, data = _remembering(learner), data.shape[0], jax.tree.map(jnp.asarray, data)
+    for source in data_replays(learner):
+        train_state = source.filled(train_state, data)
     rows, cuts = max(min(size, _BLOCK) // width, 1), jnp.minimum(-(-size // width) * jnp.arange(width + 1), size)
     if replay := keeping_replay(learner):
         opens = jnp.append(True, data.ended[:-1])
@@ -34,7 +41,8 @@ def prefill(learner: Learner, train_state: TrainState, data: Transition, width: 
         time = block * rows + jnp.arange(rows)[:, None]
         batch = data[jnp.minimum(cuts[:-1] + time, size - 1)]
         batch = batch.replace(truncated=batch.truncated | (~batch.terminated & (time >= lengths - 1)))
-        return passive.update(train_state, batch.with_extras(mask=time < lengths), jax.random.key(0))[0]
+        after, _ = passive.update(train_state, batch.with_extras(mask=time < lengths), jax.random.key(0))
+        return restored(after, train_state, train_state.params)  # A learner of the user's may have changed them.
 
     return jax.lax.fori_loop(0, -(-(jnp.max(lengths) + padding) // rows), turn, train_state)
 
@@ -47,4 +55,31 @@ def keeping_replay(learner: Learner) -> EpisodeReplay | None:
 
 def filled_replay(learner: Learner) -> Replay | None:
     """The replay that `prefill` reaches, if there is one."""
-    return next((x for x in parts(learner.only_storing()) if isinstance(x, Replay)), None)
+    return next((x.replay for x in parts(_remembering(learner)) if isinstance(x, _Storing)), None)
+
+
+def data_replays(learner: Learner) -> list[DataReplay]:
+    """Those that take the data whole, wherever they are."""
+    return list({x.name: x for x in parts(learner) if isinstance(x, DataReplay)}.values())
+
+
+def _remembering(learner: Learner) -> Learner:
+    """`learner`, less the parts that keep nothing and wrap nothing that does."""
+    if isinstance(learner, Replay):
+        return _Storing(learner) if learner.name == "replay" else Chain()
+    if isinstance(learner, Curious):  # Its model has seen nothing yet, so a bonus would be noise.
+        return _remembering(learner.learner)
+    inner = with_inner(learner, _remembering)
+    return inner if any(isinstance(x, Learner) and x.remembers for x in parts(inner)) else Chain()
+
+
+class _Storing(Learner):
+    """Stores as its replay does, and reports that none of the replay's learners ran."""
+
+    remembers: ClassVar[bool] = True
+    replay: Replay
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        metrics = jax.eval_shape(self.replay.update, train_state, batch, key)[1].metrics
+        report = {name: jnp.full(x.shape, jnp.nan) for name, x in metrics.items()}
+        return self.replay.stored(train_state, batch, recorded=True), Aux(report)

@@ -1,149 +1,196 @@
-"""Experience replay, uniform or prioritized."""
+"""Experience replay, uniform or prioritized. It stores raw steps, and applies its views as it reads them."""
 
 import functools
 import logging
-from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Aux, Float, Learner, Metrics, TrainState, Transition, Tree, View, read_slot
+from jaxrl.core import Aux, Float, Learner, Metrics, TrainState, Transition, Tree, View, ViewLike, named_key, read_slot
 from jaxrl.core.sharding import device_count
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER, require_trajectory
-from jaxrl.learners.compose import Chain, viewing
 from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import once_ready
-from jaxrl.memory import FrameRing, Ring, SumTree
-from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
+from jaxrl.learners.stores import EpisodeStore, StepStore
+from jaxrl.memory import SumTree
+from jaxrl.objectives.checks import COUNT, FRACTION, NON_NEGATIVE, check_fields
+from jaxrl.text.reprs import call
+from jaxrl.views import RewardSum
+from jaxrl.views.mix import MIXED
+from jaxrl.views.reading import VIEWS, as_views, read_through, reads_windows
 
 logger = logging.getLogger("jaxrl")
 
+_BUFFERS = ("ring", "successors")
 
-class Sample(NamedTuple):
-    """A batch, where it was read, and what reading reports. The position `capacity` stands for one with no priority."""
 
+class _Drawn(NamedTuple):
+    """A batch and what its views left. `ranked` has its positions, or the capacity for a row that has no priority."""
+
+    train_state: TrainState
     batch: Transition
-    positions: Array
+    ranked: Array
     report: Metrics
 
 
 class Replay(Learner):
-    """Stores each batch's real transitions, then runs a learner on `updates` batches sampled from the store.
+    """Stores each batch's real steps, then runs a learner on `updates` batches that it reads through its `views`.
 
     Attributes:
+        views: Are applied in turn. If one reads the steps around each step, batches must be `[T, B]` trajectories.
         warmup: How many steps are given to it before it starts to learn.
         prioritized: Sample in proportion to `|td_error| ** priority_exponent` (Schaul et al. 2016), where the
             error is the learner's per-sample report. New transitions get the highest priority so far.
         importance_exponent: The `weight` extra is `probability ** -importance_exponent`, over its batch mean.
             Below 1, large errors stay overweighted, so rare rewards are overvalued.
         share_frames: Store an observation once, not as both `obs` and `next_obs`, which halves the memory for images.
-            Batches must be `[T, B]` trajectories. The first `span` steps of an episode count twice toward `capacity`.
-        span: How many steps a transition covers, if an `NStep` comes before. Only `share_frames` needs to know.
+            Batches must be `[T, B]` trajectories. The first step of an episode counts twice toward `capacity`.
+        span: Above 1, `RewardSum(span, gamma=gamma)` comes before the `views`.
     """
 
     learner: Learner
     _: KW_ONLY
+    views: Sequence[ViewLike] = ()
     capacity: int = 1_000_000
     batch_size: int = 256
     warmup: int = 0
     updates: int = 1
     prioritized: bool = False
-    priority_exponent: Float = 0.6
-    importance_exponent: Float = 1.0
+    priority_exponent: Float = field(default=0.6, repr=False)
+    importance_exponent: Float = field(default=1.0, repr=False)
     share_frames: bool = False
     span: int = 1
+    gamma: Float = 0.99
     name: str = "replay"
 
     def __post_init__(self) -> None:
         counts = dict.fromkeys(("capacity", "batch_size", "updates", "span"), COUNT)
         amounts = dict.fromkeys(("warmup", "priority_exponent", "importance_exponent"), NON_NEGATIVE)
-        check_fields(self, learner=LEARNER, **counts, **amounts)
+        check_fields(self, learner=LEARNER, views=VIEWS, gamma=FRACTION, **counts, **amounts)
+        vars(self)["views"] = as_views(self.views)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        ring = self._empty(batch.unmasked())
-        slot: Tree = {"ring": ring, "seen": jnp.zeros((), jnp.uint32)}
-        sample = self._example(ring)
+        if any(map(reads_windows, self.path)) or isinstance(self.store, EpisodeStore):
+            require_trajectory(self, batch)
+        slot = self.store.empty(self._noted(train_state, batch)) | {"seen": jnp.zeros((), jnp.uint32)}
         if self.prioritized:
-            slot |= {"priorities": SumTree.empty(self.capacity), "highest": jnp.ones(())}
-            sample = sample.with_extras(weight=jnp.ones(sample.shape))
-        return self.learner.init(train_state, sample).with_new_slot(self.name, slot)
+            slot |= {"priorities": SumTree.empty(slot["ring"].capacity), "highest": jnp.ones(())}
+        drawn = self._drawn(train_state, slot, jax.random.key(0), self.batch_size, first=True)
+        return self.learner.init(drawn.train_state, drawn.batch).with_new_slot(self.name, slot)
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        slot = self._stored(read_slot(train_state, self.name), batch)
-        ring = slot.pop("ring")
-        self._check_split(ring)
+        return self._learn(self.stored(train_state, batch), key)
+
+    def stored(self, train_state: TrainState, batch: Transition, *, recorded: bool = False) -> TrainState:
+        """The state with the batch in its slot. `recorded` data counts nothing toward the warm-up."""
+        slot = read_slot(train_state, self.name)
+        buffers, positions, real = self.store.added(slot, self._noted(train_state, batch), recorded=recorded)
+        slot = (
+            slot | buffers | ({} if recorded else {"seen": jnp.minimum(slot["seen"] + batch.reward.size, self.warmup)})
+        )
+        if self.prioritized:  # A priority of 0 hides the rows that hold only a first observation.
+            changed = positions < slot["ring"].capacity
+            slot["priorities"] = slot["priorities"].set(positions, real * slot["highest"], changed)
+        return train_state.with_slot(self.name, slot)
+
+    def sample(self, train_state: TrainState, key: Array, n: int | None = None) -> Transition:
+        """A batch as its learner is given one, of `batch_size` unless `n` says otherwise."""
+        return self._drawn(train_state, read_slot(train_state, self.name), key, n or self.batch_size).batch
+
+    def size(self, train_state: TrainState) -> Array:
+        """How many steps it holds."""
+        return read_slot(train_state, self.name)["ring"].size
+
+    def as_source(self, train_state: TrainState, batch: Transition) -> TrainState:
+        """Initializes it for a `Mix` of batches like this one."""
+        if self.name not in train_state.slots:
+            raise UsageError(
+                f"Mix reads the replay {self.name!r}, so put that earlier in the Chain, where it is filled."
+            )
+        return train_state
+
+    @property
+    def path(self) -> list[View]:
+        """All its views, in order."""
+        return [*([RewardSum(self.span, gamma=self.gamma)] if self.span > 1 else []), *as_views(self.views)]
+
+    @property
+    def store(self) -> StepStore | EpisodeStore:
+        """How it keeps its steps. Reading backward or far ahead needs whole episodes."""
+        after = sum(view.after for view in self.path)
+        if self.share_frames or any(view.before or view.reads_future for view in self.path):
+            # The margin makes up for the ends of the lanes, where windows are cut short.
+            return EpisodeStore(self.capacity, margin=2 * (after + 2))
+        return StepStore(self.capacity, linked=after > 0)
+
+    @property
+    def window(self) -> tuple[int, int | None]:
+        """The steps that its learner is given before the one that was drawn, and from it on. None is that one alone."""
+        return 0, None
+
+    def _noted(self, train_state: TrainState, batch: Transition) -> Transition:
+        return functools.reduce(lambda batch, view: view.storing(train_state, batch), self.path, batch)
+
+    def _learn(self, train_state: TrainState, key: Array) -> tuple[TrainState, Aux]:
+        slot = dict(read_slot(train_state, self.name))
+        # The buffers stay out of the loop's carry, where vmap would select between two copies of them.
+        buffers = {name: slot.pop(name) for name in _BUFFERS if name in slot}
+        capacity = buffers["ring"].capacity
+        if capacity % device_count():
+            _warn_of_copies(
+                capacity, device_count(), "a multiple" if capacity == self.capacity else "and num_envs multiples"
+            )
 
         def turn(carry: tuple[TrainState, Tree], index: Array) -> tuple[tuple[TrainState, Tree], Metrics]:
-            train_state, slot = carry
-            sample_key, learn_key = jax.random.split(jax.random.fold_in(key, index))
-            sample = self._sampled(slot, ring, sample_key)
-            batch = self._weighted(slot, sample) if self.prioritized else sample.batch
-            train_state, aux = self.learner.update(train_state, batch, learn_key)
-            slot = self._reprioritized(slot, sample, aux) if self.prioritized else slot
-            return (train_state, slot), aux.metrics | sample.report
+            (train_state, slot), (sample_key, learn_key) = carry, jax.random.split(jax.random.fold_in(key, index))
+            drawn = self._drawn(train_state, slot | buffers, sample_key, self.batch_size)
+            train_state, aux = self.learner.update(drawn.train_state, drawn.batch, learn_key)
+            slot = self._reprioritized(slot, drawn, aux, capacity) if self.prioritized else slot
+            return (train_state, slot), aux.metrics | drawn.report
 
-        # The ring stays out of the loop's carry, where vmap would select between two copies of it.
-        ready = (slot["seen"] >= self.warmup) & (ring.size > 0)
+        ready = (slot["seen"] >= self.warmup) & (buffers["ring"].size > 0)
         carry = train_state.with_slot(self.name, ()), slot
         (train_state, slot), metrics = once_ready(ready, turn, carry, self.updates)
-        return train_state.with_slot(self.name, slot | {"ring": ring}), Aux(metrics)
+        return train_state.with_slot(self.name, slot | buffers), Aux(metrics)
 
-    def only_storing(self) -> Learner | None:
-        return _Store(self.replace(learner=Chain())) if self.name == "replay" else None
+    def _drawn(self, train_state: TrainState, slot: Tree, key: Array, n: int, *, first: bool = False) -> _Drawn:
+        views, ring, (before, length) = self.path, slot["ring"], self.window
+        positions, ranked = self.store.draw(slot, slot.get("priorities"), key, n)
+        before, after = before + sum(view.before for view in views), sum(view.after for view in views)
+        batch = self.store.window(slot, positions, before, length or 1 + after)
+        if length and after:  # A loss on sequences finds each next carry within the window, so nothing reaches past it.
+            batch = jax.tree.map(lambda x: jnp.pad(x, [(0, after), *[(0, 0)] * (x.ndim - 1)]), batch)
+        if any(view.reads_future for view in views):
+            later = jax.random.randint(named_key(key, "future"), (n,), 0, ring.extent(positions)[1] + 1)
+            future = ring.read(positions, later).next_obs
+            batch = batch.with_extras(
+                future=jax.tree.map(lambda x: jnp.broadcast_to(x, batch.shape[:1] + x.shape), future),
+                lead_in=jnp.broadcast_to(jnp.arange(batch.shape[0])[:, None] < before, batch.shape),
+            )
 
-    def reading_through(self, view: View) -> Learner:
-        return self.replace(learner=viewing(self.learner, view))
+        last = max((index + 1 for index, view in enumerate(views) if reads_windows(view)), default=0)
+        train_state, batch, report = read_through(
+            views[:last], train_state, batch, named_key(key, "windows"), first=first
+        )
+        batch = batch.replace(extras={name: x for name, x in batch.extras.items() if name not in ("future", "lead_in")})
+        batch = batch if length else batch[0].unmasked()
+        train_state, batch, more = read_through(views[last:], train_state, batch, named_key(key, "views"), first=first)
 
-    # A replay with another kind of ring overrides the next five.
-    def _empty(self, batch: Transition) -> Any:
-        if not self.share_frames:
-            return Ring.empty(batch.flatten(), self.capacity)
-        require_trajectory(self, batch)
-        return FrameRing.empty(batch, self.capacity, self.span)
+        if MIXED in batch.extras:
+            ranked = jnp.where(batch.extras[MIXED].reshape(-1, n)[0], ring.capacity, ranked)
+        if self.prioritized:
+            own, priority = ranked < ring.capacity, slot["priorities"].get(ranked)
+            weight = (jnp.min(priority, where=own, initial=jnp.inf) / priority) ** self.importance_exponent
+            weight = jnp.where(own, weight / jnp.mean(weight, where=own), 1)
+            batch = batch.with_extras(weight=jnp.broadcast_to(weight, batch.shape))
+        return _Drawn(train_state, batch, ranked, report | more)
 
-    def _example(self, ring: Any) -> Transition:
-        return ring.read(jnp.zeros(self.batch_size, int))
-
-    def _added(self, ring: Any, batch: Transition, *, recorded: bool) -> tuple[Any, Array, Array | bool]:
-        """The ring, the rows that changed or else `capacity`, and which of those hold a transition."""
-        if self.share_frames:
-            return ring.add(batch.unmasked(), batch.mask)
-        return ring.add(batch.unmasked().flatten(), batch.mask.ravel()), ring.positions(batch.mask.ravel()), True
-
-    def _sampled(self, slot: Tree, ring: Any, key: Array) -> Sample:
-        positions = (slot["priorities"] if self.prioritized else ring).sample(key, self.batch_size)
-        return Sample(ring.read(positions), positions, {})
-
-    def _error(self, errors: Array, batch: Transition) -> Array:
-        """That of each position."""
-        return errors
-
-    def _check_split(self, ring: Any) -> None:
-        # Padding would let any size be split, but a checkpoint's shapes must not depend on the number of devices.
-        devices = device_count()
-        if isinstance(ring, FrameRing) and ring.frames.capacity % devices:
-            _warn_of_copies(ring.frames.capacity, devices, "capacity and num_envs multiples")
-        elif self.capacity % devices:
-            _warn_of_copies(self.capacity, devices, "capacity a multiple")
-
-    def _stored(self, slot: Tree, batch: Transition, *, recorded: bool = False) -> Tree:
-        ring, positions, real = self._added(slot["ring"], batch, recorded=recorded)
-        seen = slot["seen"] if recorded else jnp.minimum(slot["seen"] + batch.reward.size, self.warmup)
-        slot = slot | {"ring": ring, "seen": seen}
-        if self.prioritized:  # A priority of 0 hides the rows that hold only a frame.
-            slot["priorities"] = slot["priorities"].set(positions, real * slot["highest"], positions < self.capacity)
-        return slot
-
-    def _weighted(self, slot: Tree, sample: Sample) -> Transition:
-        ranked, priority = sample.positions < self.capacity, slot["priorities"].get(sample.positions)
-        weight = (jnp.min(priority, where=ranked, initial=jnp.inf) / priority) ** self.importance_exponent
-        weight /= jnp.mean(weight, where=ranked)
-        return sample.batch.with_extras(weight=jnp.broadcast_to(jnp.where(ranked, weight, 1), sample.batch.shape))
-
-    def _reprioritized(self, slot: Tree, sample: Sample, aux: Aux) -> Tree:
+    def _reprioritized(self, slot: Tree, drawn: _Drawn, aux: Aux, capacity: int) -> Tree:
         critics_first = sorted(terms(self.learner), key=lambda term: not term.fits_values)
         names = ["td_error", *(f"{term.name}/td_error" for term in critics_first)]
         if not (errors := [aux.per_sample[name] for name in names if name in aux.per_sample]):
@@ -151,22 +198,28 @@ class Replay(Learner):
                 "Prioritized replay needs a loss that reports 'td_error', or a learner that reports it per sample "
                 f"under exactly that name; got {sorted(aux.per_sample)}."
             )
-        priority = (self._error(jnp.abs(errors[0]), sample.batch) + 1e-6) ** self.priority_exponent
-        priorities = slot["priorities"].set(sample.positions, priority, sample.positions < self.capacity)
-        return slot | {"priorities": priorities, "highest": jnp.maximum(slot["highest"], jnp.max(priority))}
+        error, own = jnp.abs(errors[0]), drawn.ranked < capacity
+        if self.window[1]:  # A window's is mostly its largest (Kapturowski et al. 2019).
+            real = drawn.batch.mask[-len(error) :]  # The learner may have dropped the first steps.
+            error = 0.9 * jnp.max(error, 0, where=real, initial=0) + 0.1 * jnp.mean(error, 0, where=real)
+        own &= ~aux.per_sample.get(MIXED, jnp.zeros_like(own)).reshape(-1, len(own))[0]
+        priority = (error + 1e-6) ** self.priority_exponent
+        highest = jnp.max(priority, where=own, initial=slot["highest"])
+        return slot | {"priorities": slot["priorities"].set(drawn.ranked, priority, own), "highest": highest}
 
-
-class _Store(Learner):
-    """Only stores, and counts nothing toward the warm-up."""
-
-    replay: Replay
-
-    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        name = self.replay.name
-        return train_state.with_slot(name, self.replay._stored(train_state.slots[name], batch, recorded=True)), Aux()
+    def __repr__(self) -> str:
+        """In the order in which the data goes."""
+        sizes = {"capacity": self.capacity, "batch_size": self.batch_size, "updates": self.updates}
+        sizes |= {
+            "length": self.window[1],
+            "prioritized": self.prioritized,
+            "name": self.name != "replay" and self.name,
+        }
+        shown = {name: x for name, x in sizes.items() if x}
+        return call(type(self).__name__, **shown, views=tuple(self.path), learner=self.learner)
 
 
 @functools.cache  # An update is traced several times.
 def _warn_of_copies(rows: int, devices: int, remedy: str) -> None:
     message = "Replay has %s rows, which %d devices do not divide, so each holds them all. To split it, make %s of %d."
-    logger.warning(message, f"{rows:,}", devices, remedy, devices)
+    logger.warning(message, f"{rows:,}", devices, f"capacity {remedy}", devices)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +28,7 @@ class Track(Learner):
             all later ones. Bytes are bounded already, and count as they are.
     """
 
+    remembers: ClassVar[bool] = True
     quantity: Callable[[Transition], Tree]
     _: KW_ONLY
     name: str
@@ -50,9 +52,6 @@ class Track(Learner):
         moments = jax.tree.map(add, self.quantity(batch), train_state.state[self.name])
         return train_state.replace(state=train_state.state | {self.name: moments}), _report(self.name, moments)
 
-    def only_storing(self) -> Learner:
-        return self
-
     def _kept(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if callable(self.pooled):
             return tuple(1 if axis in self.pooled(shape) else n for axis, n in enumerate(shape))
@@ -65,6 +64,7 @@ class TrackReturns(Learner):
     It reports `{name}/variance`, as `Track` does.
     """
 
+    remembers: ClassVar[bool] = True
     _: KW_ONLY
     gamma: Float = 0.99
     name: str = "returns"
@@ -81,9 +81,6 @@ class TrackReturns(Learner):
         returns, carried = running_returns(batch.reward, batch.ended, read_slot(train_state, self.name), self.gamma)
         state = train_state.state | {self.name: train_state.state[self.name].add(returns, batch.mask)}
         return train_state.replace(state=state).with_slot(self.name, carried), _report(self.name, state[self.name])
-
-    def only_storing(self) -> Learner:
-        return self
 
 
 def _report(name: str, tracked: Tree) -> Aux:

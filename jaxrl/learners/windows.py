@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Aux, Float, Learner, TrainState, Transition, View, read_slot, same_rows, select_rows
+from jaxrl.core import Aux, Float, Learner, TrainState, Transition, read_slot, same_rows
 from jaxrl.learners.checks import LEARNER, require_trajectory
-from jaxrl.learners.compose import around, viewing
 from jaxrl.objectives.checks import COUNT, FRACTION, check_fields
 from jaxrl.settings.rules import Rule
+from jaxrl.views import RewardSum
 
 
 class _Window(Learner):
@@ -30,9 +30,6 @@ class _Window(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         path = _joined(read_slot(train_state, self.name), batch.with_extras(mask=batch.mask))
         return self.learner.update(train_state.with_slot(self.name, path[batch.shape[0] :]), self._view(path), key)
-
-    def reading_through(self, view: View) -> Learner:
-        return self.replace(learner=viewing(self.learner, view))
 
     @property
     def _memory(self) -> int:
@@ -59,48 +56,23 @@ class Recent(_Window):
 class NStep(_Window):
     """Runs a learner on transitions that span up to `steps` steps. They reach it `steps - 1` steps late.
 
-    Each has the discounted sum of its rewards, the `next_obs` and flags of its last step, and its length in the
-    extra `steps`. None crosses the end of an episode. If the steps have the extra `entropy`, the policy's at `obs`,
-    its discounted sum over all but the first becomes `window_entropy`, which the soft critics' losses pay.
+    They are those of the view `RewardSum`, which does the same for a replay.
     """
 
     _: KW_ONLY
     gamma: Float = 0.99
+    signals: tuple[str, ...] = ()
     name: str = "n_step"
 
     def __post_init__(self) -> None:
         check_fields(self, learner=LEARNER, steps=COUNT, gamma=FRACTION)
-
-    def only_storing(self) -> Learner | None:
-        return around(self, self.learner.only_storing())
 
     @property
     def _memory(self) -> int:
         return self.steps - 1
 
     def _view(self, path: Transition) -> Transition:
-        return spanning(path, self.steps, self.gamma)
-
-
-def spanning(path: Transition, steps: int, gamma: Float) -> Transition:
-    """`NStep`'s transitions, from each step of a path but its last `steps - 1`."""
-    length = path.shape[0] - (steps - 1)
-    window = path[:length].with_extras(steps=jnp.ones((length, path.shape[1]), jnp.int32))
-    if soft := "entropy" in path.extras:
-        window = window.with_extras(window_entropy=jnp.zeros(window.shape))
-    for k in range(1, steps):
-        step = path[k : k + length]
-        longer = window.replace(
-            reward=window.reward + gamma**k * step.reward,
-            next_obs=step.next_obs,
-            terminated=step.terminated,
-            truncated=step.truncated,
-        ).with_extras(steps=window.extras["steps"] + 1)
-        if soft:
-            entropy = window.extras["window_entropy"] + gamma**k * step.extras["entropy"]
-            longer = longer.with_extras(window_entropy=entropy)
-        window = select_rows(~window.ended & step.mask & (window.extras["steps"] == k), longer, window)
-    return window
+        return RewardSum(self.steps, gamma=self.gamma, signals=self.signals).summed(path)
 
 
 def _joined(past: Transition, batch: Transition) -> Transition:

@@ -2,7 +2,6 @@
 
 from jaxrl.memory.episode_ring import EpisodeRing
 from jaxrl.memory.episodes import EpisodeMemory
-from jaxrl.memory.frames import FrameRing
 from jaxrl.memory.priorities import SumTree
 from jaxrl.memory.ring import Ring
 from jaxrl.names import public_names

@@ -65,8 +65,9 @@ class _Jitted(Learner):
             return self.jitted_update(self.floats, train_state, batch, key)
         return self.learner.update(train_state, batch, key)
 
-    def only_storing(self) -> Learner | None:
-        return self.learner.only_storing()
+    def replace(self, **changes: Any) -> Any:
+        """Another learner has none of these traces."""
+        return changes["learner"]
 
 
 def _jitted(learner: Learner, floats: tuple[float, ...]) -> _Jitted:

@@ -56,8 +56,15 @@ class _OnDisk:
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
+    order: np.ndarray | None = None
+
+    def take(self, order: np.ndarray) -> "_OnDisk":
+        """The array with its rows in another order, still unread."""
+        return dataclasses.replace(self, order=order)
 
     def __getitem__(self, rows: Any) -> np.ndarray:
+        if self.order is not None:
+            return np.asarray(np.memmap(self.file, self.dtype, "r", self.offset, self.shape)[self.order[rows]])
         start, shape = (0, self.shape) if rows is ... else (rows.start, (rows.stop - rows.start, *self.shape[1:]))
         array = np.empty(shape, self.dtype)
         self.file.seek(self.offset + start * math.prod(shape[1:]) * self.dtype.itemsize)

@@ -152,9 +152,12 @@ def checkpoint(saved: Checkpoint, run: dict[str, Any]) -> Checkpoint:
     if removed.get("window_entropy") is False and values["n_step"] > 1:
         _add_entropies(arrays)
     if removed.get("stored_bonus"):  # The model now learns from the agent's own replay.
-        saved.optional |= {name for name in arrays if name.startswith(f"{_SLOTS}/curiosity_replay/")}
+        for name in [name for name in arrays if name.startswith(f"{_SLOTS}/curiosity_replay/")]:
+            del arrays[name]
     for (slot,) in _matching(arrays, "(.*)/ring/recent_positions"):  # Kept even where sampling was uniform.
         saved.optional |= {f"{slot}/priorities/nodes", f"{slot}/highest"}
+        _frames_as_episodes(arrays, slot)
+    _read_windows_from_replay(saved)
     return saved
 
 
@@ -260,7 +263,68 @@ def _add_entropies(arrays: Arrays) -> None:
             arrays[f"{steps}/extras/{extra}"] = np.zeros(arrays[f"{steps}/reward"].shape, np.float32)
 
 
-def _matching(arrays: Arrays, pattern: str) -> Iterator[tuple[Any, ...]]:
+def _read_windows_from_replay(saved: Checkpoint) -> None:
+    """Stored sums keep their length in `steps`, and have no successors. Steps that awaited their sum are lost."""
+    arrays, before = saved.stored, set(saved.stored)
+    saved.optional |= {name for name in arrays if name.startswith(f"{_SLOTS}/n_step/")}
+    for (slot,) in _matching(arrays, "(.*)/ring/data/extras/steps"):
+        if waiting := arrays.get(f"{_SLOTS}/n_step/reward"):
+            sizes = {"positions": arrays[f"{slot}/ring/data/reward"].shape, "latest": waiting.shape[1:]}
+            arrays.update({f"{slot}/successors/{name}": np.full(x, -1, np.int32) for name, x in sizes.items()})
+    for (rows,) in _matching(arrays, "(.*/ring/rows)/reward"):
+        arrays.setdefault(f"{rows}/extras/steps", np.ones(shape := arrays[f"{rows}/reward"].shape, np.int32))
+        arrays.setdefault(f"{rows}/extras/window_entropy", np.zeros(shape, np.float32))
+    saved.optional |= arrays.keys() - before
+
+
+def _frames_as_episodes(arrays: Arrays, slot: str) -> None:
+    """Images were kept in a ring of their own, at which rows pointed. Each chain of rows becomes an episode."""
+    old = {name[len(slot) + 6 :]: arrays.pop(name) for name in list(arrays) if name.startswith(f"{slot}/ring/")}
+    obs, next_obs, head, size, frame_head = (
+        old[name][...] for name in ("rows/data/obs", "rows/data/next_obs", "rows/head", "rows/size", "frames/head")
+    )
+    frames = {name[len("frames/data") :]: x for name, x in old.items() if name.startswith("frames/data")}
+    capacity, width = next(iter(frames.values())).shape[0], old["recent_positions"].shape[1]
+    ages = np.arange(size)[::-1]
+    held = (head - 1 - ages) % len(obs)
+    chains: list[list[int]] = []
+    ending: dict[int, list[int]] = {}
+    for row in held[next_obs[held] == (frame_head - 1 - ages) % capacity].tolist():  # The others hold only a frame.
+        if (chain := ending.pop(obs[row], None)) is None:
+            chains.append(chain := [])
+        chain.append(row)
+        ending[next_obs[row]] = chain
+
+    length = capacity // width
+    source, frame, time, episode, starts, steps = np.zeros((6, capacity), np.int32)
+    sizes, counts, episodes = np.zeros((3, width), np.int32)
+    for chain in chains:
+        while chain:
+            lane = sizes.argmin()
+            base, n = lane * length, min(len(chain), length - sizes[lane] - 1)
+            if n < 1:
+                raise UsageError(f"The checkpoint's {slot} is damaged: it has more rows than frames.")
+            at, part, chain = base + sizes[lane] + np.arange(n + 1), chain[:n], chain[n:]
+            source[at], frame[at] = [part[0], *part], [obs[part[0]], *next_obs[part]]
+            time[at], episode[at] = np.arange(n + 1), episodes[lane]
+            starts[base + episodes[lane]], steps[base + counts[lane] : base + counts[lane] + n] = at[1], at[1:]
+            sizes[lane], counts[lane], episodes[lane] = sizes[lane] + n + 1, counts[lane] + n, episodes[lane] + 1
+
+    new: dict[str, Any] = {"time": time, "episode": episode, "starts": starts, "steps": steps, "sizes": sizes}
+    new |= {"lengths": np.full(width, length, np.int32), "heads": sizes % length, "step_heads": counts}
+    new |= {f"rows/next_obs{name}": x.take(frame) for name, x in frames.items()}
+    for (field,) in _matching(old, "rows/data/(?!obs$|next_obs$)(.*)"):
+        new[f"rows/{field}"] = old[f"rows/data/{field}"][...][source]
+    arrays.update({f"{slot}/ring/{name}": x for name, x in new.items()})
+    if nodes := arrays.get(f"{slot}/priorities/nodes"):
+        levels = [np.zeros(1 << (capacity - 1).bit_length(), np.float32)]
+        levels[0][:capacity] = np.where(time > 0, nodes[...][nodes.shape[0] // 2 + source], 0)
+        while len(levels[0]) > 1:
+            levels.insert(0, levels[0].reshape(-1, 2).sum(1))
+        arrays[f"{slot}/priorities/nodes"] = np.concatenate([np.zeros(1, np.float32), *levels])
+
+
+def _matching(arrays: Collection[str], pattern: str) -> Iterator[tuple[Any, ...]]:
     """The pattern's groups in each name that it matches."""
     return (found.groups() for name in list(arrays) if (found := re.fullmatch(pattern, name)))
 

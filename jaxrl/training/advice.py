@@ -11,7 +11,7 @@ from jaxrl.core import Agent, Range
 from jaxrl.learners.replay import Replay
 from jaxrl.recipes.call import call_of
 from jaxrl.recipes.effect import idle
-from jaxrl.wiring.normalize import RARE_REWARDS, REWARD_SIZE
+from jaxrl.wiring.rewards import RARE_REWARDS, REWARD_SIZE
 
 logger = logging.getLogger("jaxrl")
 

@@ -8,12 +8,12 @@ from jaxrl.envs.env import Env, GymEnv
 from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.evaluate import require_same_spaces
-from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs.rebuilding import require_whole
 from jaxrl.training.devices import Devices
 from jaxrl.training.options import RunOptions
 from jaxrl.training.sizes import require_few_copies
+from jaxrl.views.hindsight import NO_JUDGE, Hindsight
 
 
 def require_agent(agent: object) -> None:

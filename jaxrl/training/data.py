@@ -10,9 +10,9 @@ from jaxrl.core import Agent, Transition, parts
 from jaxrl.datasets.data import read_for
 from jaxrl.envs.env import Env
 from jaxrl.errors import UsageError, warn_once
-from jaxrl.learners.episode_replay import EpisodeReplay
-from jaxrl.learners.prefill import filled_replay, keeping_replay
+from jaxrl.learners.prefill import data_replays, filled_replay, keeping_replay
 from jaxrl.learners.replay import Replay
+from jaxrl.learners.stores import EpisodeStore
 from jaxrl.limits import require_memory, size_in_bytes
 from jaxrl.objectives.value.anchored_td import AnchoredTD
 from jaxrl.training.data_steps import CARRY
@@ -22,7 +22,7 @@ logger = logging.getLogger("jaxrl")
 
 def read(data: Any, agent: Agent, env: Env) -> tuple[Transition, bool]:
     """`read_for` an agent. One that has no use for data is refused before any file is read."""
-    if not agent.offline:
+    if not (agent.offline or data_replays(agent.learner)):
         _replay(agent)
     transitions, amended = read_for(data, agent.spaces, env)
     episodes = np.sum(transitions.terminated | transitions.truncated)
@@ -38,12 +38,18 @@ def require_usable(data: Transition | None, agent: Agent, *, begun: bool = False
     if data is None:
         if agent.offline:
             raise UsageError(f"{agent.name} learns from recorded experience. Give it data=, or --data in a command.")
+        if data_replays(agent.learner):
+            raise UsageError("This agent has a DataReplay, which holds recorded data. Give data=, or --data.")
         if keeping_replay(agent.learner):
             raise UsageError("data_fraction is the share of each batch that comes from data. Give data=, or --data.")
         return
     require_memory(agent.footprint() | {"the data": size_in_bytes(data)}, "Use fewer episodes.")
     if begun:
         return
+    for source in data_replays(agent.learner):
+        if missing := [name for name in source.extras if name not in data.extras]:
+            raise UsageError(f"DataReplay keeps the extras {missing}. Add them to the data with data.with_extras.")
+        _require_room(source, data, lanes=1)
     if agent.offline:
         if missing := [name for name in agent.extras if name not in data.extras]:
             raise UsageError(f"The agent needs the extras {missing}. Add them to the data with data.with_extras.")
@@ -55,19 +61,12 @@ def require_usable(data: Transition | None, agent: Agent, *, begun: bool = False
                 "critic_penalty=0."
             )
         return
+    if data_replays(agent.learner) and not filled_replay(agent.learner):
+        return
     replay = _replay(agent)
     if (given := sorted(data.extras)) != (recorded := sorted(set(agent.extras) - ({CARRY} - set(given)))):
         raise UsageError(f"Replay holds the extras that the agent records, {recorded}, but the data has {given}.")
-    episodes = int(np.sum(data.terminated | data.truncated))
-    if isinstance(replay, EpisodeReplay):  # Beside data that stays, the environments need room for a batch.
-        own = replay.batch_size * (replay.length or 1) * (replay.data_fraction is not None)
-        more = episodes + 2 * agent.rows + own
-        if replay.data_fraction is None:  # Each environment has an equal lane, and the fullest must fit.
-            more = max(more, agent.rows * (_fullest_lane(data, agent.rows) + 1))
-    else:
-        more = replay.share_frames * replay.span * (episodes + agent.rows)
-    if (rows := len(data.reward) + more) > replay.capacity:
-        raise UsageError(f"The data needs {rows:,} rows of replay, but capacity is {replay.capacity:,}. Raise it.")
+    _require_room(replay, data, agent.rows)
     left = replay.capacity - len(data.reward)
     if keeping_replay(agent.learner) and left < max(replay.warmup, replay.capacity / 10):
         warn_once(f"The data stays in replay, and leaves the environments fewer than {left:,} rows. Raise capacity.")
@@ -85,6 +84,16 @@ def require_same_steps(data: Transition | None, env: Env) -> None:
             )
 
 
+def _require_room(replay: Replay, data: Transition, lanes: int) -> None:
+    store, more = replay.store, 0
+    if isinstance(store, EpisodeStore) and store.data_fraction is not None:  # The environments need room for a batch.
+        more = int(np.sum(data.terminated | data.truncated)) + 2 * lanes + replay.batch_size * store.first
+    elif isinstance(store, EpisodeStore):  # Each environment has an equal lane, and the fullest must fit.
+        more = max(int(np.sum(data.terminated | data.truncated)) + 2 * lanes, lanes * (_fullest_lane(data, lanes) + 1))
+    if (rows := len(data.reward) + more) > replay.capacity:
+        raise UsageError(f"The data needs {rows:,} rows of replay, but capacity is {replay.capacity:,}. Raise it.")
+
+
 def _fullest_lane(data: Transition, lanes: int) -> int:
     """How many episodes open in one of the equal parts that `prefill` cuts the data into, at most."""
     starts = np.flatnonzero(data.terminated | data.truncated)[:-1] + 1
@@ -95,8 +104,7 @@ def _replay(agent: Agent) -> Replay:
     if (replay := filled_replay(agent.learner)) is None:
         raise UsageError(
             f"{agent.name} has no replay to put the data in. Use an off-policy agent such as sac or dqn, or an "
-            "offline one: bc, fql, iql, offline_awr, rebrac or td3_bc. In an agent of your own, Replay must keep its "
-            "default name, and lie inside nothing but Chain, Rewrite, NStep, Curious and learners that define "
-            "only_storing."
+            "offline one: bc, fql, iql, offline_awr, rebrac or td3_bc. An agent of your own needs a Replay with "
+            "the default name, or a DataReplay."
         )
     return replay

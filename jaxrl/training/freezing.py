@@ -94,7 +94,3 @@ class _Holding(Learner):
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         after, aux = self.learner.update(train_state, batch, key)
         return restored(after, train_state, self.names), aux
-
-    def only_storing(self) -> Learner | None:
-        storing = self.learner.only_storing()
-        return storing and self.replace(learner=storing)

@@ -14,7 +14,7 @@ from jaxrl.envs.goal_trial import Step, trial
 from jaxrl.envs.goals import Judge
 from jaxrl.envs.host_calls import HostCalls
 from jaxrl.errors import UsageError
-from jaxrl.learners.hindsight import WRONG_ENDS, WRONG_PRIZES, Hindsight
+from jaxrl.views.hindsight import WRONG_ENDS, WRONG_PRIZES, Hindsight
 
 _SAMPLE = 4096
 _ENDS = (

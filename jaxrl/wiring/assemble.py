@@ -1,20 +1,27 @@
 """Adds to a bare agent whatever a group of keywords asks for."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import optax
 from jax import Array
 
-from jaxrl.core import Agent, Apply, Float, OfflineAgent, Transition
+from jaxrl.core import Agent, Apply, Float, Learner, OfflineAgent, Transition, View
 from jaxrl.errors import UsageError
-from jaxrl.objectives.encode import encode
-from jaxrl.wiring.bounds import with_bounded_returns
-from jaxrl.wiring.curiosity import curious, curious_in_replay
+from jaxrl.learners.compose import Chain
+from jaxrl.learners.episode_replay import EpisodeReplay
+from jaxrl.learners.minimize import Minimize
+from jaxrl.learners.replay import Replay
+from jaxrl.networks.images import has_images
+from jaxrl.views import Bonus, BurnIn, RandomShift, RewardSum
+from jaxrl.views.hindsight import Hindsight
+from jaxrl.wiring.curiosity import curious, surprise_model
 from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts
-from jaxrl.wiring.normalize import normalized
-from jaxrl.wiring.previous import with_previous
-from jaxrl.wiring.replay import Entropy, with_entropies, with_episodes, with_replay, with_warmup
+from jaxrl.wiring.normalize import normalized, with_statistics
+from jaxrl.wiring.previous import PreviousRewards, with_previous
+from jaxrl.wiring.replay import Entropy, acting_entropy, with_warmup
+from jaxrl.wiring.rewards import Peak, RewardScale, RootMeanSquare
 from jaxrl.wiring.torsos import Torso, with_torso
 
 
@@ -25,7 +32,10 @@ def on_policy(agent: Agent, s: Rollouts, torso: Torso | None = None) -> Agent:
         agent = with_torso(agent, torso)
     if s.normalize:
         agent = normalized(agent, reward_gamma=s.gamma, reward_clip=s.reward_clip)
-    return curious(agent, **_curiosity(s)) if s.curiosity else agent
+    if not s.curiosity:
+        return agent
+    model: dict[str, Any] = {"model": s.curiosity_model, "width": s.curiosity_size, "precision": s.precision}
+    return curious(agent, weight=s.curiosity_weight, optimizer=_curiosity_optimizer(s), **model)
 
 
 def off_policy(
@@ -48,36 +58,36 @@ def off_policy(
         return_bound: For a categorical critic. Rewards are instead scaled so that the largest discounted return has
             this size, even without `normalize`. Leave the atoms some room beyond it.
     """
-
-    def measured(apply: Apply, batch: Transition, key: Array) -> Array:
-        assert entropy
-        return entropy(apply, encode(apply, batch[None], torso).flatten() if torso else batch, key)
-
-    agent = with_warmup(dataclasses.replace(agent, num_envs=s.num_envs, horizon=1), s.warmup)
-    if torso:
-        agent = with_torso(agent, torso)
-    if s.curiosity:
-        agent = curious_in_replay(agent, **_curiosity(s))
-    recurrent = torso is not None and torso.initial_carry is not None
+    agent = with_warmup(agent.replace(num_envs=s.num_envs, horizon=1), s.warmup)
+    agent = with_torso(agent, torso) if torso else agent
+    spaces, learner, recurrent = agent.spaces, agent.learner, bool(torso and torso.initial_carry)
     if s.core() and not recurrent:
         raise UsageError("recurrent needs the torso that wiring.networks built. Give off_policy n.torso.")
-    if recurrent or s.hindsight or s.data_fraction is not None:
-        agent = with_episodes(agent, s, torso)
-    else:
-        sizes = {"capacity": s.capacity, "batch_size": s.batch_size, "warmup": s.warmup, "updates": s.updates}
-        agent = with_replay(agent, prioritized=s.prioritized, n_step=s.n_step, gamma=s.gamma, **sizes)
-    if s.n_step > 1 and entropy:
-        agent = with_entropies(agent, measured, warmup=s.warmup)
-    scale_rewards = scale_rewards and s.normalize and return_bound is None
-    if s.normalize:
-        reward_gamma = 0.0 if scale_rewards and not s.hindsight else None
-        agent = normalized(agent, reward_gamma=reward_gamma)
-    if return_bound is not None:
-        agent = with_bounded_returns(agent, gamma=s.gamma, bound=return_bound)
-    elif scale_rewards and s.hindsight:  # Rewards that are rare when acting are common in replay, so the largest is 1.
-        agent = with_bounded_returns(agent, gamma=0.0, bound=1.0)
-    if s.reminders() and s.curiosity:
-        raise UsageError(f"curiosity's model would read the answer in {s.reminders()[0]}. Leave one of the two out.")
+    rewards = _reward_scale(s, scale_rewards, return_bound)
+    model = s.curiosity and surprise_model(agent, s.curiosity_model, s.curiosity_size, s.precision, s.reminders())
+
+    def views() -> Iterator[View]:
+        """What happens to raw steps between replay and the losses, in order."""
+        if s.hindsight:
+            yield Hindsight(spaces, ratio=s.hindsight)
+        if s.hindsight and s.previous_reward:
+            yield PreviousRewards()
+        if s.n_step > 1:
+            measure = acting_entropy(entropy, spaces, torso, s.warmup) if entropy else None
+            yield RewardSum(s.n_step, gamma=s.gamma, signals=spaces.signals, entropy=measure)
+        if torso and recurrent:
+            yield BurnIn(torso, steps=s.burn_in)
+        if rewards:
+            yield rewards
+        if model:  # After the scale, which it would otherwise set where rewards are sparse.
+            yield Bonus(model.objective, weight=s.curiosity_weight)
+        if s.augment:
+            yield RandomShift(spaces) if s.augment == "shift" else _augmenting(s.augment)
+
+    learner = Chain(learner, Minimize(model.objective, _curiosity_optimizer(s))) if model else learner
+    agent = agent.replace(learner=_replay(learner, tuple(views()), agent, s, recurrent=recurrent))
+    agent = with_statistics(agent, rewards, observations=s.normalize)
+    agent = model.added_to(agent) if model else agent
     return with_previous(agent) if s.reminders() else agent
 
 
@@ -94,11 +104,32 @@ def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
     return normalized(agent) if s.normalize else agent
 
 
-def _curiosity(s: Online) -> dict[str, Any]:
-    return {
-        "model": s.curiosity_model,
-        "weight": s.curiosity_weight,
-        "width": s.curiosity_size,
-        "optimizer": s.optimizer or optax.adam(s.curiosity_rate),
-        "precision": s.precision,
-    }
+def _reward_scale(s: OffPolicy, scale_rewards: bool, return_bound: Float | None) -> RewardScale | None:
+    if return_bound is not None:
+        return Peak(gamma=s.gamma, bound=return_bound)
+    if not (s.normalize and scale_rewards):
+        return None
+    # With hindsight, rewards that are rare when acting are common in replay, so the largest becomes 1.
+    return Peak(gamma=0.0, bound=1.0) if s.hindsight else RootMeanSquare()
+
+
+def _replay(learner: Learner, views: tuple[View, ...], agent: Agent, s: OffPolicy, *, recurrent: bool) -> Replay:
+    shared: dict[str, Any] = {"views": views, "capacity": s.capacity, "updates": s.updates}
+    shared |= {"warmup": s.warmup * agent.spaces.team_size, "prioritized": s.prioritized}  # It counts transitions.
+    if recurrent:
+        windows, length = -(-s.batch_size // s.sequence_length), s.sequence_length
+        return EpisodeReplay(learner, batch_size=windows, length=length, data_fraction=s.data_fraction, **shared)
+    if s.hindsight or s.data_fraction is not None:
+        return EpisodeReplay(learner, batch_size=s.batch_size, data_fraction=s.data_fraction, **shared)
+    return Replay(learner, batch_size=s.batch_size, share_frames=has_images(agent.spaces), **shared)
+
+
+def _augmenting(augment: Any) -> Any:
+    def augmented(apply: Apply, batch: Transition, key: Array) -> Transition:
+        return augment(batch, key)
+
+    return augment if isinstance(augment, View) else augmented
+
+
+def _curiosity_optimizer(s: Online) -> optax.GradientTransformation:
+    return s.optimizer or optax.adam(s.curiosity_rate)

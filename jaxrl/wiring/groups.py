@@ -164,7 +164,9 @@ class OffPolicy(Online, Recurrent):
     n_step: int = count(default=1, help="Rewards summed before bootstrapping.", high=100)
     prioritized: bool = setting(default=False, help="Replay transitions in proportion to their TD error.")
     layer_norm: bool = setting(default=False, help="Put LayerNorm in the critic.")
-    hindsight: int = count(default=0, low=0, help="Steps replayed with a goal achieved later, for each with its own.")
+    hindsight: int = count(
+        default=0, low=0, help="How many replayed steps get a goal that was reached later, for each that keeps its own."
+    )
     data_fraction: float | None = setting(
         default=None, help="The share of each batch that comes from data, which then stays in replay.", low=0, high=1
     )
@@ -172,6 +174,11 @@ class OffPolicy(Online, Recurrent):
     burn_in: int = count(default=8, low=0, help="The steps before a window that renew its carry.", high=2**14)
     previous_action: bool = setting(default=False, help="Show the networks the action of the step before.")
     previous_reward: bool = setting(default=False, help="Show the networks the reward of the step before.")
+    augment: str | None = setting(
+        default=None,
+        help="Shift images at random when they are replayed; in Python, also `lambda batch, key: batch` or a view.",
+        choices=("shift",),
+    )
 
     def critic_body(self) -> MLP:
         return MLP(self.hidden, self.activation, layer_norm=self.layer_norm)

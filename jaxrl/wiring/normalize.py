@@ -1,44 +1,43 @@
-"""Observation and reward normalization, for acting and for learning alike."""
+"""Standardizes observations in the first layer of each network that reads them. Everywhere else they stay raw."""
 
 import dataclasses
 import functools
-from dataclasses import KW_ONLY
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.actors import Act, Wrapper
+from jaxrl.actors import Encoded
 from jaxrl.core import (
     ACHIEVED,
     ACTION_MASK,
     DESIRED,
     Agent,
-    Apply,
-    Aux,
     Float,
     Learner,
+    Network,
     Range,
     Spaces,
     State,
-    Struct,
     TrainState,
     Transition,
     Tree,
-    masked_mean,
+    View,
     parts,
 )
-from jaxrl.errors import UsageError
-from jaxrl.learners.compose import Chain, Rewrite, viewing
-from jaxrl.learners.hindsight import Hindsight
+from jaxrl.core.network import FIRST_LAYERS
+from jaxrl.errors import UsageError, unknown
+from jaxrl.learners.compose import Chain, Viewed, with_inner
 from jaxrl.learners.replay import Replay
-from jaxrl.learners.track import Track, TrackReturns
+from jaxrl.learners.track import Track
 from jaxrl.learners.windows import NStep, Recent
 from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.ops.moments import Moments, deviation
-
-REWARD_SIZE, RARE_REWARDS = "reward/size", "reward/rare"
+from jaxrl.text.reprs import call
+from jaxrl.views.hindsight import Hindsight
+from jaxrl.wiring.rewards import RewardScale, RootMeanSquare
 
 OBSERVATION_GROUPS = ("observations", "images")
 _TAIL = "obs_tail"
@@ -47,165 +46,211 @@ _LINEAR = 5.0
 """Deviations up to which an observation is only standardized."""
 _WILD = 30.0
 """Deviations past which an observation moves the moments no further."""
-_RARE = 20.0
-"""A scaled reward this large comes in fewer than one step of 400."""
 
 
-def normalized(agent: Agent, *, reward_gamma: Float | None = 0.0, reward_clip: Float | None = None) -> Agent:
-    """`agent`, acting and learning on standardized observations and scaled rewards.
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Standardize:
+    """A network's first layer. It standardizes each entry of a Box observation, or each channel of an image.
 
-    Its replay holds raw experience, which is normalized by the current statistics when it is read. So add replay
-    and a torso first. A `Rewrite` that comes before the replay is given raw batches.
+    Past 5 deviations it goes on as `5 + log(z - 4)`, which keeps inputs small and different ones different. The
+    logarithm has a weight, which is 1 in a new run. It is in the state, since the params rely on it as on the moments.
+
+    Attributes:
+        leaves: The path of each leaf to standardize within the input, with its path within the observation.
+        goals: Whether achieved and desired goals share their statistics, since hindsight puts one in the other's place.
+    """
+
+    leaves: tuple[tuple[str, str], ...]
+    goals: bool = False
+
+    def __call__(self, state: State, inputs: Tree) -> Tree:
+        """Before any statistics exist, it only casts to floats."""
+        moments = {path: m for group in OBSERVATION_GROUPS for path, m in state.get(group, {}).items()}
+        if self.goals and _GOALS[0] in moments:
+            moments |= dict.fromkeys(_GOALS, _pooled(*(moments[path] for path in _GOALS)))
+
+        def standardize(keys: tuple, x: Array) -> Array:
+            if (path := dict(self.leaves).get(_path(keys))) is None:
+                return x
+            return _compressed(moments[path], x, state.get(_TAIL, 1)) if path in moments else x.astype(float)
+
+        return jax.tree.map_with_path(standardize, inputs)
+
+
+class FirstLayers(Learner):
+    """Puts the first layers of networks in the state, by their names."""
+
+    layers: tuple[tuple[str, Standardize], ...]
+
+    def declare(self, train_state: TrainState) -> TrainState:
+        layers = train_state.state.get(FIRST_LAYERS, {}) | dict(self.layers)
+        return train_state.replace(state=train_state.state | {FIRST_LAYERS: layers})
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Any]:
+        return Chain().update(train_state, batch, key)
+
+    def __repr__(self) -> str:
+        return call("Standardize", *(name for name, _ in self.layers))
+
+
+class TrackObservations(Track):
+    """Starts the weight of the logarithm along with the moments."""
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        return super().init(train_state.replace(state=train_state.state | {_TAIL: jnp.ones(())}), batch)
+
+    def __repr__(self) -> str:
+        return call("Track", self.name)
+
+
+def normalized(
+    agent: Agent,
+    *,
+    reward_gamma: Float | None = 0.0,
+    reward_clip: Float | None = None,
+    networks: Collection[str] | None = None,
+) -> Agent:
+    """`agent`, with networks that standardize the observations they are given, and losses that see scaled rewards.
+
+    Replay holds raw rewards, which are scaled by the current statistics when they are read. So add replay and a torso
+    first.
 
     Args:
         agent: Any agent that is not normalized yet.
         reward_gamma: Rewards are divided by the root mean square of their sum under this discount. With 0 that is
             their own, which suits agents with replay; on-policy, give the agent's. None leaves them alone.
         reward_clip: A bound on scaled rewards.
+        networks: The names of those whose first input holds the observation. By default they are the ones whose
+            example input does, other than behind a torso.
     """
-    if normalizer_of(agent):
-        raise UsageError("This agent is normalized already. Give its recipe normalize=False, or leave it as it is.")
+    if reward_gamma is None:
+        return with_statistics(agent, None, networks=networks)
     fresh = not agent.offline and not any(isinstance(x, Replay) for x in parts(agent.learner))
-    goals = any(isinstance(x, Hindsight) for x in parts(agent.learner))
-    normalizer = Normalizer(
-        agent.spaces, reward_gamma=reward_gamma, reward_clip=reward_clip, on_policy=fresh, goals=goals
-    )
-    learner = viewing(agent.learner, view := normalizer.batch)
-    viewed = tuple(x.learner for x in parts(learner) if isinstance(x, Rewrite) and x.rewrite is view)
-    for memory in (x for x in parts(viewed) if isinstance(x, Replay | NStep | Recent)):
-        raise UsageError(
-            f"The agent's {type(memory).__name__} would keep batches that old statistics normalized. Put it inside "
-            "nothing but Chain, Rewrite, NStep and learners that define reading_through, and add curiosity last."
-        )
-    return dataclasses.replace(
-        agent,
-        networks=[(network, *_as_floats(inputs[:1]), *inputs[1:]) for network, *inputs in agent.networks],
-        actor=Normalized(agent.actor, normalizer),
-        # Offline, no acting has seen other statistics, so they all come first and cover the batch.
-        learner=Chain(normalizer.tracking(Chain()), learner) if agent.offline else normalizer.tracking(learner),
-    )
+    rewards = RootMeanSquare(gamma=reward_gamma, clip=reward_clip, on_policy=fresh)
+    return with_statistics(agent.replace(learner=_on_reading(agent.learner, rewards)), rewards, networks=networks)
 
 
-def normalizer_of(agent: Agent) -> "Normalizer | None":
-    """What `normalized` gave the agent, if it has been through that."""
-    return next((x for x in parts(agent.actor) if isinstance(x, Normalizer)), None)
+def with_statistics(
+    agent: Agent, rewards: RewardScale | None, *, observations: bool = True, networks: Collection[str] | None = None
+) -> Agent:
+    """`agent`, keeping the statistics of the view `rewards`, which it has already, and those of the observations.
+
+    The first cover each batch before it is learned from. The second follow it, so that learning sees the inputs that
+    acting saw. Offline, no acting has seen any, so they all come first.
+    """
+    if observations and is_normalized(agent):
+        raise UsageError("This agent is normalized already. Give its recipe normalize=False, or leave it as it is.")
+    groups, pooled = _groups(agent.spaces), {"observations": False, "images": pixel_axes}
+    tracks = [
+        TrackObservations(functools.partial(_select, groups, group), name=group, pooled=pooled[group], limit=_WILD)  # type: ignore[arg-type]
+        for group in OBSERVATION_GROUPS
+        if observations and group in groups.values()
+    ]
+    learners = [Chain() if agent.offline else agent.learner, *tracks]
+    if observations:
+        agent, layers = _standardizing(agent, _readers(agent) if networks is None else networks)
+        if tracks and not layers.layers:
+            raise UsageError(
+                "No network of this agent has the observation as its first example input, so there is nowhere to "
+                "standardize it. Give a network the whole observation, or leave normalization out."
+            )
+        learners.append(layers)
+    learner = rewards.tracking(*learners) if rewards else Chain(*learners) if observations else learners[0]
+    return agent.replace(learner=Chain(learner, agent.learner) if agent.offline else learner)
+
+
+def with_network(agent: Agent, network: Network, *inputs: Tree, observes: bool = True) -> Agent:
+    """`agent`, with one more network and its example inputs.
+
+    If the agent is normalized, and the network `observes`, it standardizes the observation in its first input too.
+    """
+    agent = agent.replace(networks=[*agent.networks, (network, *inputs)])
+    if not (observes and is_normalized(agent)):
+        return agent
+    agent, layers = _standardizing(agent, [network.name])
+    inner = agent.learner.learners if isinstance(agent.learner, Chain) else [agent.learner]
+    return agent.replace(learner=Chain(*inner, layers))
+
+
+def is_normalized(agent: Agent) -> bool:
+    return any(isinstance(x, FirstLayers) for x in parts(agent.learner))
 
 
 def require_raw(agent: Agent, wiring: str) -> None:
     """Refuses an agent whose statistics would end up inside what `wiring` adds."""
-    if normalizer_of(agent):
+    if is_normalized(agent):
         raise UsageError(f"Apply {wiring} before normalized: this agent is normalized already.")
 
 
-def _as_floats(obs: Tree) -> Tree:
-    return jax.tree.map(lambda x: x.astype(float) if jnp.result_type(x) in (jnp.uint8, jnp.float32) else x, obs)
+def _on_reading(learner: Learner, view: View) -> Learner:
+    """`learner`, learning from the view. Whatever keeps batches in it keeps them raw."""
+    if isinstance(learner, Replay):
+        return learner.replace(views=(*learner.views, view))
+    if any(isinstance(x, Replay | NStep | Recent) for x in parts(learner)):
+        return with_inner(learner, lambda inner: _on_reading(inner, view))
+    return Viewed(view, learner)
 
 
-class Normalizer(Struct):
-    """Standardizes each entry of a Box observation (each channel of an image), whatever its size.
-
-    Past 5 deviations it goes on as `5 + log(z - 4)`, which keeps inputs small and different ones different. The
-    logarithm has a weight, which is 1 in a new run. It is in the state, since the params rely on it as on the moments.
-
-    Rewards are divided by the root mean square of their discounted sum. Unlike a standard deviation, that is
-    not zero when the reward is constant. They are never centered, which would change the best policy.
-
-    Attributes:
-        reward_gamma: The discount of that sum. 0 scales by the rewards themselves, and None leaves them alone.
-        reward_clip: A bound on scaled rewards.
-        on_policy: Whether batches are whole rollouts that are learned from once, in which to look for rare rewards.
-        goals: Whether achieved and desired goals share their statistics, since hindsight puts one in the other's place.
-    """
-
-    spaces: Spaces
-    _: KW_ONLY
-    reward_gamma: Float | None = None
-    reward_clip: Float | None = None
-    on_policy: bool = False
-    goals: bool = False
-
-    def obs(self, state: State, obs: Tree) -> Tree:
-        """The normalized observation. Before any statistics exist, it is only cast to floats."""
-        moments = {path: m for group in OBSERVATION_GROUPS for path, m in state.get(group, {}).items()}
-        if self.goals and _GOALS[0] in moments:
-            moments |= dict.fromkeys(_GOALS, _pooled(*(moments[path] for path in _GOALS)))
-
-        def normalize(keys: tuple, x: Array) -> Array:
-            path = _path(keys)
-            if path in moments:
-                return _compressed(moments[path], x, state.get(_TAIL, 1))
-            return x.astype(float) if path in self._groups else x
-
-        return jax.tree.map_with_path(normalize, obs)
-
-    def batch(self, train_state: TrainState, batch: Transition) -> Transition:
-        """The normalized batch, for `Rewrite`."""
-        state, reward = train_state.state, batch.reward
-        if "returns" in state:
-            reward = _scaled(state["returns"], reward)
-            reward = reward if self.reward_clip is None else jnp.clip(reward, -self.reward_clip, self.reward_clip)
-        return batch.replace(obs=self.obs(state, batch.obs), next_obs=self.obs(state, batch.next_obs), reward=reward)
-
-    def tracking(self, learner: Learner) -> Learner:
-        """`learner`, between the learners that keep the statistics.
-
-        Those of the rewards come first, so that they cover the batch. Those of the observations come last, so
-        that learning sees the inputs that acting saw.
-        """
-        gamma = self.reward_gamma
-        rewards = [] if gamma is None else [TrackReturns(gamma=gamma), _ReportRewards(self.on_policy)]
-        pooled: dict[str, Any] = {"observations": False, "images": pixel_axes}
-        observations = [
-            _TrackObservations(functools.partial(self._select, group), name=group, pooled=pooled[group], limit=_WILD)
-            for group in OBSERVATION_GROUPS
-            if group in self._groups.values()
-        ]
-        return Chain(*rewards, learner, *observations)
-
-    def _select(self, group: str, batch: Transition) -> dict[str, Array]:
-        leaves = {_path(keys): x for keys, x in jax.tree.leaves_with_path(batch.obs)}
-        return {path: x for path, x in leaves.items() if self._groups.get(path) == group}
-
-    @property
-    def _groups(self) -> dict[str, str]:
-        leaves = {_path(keys): leaf for keys, leaf in jax.tree.leaves_with_path(self.spaces.obs)}
-        if self.spaces.masked:
-            del leaves[f"obs/{ACTION_MASK}"]
-        return {path: OBSERVATION_GROUPS[is_image(leaf)] for path, leaf in leaves.items() if isinstance(leaf, Range)}
+def _standardizing(agent: Agent, names: Collection[str]) -> tuple[Agent, FirstLayers]:
+    """The agent with example inputs as these networks' own layers will get them, and their first layers."""
+    examples = {network.name: inputs for network, *inputs in agent.networks}
+    for name in set(names) - examples.keys():
+        raise unknown("network", name, examples)
+    goals, groups = any(isinstance(x, Hindsight) for x in parts(agent.learner)), _groups(agent.spaces)
+    found = {name: _found(agent.spaces.zero_obs(1), examples[name][:1]) for name in names}
+    leaves = {name: tuple(pair for pair in pairs if pair[1] in groups) for name, pairs in found.items()}
+    layers = {name: Standardize(pairs, goals) for name, pairs in leaves.items() if pairs}
+    networks = [
+        (network, layers[network.name]({}, inputs[0]), *inputs[1:]) if network.name in layers else (network, *inputs)
+        for network, *inputs in agent.networks
+    ]
+    return agent.replace(networks=networks), FirstLayers(tuple(layers.items()))
 
 
-class Normalized(Wrapper):
-    """Shows an actor normalized observations."""
+def _readers(agent: Agent) -> list[str]:
+    """The names of the torsos, and of the networks that are not given a torso's features."""
+    torsos = {x.torso.name: x.torso_carry is not None for x in parts(agent.actor) if isinstance(x, Encoded)}
 
-    normalizer: Normalizer
+    def features(network: Network, inputs: Sequence[Tree]) -> Tree:
+        params, state = network.init_with_state(key := jax.random.key(0), *inputs)
+        output = network(params, *inputs, state=state, key=key)
+        return output[0] if torsos[network.name] else output
 
-    def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
-        return self.actor.act(apply, step, self.normalizer.obs(apply.state, obs), carry, key, greedy=greedy)
+    floats = [(x, jax.tree.map(_as_float, inputs)) for x, *inputs in agent.networks if x.name in torsos]
+    outputs = [jax.eval_shape(functools.partial(features, *example)) for example in floats]
+    return [
+        network.name
+        for network, *inputs in agent.networks
+        if network.name in torsos
+        or not any(len(list(_found(x, inputs[:1]))) == len(jax.tree.leaves(x)) for x in outputs)
+    ]
 
 
-class _TrackObservations(Track):
-    """Starts the weight of the logarithm along with the moments."""
-
-    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        return super().init(train_state.replace(state=train_state.state | {_TAIL: jnp.ones(())}), batch)
+def _as_float(x: Array) -> Array:
+    return x.astype(float) if jnp.result_type(x) == jnp.uint8 else x
 
 
-class _ReportRewards(Learner):
-    """Reports the scaled rewards' mean size, and the share of it that rare ones make up beside other rewards."""
+def _found(obs: Tree, inputs: Sequence[Tree]) -> Iterator[tuple[str, str]]:
+    """For each leaf of `obs` that the inputs hold, under the same keys and in the same shape: its two paths."""
+    given = [leaf for x in inputs for leaf in jax.tree.leaves_with_path(x)]
+    for keys, leaf in jax.tree.leaves_with_path(obs):
+        alike = (at for at, x in given if at[len(at) - len(keys) :] == keys and jnp.shape(x)[1:] == leaf.shape[1:])
+        if (at := min(alike, key=len, default=None)) is not None:
+            yield _path(at), _path(keys)
 
-    rare: bool
 
-    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        return train_state
+def _groups(spaces: Spaces) -> dict[str, str]:
+    """The entry of the state that has the moments of each leaf, by its path."""
+    leaves = {_path(keys): leaf for keys, leaf in jax.tree.leaves_with_path(spaces.obs)}
+    if spaces.masked:
+        del leaves[f"obs/{ACTION_MASK}"]
+    return {path: OBSERVATION_GROUPS[is_image(leaf)] for path, leaf in leaves.items() if isinstance(leaf, Range)}
 
-    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
-        reward = jnp.where(batch.mask, _scaled(train_state.state["returns"], batch.reward), 0)
-        usual = jnp.where(jnp.abs(reward) > _RARE, 0, reward)
-        # A rare gain among costs is a task's goal, and nothing else pays: that is an ordinary sparse task.
-        contested = jnp.where(reward > 0, jnp.any(usual > 0), jnp.any(usual != 0))
-        size, rare = (masked_mean(jnp.abs(x), batch.mask) for x in (reward, contested * (reward - usual)))
-        share = {RARE_REWARDS: jnp.where(rare > 0, rare / size, 0)} if self.rare else {}
-        return train_state, Aux({REWARD_SIZE: size, **share})
+
+def _select(groups: dict[str, str], group: str, batch: Transition) -> dict[str, Array]:
+    leaves = {_path(keys): x for keys, x in jax.tree.leaves_with_path(batch.obs)}
+    return {path: x for path, x in leaves.items() if groups.get(path) == group}
 
 
 def _compressed(moments: Moments, x: Array, tail: Float) -> Array:
@@ -219,11 +264,6 @@ def _pooled(first: Moments, second: Moments) -> Moments:
     """The mean and variance of an even mixture of two streams of one length."""
     spread = (first.sum_sq_dev + second.sum_sq_dev) / 2 + first.count * ((first.mean - second.mean) / 2) ** 2
     return dataclasses.replace(first, mean=(first.mean + second.mean) / 2, sum_sq_dev=spread)
-
-
-def _scaled(returns: Moments, reward: Array) -> Array:
-    scale = jnp.hypot(returns.mean, jnp.sqrt(returns.variance))
-    return reward / jnp.where(scale > 0, scale, 1)
 
 
 def _path(keys: tuple) -> str:

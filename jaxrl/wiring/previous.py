@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxrl.actors import Act, Wrapper
-from jaxrl.core import Agent, Apply, Learner, Range, Spaces, Transition, Tree, View, select_rows
+from jaxrl.core import Agent, Apply, Range, Spaces, Transition, Tree, View, select_rows
 from jaxrl.core.agent import LastReward
 from jaxrl.errors import UsageError
-from jaxrl.learners.compose import around
 from jaxrl.learners.windows import Recent
 from jaxrl.networks.inputs import action_features
+from jaxrl.text.reprs import call
 
 ACTION, REWARD = "previous_action", "previous_reward"
 
@@ -56,15 +56,15 @@ def with_previous(agent: Agent) -> Agent:
     spaces = agent.spaces
     if not isinstance(spaces, Reminded):
         raise UsageError(f"{ACTION} and {REWARD} need an agent that was built for the features of wiring.networks.")
-    learner = _Reminding(agent.learner, steps=1, spaces=spaces, name="previous")
-    return dataclasses.replace(agent, spaces=spaces.bare, actor=_Reminds(agent.actor, spaces), learner=learner)
+    learner = Reminding(agent.learner, steps=1, spaces=spaces, name="previous")
+    return dataclasses.replace(agent, spaces=spaces.bare, actor=Reminds(agent.actor, spaces), learner=learner)
 
 
 def _named(obs: Tree) -> dict[str, Tree]:
     return obs if isinstance(obs, dict) and isinstance(next(iter(obs)), str) else {"observation": obs}
 
 
-class _Reminds(Wrapper):
+class Reminds(Wrapper):
     """Both are 0 at an episode's first step."""
 
     spaces: Reminded
@@ -84,20 +84,30 @@ class _Reminds(Wrapper):
         return action, carry | {"action": self.spaces.code(action), "actor": inner}, extras
 
 
-class _Reminding(Recent):
+class Reminding(Recent):
     """Takes them from the trajectory, so recorded data needs no more columns."""
 
     _: KW_ONLY
     spaces: Reminded
 
-    def only_storing(self) -> Learner | None:
-        return around(self, self.learner.only_storing())
-
-    def reading_through(self, view: View) -> None:  # type: ignore[override]
-        """A view is of the environment's observations, which the learner inside is never given."""
+    def __repr__(self) -> str:
+        return call("WithPrevious", *self.spaces.keys, learner=self.learner)
 
     def _view(self, path: Transition) -> Transition:
         taken = self.spaces.code(path.flatten().action).reshape(*path.shape, -1), path.reward.astype(jnp.float32)
         before = select_rows(path.mask & ~path.ended, taken, jax.tree.map(jnp.zeros_like, taken))
         obs = self.spaces.joined(path[1:].obs, *(x[:-1] for x in before))
         return path[1:].replace(obs=obs, next_obs=self.spaces.joined(path[1:].next_obs, *(x[1:] for x in taken)))
+
+
+class PreviousRewards(View):
+    """Brings the previous rewards in the observations up to date, after a view that changes rewards."""
+
+    @property
+    def before(self) -> int:
+        return 1
+
+    def __call__(self, apply: Apply, batch: Transition, key: Array) -> Transition:
+        earlier, steps = batch[:-1], batch[1:]
+        previous = jnp.where(earlier.mask, earlier.reward, steps.obs[REWARD])
+        return steps.replace(obs=steps.obs | {REWARD: previous}, next_obs=steps.next_obs | {REWARD: steps.reward})

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 
 import jaxrl as rl
 from jaxrl.training.advice import review
-from jaxrl.wiring.bounds import PEAK, with_bounded_returns
+from jaxrl.wiring.rewards import PEAK, with_bounded_returns
 from tests.training.support import QUIET, Zero
 
 KEY = jax.random.key(0)

@@ -28,7 +28,7 @@ def soft_bootstrap(batch: Transition, gamma: Float, alpha: Float, next_value: Ar
     elif "steps" in batch.extras and not (isinstance(alpha, float) and alpha == 0):
         raise UsageError(
             "A soft critic's loss was given n-step windows whose inner steps earn no entropy, which biases its values. "
-            "Use n_step=1, or give wiring.off_policy the loss's entropy=. By hand, give NStep steps with the extra "
+            "Use n_step=1, or give wiring.off_policy the loss's entropy=. By hand, give RewardSum steps with the extra "
             "'entropy', as rl.actors.Sample(policy, record=('entropy',)) records it."
         )
     return bootstrap(batch, gamma, next_value)

@@ -6,10 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import ACHIEVED, DESIRED, Metrics, Spaces, Struct, Transition, masked_mean, select_rows
+from jaxrl.core import ACHIEVED, DESIRED, Metrics, Spaces, TrainState, Transition, View, masked_mean, select_rows
 from jaxrl.errors import UsageError
-from jaxrl.learners.repeat import measured
-from jaxrl.memory import EpisodeRing
 from jaxrl.objectives.checks import COUNT, check_fields
 
 MISMATCH, LARGEST_REWARD = "hindsight/mismatch", "hindsight/largest_reward"
@@ -17,8 +15,8 @@ WRONG_ENDS, WRONG_PRIZES = "hindsight/wrong_ends", "hindsight/wrong_prizes"
 NO_JUDGE = "hindsight needs the environment's compute_reward, which these spaces lack. Give the recipe the environment."
 
 
-class Hindsight(Struct):
-    """The "future" strategy of Andrychowicz et al. (2017), for an `EpisodeReplay`.
+class Hindsight(View):
+    """The "future" strategy of Andrychowicz et al. (2017), as a view for a `Replay`.
 
     With probability `ratio / (ratio + 1)`, a window's goal becomes one that was achieved after its first step or after
     a later step of the episode. What the old goal paid and ended is then replaced by what the new one does, and the
@@ -50,16 +48,14 @@ class Hindsight(Struct):
         if self.spaces.judge:
             jax.eval_shape(self.spaces.judge, example[ACHIEVED], example[DESIRED])
 
-    def __call__(
-        self, ring: EpisodeRing, positions: Array, window: Transition, key: Array, *, before: int = 0
-    ) -> tuple[Transition, Metrics]:
-        """`window`, which is `ring.window(positions, ..., before=before)`, with other goals; and the report."""
+    @property
+    def reads_future(self) -> bool:
+        return True
+
+    def read(self, train_state: TrainState, window: Transition, key: Array) -> tuple[TrainState, Transition, Metrics]:
         if not self.spaces.judge:
             raise UsageError(NO_JUDGE)
-        coin_key, goal_key = jax.random.split(key)
-        later = jax.random.randint(goal_key, positions.shape, 0, ring.extent(positions)[1] + 1)
-        achieved, old = window.next_obs[ACHIEVED], window.obs[DESIRED]
-        new = jnp.broadcast_to(ring.read(positions, later).next_obs[ACHIEVED], old.shape)
+        achieved, old, new = window.next_obs[ACHIEVED], window.obs[DESIRED], window.extras["future"][ACHIEVED]
         goals = (achieved,) * 3, (new, old, window.next_obs[DESIRED])
         rewards, ends, answered = self.spaces.judge(*(jnp.stack(x).reshape(-1, *old.shape[2:]) for x in goals))
         reward, *paying = rewards.reshape(3, *window.shape)
@@ -72,7 +68,7 @@ class Hindsight(Struct):
         at_goal = explained | (paid >= jnp.max(jnp.where(window.mask, reward, -jnp.inf)))
         reward += jnp.where(differs, window.reward - paid, 0)
         terminated = reached | (window.terminated & ~explained)
-        stops = terminated.at[:before].set(False)
+        stops = terminated & ~window.extras["lead_in"]
         relabeled = window.replace(
             obs=window.obs | {DESIRED: new},
             next_obs=window.next_obs | {DESIRED: new},
@@ -80,7 +76,7 @@ class Hindsight(Struct):
             terminated=terminated,
             truncated=window.ended & ~terminated,
         ).with_extras(mask=window.mask & (jnp.cumsum(stops, 0) == stops))
-        chosen = answered & (jax.random.uniform(coin_key, positions.shape) < self.ratio / (self.ratio + 1))
+        chosen = answered & (jax.random.uniform(key, window.shape[1:]) < self.ratio / (self.ratio + 1))
 
         judged = window.mask & answered
         telling = judged & ((paid != 0) | (window.reward != 0))  # Most sparse rewards are 0 in both.
@@ -94,4 +90,8 @@ class Hindsight(Struct):
             WRONG_ENDS: masked_mean(wrong.astype(float), judged & due),
             LARGEST_REWARD: jnp.max(jnp.abs(reward)),
         }
-        return select_rows(jnp.broadcast_to(chosen, window.shape), relabeled, window), measured(report)
+        report = {name: jnp.where(jnp.isnan(x), jnp.inf, x) for name, x in report.items()}  # NaN means not measured.
+        return train_state, select_rows(jnp.broadcast_to(chosen, window.shape), relabeled, window), report
+
+    def __repr__(self) -> str:
+        return f"Hindsight(ratio={self.ratio})"

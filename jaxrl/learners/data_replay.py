@@ -1,0 +1,42 @@
+"""Recorded data, for any agent to learn from beside its own experience."""
+
+from dataclasses import KW_ONLY, field
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core import Aux, Learner, TrainState, Transition
+from jaxrl.learners.compose import Chain
+from jaxrl.learners.replay import Replay
+
+
+class DataReplay(Replay):
+    """A `Replay` of `train`'s `data` alone. At each call it runs its learner on that data, and ignores the batch.
+
+    It may stand anywhere in an agent's learner, an on-policy one included, or be the source of a `Mix`.
+
+    Attributes:
+        extras: The names of the data's extras to keep. Each is a number for every step.
+    """
+
+    learner: Learner = Chain()
+    _: KW_ONLY
+    capacity: int = 100_000
+    extras: tuple[str, ...] = field(default=(), repr=False)
+    name: str = "data"
+
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        step = batch.flatten()[:1][None]
+        return super().init(train_state, step.replace(extras=dict.fromkeys(self.extras, jnp.zeros((1, 1)))))
+
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        return self._learn(train_state, key)
+
+    def as_source(self, train_state: TrainState, batch: Transition) -> TrainState:
+        return train_state if self.name in train_state.slots else self.init(train_state, batch)
+
+    def filled(self, train_state: TrainState, data: Transition) -> TrainState:
+        """The state with these `[N]` steps in its slot."""
+        kept = data.replace(extras={name: data.extras[name].astype(float) for name in self.extras})
+        return self.stored(train_state, jax.tree.map(lambda x: x[:, None], kept))
