@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxrl.analysis.populations import PopulationFolder, joined
 from jaxrl.errors import UsageError
-from jaxrl.runs import manifest
+from jaxrl.runs import manifest, upgrade
 from jaxrl.runs.description import Description
 from jaxrl.runs.folder import DIVERGED, RunFolder
 
@@ -97,13 +97,22 @@ def _alike(runs: list[Seed]) -> list[list[Seed]]:
     # Checksums do not compare across versions. So runs are pooled without them, unless they differ within a version.
     if all(len({_json(x.programs) for run in same if (x := described[run].computation)}) < 2 for same in versions):
         parts = _split(runs, lambda run: described[run].replace(computation=None).group)
+    parts = [x for same in parts for x in _split(same, _removed_keywords)]
     # A seed that repeats betrays a difference that no folder records, such as a number in a Gymnasium wrapper.
     return [x for same in parts for x in (_split(same, _parent) if repeats_a_seed(same) else [same])]
 
 
 def _described(run: Seed) -> Description:
-    first = run if isinstance(run, RunFolder) else min(run.runs, key=lambda x: x.settings["seed"])
-    return Description.read(first.path, {"settings": run.settings})
+    return Description.read(_first(run).path, {"settings": run.settings})
+
+
+def _removed_keywords(run: Seed) -> str:
+    """Those with which an earlier release trained it, if they gave other than today's behavior."""
+    return _json(upgrade.keywords(manifest.read(_first(run).path).get("format_1", {}), run.settings["agent"]))
+
+
+def _first(run: Seed) -> RunFolder:
+    return run if isinstance(run, RunFolder) else min(run.runs, key=lambda x: x.settings["seed"])
 
 
 def _parent(run: Seed) -> Path:

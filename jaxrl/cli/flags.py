@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from jaxrl.cli.numbers import items, real_number, whole_number
 from jaxrl.errors import UsageError, unknown
+from jaxrl.runs import upgrade
 from jaxrl.settings.keywords import Keywords
 from jaxrl.settings.rules import Rule
 
@@ -57,6 +58,8 @@ class Parser(argparse.ArgumentParser):
             name, equals, value = argument.partition("=")
             if name.startswith("--") and len(name) > 2:
                 if (name := self.spelled(name)) not in self.flags:
+                    if upgrade.was_removed(name[2:].removeprefix("no-").replace("-", "_")):
+                        raise UsageError(f"{name} has been removed from this command. CHANGELOG.md says what to do.")
                     raise unknown("flag", name, self.flags)
                 words.append(name)
                 if not equals:

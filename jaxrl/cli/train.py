@@ -160,6 +160,8 @@ def resolve(values: dict[str, Any], options: type[Keywords]) -> tuple[Recipe, En
         raise UsageError("Name an agent and an environment, such as: sac Pendulum-v1")
     recipe, env = find(name := str(values.pop("agent"))), make_env(values.pop("env"), values)
     for keyword in values.keys() - recipe.settings.rules():
+        if upgrade.was_removed(keyword) and "capacity" in recipe.settings.rules():
+            raise UsageError(f"{name} has no {flag(keyword)}. CHANGELOG.md says what took its place.")
         choices = own + [name for name, rule in recipe.settings.rules().items() if not rule.part]
         raise UsageError(f"{name} has no setting {keyword!r}. Did you mean {nearest(keyword, choices)!r}?")
     return recipe, env, parsed(recipe.settings, values)

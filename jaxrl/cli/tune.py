@@ -1,9 +1,11 @@
 """`jaxrl tune`."""
 
+import contextlib
+import dataclasses
 import logging
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,7 @@ from jaxrl.recipes.call import call_of
 from jaxrl.recipes.effect import idle, tolerating
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.runs import trust
+from jaxrl.runs.computation import ACTING, LEARNING, Computation
 from jaxrl.runs.description import Description
 from jaxrl.runs.resuming import Stored
 from jaxrl.runs.run import Run
@@ -115,6 +118,7 @@ def run(arguments: Sequence[str]) -> None:
     setup = {"task": task, "search": space, "runs": {"seeds": o.seeds, "episodes": o.eval_episodes}}
     data = fingerprint(read(task["data"], first, env)[0]) if "data" in task else None
     described = Description.of(first, env, data=data, init_checksum=label(task["init"]) if "init" in task else None)
+    described = _with_choices(described, build, space)
     with tuning.open_study(out) as study:
         tuning.require_setup(study, out, setup, described)
         _vet_points(study, first, space)
@@ -137,6 +141,20 @@ def run(arguments: Sequence[str]) -> None:
         for arm, point in arms.items():
             print(f"{arm}: {_summary([runs.checked(point, seed) for seed in others])}")
     print(f"To train with the winner: jaxrl train --config {shlex.quote(str(out / tuning.BEST))}")
+
+
+def _with_choices(start: Description, build: Callable[..., Agent], space: Space) -> Description:
+    """`start`, with the checksums of the code that each of the search's choices reaches."""
+    if start.computation is None:
+        return start
+    programs = dict(start.computation.programs)
+    for name, among in space.items():
+        for x in () if isinstance(among, Between) else among:
+            if isinstance(x, bool | str | None) and x != start.keywords.get(name):
+                with contextlib.suppress(UsageError):  # Its trials are dropped.
+                    found = Computation.of(build(**{name: x}), (ACTING, LEARNING)).programs
+                    programs |= {f"{part} with {name}={as_text(x)}": checksum for part, checksum in found.items()}
+    return start.replace(computation=dataclasses.replace(start.computation, programs=programs))
 
 
 def _vet_points(study: Any, agent: Agent, space: Space) -> None:

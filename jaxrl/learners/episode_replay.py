@@ -85,9 +85,10 @@ class EpisodeReplay(Replay):
         fresh_key, kept_key, share_key, goal_key = jax.random.split(key, 4)
         (fresh, kept), n, first = self._lanes(ring), self.batch_size, self.length or 1
         if self.prioritized:
-            positions = ranked = slot["priorities"].sample(fresh_key, n)
+            positions, priorities = slot["priorities"].draw(fresh_key, n)
         else:
-            positions = ranked = ring.sample(fresh_key, n, lanes=fresh, first=first)
+            positions, priorities = ring.sample(fresh_key, n, lanes=fresh, first=first), None
+        ranked = positions
         if self.data_fraction is not None:
             steps = ring.counts[0]
             share = jnp.where(jnp.any(steps[kept]), jnp.where(jnp.any(steps[fresh]), self.data_fraction, 1), 0)
@@ -100,7 +101,7 @@ class EpisodeReplay(Replay):
         window, report = self._window(ring, positions), Metrics()
         if self.hindsight:
             window, report = self.hindsight(ring, positions, window, goal_key, before=self.before)
-        return Sample(self._folded(window), ranked, report)
+        return Sample(self._folded(window), ranked, report, priorities)
 
     def _error(self, errors: Array, batch: Transition) -> Array:
         """A window's is mostly its largest (Kapturowski et al. 2019). A learner may have dropped the first steps."""

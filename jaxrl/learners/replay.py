@@ -28,6 +28,7 @@ class Sample(NamedTuple):
     batch: Transition
     positions: Array
     report: Metrics
+    priorities: Array | None
 
 
 class Replay(Learner):
@@ -114,8 +115,9 @@ class Replay(Learner):
         return ring.add(batch.unmasked().flatten(), batch.mask.ravel()), ring.positions(batch.mask.ravel()), True
 
     def _sampled(self, slot: Tree, ring: Any, key: Array) -> Sample:
-        positions = (slot["priorities"] if self.prioritized else ring).sample(key, self.batch_size)
-        return Sample(ring.read(positions), positions, {})
+        n = self.batch_size
+        positions, priorities = slot["priorities"].draw(key, n) if self.prioritized else (ring.sample(key, n), None)
+        return Sample(ring.read(positions), positions, {}, priorities)
 
     def _error(self, errors: Array, batch: Transition) -> Array:
         """That of each position."""
@@ -138,7 +140,8 @@ class Replay(Learner):
         return slot
 
     def _weighted(self, slot: Tree, sample: Sample) -> Transition:
-        ranked, priority = sample.positions < self.capacity, slot["priorities"].get(sample.positions)
+        assert sample.priorities is not None
+        ranked, priority = sample.positions < self.capacity, sample.priorities
         weight = (jnp.min(priority, where=ranked, initial=jnp.inf) / priority) ** self.importance_exponent
         weight /= jnp.mean(weight, where=ranked)
         return sample.batch.with_extras(weight=jnp.broadcast_to(jnp.where(ranked, weight, 1), sample.batch.shape))

@@ -47,15 +47,21 @@ class SumTree:
 
     def sample(self, key: Array, n: int) -> Array:
         """`n` positions, one from each of `n` equal slices of the total. A zero priority is never drawn."""
+        return self.draw(key, n)[0]
 
-        def descend(_: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
-            node, mass = at
+    def draw(self, key: Array, n: int) -> tuple[Array, Array]:
+        """`sample`, and their priorities. Read with `get`, those could make XLA copy the tree before a later `set`."""
+
+        def descend(_: Array, at: tuple[Array, ...]) -> tuple[Array, ...]:
+            node, mass, _ = at
             left, right = self.nodes[2 * node], self.nodes[2 * node + 1]
             go_right = (mass >= left) & (right > 0)
-            return 2 * node + go_right, jnp.where(go_right, mass - left, mass)
+            return 2 * node + go_right, jnp.where(go_right, mass - left, mass), jnp.where(go_right, right, left)
 
         mass = (jnp.arange(n) + jax.random.uniform(key, (n,))) / n * self.total
-        return jax.lax.fori_loop(0, self._depth, descend, (jnp.ones(n, jnp.int32), mass))[0] - self._width
+        root = jnp.ones(n, jnp.int32), mass, jnp.full(n, self.total)
+        leaves, _, priorities = jax.lax.fori_loop(0, self._depth, descend, root)
+        return leaves - self._width, priorities
 
     @property
     def _width(self) -> int:

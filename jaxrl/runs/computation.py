@@ -85,7 +85,12 @@ class Computation:
         if self.versions != now.versions:
             if named:
                 warn_once(f"The agent differs from that of the run in {folder}, or the libraries do: {named}.")
-            logger.info("The libraries have changed since %s was saved, so its own code cannot be compared.", folder)
+            elif not self.floats:
+                warn_once(
+                    f"An earlier release saved {folder}, so your code is taken to be that which was trained there."
+                )
+            else:
+                logger.info("The libraries have changed since %s was saved, so only floats were compared.", folder)
             return None
         changed = [part for part, checksum in now.programs.items() if self.programs.get(part, checksum) != checksum]
         return (named or f"{_NAMES.get(changed[0], f'its {changed[0]}')} computes something else") if changed else None

@@ -60,7 +60,9 @@ def _as_written(folder: Path) -> dict[str, Any]:
     match manifest:
         case {"format": str(kind), "format_version": int(version)} if kind == _FORMAT:
             check_version(path, version)
-            if isinstance(manifest.get("settings"), dict):
+            given = manifest["recipe"].get("given", []) if isinstance(manifest.get("recipe"), dict) else []
+            lists = given, manifest.get("unverified", [])
+            if isinstance(manifest.get("settings"), dict) and all(isinstance(x, list) for x in lists):
                 return manifest
     raise UsageError(f"{folder} is not a run folder: its {NAME} is damaged or is not jaxrl's. Give another folder.")
 

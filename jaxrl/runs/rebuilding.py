@@ -23,6 +23,8 @@ _NOT_FOR_ACTING = {"optimizer", "policy_loss", "critic_loss", "learner", "num_en
 @tolerating()
 def rebuilt(folder: RunFolder) -> Agent:
     """The recorded recipe's agent. The user's own optimizer and losses do not matter for acting, so it lacks them."""
+    if not folder.settings.keys() >= {"agent", "keywords", "spaces"}:
+        raise UsageError(f"The settings in {folder.path} do not describe an agent. Restore run.json from a backup.")
     name, own = folder.settings["agent"], _own_parts(folder)
     if needed := own - _NOT_FOR_ACTING if name in built_in() or "call" in folder.recipe else {"agent"}:
         raise needs_agent(folder, needed)

@@ -18,7 +18,7 @@ from jaxrl.envs.spaces import difference, from_json
 from jaxrl.errors import UsageError
 from jaxrl.networks.images import is_image
 from jaxrl.recipes.call import CUSTOM, DEFAULT, RecipeCall, call_of, replaced_parts
-from jaxrl.recipes.effect import same
+from jaxrl.recipes.effect import idle, same
 from jaxrl.recipes.lookup import is_built_in
 from jaxrl.recipes.recipe import with_defaults
 from jaxrl.runs import manifest, trust
@@ -48,6 +48,9 @@ class Stored:
     def agent_as_begun(self, agent: Agent) -> Agent:
         """The agent that the same call built when these runs began."""
         call, runs = call_of(agent), [run for run in self.runs if run.agent == getattr(agent, "name", None)]
+        if call and not is_built_in(call):  # The user's recipe may choose other values for another of its choices.
+            choices = {name: x for name, x in agent.settings.items() if name in call.given and type(x) is not float}
+            runs = [run for run in runs if all(same(x, run.keywords.get(name, x)) for name, x in choices.items())]
         if not (call and runs):
             return agent
         kept, spaces = _left_to_defaults(agent, call, runs), _with_recorded_bounds(agent.spaces, runs[0])
@@ -100,7 +103,7 @@ def _left_to_defaults(agent: Agent, call: RecipeCall, runs: Sequence[Description
         return {}
     kept = {name: x for name, x in runs[0].keywords.items() if name in agent.settings.keys() - call.given.keys()}
     for run in runs:
-        given = run.recipe.get("given", ())
+        given = {*run.recipe.get("given", ())} - {*idle(agent)}  # A call has to leave those out.
         kept = {name: x for name, x in kept.items() if name not in given and same(x, run.keywords.get(name))}
     return {name: x for name, x in kept.items() if x not in (CUSTOM, DEFAULT) and not same(x, agent.settings[name])}
 

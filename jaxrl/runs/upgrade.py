@@ -71,6 +71,11 @@ def keywords(values: Mapping[str, Any], agent: str = "", known: Collection[str] 
     return {name: x for name, x in values.items() if name not in gone or str(harmless[name]).lower() != str(x).lower()}
 
 
+def was_removed(keyword: str) -> bool:
+    """Whether some recipe of an earlier release had it, and has it no longer."""
+    return keyword in _REMOVED | _VARIANTS
+
+
 def study(setup: Mapping[str, Any]) -> dict[str, Any]:
     """Today's record of what a study began with. Format 1 had keywords where this describes a whole run."""
     if "run" in setup:

@@ -184,5 +184,5 @@ def _require_possible(factory: object, env: Env, shape: tuple[int, ...], *, seve
         )
     if math.prod(shape) > MOST_RUNS:
         raise UsageError(f"This sweep has {math.prod(shape):,} runs; the most is {MOST_RUNS:,}.")
-    if isinstance(factory, Agent):
+    if not callable(factory):
         raise UsageError("sweep takes a function that builds the agent, such as lambda: rl.agents.ppo(env).")

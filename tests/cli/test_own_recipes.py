@@ -84,7 +84,7 @@ def test_the_manuals_recipe_trains_resumes_loads_evaluates_and_exports(write, ca
     assert "caution=0.3, but now it is 0.4" in capsys.readouterr().err
     write("q.mean(0) - caution", "q.mean(0) + caution")
     assert run(f"{CAUTIOUS} --steps 16") == 2
-    assert "reduce has changed" in capsys.readouterr().err
+    assert "one of its losses, optimizers, learners or networks computes something else" in capsys.readouterr().err
     changed = rl.load("c")
     np.testing.assert_array_equal(changed.policy(np.ones(3)), loaded.policy(np.ones(3)))
     with pytest.raises(rl.UsageError, match="loaded without your own learner"):

@@ -17,6 +17,7 @@ import jaxrl as rl
 from jaxrl.envs.tasks.pendulum import Pendulum
 from jaxrl.runs.computation import ACTING, Computation
 from jaxrl.runs.description import Description
+from jaxrl.runs.resuming import Stored
 from tests.training.support import QUIET
 
 SOURCE = """
@@ -283,3 +284,14 @@ def test_a_sweep_holds_new_seeds_to_the_runs_that_the_call_does_not_name(tmp_pat
         sweep(1, gamma=0.5)
     with pytest.raises(rl.UsageError, match="already has 256 steps"):
         sweep(1, steps=64)
+
+
+@rl.recipe
+def either(env, *, algo="a2c"):
+    return getattr(rl.agents, algo)(env, hidden=(4,))
+
+
+def test_one_choice_of_a_recipe_passes_no_values_on_to_another(tmp_path):
+    env = rl.make("jaxrl/CartPole-v1")
+    stored, later = Stored(tmp_path, {tmp_path: Description.of(either(env), env)}), either(env, algo="ppo")
+    assert stored.agent_as_begun(later).settings == later.settings

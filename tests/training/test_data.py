@@ -141,7 +141,7 @@ def test_demonstrations_teach_an_off_policy_agent_what_it_never_tried(tmp_path):
     assert run.policy([0.0]) == 42
 
     assert again(steps=3, out=tmp_path / "alone").policy([0.0]) != 42
-    with pytest.raises(rl.UsageError, match="began without data"):
+    with pytest.raises(rl.UsageError, match=r"began without keywords\.data"):
         again(steps=4, data=shown, out=tmp_path / "alone")
     with pytest.raises(rl.UsageError, match="but now it is not set"):
         again(steps=4, out=tmp_path / "shown")
