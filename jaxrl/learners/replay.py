@@ -30,10 +30,11 @@ _BUFFERS = ("ring", "successors")
 
 
 class _Drawn(NamedTuple):
-    """A batch and what its views left. `ranked` has its positions, or the capacity for a row that has no priority."""
+    """A batch and what its views left. `ranked` marks the rows that were drawn by their priority."""
 
     train_state: TrainState
     batch: Transition
+    positions: Array
     ranked: Array
     report: Metrics
 
@@ -150,7 +151,7 @@ class Replay(Learner):
             (train_state, slot), (sample_key, learn_key) = carry, jax.random.split(jax.random.fold_in(key, index))
             drawn = self._drawn(train_state, slot | buffers, sample_key, self.batch_size)
             train_state, aux = self.learner.update(drawn.train_state, drawn.batch, learn_key)
-            slot = self._reprioritized(slot, drawn, aux, capacity) if self.prioritized else slot
+            slot = self._reprioritized(slot, drawn, aux) if self.prioritized else slot
             return (train_state, slot), aux.metrics | drawn.report
 
         ready = (slot["seen"] >= self.warmup) & (buffers["ring"].size > 0)
@@ -160,7 +161,7 @@ class Replay(Learner):
 
     def _drawn(self, train_state: TrainState, slot: Tree, key: Array, n: int, *, first: bool = False) -> _Drawn:
         views, ring, (before, length) = self.path, slot["ring"], self.window
-        positions, ranked = self.store.draw(slot, slot.get("priorities"), key, n)
+        positions, priorities = self.store.draw(slot, slot.get("priorities"), key, n)
         before, after = before + sum(view.before for view in views), sum(view.after for view in views)
         batch = self.store.window(slot, positions, before, length or 1 + after)
         if length and after:  # A loss on sequences finds each next carry within the window, so nothing reaches past it.
@@ -181,16 +182,14 @@ class Replay(Learner):
         batch = batch if length else batch[0].unmasked()
         train_state, batch, more = read_through(views[last:], train_state, batch, named_key(key, "views"), first=first)
 
-        if MIXED in batch.extras:
-            ranked = jnp.where(batch.extras[MIXED].reshape(-1, n)[0], ring.capacity, ranked)
+        ranked = (priorities > 0) & ~_any_mixed(batch.extras, n)
         if self.prioritized:
-            own, priority = ranked < ring.capacity, slot["priorities"].get(ranked)
-            weight = (jnp.min(priority, where=own, initial=jnp.inf) / priority) ** self.importance_exponent
-            weight = jnp.where(own, weight / jnp.mean(weight, where=own), 1)
+            weight = (jnp.min(priorities, where=ranked, initial=jnp.inf) / priorities) ** self.importance_exponent
+            weight = jnp.where(ranked, weight / jnp.mean(weight, where=ranked), 1)
             batch = batch.with_extras(weight=jnp.broadcast_to(weight, batch.shape))
-        return _Drawn(train_state, batch, ranked, report | more)
+        return _Drawn(train_state, batch, positions, ranked, report | more)
 
-    def _reprioritized(self, slot: Tree, drawn: _Drawn, aux: Aux, capacity: int) -> Tree:
+    def _reprioritized(self, slot: Tree, drawn: _Drawn, aux: Aux) -> Tree:
         critics_first = sorted(terms(self.learner), key=lambda term: not term.fits_values)
         names = ["td_error", *(f"{term.name}/td_error" for term in critics_first)]
         if not (errors := [aux.per_sample[name] for name in names if name in aux.per_sample]):
@@ -198,14 +197,13 @@ class Replay(Learner):
                 "Prioritized replay needs a loss that reports 'td_error', or a learner that reports it per sample "
                 f"under exactly that name; got {sorted(aux.per_sample)}."
             )
-        error, own = jnp.abs(errors[0]), drawn.ranked < capacity
+        error, own = jnp.abs(errors[0]), drawn.ranked & ~_any_mixed(aux.per_sample, len(drawn.ranked))
         if self.window[1]:  # A window's is mostly its largest (Kapturowski et al. 2019).
             real = drawn.batch.mask[-len(error) :]  # The learner may have dropped the first steps.
             error = 0.9 * jnp.max(error, 0, where=real, initial=0) + 0.1 * jnp.mean(error, 0, where=real)
-        own &= ~aux.per_sample.get(MIXED, jnp.zeros_like(own)).reshape(-1, len(own))[0]
         priority = (error + 1e-6) ** self.priority_exponent
         highest = jnp.max(priority, where=own, initial=slot["highest"])
-        return slot | {"priorities": slot["priorities"].set(drawn.ranked, priority, own), "highest": highest}
+        return slot | {"priorities": slot["priorities"].set(drawn.positions, priority, own), "highest": highest}
 
     def __repr__(self) -> str:
         """In the order in which the data goes."""
@@ -217,6 +215,11 @@ class Replay(Learner):
         }
         shown = {name: x for name, x in sizes.items() if x}
         return call(type(self).__name__, **shown, views=tuple(self.path), learner=self.learner)
+
+
+def _any_mixed(values: dict[str, Array], n: int) -> Array:
+    """Which of `n` columns a `Mix` has replaced."""
+    return values[MIXED].reshape(-1, n)[0] if MIXED in values else jnp.zeros(n, bool)
 
 
 @functools.cache  # An update is traced several times.

@@ -36,10 +36,9 @@ class StepStore(Struct):
             added["successors"] = held["successors"].add(added["ring"], batch, positions.reshape(batch.shape))
         return added, positions, True
 
-    def draw(self, held: Buffers, priorities: SumTree | None, key: Array, n: int) -> tuple[Array, Array]:
-        """Positions, and the same with the ring's capacity for one that has no priority."""
-        positions = (priorities or held["ring"]).sample(key, n)
-        return positions, positions
+    def draw(self, held: Buffers, tree: SumTree | None, key: Array, n: int) -> tuple[Array, Array]:
+        """Positions, and their priorities. A row that was drawn without one has 0."""
+        return tree.draw(key, n) if tree else (held["ring"].sample(key, n), jnp.zeros(n))
 
     def window(self, held: Buffers, positions: Array, before: int, length: int) -> Transition:
         ring = held["ring"]
@@ -77,19 +76,20 @@ class EpisodeStore(Struct):
         changed = new | ~real | (ring.lengths[fresh] <= 2 * length)  # So short a lane may have gone right round.
         return {"ring": added}, jnp.where(changed, rows, ring.capacity).ravel(), real.ravel()
 
-    def draw(self, held: Buffers, priorities: SumTree | None, key: Array, n: int) -> tuple[Array, Array]:
+    def draw(self, held: Buffers, tree: SumTree | None, key: Array, n: int) -> tuple[Array, Array]:
         ring, (fresh_key, kept_key, share_key, _) = held["ring"], jax.random.split(key, 4)
         (fresh, kept), first = self._lanes(ring), self.first
-        positions = (
-            priorities.sample(fresh_key, n) if priorities else ring.sample(fresh_key, n, lanes=fresh, first=first)
-        )
+        if tree:
+            positions, priorities = tree.draw(fresh_key, n)
+        else:
+            positions, priorities = ring.sample(fresh_key, n, lanes=fresh, first=first), jnp.zeros(n)
         if self.data_fraction is None:
-            return positions, positions
+            return positions, priorities
         steps = ring.counts[0]
         share = jnp.where(jnp.any(steps[kept]), jnp.where(jnp.any(steps[fresh]), self.data_fraction, 1), 0)
         recorded = dealt(share_key, n, share)  # Evenly, since priorities are drawn in the order of their rows.
         drawn = jnp.where(recorded, ring.sample(kept_key, n, lanes=kept, first=first), positions)
-        return drawn, jnp.where(recorded, ring.capacity, positions)
+        return drawn, jnp.where(recorded, 0, priorities)
 
     def window(self, held: Buffers, positions: Array, before: int, length: int) -> Transition:
         return held["ring"].window(positions, length, before=before)

@@ -10,17 +10,19 @@ from numpy.testing import assert_allclose
 
 import jaxrl as rl
 from jaxrl.envs.spaces import describe
-from jaxrl.wiring.normalize import Normalizer
+from jaxrl.wiring.rewards import reward_scale
 from tests.agents.abilities import Noise
 from tests.training.support import QUIET, Clock
 
 RNG = np.random.default_rng(0)
 
 
-def tracked(space, obs, reward=0.0, batches=4, **options):
-    """`batch -> batch`, normalized by the moments of `[N, ...]` observations and rewards, and the last metrics."""
-    normalizer = Normalizer(describe(space, Discrete(2)), reward_gamma=0.0, **options)
-    learner, no = normalizer.tracking(rl.Chain()), np.zeros(len(obs), bool)
+def tracked(space, obs, reward=0.0, batches=4):
+    """What a network and a loss see of `[N, ...]` observations and rewards once all are tracked, and the metrics."""
+    spaces, shown = describe(space, Discrete(2)), rl.Network("shown", lambda obs: obs)
+    bare = rl.Agent(spaces=spaces, networks=[(shown, spaces.zero_obs(1))], actor=rl.Actor(), learner=rl.Chain())
+    agent, no = rl.wiring.normalized(bare), np.zeros(len(obs), bool)
+    learner = agent.learner
     steps = rl.Transition(obs, no, np.broadcast_to(np.float32(reward), no.shape), obs, no, no)
     steps = jax.tree.map(lambda x: x.reshape(batches, -1, 1, *x.shape[1:]), steps)
 
@@ -28,7 +30,9 @@ def tracked(space, obs, reward=0.0, batches=4, **options):
     def run(steps):
         state = learner.init(rl.TrainState({}), steps[0])
         state, aux = jax.lax.scan(lambda state, batch: learner.update(state, batch, jax.random.key(0)), state, steps)
-        return normalizer.batch(state, jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), steps)), aux.metrics
+        flat = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), steps)
+        seen = shown({"shown": {}}, flat.obs, state=state.state)
+        return flat.replace(obs=seen, reward=flat.reward * reward_scale(agent, state.state)), aux.metrics
 
     return jax.device_get(run(steps))
 
@@ -73,13 +77,13 @@ def test_each_channel_of_an_image_has_its_own_scale(axis):
 
 def test_a_rare_large_reward_keeps_its_weight_and_is_reported():
     reward = np.where(np.arange(1000) == 7, -2000.0, 1.0)
-    batch, metrics = tracked(Box(0, 1, (1,)), np.zeros((1000, 1), np.float32), reward, batches=1, on_policy=True)
+    batch, metrics = tracked(Box(0, 1, (1,)), np.zeros((1000, 1), np.float32), reward, batches=1)
     assert_allclose(batch.reward[7] / batch.reward[0], -2000, rtol=1e-5)
     assert_allclose(metrics["reward/rare"], 2000 / 2999, rtol=1e-5)
     clips = [rl.agents.ppo("jaxrl/CartPole-v1", **given).learner for given in ({}, {"reward_clip": 10})]
-    assert [chain.learners[2].rewrite.__self__.reward_clip for chain in clips] == [None, 10]
+    assert [chain.learners[2].views[0].clip for chain in clips] == [None, 10]
     for goal in (reward < 0, -reward):
-        sparse = tracked(Box(0, 1, (1,)), np.zeros((1000, 1), np.float32), goal, batches=1, on_policy=True)[1]
+        sparse = tracked(Box(0, 1, (1,)), np.zeros((1000, 1), np.float32), goal, batches=1)[1]
         assert sparse["reward/rare"] == 0
 
 

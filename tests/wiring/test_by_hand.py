@@ -1,6 +1,5 @@
 """A hand-built agent gets from the public wiring what a recipe's gets from its keywords."""
 
-import dataclasses
 import json
 
 import haiku as hk
@@ -58,13 +57,34 @@ def test_replay_stays_raw_under_normalization_and_the_warm_up_is_uniform():
     np.testing.assert_allclose(run.state.state["observations"]["obs"].mean, stored.obs.mean(0), atol=1e-4)
 
 
+class Passing(rl.Learner):
+    """A wrapper of the user's, which knows nothing of replay. It reads what its learner reports."""
+
+    inner: rl.Learner
+
+    def init(self, train_state, batch):
+        return self.inner.init(train_state, batch)
+
+    def update(self, train_state, batch, key):
+        train_state, aux = self.inner.update(train_state, batch, key)
+        return train_state, aux | rl.Aux({"twice": 2 * aux.metrics["q_learning/loss"]})
+
+
+def test_a_replay_inside_the_users_own_learner_takes_data_and_scales_rewards_as_it_reads():
+    replay = rl.Replay((bare := q_learner(POLE.spaces)).learner, capacity=20, batch_size=4)
+    agent = wiring.normalized(bare.replace(learner=Passing(replay)))
+    data = {"obs": np.ones((4, 4)), "action": np.zeros(4, int), "reward": np.full(4, 7.0), "terminated": np.ones(4)}
+    state = rl.train(agent, POLE, steps=4, data=data, **QUIET).state
+    assert state.slots["replay"]["ring"].data.reward[:8].tolist() == [7] * 4 + [1] * 4
+    read = agent.learner.learners[2].inner.sample(state, jax.random.key(0), 64).reward
+    np.testing.assert_allclose(np.unique(read), np.array([1, 7]) / np.sqrt(16 + 72 / 7), rtol=1e-5)
+
+
 def test_wiring_that_would_be_wrong_is_refused():
     bare = q_learner(POLE.spaces)
-    hidden = dataclasses.replace(bare, learner=rl.Every(rl.Replay(bare.learner, capacity=8, batch_size=2), period=2))
     for wire, message in [
         (lambda: wiring.normalized(wiring.normalized(bare)), "normalized already"),
-        (lambda: wiring.normalized(hidden), "old statistics"),
-        (lambda: wiring.normalized(wiring.curious(wiring.with_replay(bare), width=2)), "add curiosity last"),
+        (lambda: wiring.normalized(bare.replace(networks=[])), "nowhere to standardize"),
         (lambda: wiring.with_replay(wiring.normalized(bare)), "Apply with_replay before normalized"),
         (lambda: wiring.with_torso(wiring.normalized(bare), wiring.torso(POLE.spaces)), "with_torso before normalized"),
         (lambda: wiring.with_replay(bare, n_step=3), "needs the gamma"),
