@@ -15,7 +15,6 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import jaxrl as rl
 from jaxrl.agents import RECIPES
-from jaxrl.wiring.normalize import Normalizer
 from tests.agents.probes import ACTIONS, CONTEXTS, IDLE, SCALE, OneState, Probe, recorded, regret
 from tests.envs.support import Counter
 
@@ -118,10 +117,10 @@ def training(pairs):
 @functools.partial(jax.jit, static_argnums=0)
 def critic_at_idle(agent, params, state):
     examples = {network.name: (network, *inputs) for network, *inputs in agent.networks}
-    (critic, example, *action), obs = examples["critic"], Normalizer(agent.spaces).obs(state, np.tile(IDLE, (256, 1)))
+    (critic, example, *action), obs = examples["critic"], np.tile(IDLE, (256, 1))
     if "torso" in examples:
         torso, _, carry = examples["torso"]
-        obs, _ = torso(params, obs, jax.tree.map(lambda x: x.repeat(128, 0), carry))
+        obs, _ = torso(params, obs, jax.tree.map(lambda x: x.repeat(128, 0), carry), state=state)
     elif isinstance(example, dict):
         obs = {"obs": obs, "time": jnp.arange(256) % 5 / 5}
     bonus = 0.0

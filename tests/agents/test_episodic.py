@@ -17,7 +17,6 @@ from jaxrl.core.apply import Apply
 from jaxrl.objectives.encode import burned_in, encode
 from jaxrl.training.data import require_usable
 from jaxrl.training.goals import require_one_task
-from jaxrl.wiring.normalize import normalizer_of
 from tests.agents.abilities import Noise, experience
 from tests.learners.support import KEY, Spy, close, spied
 from tests.training.support import assert_close, assert_identical
@@ -162,7 +161,7 @@ def test_goals_share_their_statistics_so_that_a_fixed_one_does_not_blur_the_othe
     moments = {"obs/achieved_goal": np.array([[-3.0], [3.0]] * 500), "obs/desired_goal": np.full((1000, 1), 0.0)}
     state = {"observations": {path: rl.ops.Moments.empty((1,)).add(x) for path, x in moments.items()}}
     obs = dict.fromkeys(("achieved_goal", "desired_goal"), np.array([[3.0]]))
-    seen = normalizer_of(rl.agents.td3(rl.make(Reach), hindsight=4)).obs(state, obs)
+    seen = rl.agents.td3(rl.make(Reach), hindsight=4).shapes[0].state["first_layers"]["policy"](state, obs)
     close(list(seen.values()), 2**0.5, atol=2e-3)
 
 

@@ -14,7 +14,6 @@ from jaxrl import limits
 from jaxrl.agents import RECIPES
 from jaxrl.envs.codec import decode_action, encode_obs
 from jaxrl.envs.spaces import describe
-from jaxrl.wiring.normalize import Normalizer
 from tests.agents.probes import BOX
 from tests.envs.support import KINDS, random_space
 
@@ -50,7 +49,7 @@ def test_actions_are_in_the_space_and_have_finite_log_probabilities(name, seed):
 
     @jax.jit
     def act(params, state, obs):
-        policy = network(agent, "policy")(params, Normalizer(agent.spaces).obs(state, obs))
+        policy = network(agent, "policy")(params, obs, state=state)
         actions = [agent.act(params, state, 0, obs, (), KEY, greedy=greedy)[0] for greedy in (False, True)]
         return jax.tree.map(lambda *xs: jnp.concatenate(xs), *[(x, policy.log_prob(x)) for x in actions])
 

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 
 import jaxrl as rl
 from jaxrl.training.advice import review
-from jaxrl.wiring.rewards import PEAK, with_bounded_returns
+from jaxrl.wiring.rewards import PEAK, Peak
 from tests.training.support import QUIET, Zero
 
 KEY = jax.random.key(0)
@@ -25,6 +25,11 @@ class Shows(rl.Learner):
     def update(self, train_state, batch, key):
         report = {f"{self.loss.name}/{x}": jnp.asarray(getattr(self, x)) for x in ("clipped", "out_of_range")}
         return train_state, rl.Aux({"reward": batch.reward[-1, 0]} | report)
+
+
+def with_bounded_returns(agent, **keywords):
+    peak = Peak(**keywords)
+    return agent.replace(learner=peak.tracking(rl.Viewed(peak, agent.learner)))
 
 
 def after(rewards, *, terminated=(), truncated=(), masked=(), clipped=0.0, out_of_range=0.0, loss=TD):
