@@ -60,6 +60,7 @@ from jaxrl.objectives.policy.bound_penalty import BoundPenalty
 from jaxrl.objectives.policy.dpg import DPG
 from jaxrl.objectives.policy.entropy import Entropy
 from jaxrl.objectives.policy.flow import FlowDistillation, FlowMatching
+from jaxrl.objectives.policy.kl import KL
 from jaxrl.objectives.policy.kl_penalty import KLPenalty
 from jaxrl.objectives.policy.manager_loss import ManagerLoss
 from jaxrl.objectives.policy.mean_regression import MeanRegression

@@ -102,6 +102,10 @@ class Parts:
         self.batch = self.batch.with_extras(distribution=diagonal_normal(mean, np.ones_like(mean)))
         return self.policy()
 
+    def copied(self, network: Network) -> Network:
+        """A reference for a policy, with params of its own."""
+        return self._added(network.renamed("reference"), self.batch.obs)
+
     def with_next_action(self) -> Network:
         """A deterministic policy, once the batch holds the actions that it is compared with."""
         self.batch = self.batch.with_extras(next_action=self._numbers(self.spaces.action_size))
@@ -164,6 +168,7 @@ CASES: dict[str, tuple[Size, Callable[[Parts], Objective]]] = {
     "HLGauss": (SAC, lambda n: rl.HLGauss(n.squashed(), *n.histograms())),
     "ICM": (PPO, lambda n: rl.ICM(n.encoder(), *n.dynamics())),
     "RND": (PPO, lambda n: rl.RND(n.encoder(), n.encoder("target"))),
+    "KL": (PPO, lambda n: rl.KL(policy := n.policy(), n.copied(policy))),
     "KLPenalty": (GAUSSIAN, lambda n: rl.KLPenalty(n.with_old_policy())),
     "ManagerLoss": (PPO, lambda n: rl.ManagerLoss(n.with_displacement())),
     "MeanRegression": (GAUSSIAN, lambda n: rl.MeanRegression(n.policy(), noise=0.5)),

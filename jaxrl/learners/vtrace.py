@@ -7,8 +7,9 @@ from jax import Array
 from jaxrl.core import Apply, Float, Network, Transition
 from jaxrl.learners.advantages import Advantages
 from jaxrl.objectives.checks import sample_extra
-from jaxrl.objectives.policies import action_log_prob, probability_ratio
+from jaxrl.objectives.policies import action_log_prob
 from jaxrl.ops import vtrace
+from jaxrl.ops.losses import probability_ratio
 
 
 class VTrace(Advantages):

@@ -57,11 +57,6 @@ def joint_entropy(distribution: distrax.Distribution, key: Array) -> Array:
     return jnp.sum(component_entropies(distribution, key), axis=-1)
 
 
-def probability_ratio(log_prob: Array, old_log_prob: Array) -> Array:
-    """`pi / pi_old`, capped at `exp(20)`: an overflow would make the gradient NaN even where the ratio is clipped."""
-    return jnp.exp(jnp.minimum(log_prob - old_log_prob, 20.0))
-
-
 def require_continuous(policy: Network, distribution: distrax.Distribution, action: Tree) -> None:
     """Refuses a policy whose sampled `action` has discrete parts."""
     if not all(jnp.issubdtype(x.dtype, jnp.floating) for x in jax.tree.leaves(action)):

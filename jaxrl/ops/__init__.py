@@ -1,9 +1,10 @@
-"""Arrays in, arrays out: returns, TD errors, kernels, the Stein direction and the trust-region step."""
+"""Arrays in, arrays out: losses, returns, TD errors, kernels, the Stein direction and the trust-region step."""
 
 from jaxrl.names import public_names
 from jaxrl.ops.goals import cosine, intrinsic_reward, pool_goals
 from jaxrl.ops.histograms import gaussian_bins, project
 from jaxrl.ops.kernels import RBF
+from jaxrl.ops.losses import group_advantage, ppo_clip, soft_pg, svgd
 from jaxrl.ops.moments import Moments, StreamingMean
 from jaxrl.ops.quadratic import QuadraticQ
 from jaxrl.ops.returns import discounted_returns, gae, vtrace

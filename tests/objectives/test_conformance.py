@@ -81,6 +81,7 @@ CASES = [
     Case(rl.FlowMatching(velocity), "value"),
     Case(rl.HLGauss(actor, histogram, target(histogram)), "quantiles"),
     Case(rl.ICM(actor, inverse, forward), "actor gaussian value"),
+    Case(rl.KL(gaussian, target(gaussian)), "gaussian"),
     Case(rl.KLPenalty(gaussian, stiffness=0.1), "gaussian"),
     Case(rl.ManagerLoss(actor), "actor"),
     Case(rl.MeanRegression(gaussian, noise=0.5), "gaussian"),

@@ -9,7 +9,8 @@ from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transi
 from jaxrl.distributions.foreign import standard
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import NON_NEGATIVE, POSITIVE, check_fields, sample_extra
-from jaxrl.objectives.policies import output_log_prob, policy_distribution, probability_ratio
+from jaxrl.objectives.policies import output_log_prob, policy_distribution
+from jaxrl.ops.losses import probability_ratio
 from jaxrl.ops.returns import discounted_returns
 from jaxrl.ops.trust_region import exact_kl
 

@@ -3,12 +3,12 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Apply, Float, Metrics, Network, Objective, Transition
 from jaxrl.objectives.checks import NON_NEGATIVE, check_fields, is_number, sample_extra
-from jaxrl.objectives.policies import joint_entropy, output_log_prob, policy_distribution, probability_ratio
+from jaxrl.objectives.policies import joint_entropy, output_log_prob, policy_distribution
+from jaxrl.ops.losses import clipped_ratio, ppo_clip, probability_ratio
 from jaxrl.settings.rules import Rule
 
 
@@ -55,11 +55,9 @@ class PPOClip(Objective):
         pi = policy_distribution(apply, self.policy, batch.obs)
         log_prob, old_log_prob = output_log_prob(self.policy, pi, batch), sample_extra(batch, "log_prob")
         ratio, advantage = probability_ratio(log_prob, old_log_prob), sample_extra(batch, "advantage")
-        down, up = _sides(self.epsilon)
-        clipped = jnp.clip(ratio, 1 - down, 1 + up)
-        return -jnp.minimum(ratio * advantage, clipped * advantage), {
+        return ppo_clip(log_prob, old_log_prob, advantage, self.epsilon, differentiable=True), {
             "ratio": ratio,
             "kl": ratio - 1 - (log_prob - old_log_prob),
-            "clip_fraction": (ratio != clipped).astype(ratio.dtype),
+            "clip_fraction": (ratio != clipped_ratio(ratio, self.epsilon)).astype(ratio.dtype),
             "entropy": joint_entropy(pi, key),
         }

@@ -14,6 +14,7 @@ from jaxrl.objectives.checks import FUNCTION, NON_NEGATIVE, POSITIVE, TRANSFORM,
 from jaxrl.objectives.critics import ValueTransform, option_values, q_values, untransformed
 from jaxrl.objectives.policies import policy_distribution, require_continuous
 from jaxrl.objectives.reductions import Reduce, minimum, reduced
+from jaxrl.ops.losses import soft_pg
 
 
 class SoftPG(Objective):
@@ -66,7 +67,7 @@ class SoftPG(Objective):
             actions = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), actions)
             values = self._combine(q_values(apply.frozen, self.critic, obs, actions)).reshape(weights.shape)
             log_prob, q = jnp.sum(weights * log_probs, axis=0), jnp.sum(weights * values, axis=0)
-        return apply.frozen(self.alpha) * log_prob - q, {"log_prob": log_prob, "entropy": -log_prob, "q": q}
+        return soft_pg(log_prob, q, apply.frozen(self.alpha)), {"log_prob": log_prob, "entropy": -log_prob, "q": q}
 
     def sample_weight(self, batch: Transition) -> Float:
         return jnp.clip(super().sample_weight(batch), self.min_weight, self.max_weight)

@@ -4,7 +4,8 @@ from jax import Array
 
 from jaxrl.core import Apply, Metrics, Network, Objective, Transition
 from jaxrl.objectives.checks import check_fields, sample_extra
-from jaxrl.objectives.policies import action_log_prob, probability_ratio
+from jaxrl.objectives.policies import action_log_prob
+from jaxrl.ops.losses import probability_ratio
 
 
 class Surrogate(Objective):

@@ -14,6 +14,7 @@ from jaxrl.objectives.checks import COUNT, FRACTION, FUNCTION, POSITIVE, Critics
 from jaxrl.objectives.critics import particle_values
 from jaxrl.objectives.reductions import Reduce, minimum, reduced
 from jaxrl.ops.kernels import Kernel
+from jaxrl.ops.losses import following
 from jaxrl.ops.squash import tanh_log_det
 from jaxrl.ops.stein import MEDIAN_RBF, stein_direction
 from jaxrl.settings.rules import Rule
@@ -70,8 +71,7 @@ class SVGD(Objective):
         fixed = jax.lax.stop_gradient(self._points(apply, batch, noise[:, self._updated :]))
         score = jax.grad(self._log_target)(fixed, apply.at(0), batch)
         direction = jax.lax.stop_gradient(stein_direction(fixed, updated, score, self.kernel))
-        loss = -jnp.mean(jnp.sum(direction * updated, axis=-1), axis=-1)
-        return loss, {"direction_norm": jnp.mean(jnp.linalg.norm(direction, axis=-1), axis=-1)}
+        return following(direction, updated), {"direction_norm": jnp.mean(jnp.linalg.norm(direction, axis=-1), axis=-1)}
 
     @property
     def _updated(self) -> int:
