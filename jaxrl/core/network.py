@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.dependence import depends
+from jaxrl.core.sequences import as_samples, as_sequences
 from jaxrl.core.types import Float, Params, State, Tree
 from jaxrl.cpu import platform
 from jaxrl.cpu.convolution import fast_haiku_layers
@@ -30,9 +31,10 @@ class Network:
 
     Attributes:
         name: Its key in `params` and in `state`.
-        fn: A Haiku function or an `hk.TransformedWithState`. Its inputs have exactly one batch axis. It is
-            given `is_training` only if it declares that argument.
+        fn: A Haiku function or an `hk.TransformedWithState`. It is given `is_training` only if it declares that
+            argument.
         members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
+        batch_axes: How many its inputs and outputs have. With 2, objectives give it a batch `[B, T]` whole.
         precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
         copy_of: The name that it had before it was `renamed`. It reads observations as that network does.
 
@@ -49,8 +51,10 @@ class Network:
     name: str
     fn: Callable[..., Any] | hk.TransformedWithState
     members: int | None = None
+    batch_axes: int = dataclasses.field(default=1, kw_only=True)
     precision: str = dataclasses.field(default="float32", kw_only=True)
     copy_of: str = dataclasses.field(default="", kw_only=True, compare=False)
+    _samples: tuple[int, ...] | None = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not (callable(self.fn) or isinstance(self.fn, hk.TransformedWithState)):
@@ -65,6 +69,8 @@ class Network:
             )
         if self.members is not None and self.members < 1:
             raise UsageError(f"Network {self.name!r} needs at least 1 member; got {self.members}.")
+        if self.batch_axes not in (1, 2):
+            raise UsageError(f"Network {self.name!r} takes batch_axes=1, or 2 for sequences; got {self.batch_axes!r}.")
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
 
@@ -103,11 +109,14 @@ class Network:
         layers = state.get(FIRST_LAYERS, {})
         if first := layers.get(self.name) or layers.get(self.copy_of):
             inputs = first(state, inputs[0]), *inputs[1:]
+        if (shape := self._samples) is not None:
+            inputs = as_sequences(self.name, shape, inputs)
 
         def forward(params: Tree, state: Tree, key: Array | None) -> tuple[Any, Tree]:
             with fast_haiku_layers():
                 apply = self._transformed.apply
-                return apply(params, state, key, *inputs, **mode(apply, is_training))
+                output, state = apply(params, state, key, *inputs, **mode(apply, is_training))
+            return output if shape is None else as_samples(self.name, shape, output), state
 
         if self.members:
             forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)
@@ -116,8 +125,15 @@ class Network:
 
     def renamed(self, name: str) -> Self:
         """The same function reading another entry of `params`, as a target network does."""
+        return self._with(name=name, copy_of=self.copy_of or self.name)
+
+    def over(self, shape: tuple[int, ...] | None) -> Self:
+        """The same network, for inputs and outputs that are flattened from a batch of this shape."""
+        return self if self.batch_axes == 1 else self._with(_samples=shape)
+
+    def _with(self, **changes: Any) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), name=name, copy_of=self.copy_of or self.name)
+        vars(twin).update(vars(self), **changes)
         return twin
 
     @functools.cached_property
