@@ -71,6 +71,7 @@ class Apply:
         self._term = ""
         self._calls: collections.Counter[Hashable] = collections.Counter()
         self._indexed = False
+        self._shape: tuple[int, ...] | None = None
         self._state_kept: dict[str, bool] = {}
 
     def __call__(self, network: Network, *inputs: Tree) -> Any:
@@ -80,7 +81,7 @@ class Apply:
             self.inputs.setdefault(network.name, inputs)
 
         def forward(key: Array) -> tuple[Any, Tree]:
-            return network.forward(self.params, self.state, key, inputs, is_training=True)
+            return network.over(self._shape).forward(self.params, self.state, key, inputs, is_training=True)
 
         return self._run(network, network.name, inputs, forward)
 
@@ -93,7 +94,8 @@ class Apply:
             return network
 
         def forward(key: Array) -> tuple[Any, Tree]:
-            return network(jax.lax.stop_gradient(self.params), *inputs, state=self._initial_state, key=key), {}
+            params = jax.lax.stop_gradient(self.params)
+            return network.over(self._shape)(params, *inputs, state=self._initial_state, key=key), {}
 
         return self._run(network, f"{network.name}/frozen", inputs, forward)
 
@@ -118,6 +120,12 @@ class Apply:
         """A view that shares all results and state, and deals keys that no other term's calls affect."""
         view = copy.copy(self)
         view._term, view._calls = name, collections.Counter()
+        return view
+
+    def over(self, shape: tuple[int, ...]) -> Self:
+        """A view for samples that are flattened from this batch shape, which a network with two batch axes is given."""
+        view = copy.copy(self)
+        view._shape = shape
         return view
 
     def at(self, index: int | Array) -> Self:

@@ -69,7 +69,7 @@ class Objective(Struct):
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         """The loss within a call that is under way. Objectives that wrap others override this."""
-        apply, flat = apply.for_term(self.name), apply.flat(batch)
+        apply, flat = apply.for_term(self.name).over(batch.shape), apply.flat(batch)
         loss, reported = self.per_sample(apply, flat, named_key(key, self.name))
         if jnp.shape(loss) != flat.shape:
             networks = [repr(x.name) for x in vars(self).values() if hasattr(x, "fn")]
