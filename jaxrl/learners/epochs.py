@@ -9,8 +9,9 @@ from jax import Array
 from jaxrl.core import Aux, Learner, Metrics, TrainState, Transition
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER
+from jaxrl.learners.minimize import terms
 from jaxrl.learners.repeat import repeat
-from jaxrl.objectives.checks import COUNT, check_fields
+from jaxrl.objectives.checks import COUNT, check_fields, sequence_networks
 from jaxrl.ops.permutation import permutations
 
 
@@ -19,7 +20,7 @@ class Epochs(Learner):
 
     Attributes:
         sequences: Shuffle whole columns of a `[T, B]` trajectory instead of steps, as recurrent networks and
-            per-episode losses need.
+            per-episode losses need. For a network with `batch_axes=2` they are the rows of a `[B, T]` batch.
     """
 
     learner: Learner
@@ -33,7 +34,7 @@ class Epochs(Learner):
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         size = self._count(batch) // self.minibatches
-        return self.learner.init(train_state, batch[:, :size] if self.sequences else batch.flatten()[:size])
+        return self.learner.init(train_state, self._part(batch if self.sequences else batch.flatten(), slice(size)))
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         turns = self.epochs * self.minibatches
@@ -42,17 +43,23 @@ class Epochs(Learner):
         batch = batch if self.sequences else batch.flatten()
 
         def turn(train_state: TrainState, index: Array) -> tuple[TrainState, Metrics]:
-            minibatch = batch
-            if self.minibatches > 1:
-                minibatch = batch[:, parts[index]] if self.sequences else batch[parts[index]]
+            minibatch = self._part(batch, parts[index]) if self.minibatches > 1 else batch
             train_state, aux = self.learner.update(train_state, minibatch, keys[index])
             return train_state, aux.metrics
 
         train_state, metrics = repeat(turn, train_state, turns)
         return train_state, Aux(metrics)
 
+    @property
+    def _axis(self) -> int:
+        """The one that is dealt out."""
+        return int(self.sequences and not sequence_networks(*terms(self.learner), self.learner))
+
+    def _part(self, batch: Transition, index: Array | slice) -> Transition:
+        return batch[:, index] if self._axis else batch[index]
+
     def _count(self, batch: Transition) -> int:
-        count = batch.shape[1] if self.sequences else math.prod(batch.shape)
+        count = batch.shape[self._axis] if self.sequences else math.prod(batch.shape)
         if count % self.minibatches:
             divisors = [n for n in range(1, 2 * self.minibatches) if count % n == 0]
             raise UsageError(

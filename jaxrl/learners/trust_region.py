@@ -58,7 +58,7 @@ class TrustRegion(Learner):
             apply = Apply(train_state.params | params, state, key)
             self.objective.evaluate(apply, filled, key)
             inputs = apply.inputs.get(self.policy.name, (flat.obs,))
-            return standard(self.policy(apply.params, *inputs, state=state, key=key))
+            return standard(self.policy.over(batch.shape)(apply.params, *inputs, state=state, key=key))
 
         params, report = trust_region_step(
             gain,

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core import Network, Objective, Scalar, Struct, Transition, Tree
+from jaxrl.core import Network, Objective, Scalar, Struct, Transition, Tree, parts
 from jaxrl.errors import UsageError
 from jaxrl.settings.rules import Rule
 
@@ -64,6 +64,20 @@ def check_actions(network: Network, produced: Tree, expected: Tree) -> None:
         raise UsageError(
             f"Network {network.name!r} gives actions of shape {produced}, but the batch's have shape {expected}. "
             "Make them the same: [B] for one discrete action, [B, D] for continuous ones."
+        )
+
+
+def sequence_networks(*wholes: object) -> list[Network]:
+    """The networks in them that read `[B, T]` whole."""
+    return [x for x in parts(wholes) if isinstance(x, Network) and x.batch_axes == 2]
+
+
+def require_steps(reader: str, *wholes: object) -> None:
+    """Refuses a network that reads `[B, T]` where batches are `[T, B]`. It would take environments for time."""
+    for network in sequence_networks(*wholes):
+        raise UsageError(
+            f"Network {network.name!r} reads sequences [B, T], and {reader} works on trajectories [T, B]. Give your "
+            "batches to an objective, Minimize or Epochs. For an agent with memory, use recurrent= and a core."
         )
 
 

@@ -69,7 +69,7 @@ def encoded(torso: Network, objective: Objective, *, train: bool = True) -> Obje
 
 def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = False) -> Transition:
     """`batch` with features for observations."""
-    flat = apply.flat(batch)
+    apply, flat = apply.over(batch.shape), apply.flat(batch)
 
     def run(apply: Apply, *inputs: Tree) -> Tree:
         return apply(torso, *inputs) if train else apply.frozen(torso, *inputs)

@@ -9,6 +9,8 @@ from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.evaluate import require_same_spaces
 from jaxrl.learners.hindsight import NO_JUDGE, Hindsight
+from jaxrl.learners.minimize import terms
+from jaxrl.objectives.checks import require_steps
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs.rebuilding import require_whole
 from jaxrl.training.devices import Devices
@@ -23,6 +25,7 @@ def require_agent(agent: object) -> None:
 
 def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, saved: bool) -> None:
     require_whole(agent)
+    require_steps("an agent", *terms(agent.learner), agent.learner)
     require_same_team(agent, env)
     require_same_spaces(agent, env, learning=True)
     if env.num_envs not in (None, agent.num_envs // devices.hosts) and not agent.offline:

@@ -8,7 +8,7 @@ from jax import Array
 from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
 from jaxrl.distributions.foreign import standard
 from jaxrl.errors import UsageError
-from jaxrl.objectives.checks import NON_NEGATIVE, POSITIVE, check_fields, sample_extra
+from jaxrl.objectives.checks import NON_NEGATIVE, POSITIVE, check_fields, require_steps, sample_extra
 from jaxrl.objectives.policies import output_log_prob, policy_distribution
 from jaxrl.ops.losses import probability_ratio
 from jaxrl.ops.returns import discounted_returns
@@ -44,6 +44,7 @@ class KLPenalty(Objective):
 
     def __post_init__(self) -> None:
         check_fields(self, beta=NON_NEGATIVE, target_kl=POSITIVE, cutoff=NON_NEGATIVE, stiffness=NON_NEGATIVE)
+        require_steps("KLPenalty", self.policy)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         old, new = standard(batch.extra("distribution")), policy_distribution(apply, self.policy, batch.obs)
