@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.dependence import depends
+from jaxrl.core.modules import BuiltModule, Module, told_apart, transformed
 from jaxrl.core.sequences import as_samples, as_sequences
 from jaxrl.core.types import Float, Params, State, Tree
 from jaxrl.cpu import platform
@@ -27,12 +28,12 @@ FIRST_LAYERS = "first_layers"
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Network:
-    """Gives a Haiku function a name, under which its parameters sit in a plain dict.
+    """Gives a function or a module a name, under which its parameters sit in a plain dict.
 
     Attributes:
         name: Its key in `params` and in `state`.
-        fn: A Haiku function or an `hk.TransformedWithState`. It is given `is_training` only if it declares that
-            argument.
+        fn: A Haiku function, an `hk.TransformedWithState`, or a module of Equinox or Flax. A function is given
+            `is_training` only if it declares that argument.
         members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
         batch_axes: How many its inputs and outputs have. With 2, objectives give it a batch `[B, T]` whole.
         precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
@@ -49,7 +50,7 @@ class Network:
     """
 
     name: str
-    fn: Callable[..., Any] | hk.TransformedWithState
+    fn: Any
     members: int | None = None
     batch_axes: int = dataclasses.field(default=1, kw_only=True)
     precision: str = dataclasses.field(default="float32", kw_only=True)
@@ -57,15 +58,16 @@ class Network:
     _samples: tuple[int, ...] | None = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
+        vars(self)["fn"] = transformed(self.fn)
         if not isinstance(self.name, str) or not (callable(self.fn) or isinstance(self.fn, hk.TransformedWithState)):
             raise UsageError(
-                "Network takes a name, then a Haiku function or an hk.TransformedWithState; "
+                "Network takes a name, then a Haiku function, an hk.TransformedWithState or a module; "
                 f"got {type(self.name).__name__} and {type(self.fn).__name__}."
             )
         if any(isinstance(x, jax.Array | np.ndarray) for x in jax.tree.leaves(self.fn)):
             raise UsageError(
                 f"Network {self.name!r} was given a {type(self.fn).__name__}, whose own arrays would never be trained. "
-                "Wrap an Equinox or Flax model in an hk.TransformedWithState, as the manual's page on networks shows."
+                "Give a module of Equinox or Flax itself, and wrap any other model in an hk.TransformedWithState."
             )
         if self.members is not None and self.members < 1:
             raise UsageError(f"Network {self.name!r} needs at least 1 member; got {self.members}.")
@@ -86,11 +88,13 @@ class Network:
 
         def init(key: Array) -> tuple[Tree, Tree]:
             params, state = self._transformed.init(key, *inputs, **mode(self._transformed.init, is_training=True))
-            if jax.tree.leaves(state) and not mode(self._transformed.apply, is_training=False):
+            if jax.tree.leaves(state) and (isinstance(self.fn, Module) or not mode(self._transformed.apply, False)):
                 self._require_no_statistics(params, state, key, inputs)
             return params, state
 
         params, state = jax.vmap(init)(jax.random.split(key, self.members)) if self.members else init(key)
+        if isinstance(self.fn, BuiltModule) and (self.members or 1) > 1:
+            params = told_apart(self.name, params, key)
         return {self.name: params}, {self.name: state}
 
     def __call__(self, params: Params, *inputs: Tree, state: State | None = None, key: Array | None = None) -> Any:

@@ -25,8 +25,8 @@ class OwnNetwork(Network):
         params, state = super().init_with_state(key, *inputs)
         if not jax.tree.leaves(params):
             raise UsageError(
-                f"Your {self.name} has no params, so it would never learn. Wrap an Equinox or Flax model in an "
-                f"hk.TransformedWithState. If it is meant to stay fixed, pass rl.Network({self.name!r}, function)."
+                f"Your {self.name} has no params, so it would never learn. Pass an Equinox or Flax module itself, "
+                f"not a function that calls it. If it is meant to stay fixed, pass rl.Network({self.name!r}, function)."
             )
         return params, state
 

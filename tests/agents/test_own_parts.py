@@ -19,23 +19,8 @@ KEY, PROBE = jax.random.key(0), Probe("discrete")
 def flax_policy():
     nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # flax 0.12.12 cannot import it under jax 0.12.2.
 
-    def parts(key):
-        rngs = nnx.Rngs(key)
-        model = nnx.Sequential(nnx.Linear(3, 16, rngs=rngs), nnx.tanh, nnx.Linear(16, 3, rngs=rngs))
-        return nnx.split(model, nnx.Param, ...)
-
-    def apply(params, state, key, obs):
-        return distrax.Categorical(nnx.merge(parts(KEY)[0], params, state, copy=True)(obs)), state
-
-    return hk.TransformedWithState(lambda key, obs: parts(key)[1:], apply)
-
-
-def equinox_parts(key):
-    return eqx.partition(eqx.nn.Linear(3, "scalar", key=key), eqx.is_array)
-
-
-def equinox_critic(params, state, key, obs):
-    return jax.vmap(eqx.combine(params, equinox_parts(KEY)[1]))(obs), state
+    rngs = nnx.Rngs(0)
+    return nnx.Sequential(nnx.Linear(3, 16, rngs=rngs), nnx.tanh, nnx.Linear(16, 3, rngs=rngs), distrax.Categorical)
 
 
 class Shrink(rl.Objective):
@@ -48,8 +33,7 @@ class Shrink(rl.Objective):
 
 
 def test_flax_and_equinox_models_train_and_load(tmp_path):
-    policy = flax_policy()
-    critic = hk.TransformedWithState(lambda key, obs: (equinox_parts(key)[0], {}), equinox_critic)
+    policy, critic = flax_policy(), eqx.nn.Linear(3, "scalar", key=KEY)
     agent = rl.agents.a2c(
         PROBE, policy=policy, critic=critic, gamma=0.9, learning_rate=0.01, entropy=0.05, num_envs=32, horizon=8
     )

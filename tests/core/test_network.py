@@ -74,11 +74,6 @@ def test_a_flax_model_with_batch_norm_is_a_network():
     close(jax.jit(network)(params, OBS, state=aux.state), [49, 51], atol=1e-3)
 
 
-def test_a_model_that_holds_its_own_arrays_is_refused():
-    with pytest.raises(UsageError, match="Linear, whose own arrays would never be trained"):
-        Network("value", eqx.nn.Linear(1, 1, key=KEY))
-
-
 def test_statistics_need_a_mode_and_other_state_does_not():
     always = Network("value", lambda obs: hk.BatchNorm(False, False, 0.9)(obs, is_training=True))
     with pytest.raises(UsageError, match="Give its function or core the argument is_training"):
