@@ -16,6 +16,7 @@ from jaxrl.errors import UsageError
 from jaxrl.learners.workers import WORKERS, worker_keys
 from jaxrl.networks.feudal import GOAL, STATE
 from jaxrl.networks.heads import categoricals
+from jaxrl.networks.torso import recorder
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, check_fields
 from jaxrl.objectives.critics import q_values
 from jaxrl.objectives.policies import batch_size, joint_entropy, policy_distribution
@@ -176,6 +177,8 @@ class Explore(Wrapper):
 class Encoded(Wrapper):
     """Shows an actor a torso's features. A recurrent torso's incoming carry is recorded, for `Encode`.
 
+    If the torso has a `record`, the extra holds only what that `kept`, and whether the episode had `begun`.
+
     Attributes:
         torso_carry: `n -> carry` for a recurrent torso.
     """
@@ -189,7 +192,8 @@ class Encoded(Wrapper):
         return self.torso_carry is not None or self.actor.recurrent
 
     def initial_carry(self, n: int) -> Tree:
-        return {"torso": self.torso_carry(n) if self.torso_carry else (), "actor": self.actor.initial_carry(n)}
+        carry = {"torso": self.torso_carry(n) if self.torso_carry else (), "actor": self.actor.initial_carry(n)}
+        return carry | {"begun": jnp.zeros(n, jnp.int32)} if recorder(self.torso) else carry
 
     def act(self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool) -> Act:
         if self.torso_carry:
@@ -197,7 +201,11 @@ class Encoded(Wrapper):
         else:
             features, outgoing, recorded = apply.frozen(self.torso, obs), (), {}
         action, inner, extras = self.actor.act(apply, step, features, carry["actor"], key, greedy=greedy)
-        return action, {"torso": outgoing, "actor": inner}, extras | recorded
+        onward = {"torso": outgoing, "actor": inner}
+        if record := recorder(self.torso):
+            recorded = {"carry": {"kept": record(carry["torso"]), "begun": carry["begun"] > 0}}
+            onward["begun"] = jnp.ones_like(carry["begun"])
+        return action, onward, extras | recorded
 
 
 class Timed(Wrapper):

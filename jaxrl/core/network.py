@@ -36,6 +36,8 @@ class Network:
             `is_training` only if it declares that argument.
         members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
         batch_axes: How many its inputs and outputs have. With 2, objectives give it a batch `[B, T]` whole.
+        recurrent: Whether, as a torso, it is `obs, carry -> features, carry`. None leaves that to the batch: it is
+            given a carry if there is one.
         precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
         copy_of: The name that it had before it was `renamed`. It reads observations as that network does.
 
@@ -53,6 +55,7 @@ class Network:
     fn: Any
     members: int | None = None
     batch_axes: int = dataclasses.field(default=1, kw_only=True)
+    recurrent: bool | None = dataclasses.field(default=None, kw_only=True)
     precision: str = dataclasses.field(default="float32", kw_only=True)
     copy_of: str = dataclasses.field(default="", kw_only=True, compare=False)
     _samples: tuple[int, ...] | None = dataclasses.field(default=None, init=False)

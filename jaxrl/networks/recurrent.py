@@ -1,7 +1,7 @@
 """Recurrent cores."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import haiku as hk
 import jax
@@ -53,4 +53,9 @@ class Dilated(hk.RNNCore):
 
 def initial_state(core: Callable[[], hk.RNNCore], n: int) -> Tree:
     """The initial state of `core()` for a batch of `n`, from outside any Haiku function."""
-    return hk.transform(lambda: core().initial_state(n)).apply({}, None)
+    return outside_haiku(lambda: core().initial_state(n))
+
+
+def outside_haiku(function: Callable[[], Any]) -> Any:
+    """The result of a function that builds Haiku modules and reads no params."""
+    return hk.transform(function).apply({}, None)

@@ -1,7 +1,7 @@
 """Runs any objective on a torso's features."""
 
 import dataclasses
-import inspect
+import math
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -12,14 +12,18 @@ from jax import Array
 from jaxrl.core import Apply, Aux, Network, Objective, Transition, Tree, parts, select_rows
 from jaxrl.core.objective import Sum
 from jaxrl.errors import UsageError
-from jaxrl.objectives.checks import OBJECTIVE, check_fields
+from jaxrl.networks.torso import Torso, recorder
+from jaxrl.objectives.checks import OBJECTIVE, check_fields, require_steps
+
+FIRST_CARRY = "first_carry"
+"""The extra that holds the carry of a batch's first step, where steps record only part of theirs."""
 
 
 class Encode(Objective):
     """Replaces `obs` and `next_obs` with a torso's features, then evaluates an objective unchanged.
 
     Attributes:
-        torso: `obs -> features`, or one recurrent step, `obs, carry -> features, carry`. A recurrent torso needs a
+        torso: `obs -> features`, or if it is `recurrent`, one step, `obs, carry -> features, carry`. That needs a
             `[T, B]` trajectory whose `extras["carry"]` holds each step's incoming carry, already reset.
         objective: Its networks take features.
         train: Whether the objective's gradient reaches the torso. It never does through `next_obs`.
@@ -32,6 +36,8 @@ class Encode(Objective):
 
     def __post_init__(self) -> None:
         check_fields(self, objective=OBJECTIVE)
+        if self.torso.recurrent:
+            require_steps("a recurrent torso", self.torso, self.objective)
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         encoded = encode(apply.for_term(self.torso.name), batch, self.torso, train=self.train)
@@ -71,37 +77,41 @@ def encode(apply: Apply, batch: Transition, torso: Network, *, train: bool = Fal
     """`batch` with features for observations."""
     apply, flat = apply.over(batch.shape), apply.flat(batch)
 
-    def run(apply: Apply, *inputs: Tree) -> Tree:
-        return apply(torso, *inputs) if train else apply.frozen(torso, *inputs)
-
     def unflatten(features: Tree) -> Tree:
         return jax.tree.map(lambda x: x.reshape(batch.shape + x.shape[1:]), features)
 
-    if not _is_recurrent(torso, batch):
-        return batch.replace(
-            obs=unflatten(run(apply, flat.obs)), next_obs=unflatten(apply.frozen(torso, flat.next_obs))
-        )
+    if not ("carry" in batch.extras if torso.recurrent is None else torso.recurrent):
+        features = apply(torso, flat.obs) if train else apply.frozen(torso, flat.obs)
+        return batch.replace(obs=unflatten(features), next_obs=unflatten(apply.frozen(torso, flat.next_obs)))
     if len(batch.shape) != 2:
         raise UsageError(
             f"The recurrent torso {torso.name!r} needs whole sequences, [T, B]; got the batch shape {batch.shape}. "
             "Shuffle with Epochs(..., sequences=True)."
         )
 
-    def step(apply: Apply, carry: Tree, inputs: tuple[Tree, Tree, Array]) -> tuple[Tree, tuple[Tree, Tree]]:
-        obs, recorded, starts = inputs
-        features, carry = run(apply, obs, select_rows(starts, recorded, carry))
-        return carry, (features, carry)
+    def at_last_step(tree: Tree) -> Tree:
+        """A transition of several steps leads to the `next_obs` of its last."""
+        if "steps" not in batch.extras:
+            return tree
+        last = jnp.arange(batch.shape[0])[:, None] + batch.extras["steps"] - 1
+        return jax.tree.map(lambda x: x[last, jnp.arange(batch.shape[1])], tree)
 
-    spans = batch.extras.get("steps", 1)  # The flags of a transition of several steps are those of its last.
-    recorded, starts = batch.extra("carry"), jnp.roll((batch.ended & (spans == 1)) | ~batch.mask, 1, axis=0)
-    first = jax.tree.map(lambda x: x[0], recorded)
-    _, (features, outgoing) = apply.scan(step, first, (batch.obs, recorded, starts))
-    if "steps" in batch.extras:
-        last = jnp.arange(len(starts))[:, None] + spans - 1
-        outgoing = jax.tree.map(lambda x: x[last, jnp.arange(batch.shape[1])], outgoing)
+    if isinstance(torso, Torso) and torso.unroll:
+        first = _first_carry(batch, torso)
+        features, _ = torso.unrolled(apply if train else apply.frozen, batch.obs, _starts(batch), first)
+        return batch.replace(obs=features, next_obs=at_last_step(_successors(apply, batch, torso, first)))
+    features, outgoing = _stepped(apply, batch, torso, train=train)
     # A final observation follows its own episode, so it takes one step from the outgoing carry, never the reset one.
-    outgoing = jax.tree.map(lambda x: x.reshape(flat.shape + x.shape[2:]), jax.lax.stop_gradient(outgoing))
+    outgoing = jax.lax.stop_gradient(at_last_step(outgoing))
+    outgoing = jax.tree.map(lambda x: x.reshape(flat.shape + x.shape[2:]), outgoing)
     return batch.replace(obs=features, next_obs=unflatten(apply.frozen(torso, flat.next_obs, outgoing)[0]))
+
+
+def last_carry(apply: Apply, batch: Transition, torso: Torso) -> Tree:
+    """The carry that comes out of a trajectory's last step."""
+    if torso.unroll:
+        return torso.unrolled(apply.frozen, batch.obs, _starts(batch), _first_carry(batch, torso))[1]
+    return jax.tree.map(lambda x: x[-1], _stepped(apply, batch, torso, train=False)[1])
 
 
 def burned_in(apply: Apply, batch: Transition, torso: Network, steps: int) -> Transition:
@@ -115,13 +125,77 @@ def burned_in(apply: Apply, batch: Transition, torso: Network, steps: int) -> Tr
         return select_rows(real, apply.frozen(torso, obs, carry)[1], carry), None
 
     early, late = batch[:steps], batch[steps:]
-    carry, _ = apply.scan(step, batch[0].extra("carry"), (early.obs, early.mask))
+    carry, _ = apply.scan(step, _restored(torso, batch[0].extra("carry")), (early.obs, early.mask))
+    if recorder(torso):  # Recorded data does not say that its episodes have begun.
+        return with_first_carry(late.with_extras(carry=late.extra("carry") | {"begun": late.mask}), carry)
     return late.with_extras(carry=jax.tree.map(lambda x, first: x.at[0].set(first), late.extra("carry"), carry))
 
 
-def _is_recurrent(torso: Network, batch: Transition) -> bool:
-    """A recurrent torso declares a second required argument, the carry. A transformed function declares none."""
-    if not callable(torso.fn):
-        return "carry" in batch.extras
-    parameters = inspect.signature(torso.fn).parameters.values()
-    return sum(p.default is p.empty and p.kind != p.VAR_KEYWORD and p.name != "is_training" for p in parameters) > 1
+def with_first_carry(batch: Transition, carry: Tree) -> Transition:
+    """A `[T, B]` batch that holds one carry for each column, cut into `T` pieces so that it has the batch's shape."""
+    length, width = batch.shape
+
+    def cut(x: Array) -> Array:
+        x = x.reshape(width, -1)
+        return jnp.pad(x, [(0, 0), (0, -x.shape[1] % length)]).reshape(width, length, -1).swapaxes(0, 1)
+
+    return batch.with_extras(**{FIRST_CARRY: jax.tree.map(cut, carry)})
+
+
+def _first_carry(batch: Transition, torso: Network) -> Tree:
+    recorded = jax.tree.map(lambda x: x[0], batch.extra("carry"))
+    if not recorder(torso):
+        return recorded
+
+    def joined(like: Array, pieces: Array | None) -> Array:
+        size = math.prod(like.shape[1:])
+        if pieces is None or pieces.shape[2] != -(-size // len(pieces)):
+            raise UsageError(
+                "The core records only part of its carry, so it reads only whole rollouts and windows with a burn-in. "
+                "Leave out what takes single steps, such as a soft agent's n_step, or remove the core's record method."
+            )
+        return pieces.swapaxes(0, 1).reshape(len(like), -1)[:, :size].reshape(like.shape)
+
+    fresh = _restored(torso, recorded)
+    pieces = batch.extra(FIRST_CARRY) if FIRST_CARRY in batch.extras else jax.tree.map(lambda _: None, fresh)
+    return select_rows(recorded["begun"], jax.tree.map(joined, fresh, pieces), fresh)
+
+
+def _restored(torso: Network, recorded: Tree) -> Tree:
+    """A carry from one step's record. What was not kept is as at the start of an episode."""
+    if not (isinstance(torso, Torso) and torso.record and torso.initial_carry):
+        return recorded
+    both = recorded["kept"], torso.initial_carry(len(recorded["begun"]))
+    return jax.tree.map(lambda kept, first: first if kept is None else kept, *both, is_leaf=lambda x: x is None)
+
+
+def _starts(batch: Transition) -> Array:
+    """The steps, after the first, that do not take their carry from the step before."""
+    spans = batch.extras.get("steps", 1)  # The flags of a transition of several steps are those of its last.
+    return jnp.roll((batch.ended & (spans == 1)) | ~batch.mask, 1, axis=0).at[0].set(False)
+
+
+def _stepped(apply: Apply, batch: Transition, torso: Network, *, train: bool) -> tuple[Tree, Tree]:
+    """Each step's features and outgoing carry."""
+
+    def step(apply: Apply, carry: Tree, inputs: tuple[Tree, Tree, Array]) -> tuple[Tree, tuple[Tree, Tree]]:
+        obs, recorded, starts = inputs
+        carry = select_rows(starts, _restored(torso, recorded), carry)
+        features, carry = (apply if train else apply.frozen)(torso, obs, carry)
+        return carry, (features, carry)
+
+    return apply.scan(step, _first_carry(batch, torso), (batch.obs, batch.extra("carry"), _starts(batch)))[1]
+
+
+def _successors(apply: Apply, batch: Transition, torso: Torso, carry: Tree) -> Tree:
+    """The features of each step's successor, from one unroll in which final observations follow their episodes."""
+    (length, width), starts = batch.shape, _starts(batch)
+    final = jnp.roll(starts | ~batch.mask, -1, axis=0).at[-1].set(True)
+    place, column = jnp.arange(length)[:, None] + jnp.cumsum(final, 0) - final, jnp.arange(width)
+
+    def merged(own: Array, following: Array) -> Array:
+        both = jnp.concatenate([own, own]).at[jnp.where(final, place + 1, 2 * length), column]
+        return both.set(following, mode="drop").at[place, column].set(own)
+
+    obs, starts = jax.tree.map(merged, (batch.obs, starts), (batch.next_obs, jnp.zeros_like(starts)))
+    return jax.tree.map(lambda x: x[place + 1, column], torso.unrolled(apply.frozen, obs, starts, carry)[0])

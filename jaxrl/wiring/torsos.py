@@ -10,53 +10,18 @@ import jax
 import numpy as np
 
 from jaxrl.actors import Encoded
-from jaxrl.core import ACTION_MASK, Agent, Apply, Learner, Network, Objective, Range, Spaces, Transition, Tree
+from jaxrl.core import ACTION_MASK, Agent, Apply, Learner, Objective, Spaces, Transition, Tree
 from jaxrl.core.network import mode
 from jaxrl.errors import UsageError
 from jaxrl.learners.advantages import Advantages
+from jaxrl.learners.carried import Carried
 from jaxrl.learners.epochs import Epochs
 from jaxrl.learners.minimize import Minimize
 from jaxrl.networks import MLP, features
-from jaxrl.networks.heads import HaikuFunction
-from jaxrl.networks.recurrent import initial_state
+from jaxrl.networks.recurrent import initial_state, outside_haiku
+from jaxrl.networks.torso import Torso
 from jaxrl.objectives.encode import encode, encoded
 from jaxrl.wiring.normalize import require_raw
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Torso(Network):
-    """A `Network` from observations to features, as `torso` builds it.
-
-    Attributes:
-        spaces: The environment's.
-        initial_carry: `n -> carry`, if it is recurrent. Its function is then `obs, carry -> features, carry`.
-    """
-
-    spaces: Spaces
-    initial_carry: Callable[[int], Tree] | None = None
-
-    @property
-    def example(self) -> tuple[Any, ...]:
-        """Its entry in an agent's `networks`."""
-        return self, self.spaces.zero_obs(2), *([self.initial_carry(2)] if self.initial_carry else [])
-
-    @functools.cached_property
-    def features(self) -> Spaces:
-        """The spaces to build policy and critic for, whose observations are its output."""
-        inputs = self.example[1:]
-
-        def run(key: jax.Array) -> Tree:
-            params, state = self.init_with_state(key, *inputs)
-            if jax.tree.leaves(state):  # Its function may take is_training where its core does not.
-                self._require_no_statistics(params[self.name], state[self.name], key, inputs)
-            return self(params, *inputs, state=state, key=key)
-
-        output = jax.eval_shape(run, jax.random.key(0))
-        output = output[0] if self.initial_carry else output
-        obs = jax.tree.map(lambda x: Range(np.full(x.shape[1:], -np.inf), np.full(x.shape[1:], np.inf)), output)
-        if isinstance(obs, dict) and isinstance(self.spaces.obs, dict):
-            obs |= {key: leaf for key, leaf in self.spaces.obs.items() if key in obs}  # Those that bypass it.
-        return dataclasses.replace(self.spaces, obs=obs)
 
 
 def torso(
@@ -72,6 +37,7 @@ def torso(
     Args:
         spaces: The environment's.
         core: Builds the core, as `lambda: hk.LSTM(64)` does. It is given `is_training` if it declares that.
+            Its methods `unroll` and `record`, if it has them, become the `Torso`'s.
         body: The layers before the core; by default one of 64 units.
         bypass: Keys of a Dict observation that go past it unchanged. An action mask is also passed on.
         precision: As for `Network`.
@@ -85,15 +51,37 @@ def torso(
     def feed_forward(obs: Tree) -> Tree:
         return beside(features(read, obs), obs)
 
+    def embed(obs: Tree, is_training: bool) -> Tree:
+        return (body or MLP((64,)))(features(read, obs), is_training)
+
     def recurrent(obs: Tree, carry: Tree, is_training: bool = False) -> tuple[Tree, Tree]:
         assert core
         step = core()
-        output, carry = step((body or MLP((64,)))(features(read, obs), is_training), carry, **mode(step, is_training))
+        output, carry = step(embed(obs, is_training), carry, **mode(step, is_training))
         return beside(output, obs), carry
 
-    layers: HaikuFunction = recurrent if core else feed_forward
-    carry = functools.partial(initial_state, core) if core else None
-    return Torso("torso", layers, precision=precision, spaces=spaces, initial_carry=carry)
+    def unroll(obs: Tree, starts: jax.Array, carry: Tree, is_training: bool = False) -> tuple[Tree, Tree]:
+        assert core
+        whole = core().unroll
+        inputs = hk.BatchApply(lambda obs: embed(obs, is_training))(obs)
+        output, carry = whole(inputs, starts, carry, **mode(whole, is_training))
+        return beside(output, obs), carry
+
+    def record(carry: Tree) -> Tree:
+        return outside_haiku(lambda: core().record(carry))  # type: ignore[misc]
+
+    if not core:
+        return Torso("torso", feed_forward, precision=precision, spaces=spaces)
+    example = outside_haiku(core)
+    return Torso(
+        "torso",
+        recurrent,
+        precision=precision,
+        spaces=spaces,
+        initial_carry=functools.partial(initial_state, core),
+        unroll=unroll if hasattr(example, "unroll") else None,
+        record=record if hasattr(example, "record") else None,
+    )
 
 
 def with_torso(agent: Agent, torso: Torso) -> Agent:
@@ -107,12 +95,13 @@ def with_torso(agent: Agent, torso: Torso) -> Agent:
     require_raw(agent, "with_torso")
     if jax.tree.map(np.shape, agent.spaces.zero_obs(1)) != jax.tree.map(np.shape, torso.features.zero_obs(1)):
         raise UsageError("with_torso takes an agent whose spaces and networks were built for torso.features.")
+    learner = _through(torso, agent.learner, agent.num_envs)
     return dataclasses.replace(
         agent,
         spaces=torso.spaces,
         networks=[torso.example, *agent.networks],
         actor=Encoded(agent.actor, torso, torso_carry=torso.initial_carry),
-        learner=_through(torso, agent.learner, agent.num_envs),
+        learner=Carried(torso, learner, shape=(agent.horizon, agent.rows)) if torso.record else learner,
     )
 
 

@@ -151,10 +151,13 @@ def test_a_recipe_masks_the_policy(net):
     assert list(jax.jit(probs)() > 0) == [False, True, True]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "critic"),
-    [(nnx_net, equinox_net), (lambda *x: equinox_net(*x, mode="ema"), linen_net), (linen_net, nnx_net)],
+    [
+        pytest.param(nnx_net, equinox_net, marks=pytest.mark.slow),
+        pytest.param(lambda *x: equinox_net(*x, mode="ema"), linen_net, marks=pytest.mark.slow),
+        pytest.param(linen_net, nnx_net, marks=pytest.mark.exhaustive),
+    ],
     ids=["nnx-equinox", "equinox-linen", "linen-nnx"],
 )
 def test_modules_train_resume_load_and_export(policy, critic, tmp_path):
