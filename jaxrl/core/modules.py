@@ -52,7 +52,9 @@ def told_apart(name: str, params: Tree, key: Array) -> Tree:
         return x.at[1:].set(others.reshape(x[1:].shape))
 
     keys = jax.random.split(key, len(leaves))
-    return structure.unflatten(shuffled(x, k) if x.ndim > 2 else x for x, k in zip(leaves, keys, strict=True))
+    return jax.tree.unflatten(
+        structure, [shuffled(x, k) if x.ndim > 2 else x for x, k in zip(leaves, keys, strict=True)]
+    )
 
 
 def _declared(module: Any, is_training: bool, **others: Any) -> dict[str, Any]:
@@ -126,7 +128,7 @@ def _from_equinox(eqx: Any, module: Any, first_state: Any) -> Module:
         keywords = _declared(model, is_training, key=key)
         if first_state is None:
             return model(*inputs, **keywords), {}
-        output, state = model(*inputs, layout.unflatten(state), **keywords)
+        output, state = model(*inputs, jax.tree.unflatten(layout, state), **keywords)
         return output, jax.tree.leaves(state)
 
     @functools.cache
