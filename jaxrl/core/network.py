@@ -14,6 +14,8 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.dependence import depends
+from jaxrl.core.modules import BuiltModule, Module, told_apart, transformed
+from jaxrl.core.sequences import as_samples, as_sequences
 from jaxrl.core.types import Float, Params, State, Tree
 from jaxrl.cpu import platform
 from jaxrl.cpu.convolution import fast_haiku_layers
@@ -26,13 +28,16 @@ FIRST_LAYERS = "first_layers"
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Network:
-    """Gives a Haiku function a name, under which its parameters sit in a plain dict.
+    """Gives a function or a module a name, under which its parameters sit in a plain dict.
 
     Attributes:
         name: Its key in `params` and in `state`.
-        fn: A Haiku function or an `hk.TransformedWithState`. Its inputs have exactly one batch axis. It is
-            given `is_training` only if it declares that argument.
+        fn: A Haiku function, an `hk.TransformedWithState`, or a module of Equinox or Flax. A function is given
+            `is_training` only if it declares that argument.
         members: Makes an ensemble of this size. Parameters, state and outputs gain a leading axis.
+        batch_axes: How many its inputs and outputs have. With 2, objectives give it a batch `[B, T]` whole.
+        recurrent: Whether, as a torso, it is `obs, carry -> features, carry`. None leaves that to the batch: it is
+            given a carry if there is one.
         precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
         copy_of: The name that it had before it was `renamed`. It reads observations as that network does.
 
@@ -47,24 +52,30 @@ class Network:
     """
 
     name: str
-    fn: Callable[..., Any] | hk.TransformedWithState
+    fn: Any
     members: int | None = None
+    batch_axes: int = dataclasses.field(default=1, kw_only=True)
+    recurrent: bool | None = dataclasses.field(default=None, kw_only=True)
     precision: str = dataclasses.field(default="float32", kw_only=True)
     copy_of: str = dataclasses.field(default="", kw_only=True, compare=False)
+    _samples: tuple[int, ...] | None = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
+        vars(self)["fn"] = transformed(self.fn)
         if not isinstance(self.name, str) or not (callable(self.fn) or isinstance(self.fn, hk.TransformedWithState)):
             raise UsageError(
-                "Network takes a name, then a Haiku function or an hk.TransformedWithState; "
+                "Network takes a name, then a Haiku function, an hk.TransformedWithState or a module; "
                 f"got {type(self.name).__name__} and {type(self.fn).__name__}."
             )
         if any(isinstance(x, jax.Array | np.ndarray) for x in jax.tree.leaves(self.fn)):
             raise UsageError(
                 f"Network {self.name!r} was given a {type(self.fn).__name__}, whose own arrays would never be trained. "
-                "Wrap an Equinox or Flax model in an hk.TransformedWithState, as the manual's page on networks shows."
+                "Give a module of Equinox or Flax itself, and wrap any other model in an hk.TransformedWithState."
             )
         if self.members is not None and self.members < 1:
             raise UsageError(f"Network {self.name!r} needs at least 1 member; got {self.members}.")
+        if self.batch_axes not in (1, 2):
+            raise UsageError(f"Network {self.name!r} takes batch_axes=1, or 2 for sequences; got {self.batch_axes!r}.")
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
 
@@ -80,11 +91,13 @@ class Network:
 
         def init(key: Array) -> tuple[Tree, Tree]:
             params, state = self._transformed.init(key, *inputs, **mode(self._transformed.init, is_training=True))
-            if jax.tree.leaves(state) and not mode(self._transformed.apply, is_training=False):
+            if jax.tree.leaves(state) and (isinstance(self.fn, Module) or not mode(self._transformed.apply, False)):
                 self._require_no_statistics(params, state, key, inputs)
             return params, state
 
         params, state = jax.vmap(init)(jax.random.split(key, self.members)) if self.members else init(key)
+        if isinstance(self.fn, BuiltModule) and (self.members or 1) > 1:
+            params = told_apart(self.name, params, key)
         return {self.name: params}, {self.name: state}
 
     def __call__(self, params: Params, *inputs: Tree, state: State | None = None, key: Array | None = None) -> Any:
@@ -103,11 +116,14 @@ class Network:
         layers = state.get(FIRST_LAYERS, {})
         if first := layers.get(self.name) or layers.get(self.copy_of):
             inputs = first(state, inputs[0]), *inputs[1:]
+        if (shape := self._samples) is not None:
+            inputs = as_sequences(self.name, shape, inputs)
 
         def forward(params: Tree, state: Tree, key: Array | None) -> tuple[Any, Tree]:
             with fast_haiku_layers():
                 apply = self._transformed.apply
-                return apply(params, state, key, *inputs, **mode(apply, is_training))
+                output, state = apply(params, state, key, *inputs, **mode(apply, is_training))
+            return output if shape is None else as_samples(self.name, shape, output), state
 
         if self.members:
             forward, key = jax.vmap(forward), None if key is None else jax.random.split(key, self.members)
@@ -116,8 +132,15 @@ class Network:
 
     def renamed(self, name: str) -> Self:
         """The same function reading another entry of `params`, as a target network does."""
+        return self._with(name=name, copy_of=self.copy_of or self.name)
+
+    def over(self, shape: tuple[int, ...] | None) -> Self:
+        """The same network, for inputs and outputs that are flattened from a batch of this shape."""
+        return self if self.batch_axes == 1 else self._with(_samples=shape)
+
+    def _with(self, **changes: Any) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), name=name, copy_of=self.copy_of or self.name)
+        vars(twin).update(vars(self), **changes)
         return twin
 
     @functools.cached_property
