@@ -88,11 +88,12 @@ class Driver:
     ) -> None:
         self.env, self.o, self.devices, self.signals = env, o, devices, HeldSignals()
         self._stored, self._eval_env, self._init, self._callback = stored, eval_env, init, callback
-        self.data: Transition | None
-        self.data, amended = (None, False) if data is None else read(data, agents[0], env)
         for agent in agents:
             retrace(agent)
             require_fit(agent, env, o, devices, saved=saves)
+        self.data: Transition | None
+        self.data, amended = (None, False) if data is None else read(data, agents[0], env)
+        for agent in agents:
             require_usable(self.data, with_jitted_learner(agent), begun=bool(stored.runs))
             self.frozen = freezing.held(freeze, agent, init)
         require_faithful(None if agents[0].offline else env, eval_env, begun=bool(stored.runs))

@@ -83,7 +83,7 @@ def test_a_repeated_action_keeps_each_agents_rewards_and_last_observation():
     ("recipe", "keywords"),
     [
         ("a3c", {"num_envs": 2, "horizon": 4}),
-        ("ppo_kl", {"num_envs": 2, "horizon": 4, "per_episode": True}),
+        ("ppo_kl", {"num_envs": 2, "horizon": 4}),
         ("dqn", {"warmup": 4, "batch_size": 4, "capacity": 64, "n_step": 2, "num_envs": 1}),
     ],
 )
