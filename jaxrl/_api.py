@@ -27,6 +27,8 @@ from jaxrl.envs.suites import register_suite
 from jaxrl.errors import NonFiniteError, UsageError
 from jaxrl.evaluation.evaluate import Evaluation, evaluate
 from jaxrl.evaluation.policy import Policy
+from jaxrl.evaluation.rollout import rollout
+from jaxrl.evaluation.video import Video, video
 from jaxrl.learners.adapt_kl import AdaptKL
 from jaxrl.learners.advantages import Advantages
 from jaxrl.learners.compose import Chain, Every, Rewrite

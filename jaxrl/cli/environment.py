@@ -19,6 +19,7 @@ class EnvOptions(Keywords):
     same_thread: bool = setting(default=False, help="Step a Gymnasium environment only on the main thread.")
     max_episode_steps: int | None = count(default=None, help="Replaces the time limit.", high=2**30)
     action_repeat: int | None = count(default=None, help="Take each action this many times.", high=1024)
+    signals: tuple[str, ...] = setting(default=(), help="Numbers in each step's info, such as a cost, to keep.")
     action_mask: bool | None = setting(
         default=None, help="Use the environment's action mask; by default if it has one."
     )

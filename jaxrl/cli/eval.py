@@ -6,7 +6,6 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from jaxrl.cli.cache import use_compilation_cache
@@ -52,7 +51,7 @@ def run(arguments: Sequence[str]) -> None:
         env = _other_env(RunFolder(folder), values) if "env" in values else recorded_env(folder)
         refuse_statistics(env)
         if video is not None:
-            record(loaded.policy, env, Path(video).expanduser(), EvaluationOptions(**options))
+            record(loaded.policy, env, video, options)
         result = evaluate(loaded.policy, env, **options)
     if as_json:
         print(json.dumps(result.as_json() | {"step": loaded.steps}))
@@ -61,6 +60,8 @@ def run(arguments: Sequence[str]) -> None:
             f"Mean return {result.mean_return:.2f} (standard deviation {result.returns.std():.2f}, mean length "
             f"{result.lengths.mean():.1f}) over {len(result.returns)} episodes of {env.name}, at step {loaded.steps:,}."
         )
+        for name, mean in result.signals.items():
+            print(f"Mean {name} {mean:.4g} in an episode.")
 
 
 def _other_env(folder: RunFolder, values: dict[str, Any]) -> Env:
@@ -77,6 +78,8 @@ def _other_env(folder: RunFolder, values: dict[str, Any]) -> Env:
     lost += [f"{key}={x!r}" for key, x in arguments.items() if key not in json.loads(env.arguments)]
     if (limit := recorded.get("max_episode_steps")) and "max_episode_steps" not in given:
         lost.append(f"max_episode_steps={limit}")
+    signals = folder.settings["spaces"].get("signals", ())
+    lost += [f"the signal {x}" for x in signals if x not in env.spaces.signals]
     if lost:
         logger.warning("The run was trained with %s, which the environment of --env is without.", ", ".join(lost))
     return Stored.at(folder.path).env_as_begun(env)

@@ -4,13 +4,11 @@ import ctypes.util
 import logging
 import os
 import sys
-from pathlib import Path
+from typing import Any
 
 from jaxrl.envs.env import Env
-from jaxrl.envs.rendering import drawing, frame_rate
-from jaxrl.evaluation.evaluate import EvaluationOptions, Evaluator
 from jaxrl.evaluation.policy import Policy
-from jaxrl.exports.video import writing_video
+from jaxrl.evaluation.video import video
 
 logger = logging.getLogger("jaxrl")
 
@@ -25,8 +23,7 @@ def draw_off_screen() -> None:
                 os.environ.setdefault("MUJOCO_GL", library.lower())
 
 
-def record(policy: Policy, env: Env, path: Path, options: EvaluationOptions) -> None:
-    """Plays one episode into a video file."""
-    with writing_video(path, frame_rate(env)) as add:
-        episode = Evaluator(policy.agent, drawing(env, add), 1, options.sample)(policy, options.seed, options.max_steps)
-    logger.info("Wrote %s: an episode of %d steps with return %.2f.", path, episode.lengths[0], episode.returns[0])
+def record(policy: Policy, env: Env, path: str, options: dict[str, Any]) -> None:
+    """Plays one episode into a video file, with the `options` of an evaluation."""
+    made = video(policy, env, path, **{name: x for name, x in options.items() if name != "episodes"})
+    logger.info("Wrote %s: an episode of %d steps with return %.2f.", path, made.length, made.total_reward)

@@ -208,6 +208,9 @@ class Agent:
         given, wanted = jax.tree.map(jnp.shape, (action, expected))
         if given != wanted:
             raise UsageError(f"For {n} environments the policy's actions have shape {given}; expected {wanted}.")
+        for name in extras.keys() & set(self.spaces.signals):
+            raise UsageError(f"The actor records an extra named {name!r}, which is also a signal. Rename one of them.")
+        extras = extras | dict.fromkeys(self.spaces.signals, jnp.zeros(n))
         step = Transition(obs, action, jnp.zeros(n), obs, jnp.zeros(n, bool), jnp.zeros(n, bool), extras)
         return jax.tree.map(lambda x: jnp.zeros((self.horizon, *x.shape), x.dtype), step)
 

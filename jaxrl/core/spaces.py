@@ -102,6 +102,8 @@ class Spaces:
     In a team, `obs` and `action` are those of one agent, `agents` names them all, and `state` is the space of the
     global state, which observations hold only after `with_state()`.
 
+    `signals` names the entries of each step's `info` that a batch holds as extras, with one float for each step.
+
     For a goal environment, `judge(achieved, desired)` gives the rewards of a batch of goals, their terminations or
     None, and whether the environment answered. The spaces of a loaded run lack it.
     """
@@ -111,6 +113,7 @@ class Spaces:
     time_limit: int | None = None
     agents: tuple[str, ...] = ()
     state: Tree = None
+    signals: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)
     judge: Callable[[Tree, Tree], Tree] | None = dataclasses.field(default=None, repr=False, kw_only=True)
 
     @functools.cached_property

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxrl.core import Spaces, Tree
+from jaxrl.envs.signals import find_signal, read_signals
 from jaxrl.errors import UsageError
 
 NAMES = {
@@ -45,6 +46,8 @@ NAMES = {
 """The names of each meaning. Those of a later string count only in a table that has none of an earlier one."""
 
 _NESTS = ("obs", "action", "next_obs", "final_obs")
+SIGNAL = "signal "
+"""Followed by a signal's name, the meaning of its column."""
 _GROUPS = ("steps", "data", "meta", "collector")
 """Groups that only wrap columns, as in `steps/reward`."""
 
@@ -76,7 +79,8 @@ _MEANINGS = {
 
 def find_columns(table: Mapping[str, Any], spaces: Spaces) -> tuple[Columns, list[str]]:
     """The table's columns by meaning, and the names of the others."""
-    unread = dict(_flat(table))
+    unread = dict(_flat(table, spaces.signals))
+    signals = {name: _signal_column(unread, name) for name in spaces.signals}
     chosen = _chosen(unread)
     _require_complete(chosen, list(dict.fromkeys(name.partition("/")[0] for name in unread)))
     columns: Columns = {}
@@ -84,6 +88,9 @@ def find_columns(table: Mapping[str, Any], spaces: Spaces) -> tuple[Columns, lis
         if meaning in (*_NESTS, "reward") and len(names) > 1:
             raise UsageError(f"The data has both {names[0]} and {names[1]}, which mean the same. Keep one.")
         columns[meaning] = [Column(name, _take(unread, name, nest_of(meaning, spaces))) for name in names]
+    for name, column in signals.items():
+        columns[SIGNAL + name] = [column]
+        unread.pop(column.name, None)
     return columns, list(unread)
 
 
@@ -92,10 +99,31 @@ def nest_of(meaning: str, spaces: Spaces) -> Tree:
     return spaces.action if meaning == "action" else spaces.obs if meaning in _NESTS else None
 
 
-def wanted(names: Collection[str]) -> list[str]:
+def wanted(names: Collection[str], signals: Collection[str]) -> list[str]:
     """Those of a file's arrays that `find_columns` would use."""
     roots = tuple(f"{root}/" for same in _chosen(names).values() for root in same)
-    return [name for name in names if f"{name}/".startswith(roots)]
+    return [name for name in names if f"{name}/".startswith(roots) or any(_holds(name, x) for x in signals)]
+
+
+def lacking_signal(name: str, advice: str) -> UsageError:
+    """The error for data without a signal."""
+    return UsageError(
+        f"The data lacks the signal {name!r}. {advice} If only evaluations need it, leave out signals, and give "
+        "eval_env= an environment that has them."
+    )
+
+
+def _holds(name: str, signal: str) -> bool:
+    return spelling(name) in (spelling(signal), spelling(f"infos/{signal}"))
+
+
+def _signal_column(table: Mapping[str, Any], signal: str) -> Column:
+    names = [signal] if signal in table else [name for name in table if _holds(name, signal)]
+    if not names:
+        raise lacking_signal(signal, f"Add an array named {signal} or infos/{signal}.")
+    if len(names) > 1:
+        raise UsageError(f"The data has both {names[0]} and {names[1]} for the signal {signal!r}. Keep one.")
+    return Column(names[0], table[names[0]])
 
 
 def _identify(name: str) -> tuple[str, int, str] | None:
@@ -132,21 +160,21 @@ def _require_complete(chosen: dict[str, list[str]], present: list[str]) -> None:
             raise UsageError(f"The data has {name}. Rename it to {meant[0]} if it means that, or remove it.")
 
 
-def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flat(table: Mapping[str, Any], signals: Collection[str], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The entries under the names that a file would give them, such as `infos/qpos`."""
     for key, value in table.items():
         name = f"{prefix}{key}"
         if spelling(name) == "info" and np.iterable(value) and all(isinstance(row, Mapping) for row in value):
-            value = _gathered(list(value))
+            value = _gathered(list(value), signals)
         if isinstance(value, Mapping) and not _is(name, *_NESTS):
-            yield from _flat(value, f"{name}/")
+            yield from _flat(value, signals, f"{name}/")
         else:
             yield name, value
 
 
-def _gathered(infos: Collection[Mapping[str, Any]]) -> dict[str, Any]:
+def _gathered(infos: Collection[Mapping[str, Any]], signals: Collection[str]) -> dict[str, Any]:
     """Columns from a dict for each step. A key may be there only where an episode ends."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for key in dict.fromkeys(key for info in infos for key in info):
         if _is(f"infos/{key}", "truncated"):
             columns[key] = [info.get(key, False) for info in infos]
@@ -156,6 +184,9 @@ def _gathered(infos: Collection[Mapping[str, Any]]) -> dict[str, Any]:
                 columns[key] = jax.tree.map(lambda *xs: list(xs), *rows, is_leaf=lambda x: isinstance(x, list))
         else:
             columns[key] = []
+    for name in signals:
+        if any(find_signal(info, name) is not None for info in infos):
+            columns[name] = [read_signals(x, [name], f"The data's info in row {i}")[0] for i, x in enumerate(infos)]
     return columns
 
 

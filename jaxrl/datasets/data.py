@@ -13,12 +13,15 @@ import numpy as np
 from jaxrl.core import ACTION_MASK, Choice, Range, Spaces, Transition, same_rows
 from jaxrl.datasets import data_files
 from jaxrl.datasets.buffers import buffer_table, is_buffer
+from jaxrl.datasets.columns import lacking_signal
 from jaxrl.datasets.ends import flags
+from jaxrl.datasets.played import Played, encoded
 from jaxrl.datasets.resets import Recording
 from jaxrl.datasets.tables import Findings, from_table, joined, real_steps, require_finite
 from jaxrl.datasets.units import Units
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make
+from jaxrl.envs.recorded import numbers
 from jaxrl.errors import UsageError
 
 logger = logging.getLogger("jaxrl")
@@ -34,8 +37,8 @@ def read_data(data: Any, env: Any) -> Transition:
             `.hdf5` file of them, or a list of such dicts, one for each episode. The keys are Transition's fields, or
             other libraries' names for them; `next_obs` and `truncated` are optional, and unused keys are reported.
             Or a replay buffer of Stable-Baselines3. Or a Transition, `[N]` or `[T, B]`, which is in the agent's forms
-            already. Or a list of any of these.
-        env: Anything that `make` takes, for its spaces.
+            already, unless it is a result of `rollout`. Or a list of any of these.
+        env: Anything that `make` takes, for its spaces and its signals.
 
     Examples:
         >>> obs, torque, no = jnp.zeros((3, 3)), jnp.array([[-2.0], [0.0], [1.0]]), jnp.zeros(3, bool)
@@ -76,9 +79,12 @@ def checksum(arrays: Any) -> str:
 
 
 def _parts(data: Any, spaces: Spaces, env: Env | None) -> list[tuple[Transition, Findings]]:
-    source = data_files.open_path(data) if isinstance(data, str | os.PathLike) else data
+    source = data_files.open_path(data, spaces.signals) if isinstance(data, str | os.PathLike) else data
+    if isinstance(source, Played):
+        return [(_in_order(encoded(source, spaces), spaces).data, Findings())]
     if isinstance(source, Transition):
-        return [_in_order(source, spaces)]
+        findings = Findings()
+        return [(real_steps([_in_order(source, spaces)], spaces, findings), findings)]
     if data_files.is_minari(source):
         return _from_tables(data_files.minari_tables(source, spaces, env), spaces, numbered=True, own_units=True)
     if is_buffer(source):
@@ -116,7 +122,7 @@ def _from_tables(
     return steps
 
 
-def _in_order(data: Transition, spaces: Spaces) -> tuple[Transition, Findings]:
+def _in_order(data: Transition, spaces: Spaces) -> Recording:
     """The real steps, one environment's after another's, if they have the agent's forms."""
     data = jax.tree.map(np.asarray, data)
     shape = np.shape(data.reward)
@@ -150,8 +156,16 @@ def _in_order(data: Transition, spaces: Spaces) -> tuple[Transition, Findings]:
     data = data.replace(**fields | {name: flags(fields[name], f"data.{name}") for name in ("terminated", "truncated")})
     copy, yes = np.nonzero(np.atleast_2d(real))[0], np.ones(real.sum(), bool)
     first, last = np.diff(copy, prepend=-1) > 0, np.diff(copy, append=real.size) > 0
-    findings = Findings()
-    return real_steps([Recording(data, yes, yes, yes, first, last, ~yes, yes)], spaces, findings), findings
+    data = data.with_extras(**{name: _signal(data, name) for name in spaces.signals})
+    return Recording(data, yes, yes, yes, first, last, ~yes, yes)
+
+
+def _signal(data: Transition, name: str) -> np.ndarray:
+    if name not in data.extras:
+        raise lacking_signal(name, "Record it from an environment with that signal, or add it with data.with_extras.")
+    signal = numbers(data.extras[name], f"The signal {name!r}").astype(np.float32)
+    require_finite(signal, f"The signal {name!r}")
+    return signal
 
 
 def _require_options(data: Transition, spaces: Spaces) -> None:

@@ -6,7 +6,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,12 @@ from gymnasium.spaces import Dict, Text
 
 from jaxrl.core import ACTION_MASK, Spaces
 from jaxrl.datasets.buffers import about
-from jaxrl.datasets.columns import wanted
+from jaxrl.datasets.columns import lacking_signal, wanted
 from jaxrl.envs.env import Env
 from jaxrl.envs.gym.masks import joined, lift
 from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.wrapping import layers
+from jaxrl.envs.info import scalars
 from jaxrl.envs.spaces import describe, difference
 from jaxrl.errors import UsageError, missing_extra
 from jaxrl.limits import host_memory, require_memory
@@ -34,7 +35,7 @@ _IN_GROUP = re.compile(r"(?:data/)?(?:episode|ep|demo|traj|trajectory)[_-]?(?P<e
 _OF_D3RLPY = re.compile(r"(?P<name>[a-z]+)_(?P<episode>\d+)(?:_(?P<part>\d+))?")
 
 
-def open_path(given: str | os.PathLike[str]) -> Any:
+def open_path(given: str | os.PathLike[str], signals: Collection[str]) -> Any:
     """A file's tables, or the Minari data set in a folder or under an id. Nothing is unpickled or downloaded."""
     path = Path(given).expanduser()
     if not str(given).strip():
@@ -42,7 +43,7 @@ def open_path(given: str | os.PathLike[str]) -> Any:
     read = {".npz": _npz, ".hdf5": _hdf5, ".h5": _hdf5}.get(path.suffix.lower())
     with _reading(path):
         if path.is_file() and read:
-            return read(path)
+            return read(path, signals)
         if path.is_file():
             raise UsageError(f"{path} is no kind of data that jaxrl reads. {_KINDS}")
         if not path.exists() and (read or path.is_absolute() or not isinstance(given, str)):
@@ -76,6 +77,12 @@ def minari_tables(dataset: Any, spaces: Spaces, env: Env | None) -> Iterator[dic
                         "Make the environment with action_mask=False."
                     )
                 table["observations"] = lift(table["observations"], joined(episode.infos[ACTION_MASK]))
+            for name in spaces.signals:  # The first info is the reset's.
+                if (x := scalars(episode.infos, (len(episode.rewards) + 1,)).get(name)) is None:
+                    raise lacking_signal(
+                        name, "Record it with record_infos=True, from steps and resets that report it."
+                    )
+                table[f"infos/{name}"] = x[1:]
             yield table
 
 
@@ -116,14 +123,14 @@ def _reading(name: object) -> Iterator[None]:
         raise UsageError(f"Cannot read the data in {name}: {error}") from error
 
 
-def _npz(path: Path) -> Any:
+def _npz(path: Path, signals: Collection[str]) -> Any:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
         assert arrays.zip
         sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in arrays.zip.infolist()}
-        return _tables(path, sizes, lambda name: arrays[name])
+        return _tables(path, sizes, signals, lambda name: arrays[name])
 
 
-def _hdf5(path: Path) -> Any:
+def _hdf5(path: Path, signals: Collection[str]) -> Any:
     import h5py
 
     with h5py.File(path, "r") as file:
@@ -132,15 +139,15 @@ def _hdf5(path: Path) -> Any:
         names: list[str] = []
         file.visit(names.append)
         sizes = {name: x.nbytes for name in names if isinstance(x := file[name], h5py.Dataset)}
-        return _tables(path, sizes, lambda name: file[name][()])
+        return _tables(path, sizes, signals, lambda name: file[name][()])
 
 
-def _tables(path: Path, sizes: dict[str, int], read: Callable[[str], Any]) -> Any:
+def _tables(path: Path, sizes: dict[str, int], signals: Collection[str], read: Callable[[str], Any]) -> Any:
     """A file's one table, or a list with one for each episode. Arrays of no use keep only their names."""
     from_d3rlpy = {"columns", "num_episodes", "terminated_0"} <= sizes.keys()
     episodes = {} if {"obs", "observations"} & sizes.keys() else _episodes(sizes, from_d3rlpy)
     layouts = [episodes[number] for number in sorted(episodes)] or [{name: name for name in sizes}]
-    used = [{name: layout[name] for name in (*wanted(layout), *about(layout))} for layout in layouts]
+    used = [{name: layout[name] for name in (*wanted(layout, signals), *about(layout))} for layout in layouts]
     size = sum(sizes[stored] for layout in used for stored in layout.values())
     require_memory({f"the arrays in {path}": size}, "Use fewer episodes.", host_memory())
     tables: list[dict[str, Any]] = [

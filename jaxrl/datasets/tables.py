@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl.core import Spaces, Transition, Tree, same_rows
-from jaxrl.datasets.columns import Column, Columns, find_columns, spelling
+from jaxrl.datasets.columns import SIGNAL, Column, Columns, find_columns, spelling
 from jaxrl.datasets.ends import find_ends, flagged_ends
 from jaxrl.datasets.resets import Recording, without_resets
 from jaxrl.datasets.rows import select, streams
@@ -94,6 +94,7 @@ def _from_stream(columns: Columns, spaces: Spaces, findings: Findings) -> Record
         reward: Any = numbers(rewards.value, rewards.name).astype(np.float32)
     action = arrays(spaces.action, actions.value, actions.name)
     _require_rows(action, actions.name, columns, len(reward))
+    signals = {name: _signal(columns[SIGNAL + name][0], columns, len(reward)) for name in spaces.signals}
     rlds, given, row = _is_rlds(columns), "next_obs" in columns, np.arange(len(reward))
     terminated, truncated, left, due, unused = find_ends(columns, len(row), None if rlds else spaces.time_limit)
     findings.ignored |= dict.fromkeys(unused)
@@ -115,14 +116,16 @@ def _from_stream(columns: Columns, spaces: Spaces, findings: Findings) -> Record
             )
         terminated, truncated = np.roll(terminated, -1) & known, np.zeros_like(truncated)
         # A last row's action may be anything. Until the row is dropped, another's stands in.
-        action, reward = select((action, reward), np.where(known, row, known.argmax()))
+        action, reward, signals = select((action, reward, signals), np.where(known, row, known.argmax()))
     action, outside = encode_actions(spaces, findings.units.own(action, columns, spaces), actions.name)
     require_finite(reward, rewards.name)
     require_finite(action, actions.name)
+    for name, x in signals.items():
+        require_finite(x, f"The signal {name!r}")
     findings.clipped += int(np.count_nonzero(outside[known | terminated]))
     findings.outside += outside.sum()
 
-    fields: Any = obs, action, reward, next_obs, terminated, truncated
+    fields: Any = obs, action, reward, next_obs, terminated, truncated, signals
     stated = np.full(len(row), rlds or "valid" in columns)
     first, stopped = (row == 0) | np.roll(left, 1), left & ~due & ~flagged_ends(columns, len(row))
     last, flagged = row == len(row) - 1, np.full(len(row), "truncated" in columns or "done" in columns)
@@ -134,6 +137,17 @@ def require_finite(tree: Tree, name: str) -> None:
     for x in jax.tree.leaves(tree):
         if x.dtype.kind == "f" and not (finite := np.isfinite(x).all(tuple(range(1, x.ndim)))).all():
             raise UsageError(f"{name} is NaN or infinite in row {finite.argmin()}. Remove or repair that episode.")
+
+
+def _signal(column: Column, columns: Columns, size: int) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        signal = numbers(column.value, column.name).astype(np.float32)
+    if len(signal) != size:
+        raise UsageError(
+            f"{column.name} has {len(signal):,} rows, but {columns['reward'][0].name} has {size:,}. Give a signal one "
+            "row for each step, and none for a reset."
+        )
+    return signal
 
 
 def _is_rlds(columns: Columns) -> bool:

@@ -40,6 +40,15 @@ def encode_obs(spaces: Spaces, obs: Tree, xp: Any = np) -> Tree:
     return rebuild(spaces.obs, iter(arrays))
 
 
+def decode_obs(spaces: Spaces, obs: Tree) -> Tree:
+    """The inverse of `encode_obs`, in NumPy and with the dtypes of the space. The result is a copy."""
+
+    def decode(leaf: Range | Choice, x: np.ndarray) -> np.ndarray:
+        return np.array(x + leaf.start, leaf.start.dtype) if isinstance(leaf, Choice) else np.array(x, leaf.low.dtype)
+
+    return jax.tree.map(decode, spaces.obs, jax.tree.map(np.asarray, obs))
+
+
 def decode_action(spaces: Spaces, action: Tree, xp: Any = np) -> Tree:
     """An agent's action with any leading batch shape, as a member of the environment's action space.
 

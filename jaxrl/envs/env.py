@@ -29,6 +29,7 @@ class Env:
         attributes: What else sets it apart from others of its name: the attributes that were set after `make` built it
             from an id, or the arguments that Gymnasium recorded if a function built it.
         given_repeat: The `action_repeat` that `make` was given, if any.
+        signal_names: The entries of each step's `info` that reach the agent.
         num_envs: The number of copies, for a vector environment or a batched one that fixes it. Otherwise None.
     """
 
@@ -40,6 +41,7 @@ class Env:
     wrapper_names: Sequence[str] = ()
     attributes: Mapping[str, Any] = MappingProxyType({})
     given_repeat: int | None = None
+    signal_names: tuple[str, ...] = ()
     num_envs: int | None = None
 
     def __init_subclass__(cls) -> None:
@@ -50,6 +52,7 @@ class Env:
     def spaces(self) -> Spaces:
         """The spaces as an agent sees them."""
         spaces = describe(self.observation_space, self.action_space, self.time_limit)
+        spaces = dataclasses.replace(spaces, signals=self.signal_names)
         has_goals = isinstance(spaces.obs, dict) and DESIRED in spaces.obs
         return dataclasses.replace(spaces, judge=self._judge(spaces)) if has_goals else spaces
 
@@ -106,6 +109,7 @@ class Outcome(NamedTuple):
         terminated: `bool[n]`.
         truncated: `bool[n]`.
         mask: `bool[n]`, False where the step only reset a next-step vector environment; None for other kinds.
+        signals: `float32[n]` by name, if there are any.
     """
 
     next_obs: Tree
@@ -113,6 +117,7 @@ class Outcome(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     mask: np.ndarray | None = None
+    signals: dict[str, np.ndarray] | None = None
 
 
 class GymEnv(Env):

@@ -20,11 +20,19 @@ from jaxrl.envs.gym.replicated import ReplicatedEnv
 from jaxrl.envs.gym.vector import UserVectorEnv
 from jaxrl.envs.gym.wrapping import RepeatAction, build_wrapped, with_time_limit
 from jaxrl.envs.registry import TASKS, register
+from jaxrl.envs.signals import signal_names
 from jaxrl.envs.teams.team import Team
 from jaxrl.errors import UsageError
 from jaxrl.text.reprs import plain
 
-_DEFAULTS = {"wrappers": [], "workers": 0, "action_mask": None, "max_episode_steps": None, "action_repeat": None}
+_DEFAULTS = {
+    "wrappers": [],
+    "workers": 0,
+    "action_mask": None,
+    "max_episode_steps": None,
+    "action_repeat": None,
+    "signals": (),
+}
 
 
 def make(
@@ -35,6 +43,7 @@ def make(
     action_mask: bool | None = None,
     max_episode_steps: int | None = None,
     action_repeat: int | None = None,
+    signals: Sequence[str] = (),
     same_thread: bool = False,
     **kwargs: Any,
 ) -> Env:
@@ -52,6 +61,8 @@ def make(
         max_episode_steps: Replaces the time limit. It counts the environment's own steps, repeated or not.
         action_repeat: Take each action this many times, or until the episode ends, and sum the rewards. A constructor
             that has a parameter of this name is given it instead.
+        signals: Names of numbers in each step's `info`, such as a cost. Each becomes an extra of the batch, unscaled
+            and summed over `action_repeat`. Metrics and evaluations give the mean of its sum over an episode.
         same_thread: Step a Gymnasium environment only on the thread that calls `train` or `evaluate`, and take no
             trial steps to find out whether it needs that.
         **kwargs: Arguments for the environment's constructor.
@@ -76,6 +87,7 @@ def make(
         "action_mask": action_mask,
         "max_episode_steps": max_episode_steps,
         "action_repeat": action_repeat,
+        "signals": (signals := signal_names(signals)),
     }
     # It is recorded among the arguments, where a resumed run notices that one was added.
     arguments = kwargs | ({"action_repeat": action_repeat} if action_repeat else {})
@@ -84,6 +96,7 @@ def make(
         names = [wrapper_names.name_of(wrapper) for wrapper in wrappers]
         source: dict[str, Any] = {"id": name, "kwargs": arguments, "wrappers": names}
         source |= {"action_mask": action_mask, "max_episode_steps": max_episode_steps}
+        source |= {"signals": list(signals)} if signals else {}
         vars(made).update(name=name, source=_as_json(source) if all(names) else None, attributes={})
     elif _is_builder(env):
         made = _from_function(env, getattr(env, "__name__", "The function"), options, kwargs)
@@ -158,7 +171,7 @@ def _from_function(function: Callable[..., Any], name: str, options: dict[str, A
         return _from_suite(suite, first, options, {}, build) if suite else _from_object(first, options, {})
     wrappers = list(options["wrappers"])
     if (repeat := options["action_repeat"] or 1) > 1:
-        wrappers.insert(0, functools.partial(RepeatAction, times=repeat))
+        wrappers.insert(0, functools.partial(RepeatAction, times=repeat, signals=options["signals"]))
     if limit := options["max_episode_steps"]:
         wrappers.insert(0, functools.partial(with_time_limit, limit=limit))
     if suite := suites.of_object(first.unwrapped):
@@ -166,7 +179,7 @@ def _from_function(function: Callable[..., Any], name: str, options: dict[str, A
     with ids.explaining(f"the wrappers of {name}"):
         probe = build_wrapped(lambda: first, wrappers)
     build = functools.partial(build_wrapped, build, wrappers)
-    return ReplicatedEnv(build, probe, workers=options["workers"], action_mask=options["action_mask"])
+    return ReplicatedEnv(build, probe, **{name: options[name] for name in ("workers", "action_mask", "signals")})
 
 
 def _from_suite(
@@ -197,23 +210,25 @@ def _from_object(env: Any, options: dict[str, Any], kwargs: dict[str, Any]) -> E
         if given := given + list(kwargs):
             raise UsageError(f"{given[0]} does not apply to {kind}. Leave it out, or give make a Gymnasium id.")
 
-    limit, repeat = options["max_episode_steps"], options["action_repeat"] or 1
+    limit, repeat, signals = options["max_episode_steps"], options["action_repeat"] or 1, options["signals"]
     if isinstance(env, gymnasium.Env):
         raise UsageError(
             f"Got one {type(env.unwrapped).__name__} instance, but training needs to build copies. "
             "Give make a function that builds it, such as lambda: gymnasium.make(...), or its id."
         )
     if isinstance(env, VectorEnv):
-        refuse("a vector environment", "wrappers", "action_mask", "action_repeat")
+        refuse("a vector environment", "wrappers", "action_mask", "action_repeat", "signals")
         vector = build_wrapped(lambda: env, options["wrappers"])
-        return UserVectorEnv(vector, action_mask=options["action_mask"], repeat=repeat)
+        return UserVectorEnv(vector, action_mask=options["action_mask"], repeat=repeat, signals=signals)
     if isinstance(env, Team) or (isinstance(env, Env) and not isinstance(env, CompiledEnv)):
         refuse("an environment that is already made")
         return env
     if not isinstance(env, CompiledEnv):
         lookalikes.refuse(env)
-    refuse("a compiled environment", "max_episode_steps", "action_repeat", "action_mask")
-    compiled = env if isinstance(env, CompiledEnv) and not limit else Adopted(env, limit)
+    refuse("a compiled environment", "max_episode_steps", "action_repeat", "action_mask", "signals")
+    if signals and (getattr(env, "given_repeat", None) or 1) > 1:
+        raise UsageError(f"{env.name} already repeats its actions. Give signals and action_repeat to one call of make.")
+    compiled = env if isinstance(env, CompiledEnv) and not (limit or signals) else Adopted(env, limit, signals)
     check(compiled)
     if options["action_mask"] and not compiled.spaces.masked:
         raise UsageError(f'action_mask does not apply to {compiled.name}: its observation has no "action_mask" key.')

@@ -1,6 +1,7 @@
 """Builds an environment again so that it draws each of its steps."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -23,11 +24,14 @@ Sink = Callable[[np.ndarray], None]
 def frame_rate(env: Env) -> float:
     """The frames a second at which the environment plays, or an error if it cannot draw itself."""
     kwargs = dict(env.source["kwargs"]) if env.source else {}
-    repeat = kwargs.pop("action_repeat", 1)
+    repeat = kwargs.pop("action_repeat", env.given_repeat or 1)
     if isinstance(env, Team):
         probe = env.build_drawn(False)
-    elif env.source is None or not (isinstance(env, ReplicatedEnv) or env.name in TASKS):
-        raise UsageError(f"{env.name} cannot be recorded. That takes a single Gymnasium environment, given by its id.")
+    elif not (isinstance(env, ReplicatedEnv) or (env.source and env.name in TASKS)):
+        raise UsageError(
+            f"{env.name} cannot be recorded. That takes a single Gymnasium environment, given by its id or by a "
+            "function that builds it."
+        )
     else:
         probe = env.build() if isinstance(env, ReplicatedEnv) else gymnasium.make(env.name, **kwargs)
     with contextlib.closing(probe):
@@ -41,11 +45,22 @@ def drawing(env: Env, sink: Sink) -> Env:
     """An environment that has a `frame_rate`, built anew to give `sink` its first frame and one after each step."""
     if isinstance(env, Team):
         return Filmed(env, functools.partial(_Frames, name=env.name, sink=sink))
-    assert env.source
+    if env.source is None:
+        assert isinstance(env, ReplicatedEnv)
+        drawn = copy.copy(env)
+        drawn.build = lambda: _Frames(_in_rgb_mode(env.build()), env.name, sink)
+        drawn.workers, drawn.same_thread = 0, True
+        return drawn
     options = {name: env.source[name] for name in ("action_mask", "max_episode_steps")}
     wrappers: list[Any] = [*env.source["wrappers"], functools.partial(_Frames, name=env.name, sink=sink)]
     kwargs = env.source["kwargs"] | {"render_mode": "rgb_array"}
     return make(env.source["id"], wrappers=wrappers, same_thread=True, **options, **kwargs)
+
+
+def _in_rgb_mode(env: gymnasium.Env) -> gymnasium.Env:
+    """A user's function need not take `render_mode`, so it is set afterward."""
+    env.unwrapped.render_mode = "rgb_array"
+    return env
 
 
 class _Frames(gymnasium.Wrapper):

@@ -55,6 +55,7 @@ def _describe(space: gymnasium.Space, path: str) -> Tree:
 def to_json(spaces: Spaces) -> dict[str, Any]:
     """Strict JSON: infinite bounds are the strings `"inf"` and `"-inf"`, and an array of one value is that value."""
     data = {"obs": _dump(spaces.obs), "action": _dump(spaces.action), "time_limit": spaces.time_limit}
+    data |= {"signals": list(spaces.signals)} if spaces.signals else {}
     team = {"agents": list(spaces.agents), "state": None if spaces.state is None else _dump(spaces.state)}
     return data | team if spaces.agents else data
 
@@ -62,7 +63,8 @@ def to_json(spaces: Spaces) -> dict[str, Any]:
 def from_json(data: dict[str, Any]) -> Spaces:
     """The inverse of `to_json`."""
     agents, state = tuple(data.get("agents", ())), data.get("state") and _load(data["state"])
-    return Spaces(_load(data["obs"]), _load(data["action"]), data["time_limit"], agents, state)
+    signals = tuple(data.get("signals", ()))
+    return Spaces(_load(data["obs"]), _load(data["action"]), data["time_limit"], agents, state, signals=signals)
 
 
 def _dump(nest: Tree) -> dict[str, Any]:
@@ -98,7 +100,7 @@ def _load(data: dict[str, Any]) -> Tree:
 def difference(a: Spaces, b: Spaces) -> str | None:
     """Why a policy for the spaces `a` cannot run on `b`, or None if it can.
 
-    Observation bounds, the width of a dtype and the time limit may differ.
+    Observation bounds, the width of a dtype, the time limit and the signals may differ.
     """
     for root, ours, theirs in (("observation", a.obs, b.obs), ("action", a.action, b.action)):
         left, right = dict(named_leaves(ours, root)), dict(named_leaves(theirs, root))

@@ -23,6 +23,24 @@ _ENCODINGS = {
 @contextlib.contextmanager
 def writing_video(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
     """Gives a function that appends a `uint8[height, width, 3]` frame. On any error `path` is untouched."""
+    with _encoding(path) as feed:
+        yield lambda x: feed(x.tobytes(), f"-f rawvideo -pix_fmt rgb24 -s {x.shape[1]}x{x.shape[0]} -r {float(fps)}")
+
+
+def convert(data: bytes, suffix: str, path: Path) -> None:
+    """Writes the contents of a video file with this `suffix` to `path`, in the format of its own."""
+    if path.suffix.lower() == suffix and not path.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(data)
+    else:
+        with _encoding(path) as feed:
+            feed(data, f"-f {suffix[1:]}")
+
+
+@contextlib.contextmanager
+def _encoding(path: Path) -> Iterator[Callable[[bytes, str], None]]:
+    """Gives a function that takes more input, and ffmpeg's options that describe it."""
     suffix = path.suffix.lower()
     if suffix not in _ENCODINGS:
         raise UsageError(f"The file's suffix chooses the format: end its name in .mp4 or .gif; got {str(path)!r}.")
@@ -37,19 +55,18 @@ def writing_video(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], Non
         encoded, log = Path(folder, f"video{suffix}"), Path(folder, "log")
         process: subprocess.Popen | None = None
 
-        def add(frame: np.ndarray) -> None:
+        def feed(data: bytes, source: str) -> None:
             nonlocal process
             if process is None:
-                source = f"-f rawvideo -pix_fmt rgb24 -s {frame.shape[1]}x{frame.shape[0]} -r {float(fps)} -i -".split()
                 with log.open("wb") as errors:
-                    command = [ffmpeg, "-v", "error", *source, *_ENCODINGS[suffix], str(encoded)]
+                    command = [ffmpeg, "-v", "error", *source.split(), "-i", "-", *_ENCODINGS[suffix], str(encoded)]
                     process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors)
             with contextlib.suppress(BrokenPipeError):  # Its exit status tells why.
                 assert process.stdin
-                process.stdin.write(frame.tobytes())
+                process.stdin.write(data)
 
         try:
-            yield add
+            yield feed
         finally:
             if process:
                 process.communicate()

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxrl.core import Apply, Aux, Float, Learner, Network, TrainState, Transition, fill_padding, masked_mean
 from jaxrl.learners.checks import LEARNER, require_trajectory
-from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, check_fields
+from jaxrl.objectives.checks import FRACTION, NON_NEGATIVE, check_fields, sample_extra
 from jaxrl.objectives.critics import state_values
 from jaxrl.ops import gae
 from jaxrl.settings.rules import Rule
@@ -27,6 +27,8 @@ class Advantages(Learner):
             solved, advantages are only the critic's noise, and scaling that up to size 1 would undo the policy.
         view: `apply, trajectory -> trajectory`, for a critic that reads something other than the raw
             observations, such as a torso's features.
+        reward: The name of an extra, such as a signal, to take in place of the reward.
+        prefix: Is put before the names of the three extras, so that one `Advantages` can wrap another.
     """
 
     critic: Network | None
@@ -37,31 +39,39 @@ class Advantages(Learner):
     standardize: bool = True
     min_std: Float = 0.0
     view: Callable[[Apply, Transition], Transition] | None = None
+    reward: str | None = None
+    prefix: str = ""
 
     def __post_init__(self) -> None:
         critic = Rule("a Network or None", lambda x: isinstance(x, Network | None))
         check_fields(self, critic=critic, learner=LEARNER, gamma=FRACTION, lam=FRACTION, min_std=NON_NEGATIVE)
+        text = Rule("text", lambda x: isinstance(x, str))
+        check_fields(self, reward=text, prefix=text)
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         require_trajectory(self, batch)
         zeros = jnp.zeros(batch.shape)
-        return self.learner.init(train_state, batch.with_extras(value=zeros, value_target=zeros, advantage=zeros))
+        return self.learner.init(train_state, self._with(batch, value=zeros, value_target=zeros, advantage=zeros))
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         critic_key, key = jax.random.split(key)
         apply, real = Apply(train_state.params, train_state.state, critic_key), fill_padding(batch)
         real = self.view(apply, real) if self.view else real
+        real = real if self.reward is None else real.replace(reward=sample_extra(real, self.reward))
         value, next_value = self._values(apply, real)
         # A step that precedes padding bootstraps, as the last step of a rollout does.
         cut = real.truncated | ~jnp.roll(real.mask, -1, axis=0)
         value_target, advantage = self._estimate(apply, real, value, next_value, cut)
-        batch = batch.with_extras(value=value, value_target=value_target)
+        batch = self._with(batch, value=value, value_target=value_target)
         if self.standardize:
             # Subtracting one of them first makes constant advantages exactly 0. A mean would leave its rounding error.
             advantage -= jnp.max(jnp.where(batch.mask, advantage, jnp.min(advantage)))
             advantage -= masked_mean(advantage, batch.mask)
             advantage /= jnp.maximum(jnp.sqrt(masked_mean(advantage**2, batch.mask) + 1e-16), self.min_std)
-        return self.learner.update(train_state, batch.with_extras(advantage=advantage), key)
+        return self.learner.update(train_state, self._with(batch, advantage=advantage), key)
+
+    def _with(self, batch: Transition, **extras: Array) -> Transition:
+        return batch.with_extras(**{self.prefix + name: x for name, x in extras.items()})
 
     def _estimate(
         self, apply: Apply, batch: Transition, value: Array, next_value: Array, cut: Array

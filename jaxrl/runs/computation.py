@@ -110,7 +110,8 @@ def _first(network: Network, inputs: list[Tree], key: Tree) -> Tree:
 def _stepping(env: Any, key: Tree) -> Tree:
     keys = jax.random.split(key, env.num_envs or 1)
     stepped, transition = batched.advance(env, batched.start(env, keys), env.spaces.zero_action(len(keys)), keys)
-    return stepped, transition.replace(extras={})  # What it reports in `info` may change.
+    signals = {name: transition.extras[name] for name in env.spaces.signals}
+    return stepped, transition.replace(extras=signals)  # What else it reports in `info` may change.
 
 
 def _checksum(function: Callable[..., Tree], *shapes: Tree) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrl.core import Tree
 from jaxrl.errors import NonFiniteError
-from jaxrl.evaluation.evaluate import Evaluation
+from jaxrl.evaluation.evaluate import Evaluation, non_finite
 from jaxrl.runs import logs
 from jaxrl.runs.folder import EVALUATION, EVALUATIONS, METRICS, RunFolder, RunWriter
 from jaxrl.runs.gaps import best_score
@@ -77,8 +77,8 @@ class Record:
         """Adds an evaluation, and keeps the policy if it is the best so far."""
         if not self.is_clean(steps, weights[0]):
             return
-        if not np.isfinite(evaluation.returns).all():
-            self.error = NonFiniteError("the return of an evaluation", steps)
+        if quantity := non_finite(evaluation):
+            self.error = NonFiniteError(f"the {quantity} of an evaluation", steps)
             return
         if self.writer:
             if evaluation.mean_return >= self._best:  # First, since a resume does not repeat a logged evaluation.

@@ -59,8 +59,9 @@ class GymRunner(runners.SingleRunner):
         return [fault]
 
     def report(self) -> list[dict]:
-        infos, self._infos = self._infos, Means()
-        return [super().report()[0] | {f"info/{name}": x for name, x in infos.read().items()}]
+        means, self._infos = self._infos.read(), Means()
+        infos = {f"info/{name}": x for name, x in means.items() if name not in self.env.spaces.signals}
+        return [super().report()[0] | infos]
 
     def snapshot(self, run: int) -> Tree:
         loop, episodes = self.devices.local(self.loop), self.guard.stepper.snapshot()
@@ -147,8 +148,8 @@ class PythonRunner(GymRunner):
         obs, (action, extras) = self.guard.stepper.obs, jax.tree.map(self.devices.own_rows, chosen)
         if (outcome := self.guard.step(action, is_valid(action))) is None:
             return None
-        next_obs, reward, terminated, truncated, mask = outcome
-        steps.append((obs, action, reward, next_obs, terminated, truncated, extras, mask))
+        next_obs, reward, terminated, truncated, mask, signals = outcome
+        steps.append((obs, action, reward, next_obs, terminated, truncated, extras | (signals or {}), mask))
         return terminated | truncated
 
 
@@ -163,6 +164,9 @@ def _learn(
     agent: Agent, loop: RunState, chosen: Tree, monitor: Monitor, trajectory: Transition, index: Array
 ) -> tuple[RunState, Monitor]:
     (carry, ahead), trajectory = chosen, trajectory.replace(reward=trajectory.reward.astype(float))
+    trajectory = trajectory.with_extras(
+        **{name: trajectory.extras[name].astype(float) for name in agent.spaces.signals}
+    )
     if ahead is None:
         carry = agent.reset_carry(agent.rewarded(carry, trajectory.reward[-1]), trajectory.ended[-1])
     return rollouts.learn(agent, loop.replace(carry=carry, ahead=ahead), monitor, spread(trajectory, 1), index)

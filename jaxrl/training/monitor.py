@@ -42,32 +42,36 @@ class Monitor:
     fault: Fault
     info_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     metric_order: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+    signals: tuple[str, ...] = dataclasses.field(default=(), kw_only=True, metadata={"static": True})
 
     @classmethod
-    def empty(cls, learner: Learner, metrics: Metrics, info_names: tuple[str, ...] = ()) -> Self:
+    def empty(
+        cls, learner: Learner, metrics: Metrics, info_names: tuple[str, ...] = (), signals: tuple[str, ...] = ()
+    ) -> Self:
         """For a learner whose metrics have these shapes, and an environment that reports these numbers in `info`."""
         tally = Tally.empty({name: summarize(x) for name, x in metrics.items()})
-        episodes, fault = StreamingMean.empty((2 + len(info_names),)), Fault(*jnp.full(3, -1, jnp.int32))
-        return cls(episodes, tally, fault, info_names, _causes_first(tally.names, learner))
+        episodes, fault = StreamingMean.empty((2 + len(signals) + len(info_names),)), Fault(*jnp.full(3, -1, jnp.int32))
+        return cls(episodes, tally, fault, info_names, _causes_first(tally.names, learner), signals=signals)
 
     def record(
         self, spaces: Spaces, running: Array, trajectory: Transition, metrics: Metrics, rollout: Array
     ) -> tuple["Monitor", Array]:
-        """Takes in one rollout and its update. `running` is each episode's return and length so far, `[B, 2]`."""
+        """Takes in one rollout and its update. `running` is each episode's return, length and signals so far."""
         real = trajectory.mask
-        per_step = jnp.stack([jnp.where(real, trajectory.reward, 0), real.astype(float)], -1)
+        signals = [jnp.where(real, trajectory.extras[name], 0) for name in self.signals]
+        per_step = jnp.stack([jnp.where(real, trajectory.reward, 0), real.astype(float), *signals], -1)
         totals, running = running_returns(per_step, trajectory.ended, running)
         last = jnp.concatenate([totals, *(trajectory.extras[INFO][name][..., None] for name in self.info_names)], -1)
-        always = np.array([name in SUCCESS for name in ("return", "length", *self.info_names)])
+        always = np.array([name in SUCCESS for name in ("return", "length", *self.signals, *self.info_names)])
         last = jnp.where(always & jnp.isnan(last), 0, last) if always.any() else last
         episodes = self.episodes.add(last, (trajectory.ended & real)[..., None] & jnp.isfinite(last))
         tally = self.metrics.add({name: summarize(x) for name, x in metrics.items()})
 
-        bad_steps = (_bad_steps(spaces, trajectory) & real[..., None]).ravel()
+        bad_steps = (_bad_steps(spaces, trajectory, signals) & real[..., None]).ravel()
         bad_metrics = jnp.isinf(tally.scalars.total)[np.array(self.metric_order, int)]
         first = jnp.argmax(jnp.concatenate([bad_steps, bad_metrics]))
-        step, check = jnp.divmod(first, len(_STEP_CHECKS))
-        check = jnp.where(first < bad_steps.size, check, len(_STEP_CHECKS) + first - bad_steps.size)
+        step, check = jnp.divmod(first, len(self._step_checks))
+        check = jnp.where(first < bad_steps.size, check, len(self._step_checks) + first - bad_steps.size)
         found = Fault(check, rollout, jnp.minimum(step + 1, real.size))
         is_first = (self.fault.check < 0) & (jnp.any(bad_steps) | jnp.any(bad_metrics))
         fault = jax.tree.map(lambda new, old: jnp.where(is_first, new, old).astype(old.dtype), found, self.fault)
@@ -77,7 +81,7 @@ class Monitor:
         """On the host: the error for a fault in the chunk that began after `start` steps."""
         check, rollout, steps = map(int, self.fault)
         if check >= 0:
-            quantity = (*_STEP_CHECKS, *(self.metrics.names[index] for index in self.metric_order))[check]
+            quantity = (*self._step_checks, *(self.metrics.names[index] for index in self.metric_order))[check]
             step = start + rollout * rollout_steps + steps
             if quantity == _EMPTY_MASK:
                 return UsageError(
@@ -92,11 +96,18 @@ class Monitor:
         """On the host: the means since the last report. What was not measured is left out."""
         report: dict[str, float | np.ndarray] = {}
         if finished := self.episodes.count[1]:
-            report |= _means(("return", "length", *(f"info/{name}" for name in self.info_names)), self.episodes)
+            signals = (f"signals/{name}" for name in self.signals)
+            report |= _means(
+                ("return", "length", *signals, *(f"info/{name}" for name in self.info_names)), self.episodes
+            )
             report["episodes"] = float(finished)
         learned = _means(self.metrics.names, self.metrics.scalars)
         learned |= {name: np.asarray(x) for name, x in self.metrics.histograms.items() if not np.isnan(x).all()}
         return report | {f"learner/{name}" if _is_ours(name) else name: x for name, x in learned.items()}
+
+    @property
+    def _step_checks(self) -> tuple[str, ...]:
+        return *_STEP_CHECKS, *(f"the signal {name!r}" for name in self.signals)
 
 
 def _causes_first(names: Sequence[str], learner: Learner) -> tuple[int, ...]:
@@ -112,10 +123,10 @@ def _means(names: Sequence[str], means: StreamingMean) -> dict[str, Any]:
 
 
 def _is_ours(name: str) -> bool:
-    return name in _OUR_METRICS or name.startswith("info/")
+    return name in _OUR_METRICS or name.startswith(("info/", "signals/"))
 
 
-def _bad_steps(spaces: Spaces, trajectory: Transition) -> Array:
+def _bad_steps(spaces: Spaces, trajectory: Transition, signals: Sequence[Array]) -> Array:
     """`[T, B, checks]`."""
 
     def non_finite(tree: Tree) -> Array:
@@ -133,5 +144,5 @@ def _bad_steps(spaces: Spaces, trajectory: Transition) -> Array:
             empty |= ~jnp.any(part, -1)
     # A categorical distribution with NaN logits samples -1.
     action = jax.tree.map(lambda x: jnp.where(x < 0, jnp.nan, 0) if x.dtype.kind == "i" else x, trajectory.action)
-    checks = map(non_finite, (action, trajectory.reward, trajectory.next_obs))
+    checks = map(non_finite, (action, trajectory.reward, trajectory.next_obs, *signals))
     return jnp.stack([non_finite(trajectory.obs), outside, empty, *checks], -1)

@@ -26,7 +26,7 @@ class RunState:
         train_state: The agent's.
         key: The source of all further randomness.
         carry: The actor's, already reset where an episode ended.
-        running: Each episode's return and length so far, `[num_envs, 2]`.
+        running: Each episode's return, length and sum of each signal so far, in a row for each environment.
         envs: The copies of a compiled environment. Those of a Gymnasium one are here only during a chunk.
         ahead: With `overlap`, the next step's action and extras.
     """
@@ -62,14 +62,16 @@ def start(agent: Agent, env: Env, seed: Array) -> RunState:
     n, key = agent.num_envs, jax.random.key(seed)
     envs = batched.start(env, jax.random.split(named_key(key, "envs"), n)) if isinstance(env, CompiledEnv) else None
     train_state = agent.init(named_key(key, "agent"))
-    return RunState(train_state, named_key(key, "loop"), agent.initial_carry(n), jnp.zeros((n, 2)), envs).spread()
+    running = jnp.zeros((n, 2 + len(agent.spaces.signals)))
+    return RunState(train_state, named_key(key, "loop"), agent.initial_carry(n), running, envs).spread()
 
 
 def empty_monitor(agent: Agent, env: Env | None = None) -> Monitor:
-    """A monitor for the agent's metrics, and for the `info` of a compiled environment that it trains in."""
+    """A monitor for the agent's metrics and signals, and for the `info` of a compiled environment that it trains in."""
     _, metrics = jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))
     info = batched.info_names(env) if isinstance(env, CompiledEnv) and not agent.offline else ()
-    return Monitor.empty(agent.learner, jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics), info)
+    signals = () if agent.offline else agent.spaces.signals
+    return Monitor.empty(agent.learner, jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), metrics), info, signals)
 
 
 def learn(

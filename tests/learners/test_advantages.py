@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -27,6 +28,23 @@ def test_truncation_bootstraps_and_termination_does_not(standardize):
 def test_small_advantages_are_not_scaled_up_past_the_floor(min_std, divisor):
     got = extras(CRITIC, PATH, gamma=0.9, lam=0.8, min_std=min_std)
     close(got["advantage"], (ADVANTAGE - ADVANTAGE.mean()) / divisor)
+
+
+def test_a_second_one_estimates_a_signal_under_its_prefix():
+    costs = rl.Advantages(CRITIC, Spy(), reward="cost", prefix="cost_", gamma=0.9, lam=0.8, standardize=False)
+    both = rl.Advantages(None, costs, gamma=0.0, standardize=False)
+    batch = PATH.replace(reward=7 * PATH.reward).with_extras(cost=PATH.reward)
+    seen = spied(learn(both, batch, params={"critic": {}})[0])
+    got = {name: x.ravel() for name, x in seen.extras.items()}
+    close([got["cost_advantage"], got["cost_value_target"]], [ADVANTAGE, [3.088, 2.8, 1.756, 1.0]])
+    close([got["advantage"], seen.reward.ravel(), got["cost"], got["value"]], [[7] * 4, [7] * 4, [1] * 4, [0] * 4])
+
+    loss = rl.ValueLoss(CRITIC) + rl.ValueLoss(CRITIC, target="cost_value_target", epsilon=0.1, old="cost_value")
+    errors = loss({"critic": {}}, seen, jax.random.key(0))[1].per_sample
+    close(errors["cost_value_target_loss/loss"].ravel(), ADVANTAGE**2)
+    close(errors["value_loss/loss"], (7 - PATH.obs) ** 2)
+    with pytest.raises(rl.UsageError, match="earlier values"):
+        rl.ValueLoss(CRITIC, target="cost_value_target", epsilon=0.1)
 
 
 def test_without_a_critic_they_are_discounted_returns():

@@ -17,6 +17,7 @@ from jaxrl.envs.env import GymEnv, Stepper
 from jaxrl.envs.gym.masks import KEY
 from jaxrl.envs.gym.vector import UserVectorEnv
 from jaxrl.envs.gym.wrapping import build_wrapped
+from jaxrl.envs.info import scalars
 from jaxrl.errors import UsageError, unknown
 
 PREFIX = "envpool/"
@@ -31,13 +32,13 @@ class Pool(VectorEnv):
     It counts each episode's steps itself, since EnvPool leaves it to each task to end at `max_episode_steps`.
     """
 
-    def __init__(self, template: Any, n: int, changes: dict[str, Any], repeat: int) -> None:
+    def __init__(self, template: Any, n: int, changes: dict[str, Any], repeat: int, signals: Sequence[str]) -> None:
         self.num_envs, self.metadata = n, {"autoreset_mode": AutoresetMode.NEXT_STEP}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Its bounds are cast to float32.
             self.single_observation_space, self.single_action_space = template.observation_space, template.action_space
         self.observation_space = batch_space(self.single_observation_space, n)
         self.action_space = batch_space(self.single_action_space, n)
-        self._template, self._repeat = template, repeat
+        self._template, self._repeat, self._signals = template, repeat, signals
         self._config = template.spec.config._replace(num_envs=n, batch_size=n, **changes)
         self._pool: Any = None
 
@@ -60,6 +61,11 @@ class Pool(VectorEnv):
             fresh = self._pool.reset(rows.astype(np.int32))
             _put((obs, info, reward, terminated, truncated), rows, (fresh[0], _scores(fresh[1]), 0, False, False))
         self._time = np.where(self._ended, 0, self._time + 1)
+        sums = (
+            {name: x.astype(np.float32) for name, x in scalars(info, reward.shape).items() if name in self._signals}
+            if self._signals
+            else {}
+        )
         for _ in range(self._repeat - 1):
             if not len(rows := np.flatnonzero(~(terminated | truncated | self._ended) & (self._time < limit))):
                 break
@@ -67,10 +73,12 @@ class Pool(VectorEnv):
             reward[rows] += new[1]
             self._time[rows] += 1
             _put((obs, terminated, truncated, info), rows, (new[0], new[2], new[3], _scores(new[4])))
+            for name, total in sums.items():
+                total[rows] += scalars(info, reward.shape)[name][rows]
         self._ended = terminated | truncated
         self._cut = (self._time >= limit) & ~self._ended
         self._ended |= self._cut
-        return obs, reward, terminated, truncated | self._cut, info
+        return obs, reward, terminated, truncated | self._cut, info | sums
 
 
 class _Choices(VectorWrapper):
@@ -119,6 +127,7 @@ class Pools(GymEnv):
         action_mask: bool | None,
         max_episode_steps: int | None,
         action_repeat: int | None,
+        signals: tuple[str, ...],
     ) -> None:
         if not isinstance(pool, VectorEnv):
             raise UsageError("This pool has the dm_env interface. Build it with envpool.make_gymnasium instead.")
@@ -127,8 +136,8 @@ class Pools(GymEnv):
         config, repeat = pool.config, action_repeat or 1  # type: ignore[attr-defined]
         limit = max_episode_steps or config["max_episode_steps"]
         changes = {"max_episode_steps": limit, "num_threads": workers or config["num_threads"]}
-        self._pool, self._wrappers = lambda n: Pool(pool, n, changes, repeat), wrappers
-        self.name, self.num_envs = type(pool).__name__, pool.num_envs
+        self._pool, self._wrappers = lambda n: Pool(pool, n, changes, repeat, signals), wrappers
+        self.name, self.num_envs, self.signal_names = type(pool).__name__, pool.num_envs, signals
         self.time_limit = -(-limit // repeat) if limit < _NO_LIMIT else None
         self._probe(action_mask)
 
@@ -149,7 +158,7 @@ class Pools(GymEnv):
         self.statistics, self._masked = probe.statistics, bool(probe.mask)
 
     def open(self, n: int, seed: int) -> Stepper:
-        env = UserVectorEnv(self._build(n), action_mask=self._masked)
+        env = UserVectorEnv(self._build(n), action_mask=self._masked, signals=self.signal_names)
         env.name, env.seeds_each = self.name, True
         return env.open(n, seed)
 
@@ -161,6 +170,7 @@ def from_id(
     action_mask: bool | None,
     max_episode_steps: int | None,
     action_repeat: int | None,
+    signals: tuple[str, ...],
     **kwargs: Any,
 ) -> Pools:
     """`envpool/Name-v0`. Unless `num_envs` is among the keywords, the agent decides the number of copies."""
@@ -170,7 +180,7 @@ def from_id(
     for key in kwargs.keys() & {"seed", "env_seed", "batch_size"}:
         raise UsageError(f"{key} does not apply to {name}: the run seeds its pool, and steps all copies together.")
     pool = envpool.make_gymnasium(name.removeprefix(PREFIX), **kwargs)
-    pools = Pools(pool, wrappers, workers, action_mask, max_episode_steps, action_repeat)
+    pools = Pools(pool, wrappers, workers, action_mask, max_episode_steps, action_repeat, signals)
     pools.num_envs = kwargs.get("num_envs")
     return pools
 

@@ -18,6 +18,7 @@ from jaxrl.envs.compiled.checks import check
 from jaxrl.envs.compiled.repeated import Repeated
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.gym.masks import lift, lift_space
+from jaxrl.envs.signals import missing_signal
 from jaxrl.envs.spaces import describe
 from jaxrl.envs.teams.compiled_repeating import Accumulating
 from jaxrl.envs.teams.filming import Drawn
@@ -44,8 +45,9 @@ class JaxMARLTeam(Team, CompiledEnv):
         max_episode_steps: int | None = None,
         action_mask: bool | None = None,
         action_repeat: int | None = None,
+        signals: tuple[str, ...] = (),
     ) -> None:
-        self.name = type(env).__name__
+        self.name, self.signal_names = type(env).__name__, signals
         _require_supported(env, self.name)
         self.agents, self._limit, self._repeat = tuple(env.agents), max_episode_steps, action_repeat or 1
         obs, state = jax.eval_shape(env.reset, jax.random.key(0))
@@ -104,13 +106,14 @@ class _Joint(CompiledEnv):
         self.observation_space, self.action_space = team.joint_spaces(state)
         self.name, self.time_limit, self._has_state = team.name, time_limit, state
         self._env, self._endless, self._agents = team.env, team.endless, team.agents
-        self._member, self._lifts_mask = team.spaces, team.lifts_mask
+        self._member, self._lifts_mask, self.signal_names = team.spaces, team.lifts_mask, team.signal_names
         self._is_battle = _is(team.env, "SMAX", "smax.heuristic_enemy_smax_env:EnemySMAX")
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:
         obs, state = self._env.reset(key)
         everyone = jnp.ones(len(self._agents), bool)
-        return state, self._observe(obs, state, everyone, jnp.zeros(everyone.shape), ~everyone)
+        zeros = jnp.zeros(everyone.shape)
+        return state, self._observe(obs, state, everyone, zeros, ~everyone, *[zeros] * len(self.signal_names))
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         actions = dict(zip(self._agents, action, strict=True))
@@ -120,7 +123,9 @@ class _Joint(CompiledEnv):
         else:
             final = dones if self._endless is self._env else self._endless.step_env(key, state, actions)[3]
         reward = jnp.stack([jnp.reshape(rewards[agent], ()) for agent in self._agents]).astype(float)
-        obs = self._observe(obs, after, ~self._ended(dones), reward, self._ended(final))
+        signals = {name: self._signal(info, name) for name in self.signal_names}
+        obs = self._observe(obs, after, ~self._ended(dones), reward, self._ended(final), *signals.values())
+        info = {**info, **signals}
         if _is(self._env, "HeuristicEnemySMAX", "LearnedPolicyEnemySMAX"):
             allies, enemies = jnp.split(after.state.unit_alive, [len(self._agents)])
             info = {**info, "is_success": allies.any() & ~enemies.any()}
@@ -128,16 +133,26 @@ class _Joint(CompiledEnv):
         terminated, over = (jnp.reshape(flags["__all__"], ()).astype(bool) for flags in (final, dones))
         return after, obs, reward.mean(), terminated, over & ~terminated, info
 
+    def _signal(self, info: Mapping, name: str) -> Array:
+        """Each agent's, from an array or a dict with one for each, or from one number that all of them share."""
+        x: Any = info.get(name)
+        if isinstance(x, Mapping) and x.keys() >= set(self._agents):
+            x = jnp.array([x[agent] for agent in self._agents])
+        if not _is_array(x) or jnp.shape(x) not in ((), (len(self._agents),)):
+            raise missing_signal(info, name, f"The info of {self.name}", (len(self._agents),))
+        return jnp.full(len(self._agents), x, float)
+
     def _ended(self, dones: Mapping) -> Array:
         """SMAX goes on paying its dead units the team's reward, so that they learn what their deaths were worth."""
         flags = [jnp.logical_or(dones["__all__"], False if self._is_battle else dones[a]) for a in self._agents]
         return jnp.stack(flags).reshape(len(flags))
 
-    def _observe(self, obs: Tree, state: Tree, present: Array, reward: Array, terminated: Array) -> Tree:
+    def _observe(self, obs: Tree, state: Tree, present: Array, *report: Array) -> Tree:
+        """`present` and `report` are the columns of the report."""
         masks = self._env.get_avail_actions(state) if self._lifts_mask else None
         each = [lift(obs[agent], masks[agent]) if masks else obs[agent] for agent in self._agents]
         own = jax.tree.map(lambda *rows: jnp.stack(rows), *each)
-        joint = {OWN: without_mask(self._member, own), REPORT: jnp.stack([present, reward, terminated], -1)}
+        joint = {OWN: without_mask(self._member, own), REPORT: jnp.stack([present, *report], -1)}
         if self._member.masked:  # An agent who has left may have no legal action, but the policy acts for its row.
             legal = own[ACTION_MASK].reshape(len(present), -1) != 0
             joint[ACTION_MASK] = (legal | ~(present | legal.any(1))[:, None]).reshape(own[ACTION_MASK].shape)

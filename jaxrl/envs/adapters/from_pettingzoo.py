@@ -36,7 +36,9 @@ class PettingZooTeam(Team, GymEnv):
         action_mask: bool | None,
         max_episode_steps: int | None,
         action_repeat: int | None,
+        signals: tuple[str, ...],
     ) -> None:
+        self.signal_names = signals
         self.name = getattr(game, "metadata", {}).get("name", type(game).__name__)
         _require_parallel(game, self.name)
         if build is None:
@@ -62,7 +64,7 @@ class PettingZooTeam(Team, GymEnv):
 
     def build_joint(self, state: bool) -> Env:
         build = self._copier(self._build, state)
-        joint = ReplicatedEnv(build, build(), workers=self.workers, action_mask=False)
+        joint = ReplicatedEnv(build, build(), workers=self.workers, action_mask=False, signals=self.signal_names)
         joint.same_thread, joint.draws = self.same_thread, joint.draws or has_images(self.spaces)
         return joint
 
@@ -74,10 +76,13 @@ class PettingZooTeam(Team, GymEnv):
 
     def _copier(self, build: Callable[[], Any], state: bool) -> Callable[[], gymnasium.Env]:
         """A function that builds one joint copy, and that a worker can load without JAX."""
-        joint = functools.partial(JointParallel, build, self.joint_spaces(state), mask_in_info=self._mask_in_info)
+        joint = functools.partial(
+            JointParallel, build, self.joint_spaces(state), mask_in_info=self._mask_in_info, signals=self.signal_names
+        )
         wrappers: list[Any] = [functools.partial(TimeLimit, max_episode_steps=self._limit)] if self._limit else []
         if self._repeat > 1:
-            wrappers += [functools.partial(wrapper, times=self._repeat) for wrapper in (Accumulating, RepeatAction)]
+            wrappers.append(functools.partial(Accumulating, times=self._repeat))
+            wrappers.append(functools.partial(RepeatAction, times=self._repeat, signals=self.signal_names))
         return functools.partial(build_wrapped, joint, wrappers)
 
     def _lift_mask(self, infos: Any, wanted: bool | None) -> bool:

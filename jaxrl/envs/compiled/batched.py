@@ -18,7 +18,7 @@ from jaxrl.envs.info import scalars
 from jaxrl.errors import UsageError
 
 INFO = "env/info"
-"""The extra that holds the numbers in a step's `info`. Only the monitor sees it."""
+"""The extra that holds the numbers in a step's `info`, but for the signals. Only the monitor sees it."""
 
 _TINY_BYTES, _TINY_WORK = 256, 512
 _BLOCKS = 16
@@ -74,7 +74,8 @@ def advance(env: CompiledEnv, copies: EnvBatch, action: Tree, keys: Array) -> tu
     stepped = EnvBatch(state, encode_obs(env.spaces, obs, jnp), copies.time + 1)
     if env.time_limit:
         truncated |= stepped.time >= env.time_limit
-    transition = Transition(copies.obs, action, reward, stepped.obs, terminated, truncated)
+    signals = {name: info.pop(name) for name in env.signal_names}
+    transition = Transition(copies.obs, action, reward, stepped.obs, terminated, truncated, signals)
     return stepped, transition.with_extras(**{INFO: info}) if info else transition
 
 

@@ -15,7 +15,9 @@ from jaxrl.envs.codec import decode_action
 from jaxrl.envs.compiled.batched import reset_rows
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.goals import CompiledJudge, Judge
+from jaxrl.envs.info import scalars
 from jaxrl.envs.nests import leaves_like, named_leaves
+from jaxrl.envs.signals import missing_signal
 from jaxrl.errors import UsageError
 
 MEMBERS = ("observation_space", "action_space", "reset", "step")
@@ -25,10 +27,10 @@ _CHECKED: weakref.WeakSet[CompiledEnv] = weakref.WeakSet()
 
 
 class Adopted(CompiledEnv):
-    """The spaces and functions of any object, optionally under another time limit."""
+    """The spaces and functions of any object, optionally under another time limit or with other signals."""
 
-    def __init__(self, inner: Any, time_limit: int | None = None) -> None:
-        self.inner = inner
+    def __init__(self, inner: Any, time_limit: int | None = None, signals: tuple[str, ...] = ()) -> None:
+        self.inner, self.signal_names = inner, signals or (inner.signal_names if isinstance(inner, CompiledEnv) else ())
         self.name = inner.name if isinstance(inner, CompiledEnv) else type(inner).__name__
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
         self.time_limit = time_limit or getattr(inner, "time_limit", None)
@@ -86,6 +88,9 @@ def check(env: CompiledEnv) -> None:
                 raise UsageError(f"{env.name}.step must return {wanted} as {name}; got {got}.")
         if second[5:] and not isinstance(second[5], Mapping):
             raise UsageError(f"{env.name}.step must return a dict as info; got {type(second[5]).__name__}.")
+        for name in spaces.signals:
+            if name not in scalars(info := second[5] if second[5:] else {}, batch):
+                raise missing_signal(info, name, f"The info of {env.name}.step, its sixth result,", batch)
         if batch or env.reset_from:
             state = jax.tree.map(jnp.asarray, second[0])
             third = reset_rows(env, state, key, jnp.ones(batch, bool)) if batch else env.reset_from(state, key)

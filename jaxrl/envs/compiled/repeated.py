@@ -14,7 +14,7 @@ from jaxrl.envs.goals import Judge
 
 
 class Repeated(CompiledEnv):
-    """Takes each action `times` times, or until the episode ends, and sums the rewards.
+    """Takes each action `times` times, or until the episode ends, and sums the rewards and the signals.
 
     Its state is the inner one and the count of inner steps, which the inner time limit applies to.
     """
@@ -23,7 +23,7 @@ class Repeated(CompiledEnv):
         self.inner, self.times, self.name = inner, times, inner.name
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
         self.time_limit = inner.time_limit and -(-inner.time_limit // times)
-        self.batched, self.num_envs = inner.batched, inner.num_envs
+        self.batched, self.num_envs, self.signal_names = inner.batched, inner.num_envs, inner.signal_names
         self.reset_from = self._reset_from if inner.reset_from else None
 
     def reset(self, key: Array) -> tuple[Tree, Tree]:
@@ -41,8 +41,10 @@ class Repeated(CompiledEnv):
 
         def until_the_end(rewards: Array, outcomes: Tree) -> tuple[Any, ...]:
             last = (outcomes[1] | outcomes[2]).at[-1].set(True).argmax()
-            obs, *ending = jax.tree.map(lambda x: x[last], outcomes)
-            return obs, rewards.sum(where=jnp.arange(self.times) <= last), *ending
+            obs, terminated, truncated, info = jax.tree.map(lambda x: x[last], outcomes)
+            taken = jnp.arange(self.times) <= last
+            signals = {name: outcomes[3][name].sum(where=taken) for name in self.signal_names}
+            return obs, rewards.sum(where=taken), terminated, truncated, info | signals
 
         # Steps past the end are taken and then ignored. The state that they leave is replaced by a reset.
         split = functools.partial(jax.random.split, num=self.times)

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxrl.envs.info import finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
+from jaxrl.envs.signals import read_signals
 from jaxrl.errors import UsageError
 
 Seeding = int | dict[str, Any] | None
@@ -38,9 +39,11 @@ class EnvList:
         build: Makes one environment.
         layout: An observation whose leaves give the shapes and dtypes to collect observations in.
         n: How many to make.
+        signals: The names of those to read from each step's `info`.
     """
 
-    def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int) -> None:
+    def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int, signals: Sequence[str]) -> None:
+        self._signals = signals
         self._envs: list[gymnasium.Env] = []
         self._unwrapped: list[gymnasium.Env] = []
         try:
@@ -75,13 +78,15 @@ class EnvList:
         """Does nothing. In a `WorkerPool`, it begins the step."""
 
     def step(self, *action: np.ndarray) -> tuple[Any, ...]:
-        """Returns `reward, terminated, truncated, restarts, *next_obs, *obs`, where `obs` follows any reset."""
+        """Returns `reward, terminated, truncated, signals, restarts, *next_obs, *obs`. `obs` follows any reset."""
         n, next_obs, rewards, endings, write = len(self._envs), self._empty(), [], [], self._write
-        terminations, truncations = np.zeros(n, bool), np.zeros(n, bool)
+        terminations, truncations, signals = np.zeros(n, bool), np.zeros(n, bool), []
         for i, one_action in enumerate(self._rows(action)):
             obs, reward, terminated, truncated, self._infos[i] = self._envs[i].step(one_action)
             write(next_obs, i, obs)  # At once, because the environment may use the same buffer again.
             rewards.append(reward if isinstance(reward, float) else as_number(reward))
+            if self._signals:
+                signals.append(read_signals(self._infos[i], self._signals))
             if terminated or truncated:
                 terminations[i], truncations[i] = bool(terminated), bool(truncated)
                 endings.append((i, finite_numbers(self._infos[i])))
@@ -92,7 +97,7 @@ class EnvList:
             seeding: Any = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
             restarts.append(Restart(info, seeding))
             write(current, i, env.reset()[0])
-        return np.array(rewards, np.float32), terminations, truncations, restarts, *next_obs, *current
+        return np.array(rewards, np.float32), terminations, truncations, signals, restarts, *next_obs, *current
 
     def infos(self, wanted: np.ndarray) -> tuple[list[dict[str, float]]]:
         """The numbers in the latest `info` of each environment that is flagged."""

@@ -24,6 +24,7 @@ class GuardedStepper:
 
     Attributes:
         obs: The observations after the last whole rollout, which is also where the stepper is marked.
+        action: That of the step under way, for `on_step`.
         error: What a step raised, or a `NonFiniteError` for an action that no environment was given.
     """
 
@@ -42,6 +43,7 @@ class GuardedStepper:
         self._count = count or itertools.count(0, self.n)
         self._before, self._steps = 0, next(self._count)
         self._next_obs: Tree = None
+        self.action: Tree = None
         stepper.mark()
 
     def step(self, action: Tree, valid: bool) -> Outcome | None:
@@ -51,7 +53,7 @@ class GuardedStepper:
         try:
             if not valid:
                 raise self._blame(action)
-            outcome = self.stepper.step(action)
+            self.action, outcome = action, self.stepper.step(action)
             self._on_step(outcome)
         except BaseException as error:
             self.error = self.error or (_explained(error) if self._next_obs is None else error)

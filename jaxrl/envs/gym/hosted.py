@@ -63,6 +63,7 @@ class Reply(NamedTuple):
     truncated: Any
     real: Any
     halted: Any
+    signals: dict[str, Any]
 
 
 def can_call_back() -> bool:
@@ -124,6 +125,8 @@ class Host:
         reply.reward[:], reply.terminated[:], reply.truncated[:] = outcome[1:4]
         if outcome.mask is not None:
             reply.real[:] = outcome.mask
+        if outcome.signals:
+            _write(reply.signals, outcome.signals)
         return self._words
 
     def send(self, action: Tree, valid: bool) -> bool:
@@ -145,8 +148,8 @@ def draw(env: GymEnv, key: Array, horizon: int, n: int) -> tuple[Array, None]:
 def step(env: GymEnv, copies: Copies, action: Tree, drawn: None = None) -> tuple[Copies, Transition]:
     """One step of each copy. Where an episode ends, a new one starts."""
     stepped, reply = advance(env.spaces, copies, action)
-    reward = reply.reward.astype(float)
-    transition = Transition(copies.obs, action, reward, reply.next_obs, reply.terminated, reply.truncated)
+    reward, signals = jax.tree.map(lambda x: x.astype(float), (reply.reward, reply.signals))
+    transition = Transition(copies.obs, action, reward, reply.next_obs, reply.terminated, reply.truncated, signals)
     return stepped, transition.with_extras(mask=reply.real) if env.masks_steps else transition
 
 
@@ -182,7 +185,8 @@ def _callback(method: Callable[..., Any]) -> Callable[..., None]:
 @functools.lru_cache(maxsize=64)
 def _packing(spaces: Spaces, n: int) -> Packing:
     obs = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((n, *leaf.shape), leaf.dtype), spaces.obs)
-    return Packing(Reply(obs, obs, jax.ShapeDtypeStruct((n,), np.float32), *[jax.ShapeDtypeStruct((n,), bool)] * 4))
+    number, flag = jax.ShapeDtypeStruct((n,), np.float32), jax.ShapeDtypeStruct((n,), bool)
+    return Packing(Reply(obs, obs, number, flag, flag, flag, flag, dict.fromkeys(spaces.signals, number)))
 
 
 def _write(views: Tree, values: Tree) -> None:

@@ -34,7 +34,13 @@ class ReplicatedEnv(GymEnv):
     """A function that builds a `gymnasium.Env`, described by `probe`, one of its results, which is closed here."""
 
     def __init__(
-        self, build: Callable[[], gymnasium.Env], probe: gymnasium.Env, *, workers: int, action_mask: bool | None
+        self,
+        build: Callable[[], gymnasium.Env],
+        probe: gymnasium.Env,
+        *,
+        workers: int,
+        action_mask: bool | None,
+        signals: tuple[str, ...] = (),
     ) -> None:
         try:
             self.name = probe.spec.id if probe.spec else type(probe.unwrapped).__name__
@@ -52,7 +58,7 @@ class ReplicatedEnv(GymEnv):
             probe.close()
         if workers:
             pack(build)
-        self.build, self.workers = build, workers
+        self.build, self.workers, self.signal_names = build, workers, signals
 
     def open(self, n: int, seed: int) -> Stepper:
         return _ReplicatedStepper(self, n, seed)
@@ -74,8 +80,8 @@ class _ReplicatedStepper(Stepper):
 
     def __init__(self, env: ReplicatedEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
-        layout = _layout(env.spaces)
-        self._envs = WorkerPool(env.build, layout, n, env.workers) if env.workers else EnvList(env.build, layout, n)
+        copies = env.build, _layout(env.spaces), n, env.spaces.signals
+        self._envs = WorkerPool(*copies, env.workers) if env.workers else EnvList(*copies)
         # The reward and the agent's action, for each step since the oldest running episode began.
         self._log: collections.deque[Sequence[np.ndarray]] = collections.deque()
         # Box observations with no action mask need no encoding, since they are collected as the agent reads them.
@@ -92,7 +98,7 @@ class _ReplicatedStepper(Stepper):
         self._envs.send(*decode_leaves(self._spaces, action))
 
     def step(self, action: Tree) -> Outcome:
-        reward, terminated, truncated, restarts, *leaves = self._envs.step(*decode_leaves(self._spaces, action))
+        reward, terminated, truncated, rows, restarts, *leaves = self._envs.step(*decode_leaves(self._spaces, action))
         parts = (action["continuous"], action["discrete"]) if isinstance(action, dict) else (action,)
         self._log.append((reward, *map(np.array, parts)))
         self._steps += 1
@@ -107,7 +113,8 @@ class _ReplicatedStepper(Stepper):
             self.obs = next_obs = self._observe(leaves[:half])
         if not self._steps % 256:
             self._forget()
-        return Outcome(next_obs, reward, terminated, truncated)
+        signals = dict(zip(self._spaces.signals, np.array(rows, np.float32).T, strict=True)) if rows else None
+        return Outcome(next_obs, reward, terminated, truncated, None, signals)
 
     def latest_infos(self, rows: np.ndarray) -> list[dict[str, float]]:
         return self._envs.infos(rows)[0]

@@ -18,6 +18,7 @@ from jaxrl.envs.gym.probing import find_mask, require_final_obs
 from jaxrl.envs.gym.statistics import statistics_of
 from jaxrl.envs.gym.wrapping import time_limit_of, wrappers_of
 from jaxrl.envs.info import finite_numbers
+from jaxrl.envs.signals import read_signals
 from jaxrl.errors import UsageError
 
 _IN_USE: weakref.WeakValueDictionary[int, Stepper] = weakref.WeakValueDictionary()
@@ -32,13 +33,15 @@ class UserVectorEnv(GymEnv):
 
     seeds_each = False
 
-    def __init__(self, vector: VectorEnv, *, action_mask: bool | None, repeat: int = 1) -> None:
+    def __init__(
+        self, vector: VectorEnv, *, action_mask: bool | None, repeat: int = 1, signals: tuple[str, ...] = ()
+    ) -> None:
         base = vector.unwrapped
         if isinstance(base, gymnasium.Env):  # Only EnvPool's are both, and `make` has adapted any that is bare.
             raise UsageError(
                 "A pool inside wrappers cannot be seeded. Give make the pool, and those as wrappers=[...]."
             )
-        self.vector, self.num_envs, self.repeat = vector, vector.num_envs, repeat
+        self.vector, self.num_envs, self.repeat, self.signal_names = vector, vector.num_envs, repeat, signals
         self.name = vector.spec.id if vector.spec else type(base).__name__
         # The attribute comes first, because vector environments of one class can share one metadata dict.
         mode = getattr(base, "autoreset_mode", None) or vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
@@ -119,19 +122,20 @@ class _VectorStepper(Stepper):
             reward[resetting] = 0
             self._ended = terminated | (truncated & real)
             self.obs, self.infos = self._observe(obs, info, self._ended), _last_infos(info, self._ended)
-            return Outcome(self.obs, reward, terminated, truncated | resetting, real)
+            return Outcome(self.obs, reward, terminated, truncated | resetting, real, self._signals(info, real))
 
         ended = terminated | truncated
         if env.mode is AutoresetMode.SAME_STEP:
             self.obs = self._observe(obs, info, False)
             finals = {i: _row(info, i) for i in np.flatnonzero(ended).tolist()}
             self.infos = [finite_numbers(row.get("final_info")) for row in finals.values()]
-            return Outcome(self._with_final_obs(finals, ended) if finals else self.obs, reward, terminated, truncated)
+            next_obs = self._with_final_obs(finals, ended) if finals else self.obs
+            return Outcome(next_obs, reward, terminated, truncated, None, self._signals(info, finals=finals))
 
         self.obs = next_obs = self._observe(obs, info, ended)
-        self.infos = _last_infos(info, ended)
+        self.infos, signals = _last_infos(info, ended), self._signals(info)
         self._restart(ended)
-        return Outcome(next_obs, reward, terminated, truncated)
+        return Outcome(next_obs, reward, terminated, truncated, None, signals)
 
     def latest_infos(self, rows: np.ndarray) -> list[dict[str, float]]:
         return _last_infos(self._info, rows)
@@ -155,6 +159,17 @@ class _VectorStepper(Stepper):
             return obs.astype(np.float32)
         return self._with_legal_actions(encode_obs(self._spaces, self._env.lifted(obs, info, final)), final)
 
+    def _signals(self, info: Any, real: np.ndarray | bool = True, finals: dict[int, Any] | None = None) -> Tree:
+        """They are 0 where a step only reset. Where it also reset, `finals` has the rows that hold its own `info`."""
+        if not (names := self._spaces.signals):
+            return None
+        if not finals and all(_has_column(info, name, self._n, real) for name in names):
+            return {name: np.where(real, info[name], 0).astype(np.float32) for name in names}
+        rows = np.zeros((self._n, len(names)), np.float32)
+        for i in np.flatnonzero(np.broadcast_to(real, self._n)).tolist():
+            rows[i] = read_signals(finals[i].get("final_info") if finals and i in finals else _row(info, i), names)
+        return dict(zip(names, rows.T, strict=True))
+
     def _with_final_obs(self, finals: dict[int, dict[str, Any]], ended: np.ndarray) -> Tree:
         batch, mask = jax.tree.map(np.copy, self.obs), self._env.mask
         for i, info in finals.items():
@@ -173,18 +188,21 @@ class _RepeatingStepper(_VectorStepper):
     def step(self, action: Tree) -> Outcome:
         ended, reward = np.zeros(self._n, bool), np.zeros(self._n, np.float32)
         last: Tree = None
+        signals = {name: np.zeros(self._n, np.float32) for name in self._spaces.signals}
         infos: dict[int, dict[str, float]] = {}
         for _ in range(self._env.repeat):
             step = super().step(action)
             ends = (step.terminated | step.truncated) & (True if step.mask is None else step.mask)
             infos = dict(zip(np.flatnonzero(ends).tolist(), self.infos, strict=True)) | infos
             reward += np.where(ended, 0, step.reward)
+            for name, x in (step.signals or {}).items():
+                signals[name] += np.where(ended, 0, x)
             now = step.next_obs, step.terminated, step.truncated
             last = _select(ended, last, now) if ended.any() else now
             ended |= ends
         self._restart(ended)
         self._ended[:], self.infos = False, [infos[i] for i in sorted(infos)]
-        return Outcome(last[0], reward, *last[1:])
+        return Outcome(last[0], reward, last[1], last[2], None, signals or None)
 
 
 def _select(rows: np.ndarray, these: Tree, others: Tree) -> Tree:
@@ -201,6 +219,13 @@ def _row(info: Any, i: int) -> dict[str, Any]:
             if not str(key).startswith("_") and (f"_{key}" not in info or info[f"_{key}"][i]):
                 row[key] = _row(x, i) if isinstance(x, dict) else x[i]
     return row
+
+
+def _has_column(info: Any, name: str, n: int, rows: np.ndarray | bool) -> bool:
+    """Whether `info[name]` is an array with a number that each of the `rows` gave."""
+    x = info.get(name) if isinstance(info, dict) else None
+    is_column = isinstance(x, np.ndarray) and x.shape == (n,) and x.dtype.kind in "biuf"
+    return is_column and bool(np.all(info.get(f"_{name}", True) | np.logical_not(rows)))
 
 
 def _last_infos(info: Any, ended: np.ndarray) -> list[dict[str, float]]:

@@ -17,7 +17,7 @@ import threading
 import time
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -49,14 +49,16 @@ class _Worker(NamedTuple):
 class WorkerPool:
     """The methods of `EnvList`, each run by all workers at once. Any failure stops them all."""
 
-    def __init__(self, build: Callable[[], gymnasium.Env], layout: Any, n: int, workers: int) -> None:
+    def __init__(
+        self, build: Callable[[], gymnasium.Env], layout: Any, n: int, signals: Sequence[str], workers: int
+    ) -> None:
         packed_build, specs, count = pack(build), _registered_specs(), min(workers, n)
         self._workers: list[_Worker] = []
         self._stop = weakref.finalize(self, _stop, self._workers)
         for index in range(count):
             self._workers.append(_launch(slice(index * n // count, (index + 1) * n // count)))
         self._sent = False
-        self._post(lambda rows: (specs, packed_build, layout, rows.stop - rows.start))
+        self._post(lambda rows: (specs, packed_build, layout, rows.stop - rows.start, signals))
         self._replies()
 
     def start(self, *arrays: np.ndarray) -> tuple[Any, ...]:
@@ -258,13 +260,13 @@ def serve(descriptor: int) -> None:
         copies.close()
 
 
-def _host(specs: list[bytes], packed_build: bytes, layout: Any, n: int) -> EnvList:
+def _host(specs: list[bytes], packed_build: bytes, layout: Any, n: int, signals: Sequence[str]) -> EnvList:
     build = pickle.loads(packed_build)
     for packed in specs:
         with contextlib.suppress(Exception):
             spec = pickle.loads(packed)
             gymnasium.registry.setdefault(spec.id, spec)
-    return EnvList(build, layout, n)
+    return EnvList(build, layout, n, signals)
 
 
 def _exit_with_parent() -> None:

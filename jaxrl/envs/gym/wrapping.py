@@ -8,23 +8,36 @@ import gymnasium
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from jaxrl.envs.gym.copies import as_number
+from jaxrl.envs.signals import find_signal
 from jaxrl.errors import UsageError
 
 
 class RepeatAction(gymnasium.Wrapper):
-    """Takes each action `times` times, or until the episode ends, and sums the rewards."""
+    """Takes each action `times` times, or until the episode ends, and sums the rewards and the signals.
 
-    def __init__(self, env: gymnasium.Env, times: int) -> None:
+    A signal that no step reports is left to an outer wrapper.
+    """
+
+    def __init__(self, env: gymnasium.Env, times: int, signals: Sequence[str] = ()) -> None:
         super().__init__(env)
-        self.times = times
+        self.times, self._signals = times, signals
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        total = 0.0
+        total, seen = 0.0, list[list[Any]]()
         for _ in range(self.times):
             obs, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))  # It may edit it.
             total += as_number(reward)
+            if self._signals:
+                seen.append([find_signal(info, name) for name in self._signals])
             if terminated or truncated:
                 break
+        for name, *values in zip(self._signals, *seen, strict=True):
+            if None not in values:
+                info = {**info, name: sum(values)}
+            elif any(x is not None for x in values):
+                raise UsageError(
+                    f"Only some steps' info holds the signal {name!r}. Report it at every step, if only as 0."
+                )
         return obs, total, terminated, truncated, info
 
 

@@ -22,7 +22,7 @@ from jaxrl.core import (
     select_rows,
 )
 from jaxrl.envs.env import Env
-from jaxrl.envs.teams.layout import GLOBAL, OWN, PRESENT, REPORT, REWARD, TERMINATED
+from jaxrl.envs.teams.layout import GLOBAL, OWN, PRESENT, REPORT, REWARD, SIGNALS, TERMINATED
 from jaxrl.envs.teams.team import Team
 from jaxrl.errors import UsageError
 
@@ -63,10 +63,14 @@ class JointAgent(Agent):
         terminated = acted & (after[..., TERMINATED] != 0)
         truncated = ~terminated & (~acted | (after[..., PRESENT] == 0) | joint.ended[..., None])
         reward = select_rows(acted, after[..., REWARD], jnp.zeros(acted.shape, joint.reward.dtype))
+        columns = enumerate(self.spaces.signals, SIGNALS)
+        signals = {name: jnp.where(acted, after[..., i], 0).astype(reward.dtype) for i, name in columns}
         one = jax.eval_shape(lambda: self.member.spaces.zero_action(1))
         action = jax.tree.map(lambda x, like: x.reshape(*acted.shape, *like.shape[1:]), joint.action, one)
         obs, next_obs = self._seen(joint.obs), self._seen(joint.next_obs)
-        rows = Transition(obs, action, reward, next_obs, terminated, truncated, joint.extras | {"mask": acted})
+        rows = Transition(
+            obs, action, reward, next_obs, terminated, truncated, joint.extras | signals | {"mask": acted}
+        )
         return _as_rows(rows, 1)
 
     @property
@@ -79,6 +83,7 @@ class JointAgent(Agent):
             obs, no = self.spaces.zero_obs(self.num_envs), jnp.zeros(self.num_envs, bool)
             carry = self.initial_carry(self.num_envs)
             action, _, extras = self.act(now.params, now.state, now.step, obs, carry, jax.random.key(0))
+            extras |= dict.fromkeys(self.spaces.signals, jnp.zeros(self.num_envs))
             step = Transition(obs, action, jnp.zeros(self.num_envs), obs, no, no, extras)
             return jax.tree.map(lambda x: jnp.zeros((self.horizon, *x.shape), x.dtype), step)
 

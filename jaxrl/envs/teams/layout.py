@@ -11,6 +11,6 @@ GLOBAL = "global"
 """The environment's global state, if it has one and a critic reads it."""
 
 REPORT = "report"
-"""`float32[agents, 3]`: whether each agent acts next, the reward that it just got, and whether it just terminated."""
+"""Floats for each agent: whether it acts next, its last reward, whether it just terminated, and its signals."""
 
-PRESENT, REWARD, TERMINATED = range(3)
+PRESENT, REWARD, TERMINATED, SIGNALS = range(4)

@@ -10,7 +10,8 @@ from jaxrl.envs.gym.copies import as_number
 from jaxrl.envs.gym.masks import KEY, flat_mask, lift
 from jaxrl.envs.info import Means, finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
-from jaxrl.envs.teams.layout import GLOBAL, OWN, PRESENT, REPORT, REWARD, TERMINATED
+from jaxrl.envs.signals import read_signals
+from jaxrl.envs.teams.layout import GLOBAL, OWN, PRESENT, REPORT, REWARD, SIGNALS, TERMINATED
 from jaxrl.errors import UsageError, warn_once
 
 
@@ -21,11 +22,18 @@ class JointParallel(gymnasium.Env):
         build: Makes the parallel environment.
         spaces: The joint observation and action spaces.
         mask_in_info: Whether each agent's mask is in its `info`, and not in its observation.
+        signals: Each agent's go into its report. Those in the joint `info` add up to their mean, as the reward does.
     """
 
     def __init__(
-        self, build: Callable[[], Any], spaces: tuple[Any, gymnasium.Space], *, mask_in_info: bool = False
+        self,
+        build: Callable[[], Any],
+        spaces: tuple[Any, gymnasium.Space],
+        *,
+        mask_in_info: bool = False,
+        signals: tuple[str, ...] = (),
     ) -> None:
+        self._signals = signals
         self.game, (self.observation_space, self.action_space) = build(), spaces
         self.metadata, self.render_mode = getattr(self.game, "metadata", {}), getattr(self.game, "render_mode", None)
         self._index = {agent: i for i, agent in enumerate(self.game.possible_agents)}
@@ -42,7 +50,7 @@ class JointParallel(gymnasium.Env):
         if not self._present:
             raise UsageError("The environment has no agents after a reset. Set self.agents in reset.")
         self._last_infos: dict[Hashable, Any] = dict.fromkeys(self._present)  # Of all who have taken part.
-        self._total = 0.0
+        self._total, self._sums, self._means = 0.0, np.zeros(len(self._signals)), np.zeros(len(self._signals))
         return self._observe(obs, infos, self._present, self._report()), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -66,8 +74,9 @@ class JointParallel(gymnasium.Env):
             self._last_infos[agent] = infos.get(agent)
         # Whoever joins changes the divisor, so a step pays the change in the mean return.
         reward, over = self._total / len(self._last_infos) - score, not self._present
+        signals = self._take_signals(acted, infos, report) if self._signals else {}
         observed = self._observe(obs, infos, [*self._present, *cut], report)
-        return observed, reward, over and not cut, over and bool(cut), self._info()
+        return observed, reward, over and not cut, over and bool(cut), self._info() | signals
 
     def render(self) -> Any:
         return self.game.render()
@@ -85,12 +94,21 @@ class JointParallel(gymnasium.Env):
                 "its own episode, which ends when it leaves. To teach it such rewards, keep it in agents until the end."
             )
 
+    def _take_signals(self, acted: list[Hashable], infos: Mapping, report: list) -> dict[str, float]:
+        """Adds those of the agents who acted to the report, and returns the change in the episode's means."""
+        for agent in acted:
+            own = read_signals(infos.get(agent), self._signals, f"The info of {agent!r}")
+            report[self._index[agent]][SIGNALS:] = own
+            self._sums += own
+        before, self._means = self._means, self._sums / len(self._last_infos)
+        return dict(zip(self._signals, self._means - before, strict=True))
+
     def _info(self) -> dict[str, float]:
         reported = [info for info in self._last_infos.values() if info]
         return Means(map(finite_numbers, reported)).read(always=()) if reported else {}
 
     def _report(self) -> list[list[float]]:
-        report = [[0.0, 0.0, 0.0] for _ in self._index]
+        report = [[0.0] * (SIGNALS + len(self._signals)) for _ in self._index]
         for agent in self._present:
             if agent not in self._index:
                 raise UsageError(f"The agent {agent!r} is not in possible_agents, which must list all who can join.")

@@ -1,7 +1,7 @@
 """What `action_repeat` needs of a joint environment. Workers import this, so it needs no JAX.
 
-Repeating keeps only the last observation. So a joint one must carry each agent's reward since the action began, and
-the last observation of any agent who has left since then.
+Repeating keeps only the last observation. So a joint one must carry each agent's reward and signals since the action
+began, and the last observation of any agent who has left since then.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from jaxrl.envs.nests import leaves_like, named_leaves, rebuild
-from jaxrl.envs.teams.layout import GLOBAL, PRESENT, REPORT, REWARD
+from jaxrl.envs.teams.layout import GLOBAL, PRESENT, REPORT, REWARD, SIGNALS
 
 
 def accumulate(so_far: Any, new: Any, acted: Any, is_first: Any, xp: Any) -> tuple[Any, Any]:
@@ -18,7 +18,8 @@ def accumulate(so_far: Any, new: Any, acted: Any, is_first: Any, xp: Any) -> tup
     present = so_far[REPORT][:, PRESENT] != 0
     acted = xp.where(is_first, present, acted)
     left = acted & ~present
-    earned = xp.where(xp.logical_not(is_first) & (np.arange(3) == REWARD), so_far[REPORT], 0)
+    column = np.arange(so_far[REPORT].shape[1])
+    earned = xp.where(xp.logical_not(is_first) & ((column == REWARD) | (column >= SIGNALS)), so_far[REPORT], 0)
     rows = {key: x for key, x in new.items() if key != GLOBAL} | {REPORT: new[REPORT] + earned}
     old = leaves_like(rows, {key: so_far[key] for key in rows}, "obs")
     pairs = zip(old, named_leaves(rows, "obs"), strict=True)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxrl.core import ACTION_MASK, STATE, Range, Spaces, Tree
 from jaxrl.envs.env import Env
 from jaxrl.envs.spaces import describe, difference
-from jaxrl.envs.teams.layout import GLOBAL, OWN, REPORT
+from jaxrl.envs.teams.layout import GLOBAL, OWN, REPORT, SIGNALS
 from jaxrl.errors import UsageError
 
 
@@ -39,7 +39,7 @@ class Team(Env):
             state = self._stacked(without_mask(own, own.obs))
         else:
             state = describe(self.state_space, self.action_space).obs
-        return dataclasses.replace(own, agents=tuple(map(str, self.agents)), state=state)
+        return dataclasses.replace(own, agents=tuple(map(str, self.agents)), state=state, signals=self.signal_names)
 
     def joint(self, state: bool = False) -> Env:
         """The whole team as one agent's environment. The global state may be costly, so it is left out unless asked."""
@@ -60,7 +60,7 @@ class Team(Env):
     def joint_spaces(self, state: bool) -> tuple[gymnasium.Space, gymnasium.Space]:
         """The joint observation space, as `layout` describes it, and the joint action space."""
         spaces, size = self.spaces, len(self.agents)
-        unbounded = np.full((size, 3), np.inf, np.float32)
+        unbounded = np.full((size, SIGNALS + len(spaces.signals)), np.inf, np.float32)
         obs = {OWN: self._stacked(without_mask(spaces, spaces.obs)), REPORT: Range(-unbounded, unbounded)}
         obs |= {ACTION_MASK: self._stacked(spaces.obs[ACTION_MASK])} if spaces.masked else {}
         obs |= {GLOBAL: spaces.state} if state else {}

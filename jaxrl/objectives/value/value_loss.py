@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Apply, Float, Metrics, Objective, Transition
+from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import NON_NEGATIVE, Critics, check_fields, sample_extra
 from jaxrl.objectives.critics import state_values
 
@@ -13,11 +14,14 @@ from jaxrl.objectives.critics import state_values
 class ValueLoss(Objective):
     """`(V(s) - R)^2`, or with `epsilon`, the larger of that and `(V_old + clip(V - V_old, +-epsilon) - R)^2`.
 
-    `R` is `extras["value_target"]`, and `V_old`, needed only for clipping, is `extras["value"]`. It reports `value`.
+    It reports `value`.
 
     Attributes:
         critic: `obs -> [B]`. The losses of an ensemble's members are summed.
         epsilon: How far from `V_old` the value is rewarded for moving.
+        target: The name of the extra that holds `R`. Any other than the default names the term too, as in
+            `cost_value_target_loss`, so that two of them can be added.
+        old: That of `V_old`, which only clipping needs. For the default `target` it is "value".
 
     Examples:
         >>> critic = rl.Network("critic", lambda obs: hk.Linear(1, w_init=jnp.ones)(obs)[:, 0])
@@ -34,14 +38,24 @@ class ValueLoss(Objective):
     critic: Critics
     _: KW_ONLY
     epsilon: Float | None = None
+    target: str = "value_target"
+    old: str | None = None
 
     def __post_init__(self) -> None:
         check_fields(self, epsilon=NON_NEGATIVE)
+        if self.epsilon is not None and self.target != "value_target" and self.old is None:
+            raise UsageError(
+                f"To clip toward {self.target!r}, ValueLoss needs that critic's earlier values. Name their extra, "
+                'as in old="cost_value".'
+            )
+
+    def default_name(self) -> str:
+        return super().default_name() if self.target == "value_target" else f"{self.target}_loss"
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        value, target = state_values(apply, self.critic, batch.obs), sample_extra(batch, "value_target")[None]
+        value, target = state_values(apply, self.critic, batch.obs), sample_extra(batch, self.target)[None]
         loss = jnp.square(value - target)
         if self.epsilon is not None:
-            old = sample_extra(batch, "value")[None]
+            old = sample_extra(batch, self.old or "value")[None]
             loss = jnp.maximum(loss, jnp.square(old + jnp.clip(value - old, -self.epsilon, self.epsilon) - target))
         return jnp.sum(loss, axis=0), {"value": jnp.mean(value, axis=0)}

@@ -128,6 +128,25 @@ def test_an_episode_is_drawn(name, repeat):
 
 
 @pytest.mark.slow
+def test_each_agent_has_its_own_signals():
+    game = jaxmarl.make("MPE_simple_spread_v3")
+
+    class Costly(type(game)):
+        def step_env(self, key, state, actions):
+            by_name = {agent: float(i) for i, agent in enumerate(self.agents)}
+            return *super().step_env(key, state, actions)[:4], {"own": np.arange(3), "named": by_name, "all": 0.5}
+
+    env = rl.make(Costly(), signals=("own", "named", "all"), max_episode_steps=3, action_repeat=2)
+    run, batch = first_rollout(env, 2)
+    assert batch.extras["own"].tolist() == batch.extras["named"].tolist() == [[0, 2, 4], [0, 1, 2]]
+    assert batch.extras["all"].tolist() == [[1] * 3, [0.5] * 3]
+    assert (run.metrics[-1]["signals/own"], run.metrics[-1]["signals/all"]) == (3, 1.5)
+    assert rl.rollout(lambda obs: 0, env, episodes=1).extras["own"].tolist() == [0, 0, 2, 1, 4, 2]
+    with pytest.raises(rl.UsageError, match="lacks the signal 'cost'"):
+        rl.make(game, signals="cost")
+
+
+@pytest.mark.slow
 def test_the_dead_of_a_battle_stay_for_the_teams_reward():
     env, frames = rl.make("jaxmarl/HeuristicEnemySMAX", num_allies=2, num_enemies=3), []
     run, batch = first_rollout(env, 60, num_envs=2, state=True)

@@ -39,6 +39,29 @@ def test_agents_join_and_leave(options):
     assert reported == pytest.approx({"return": SCORE, "length": 5, "episodes": 4, "info/number": 2})
 
 
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_each_agent_has_its_own_signals(repeat):
+    env = rl.make(Shifts, signals=("number",), action_repeat=repeat)  # It equals the reward.
+    run, batch = first_rollout(env, 6, num_envs=2)
+    np.testing.assert_array_equal(batch.extras["number"], batch.reward)
+    assert batch.reward.max() == {1: 3, 2: 4}[repeat]
+    assert run.metrics[-1]["signals/number"] == pytest.approx(SCORE)
+    assert rl.evaluate(run.policy, env, episodes=2).signals == pytest.approx({"number": SCORE})
+    with pytest.raises(rl.UsageError, match="info of 'early' lacks the signal 'cost'"):
+        rl.evaluate(run.policy, rl.make(Shifts, signals="cost"))
+
+
+def test_a_rollout_has_one_agents_steps_after_anothers():
+    env = rl.make(Shifts, signals=("number",))
+    steps = rl.rollout(lambda obs: int(obs[0]) % 3, env, episodes=1)
+    assert steps.obs.tolist() == [[1, 0], [1, 1], *([2, t] for t in range(5)), [3, 3], [3, 4]]
+    assert steps.reward.tolist() == steps.extras["number"].tolist() == steps.obs[:, 0].tolist()
+    assert steps.action.tolist() == [1, 1, 2, 2, 2, 2, 2, 0, 0]
+    assert (np.flatnonzero(steps.terminated).tolist(), np.flatnonzero(steps.truncated).tolist()) == ([1], [6, 8])
+    central = rl.Policy(keeper(env.spaces.with_state(), 1), {}, {}, np.zeros(()))
+    assert rl.rollout(central, env, episodes=1).obs["state"][:3, 0].tolist() == [100, 101, 100]
+
+
 def test_an_evaluation_is_the_mean_over_those_who_took_part():
     env = rl.make(Shifts)
     evaluation = rl.evaluate(first_rollout(env, 1)[0].policy, env, episodes=13)
