@@ -78,7 +78,7 @@ def _other_env(folder: RunFolder, values: dict[str, Any]) -> Env:
     lost += [f"{key}={x!r}" for key, x in arguments.items() if key not in json.loads(env.arguments)]
     if (limit := recorded.get("max_episode_steps")) and "max_episode_steps" not in given:
         lost.append(f"max_episode_steps={limit}")
-    signals = folder.settings["spaces"].get("signals", ())
+    signals = folder.settings.get("spaces", {}).get("signals", ())
     lost += [f"the signal {x}" for x in signals if x not in env.spaces.signals]
     if lost:
         logger.warning("The run was trained with %s, which the environment of --env is without.", ", ".join(lost))

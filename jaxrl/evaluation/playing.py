@@ -20,7 +20,7 @@ from jaxrl.envs.gym.trial import run_trial
 from jaxrl.errors import NonFiniteError
 from jaxrl.evaluation.functions import is_function
 from jaxrl.evaluation.policy import act
-from jaxrl.evaluation.stepwise import begin, info_rows, keys_at
+from jaxrl.evaluation.stepwise import Stepwise, begin, info_rows, keys_at
 from jaxrl.programs.program import Program
 
 logger = logging.getLogger("jaxrl")
@@ -113,6 +113,7 @@ def play_hosted(
             scores.alike
             and n > 1
             and trial.repeats
+            and not isinstance(env, Stepwise)
             and env not in _COMPARED
             and not any(x.capped for x in scores.episodes)
         ):

@@ -45,8 +45,8 @@ class Advantages(Learner):
     def __post_init__(self) -> None:
         critic = Rule("a Network or None", lambda x: isinstance(x, Network | None))
         check_fields(self, critic=critic, learner=LEARNER, gamma=FRACTION, lam=FRACTION, min_std=NON_NEGATIVE)
-        text = Rule("text", lambda x: isinstance(x, str))
-        check_fields(self, reward=text, prefix=text)
+        name = Rule("the name of an extra, or None", lambda x: isinstance(x, str | None))
+        check_fields(self, reward=name, prefix=Rule("text", kind=str))
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         require_trajectory(self, batch)

@@ -44,8 +44,9 @@ def test_minari_keeps_the_resets_info_too(tmp_path, monkeypatch):
     collector.reset(seed=0)
     for _ in range(3):
         collector.step(np.zeros(1, np.float32))
-    assert costs(dataset := collector.create_dataset("hazard/all-v0")) == [1, 2, 3]
-    with pytest.raises(rl.UsageError, match="lacks the signal 'fine'. Record it with record_infos"):
+    dataset = collector.create_dataset("hazard/all-v0")
+    assert costs(dataset) == [1, 2, 3]
+    with pytest.raises(rl.UsageError, match=r"lacks the signal 'fine'\. Record it with record_infos"):
         rl.read_data(dataset, rl.make(Hazard, signals="fine"))
 
 

@@ -19,8 +19,7 @@ class ValueLoss(Objective):
     Attributes:
         critic: `obs -> [B]`. The losses of an ensemble's members are summed.
         epsilon: How far from `V_old` the value is rewarded for moving.
-        target: The name of the extra that holds `R`. Any other than the default names the term too, as in
-            `cost_value_target_loss`, so that two of them can be added.
+        target: The name of the extra that holds `R`.
         old: That of `V_old`, which only clipping needs. For the default `target` it is "value".
 
     Examples:
@@ -48,9 +47,6 @@ class ValueLoss(Objective):
                 f"To clip toward {self.target!r}, ValueLoss needs that critic's earlier values. Name their extra, "
                 'as in old="cost_value".'
             )
-
-    def default_name(self) -> str:
-        return super().default_name() if self.target == "value_target" else f"{self.target}_loss"
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
         value, target = state_values(apply, self.critic, batch.obs), sample_extra(batch, self.target)[None]

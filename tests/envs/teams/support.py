@@ -14,7 +14,7 @@ class Keep(rl.Learner):
         return train_state.with_new_slot("kept", batch.with_extras(mask=batch.mask))
 
     def update(self, train_state, batch, key):
-        return train_state.with_slot("kept", batch), rl.Aux({})
+        return train_state.with_slot("kept", batch.with_extras(mask=batch.mask)), rl.Aux({})
 
 
 class Counting(rl.Actor):
