@@ -10,6 +10,7 @@ from jax import Array
 from jaxrl.core import Agent, TrainState, Transition, Tree
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
+from jaxrl.envs.teams.team import Team
 from jaxrl.errors import UsageError
 from jaxrl.limits import device_memory, require_memory, size_in_bytes
 from jaxrl.recipes.call import call_of
@@ -71,6 +72,7 @@ def _held(agent: Agent, env: Env) -> dict[str, int]:
     """The footprint, and the states of a compiled environment's copies."""
     if not isinstance(env, CompiledEnv) or agent.offline:
         return agent.footprint()
+    env = env.joint() if isinstance(env, Team) else env
     keys = jax.eval_shape(lambda: jax.random.split(jax.random.key(0), agent.num_envs))
     return agent.footprint() | {
         "the environments": size_in_bytes(jax.eval_shape(functools.partial(batched.start, env), keys))
