@@ -14,9 +14,7 @@ logger = logging.getLogger("jaxrl")
 
 
 def draw_off_screen() -> None:
-    """Picks drivers that need no screen, unless the user has chosen. MuJoCo reads its choice on import."""
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    """Picks a driver that needs no screen, unless the user has chosen. MuJoCo reads its choice on import."""
     if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"}:
         for library in ("EGL", "OSMesa"):
             if ctypes.util.find_library(library):

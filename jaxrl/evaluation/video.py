@@ -1,9 +1,11 @@
 """Plays an episode and films it."""
 
 import base64
+import contextlib
 import dataclasses
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +69,7 @@ def video(
     """
     options = EvaluationOptions(seed=seed, sample=sample, max_steps=max_steps)
     policy, env = paired(policy, env, options)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _without_devices():
         file = Path(folder, "video.mp4") if path is None else Path(path).expanduser()
         with writing_video(file, frame_rate(env)) as add:
             evaluator = Evaluator(policy.agent, drawing(env, add), 1, options.sample)
@@ -75,3 +77,15 @@ def video(
             if not episode.length:
                 raise UsageError(f"An episode of {env.name} had a NaN or infinite action, so it could not go on.")
         return Video(file.read_bytes(), file.suffix.lower(), int(episode.length), float(episode.total))
+
+
+@contextlib.contextmanager
+def _without_devices() -> Iterator[None]:
+    """Keeps pygame from looking for a screen and a sound card, unless the user has chosen its drivers."""
+    unset = {"SDL_VIDEODRIVER", "SDL_AUDIODRIVER"} - os.environ.keys()
+    os.environ.update(dict.fromkeys(unset, "dummy"))
+    try:
+        yield
+    finally:
+        for name in unset:
+            del os.environ[name]

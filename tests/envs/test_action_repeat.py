@@ -53,7 +53,7 @@ def hosted(env, n=1, steps=4):
     rows, infos = [], []
     with env.open(n, 0) as stepper:
         for _ in range(steps):
-            obs, (next_obs, *rest, mask) = stepper.obs, stepper.step(np.zeros(n, np.int32))
+            obs, (next_obs, *rest, mask, _) = stepper.obs, stepper.step(np.zeros(n, np.int32))
             assert mask is None and not env.masks_steps
             rows.append(list(zip(obs[:, 0], next_obs[:, 0], *rest, strict=True)))
             infos += [info["t"] for info in stepper.infos]

@@ -42,7 +42,7 @@ def test_a_second_one_estimates_a_signal_under_its_prefix():
     loss = rl.ValueLoss(CRITIC) + rl.ValueLoss(CRITIC, target="cost_value_target", epsilon=0.1, old="cost_value")
     errors = loss({"critic": {}}, seen, jax.random.key(0))[1].per_sample
     close(errors["value_loss/loss_2"].ravel(), ADVANTAGE**2)
-    close(errors["value_loss/loss"], (7 - PATH.obs) ** 2)
+    close(errors["value_loss/loss"].ravel(), (7 - PATH.obs.ravel()) ** 2)
     with pytest.raises(rl.UsageError, match="earlier values"):
         rl.ValueLoss(CRITIC, target="cost_value_target", epsilon=0.1)
 

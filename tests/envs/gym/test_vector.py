@@ -18,7 +18,7 @@ def transitions(env, steps=12):
     found = [[] for _ in range(env.num_envs)]
     with env.open(env.num_envs, 0) as stepper:
         obs = stepper.obs
-        for (next_obs, *rest, mask), following in rollout(env, stepper, env.num_envs, steps):
+        for (next_obs, *rest, mask, _), following in rollout(env, stepper, env.num_envs, steps):
             assert (mask is not None) == env.masks_steps
             for i, row in enumerate(found):
                 if mask is None or mask[i]:

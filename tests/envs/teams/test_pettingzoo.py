@@ -48,7 +48,7 @@ def test_each_agent_has_its_own_signals(repeat):
     assert run.metrics[-1]["signals/number"] == pytest.approx(SCORE)
     assert rl.evaluate(run.policy, env, episodes=2).signals == pytest.approx({"number": SCORE})
     with pytest.raises(rl.UsageError, match="info of 'early' lacks the signal 'cost'"):
-        rl.evaluate(run.policy, rl.make(Shifts, signals="cost"))
+        rl.evaluate(run.policy, rl.make(Shifts, signals="cost", action_repeat=repeat))
 
 
 def test_a_rollout_has_one_agents_steps_after_anothers():
