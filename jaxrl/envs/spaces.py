@@ -54,7 +54,7 @@ def _describe(space: gymnasium.Space, path: str) -> Tree:
 
 def to_json(spaces: Spaces) -> dict[str, Any]:
     """Strict JSON: infinite bounds are the strings `"inf"` and `"-inf"`, and an array of one value is that value."""
-    data = {"obs": _dump(spaces.obs), "action": _dump(spaces.action), "time_limit": spaces.time_limit}
+    data: dict[str, Any] = {"obs": _dump(spaces.obs), "action": _dump(spaces.action), "time_limit": spaces.time_limit}
     data |= {"signals": list(spaces.signals)} if spaces.signals else {}
     team = {"agents": list(spaces.agents), "state": None if spaces.state is None else _dump(spaces.state)}
     return data | team if spaces.agents else data

@@ -32,7 +32,7 @@ class _Calling(Actor):
         self, apply: Apply, step: Array, obs: Tree, carry: Tree, key: Array, *, greedy: bool
     ) -> tuple[Tree, Tree, dict[str, Tree]]:
         leaves, structure = jax.tree.flatten(decode_obs(self.spaces, obs))
-        rows = [self._leaves(self.function(structure.unflatten(row))) for row in zip(*leaves, strict=True)]
+        rows = [self._leaves(self.function(jax.tree.unflatten(structure, row))) for row in zip(*leaves, strict=True)]
         action = rebuild(self.spaces.action, map(np.array, zip(*rows, strict=True)))
         return encode_actions(self.spaces, action, _ACTION)[0], carry, {}
 

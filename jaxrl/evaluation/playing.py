@@ -142,8 +142,8 @@ class _Scores:
     def record(self, obs: Tree, action: Tree, outcome: Outcome) -> None:
         """Keeps a step, before it is added."""
         next_obs, reward, terminated, truncated, _, signals = outcome
-        step = Transition(obs, jax.tree.map(np.array, action), reward, next_obs, terminated, truncated, signals or {})
-        leaves, self._structure = jax.tree.flatten(step)
+        fields: Any = obs, jax.tree.map(np.array, action), reward, next_obs, terminated, truncated, signals or {}
+        leaves, self._structure = jax.tree.flatten(Transition(*fields))
         self._recorded.append(leaves)
 
     def add(self, outcome: Outcome) -> None:
@@ -158,7 +158,7 @@ class _Scores:
             self._take(capped, self._stepper.latest_infos(capped), capped=True)
 
     def _take(self, rows: np.ndarray, infos: Sequence[dict[str, float]], *, capped: bool) -> None:
-        for i, info in zip(rows.nonzero()[0], infos, strict=True):
+        for i, info in zip(rows.nonzero()[0].tolist(), infos, strict=True):
             if self._playing[i]:
                 info = {name: x for name, x in info.items() if name not in self._signals}
                 signals = {name: x[i] for name, x in self._signals.items()}

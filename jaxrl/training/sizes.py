@@ -72,10 +72,10 @@ def _held(agent: Agent, env: Env) -> dict[str, int]:
     """The footprint, and the states of a compiled environment's copies."""
     if not isinstance(env, CompiledEnv) or agent.offline:
         return agent.footprint()
-    env = env.joint() if isinstance(env, Team) else env
+    stepped: Any = env.joint() if isinstance(env, Team) else env
     keys = jax.eval_shape(lambda: jax.random.split(jax.random.key(0), agent.num_envs))
     return agent.footprint() | {
-        "the environments": size_in_bytes(jax.eval_shape(functools.partial(batched.start, env), keys))
+        "the environments": size_in_bytes(jax.eval_shape(functools.partial(batched.start, stepped), keys))
     }
 
 

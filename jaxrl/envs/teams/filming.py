@@ -20,6 +20,7 @@ class Filmed(Team, GymEnv):
         self._team, self._wrapper, self.name = team, wrapper, team.name
         self.observation_space, self.action_space = team.observation_space, team.action_space
         self.agents, self.state_space, self.time_limit = team.agents, team.state_space, team.time_limit
+        self.given_repeat = team.given_repeat
 
     def build_joint(self, state: bool) -> Env:
         def build() -> gymnasium.Env:
