@@ -9,7 +9,6 @@ from jaxrl.core.summaries import Aux
 from jaxrl.core.transition import Transition
 from jaxrl.errors import UsageError
 from jaxrl.learners.replay import Replay
-from jaxrl.learners.windows import NStep
 from jaxrl.limits import size_in_bytes
 from tests.objectives.tables import KEY
 
@@ -38,8 +37,7 @@ def stream(steps, envs, *, ending=0.15, masking=0.1, side=2):
 
 def feed(data, length, span=1, **options):
     """The final replay slot, and the sample drawn after each batch of `length` steps."""
-    replay = Replay(Keep(), batch_size=64, span=span, **options)
-    learner = NStep(replay, steps=span) if span > 1 else replay
+    learner = Replay(Keep(), batch_size=64, span=span, **options)
 
     def step(train_state, batch):
         train_state, _ = learner.update(train_state, batch, jax.random.fold_in(KEY, batch.action[0, 0]))
@@ -58,28 +56,30 @@ def feed(data, length, span=1, **options):
 )
 def test_every_sample_is_a_true_recent_transition(envs, length, span, capacity, prioritized):
     data = stream(120, envs)
-    plain = feed(data, length, span, capacity=data.reward.size)[0]["ring"]
-    truth = plain.data[: plain.size]
     _, samples = feed(data, length, span, capacity=capacity, share_frames=True, prioritized=prioritized)
-    index = np.searchsorted(truth.action, samples.action)
-    samples.extras.pop("weight", None)
-    jax.tree.map(lambda x, y: np.testing.assert_array_equal(x, y, strict=True), samples, truth[index])
-    assert (np.ptp(index, axis=1) < capacity).all() and index[-1].max() == plain.size - 1
+    flat, rows = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), data.unmasked()), capacity + 2 * envs * (span + 1)
+    first, steps = samples.action, samples.extras.get("steps", 1)
+    last = flat[first + envs * (steps - 1)]
+    truth = flat[first].replace(next_obs=last.next_obs, terminated=last.terminated, truncated=last.truncated)
+    jax.tree.map(np.testing.assert_array_equal, samples.replace(reward=truth.reward, extras={}), truth)
+    np.testing.assert_allclose(samples.reward, (1 - 0.99**steps) / 0.01 + 0 * first, rtol=1e-4)
+    assert np.asarray(data.mask).ravel()[first].all() and np.max(steps) == span
+    assert (np.ptp(first, axis=1) < 2 * rows).all() and first[-1].max() >= data.reward.size - envs
     assert samples.terminated.any() and samples.truncated.any()
 
 
 def test_only_the_start_of_an_episode_takes_extra_rows_and_sampling_is_uniform():
     data, span = stream(20, 2, ending=0, masking=0), 3
     slot, _ = feed(data, 1, span, capacity=100, share_frames=True)
-    transitions = 2 * (20 - (span - 1))
-    assert slot["ring"].size == transitions + 2 * span
+    transitions = 2 * 20
+    assert slot["ring"].size == transitions and slot["ring"].sizes.sum() == transitions + 2
     np.testing.assert_allclose(shares(slot["ring"]), np.full(transitions, 1 / transitions), rtol=0.05)
 
 
 def test_sampling_is_uniform_in_a_full_ring_of_short_episodes():
     ring = feed(stream(50, 3, ending=0.4), 1, capacity=23, share_frames=True)[0]["ring"]
-    held = len(np.unique(ring.rows.data.action))
-    assert held < 20
+    held = int(ring.size)
+    assert held < 0.8 * ring.capacity
     np.testing.assert_allclose(shares(ring), np.full(held, 1 / held), rtol=0.05)
 
 

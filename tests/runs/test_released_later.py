@@ -5,7 +5,6 @@ import tarfile
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 
 import jaxrl as rl
 from jaxrl.analysis.folders import by_environment, find_runs
@@ -36,9 +35,12 @@ def recorded(folder):
 
 def replay(folder):
     """The observations, actions and rewards in the newest checkpoint's replay."""
-    arrays = load_file(max(folder.glob("checkpoints/step-*")))
-    fields = {"obs", "next_obs", "action", "reward", "frames"}
-    return {name: x for name, x in arrays.items() if "/replay/" in name and x.ndim and fields & set(name.split("/"))}
+    arrays, fields = (saved := RunFolder(folder).latest()).stored, {"obs", "next_obs", "action", "reward"}
+    rows = {name: x[...] for name, x in arrays.items() if "/replay/" in name and fields & set(name.split("/"))}
+    if "loop/train_state/slots/replay/ring/time" in arrays:  # Only these rows hold steps.
+        held = saved.arrays("loop/train_state/slots/replay/ring")["time"] > 0
+        rows = {name: (x.T * held).T for name, x in rows.items()}
+    return rows
 
 
 def assert_goes_on(folder, resume, agent=None, steps=STEPS + 8):

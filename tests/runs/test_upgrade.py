@@ -4,14 +4,16 @@ import json
 import shutil
 import tarfile
 
+import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 import jaxrl as rl
+from jaxrl.learners.prefill import filled_replay
 from jaxrl.runs import checkpoint, manifest, upgrade
 from jaxrl.runs.folder import RunFolder, RunWriter
-from tests.runs.released import cases, format_2, later
+from tests.runs.released import cases, format_2, full, later
 from tests.runs.released.cases import OPTIONS, PENDULUM, STEPS
 from tests.runs.released.retired import CALLS, archive_of, behavior, build
 from tests.runs.test_released_later import assert_goes_on
@@ -168,3 +170,14 @@ def test_a_run_of_format_2_acts_the_same_and_resumes(tmp_path):
     assert_acts_the_same(rl.load(out), json.loads((tmp_path / "expected.json").read_text()))
     assert rl.load(out, best=True).steps == STEPS
     assert_goes_on(out, lambda: format_2.train(out, STEPS + 8))
+
+
+@pytest.mark.parametrize("name", full.CALLS)
+def test_a_full_replay_of_sums_is_kept_whole_and_is_not_summed_again(name, tmp_path):
+    run = rl.load(extracted(full.ARCHIVE, tmp_path) / name)
+    sample = jax.jit(filled_replay(run.agent.learner).sample, static_argnums=2)
+    held = json.loads((tmp_path / "expected.json").read_text())[name]
+    assert full.checksums(sample(run.state, jax.random.key(0), 5000)) == held
+    if name == "ranked_pixels":
+        later = full.train(name, tmp_path / name, full.STEPS + 8).state
+        assert 0.6 < np.isin(held, full.checksums(sample(later, jax.random.key(0), 5000))).mean() < 1

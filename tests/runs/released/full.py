@@ -1,0 +1,46 @@
+"""The calls that made `full.tar.xz`, whose replays are full of n-step sums.
+
+It is made with the source of commit 70a36c0 first on the path: `python tests/runs/released/full.py`.
+"""
+
+import contextlib
+import json
+import tarfile
+import tempfile
+import zlib
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import jaxrl as rl
+
+ARCHIVE, STEPS = Path(__file__).with_name("full.tar.xz"), 120
+SIZES = {"hidden": (4,), "capacity": 45, "batch_size": 4, "warmup": 8, "num_envs": 2, "n_step": 3, "normalize": False}
+CALLS = {  # The folder, and its environment, the environment's arguments and the keywords.
+    "vectors": ("jaxrl/CartPole-v1", {"max_episode_steps": 7}, {}),
+    "pixels": ("jaxrl/Catch-v0", {"size": 7}, {}),
+    "ranked_pixels": ("jaxrl/Catch-v0", {"size": 7}, {"prioritized": True}),
+}
+
+
+def train(name, out, steps):
+    env, arguments, keywords = CALLS[name]
+    env, options = rl.make(env, **arguments), {"progress": False, "eval_every": 0, "tensorboard": False}
+    return rl.train(rl.agents.dqn(env, **SIZES | keywords), env, steps=steps, out=out, **options)
+
+
+def checksums(rows):
+    """One for each different transition."""
+    fields = rows.obs, rows.action, rows.reward, rows.next_obs, rows.terminated, rows.extras["steps"]
+    return sorted(
+        {zlib.crc32(b"".join(x.tobytes() for x in row)) for row in zip(*map(np.asarray, fields), strict=True)}
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as root, tarfile.open(ARCHIVE, "w:xz") as archive, contextlib.chdir(root):
+        rings = {name: train(name, name, STEPS).state.slots["replay"]["ring"] for name in CALLS}
+        held = {name: checksums(x.read(x.sample(jax.random.key(0), 5000))) for name, x in rings.items()}
+        Path("expected.json").write_text(json.dumps(held))
+        archive.add(root, ".", filter=lambda entry: entry.replace(uname="", gname="", mtime=0, deep=False))
