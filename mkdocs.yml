@@ -64,6 +64,7 @@ nav:
       - curiosity.md
       - offline.md
       - extending.md
+      - debugging.md
   - Concepts:
       - concepts.md
       - objectives.md

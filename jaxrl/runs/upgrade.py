@@ -103,6 +103,7 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
     if first:
         added = (later for marks, later in _FIRST_RELEASE.items() if values.keys() >= {*marks})
         values = {"obs_scaling": "clipped"} | {key: x for later in added for key, x in later.items()} | values
+    values |= {"augment": None} if values.keys() >= {"capacity", "n_step", "sequence_length"} else {}
     today, gone = _recipe_today(name, values)
     removed, values = ({key: x for key, x in values.items() if (key in gone) == side} for side in (True, False))
 

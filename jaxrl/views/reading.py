@@ -38,11 +38,12 @@ def reads_windows(view: View) -> bool:
 def read_through(
     views: Sequence[View], train_state: TrainState, batch: Transition, key: Array, *, first: bool = False
 ) -> tuple[TrainState, Transition, Metrics]:
-    """The `first` time, each view is initialized on what those before it give."""
+    """The `first` time, each view is initialized on what those before it give, and learns nothing from that."""
     report: Metrics = {}
     for index, view in enumerate(views):
         train_state = view.init(train_state, batch) if first else train_state
-        train_state, batch, metrics = view.read(train_state, batch, jax.random.fold_in(key, index))
+        after, batch, metrics = view.read(train_state, batch, jax.random.fold_in(key, index))
+        train_state = train_state if first else after
         if not isinstance(batch, Transition):
             raise UsageError(f"The view {view!r} returned a {type(batch).__name__}. Return batch.replace(...).")
         report |= metrics

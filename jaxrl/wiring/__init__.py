@@ -9,6 +9,7 @@ from jaxrl.wiring.named_networks import Networks, networks
 from jaxrl.wiring.normalize import normalized, with_network
 from jaxrl.wiring.optimizers import optimizer
 from jaxrl.wiring.replay import on_batches, with_replay, with_warmup
+from jaxrl.wiring.rewards import reward_scale
 from jaxrl.wiring.torsos import Torso, torso, with_torso
 
 __all__ = public_names(globals())

@@ -9,6 +9,8 @@ from gymnasium.spaces import Box, Discrete
 
 import jaxrl as rl
 from jaxrl.errors import warn_once
+from jaxrl.learners.minimize import terms
+from jaxrl.learners.prefill import filled_replay
 from tests.learners.support import KEY, Spy, close, counter, learn, spied
 from tests.objectives.tables import CATEGORICAL, CRITIC, STATED, TARGET, batch_of, run, table
 
@@ -78,9 +80,12 @@ def test_a_recipe_bootstraps_from_whole_windows(name, paid, caplog):
     sizes = {"batch_size": 2, "capacity": 8, "warmup": 0, "updates": 1, "learning_rate": 0}
     agent = getattr(rl.agents, name)(env, alpha=1, gamma=0.9, n_step=3, **own, **sizes)
     steps = jax.tree.map(lambda x: np.zeros((3, *x.shape[1:]), x.dtype), agent.shapes[1])
-    metrics = agent.update(agent.init(KEY), steps, KEY)[1]
-    close(metrics[f"{term}/target"], (paid + 0.9**3) * np.log(2))
-    assert "entropy" in agent.shapes[0].slots["n_step"].extras
+    state, replay = agent.update(agent.init(KEY), steps, KEY)[0], filled_replay(agent.learner)
+    batch, loss = replay.sample(state, KEY, 32), next(terms(replay))
+    target = loss(state.params, batch, KEY, state.state)[1].per_sample[f"{term}/target"]
+    expected = np.array([0, 0.9, 0.9 + 0.81, paid + 0.9**3])  # The newest steps have shorter windows so far.
+    close(target, expected[batch.extra("steps")] * np.log(2))
+    assert set(batch.extra("steps").tolist()) == {1, 2, 3}
     assert not caplog.records
 
 
@@ -91,4 +96,4 @@ def test_a_step_is_stored_with_the_entropy_of_the_policy_that_took_it():
     agent = rl.agents.sac(Still(Discrete(2)), policy=policy, n_step=3, batch_size=2, capacity=8, warmup=1)
     step, update = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), agent.shapes[1]), agent.update
     state = update(update(agent.init(KEY), step, KEY)[0], step, KEY)[0]
-    close(state.slots["n_step"].extras["entropy"][:, 0], [np.log(2), np.log(4) - 0.75 * np.log(3)])
+    close(state.slots["replay"]["ring"].data.extras["entropy"][:2], [np.log(2), np.log(4) - 0.75 * np.log(3)])

@@ -174,10 +174,10 @@ def test_a_run_of_format_2_acts_the_same_and_resumes(tmp_path):
 
 @pytest.mark.parametrize("name", full.CALLS)
 def test_a_full_replay_of_sums_is_kept_whole_and_is_not_summed_again(name, tmp_path):
-    run = rl.load(extracted(full.ARCHIVE, tmp_path) / name)
+    run = rl.load(extracted(full.ARCHIVE, tmp_path) / name, full.call(name)[0])
     sample = jax.jit(filled_replay(run.agent.learner).sample, static_argnums=2)
     held = json.loads((tmp_path / "expected.json").read_text())[name]
     assert full.checksums(sample(run.state, jax.random.key(0), 5000)) == held
     if name == "ranked_pixels":
         later = full.train(name, tmp_path / name, full.STEPS + 8).state
-        assert 0.6 < np.isin(held, full.checksums(sample(later, jax.random.key(0), 5000))).mean() < 1
+        assert np.isin(held, full.checksums(sample(later, jax.random.key(0), 5000))).mean() > 0.8

@@ -86,15 +86,20 @@ def observations(spaces):
     return jax.tree.map(draw, spaces.obs)
 
 
+def as_read(run, obs):
+    """What to give a network. The releases that made the archives normalized observations outside the networks."""
+    return run.agent.actor.normalizer.obs(run.policy.state, obs) if hasattr(run.agent.actor, "normalizer") else obs
+
+
 def behavior(run):
     """The greedy actions and, since few params decide a discrete one, the torso's features of a pixel agent."""
     obs, policy = observations(run.agent.spaces), run.policy
     found = {"actions": (policy.step(obs, None)[0] if run.agent.actor.recurrent else policy(obs)).tolist()}
     if isinstance(obs, dict):
-        inputs = run.agent.actor.normalizer.obs(policy.state, obs)
+        inputs = as_read(run, obs)
         for network, *_ in run.agent.networks:
             if network.name == "torso" or (network.name, run.agent.name) == ("critic", "dqn"):
-                found[network.name] = np.asarray(network(policy.params, inputs)).sum(-1).tolist()
+                found[network.name] = np.asarray(network(policy.params, inputs, state=policy.state)).sum(-1).tolist()
     return found
 
 

@@ -10,13 +10,14 @@ import tempfile
 import zlib
 from pathlib import Path
 
+import haiku as hk
 import jax
 import numpy as np
 
 import jaxrl as rl
 
 ARCHIVE, STEPS = Path(__file__).with_name("full.tar.xz"), 120
-SIZES = {"hidden": (4,), "capacity": 45, "batch_size": 4, "warmup": 8, "num_envs": 2, "n_step": 3, "normalize": False}
+SIZES = {"capacity": 45, "batch_size": 4, "warmup": 8, "num_envs": 2, "n_step": 3, "normalize": False}
 CALLS = {  # The folder, and its environment, the environment's arguments and the keywords.
     "vectors": ("jaxrl/CartPole-v1", {"max_episode_steps": 7}, {}),
     "pixels": ("jaxrl/Catch-v0", {"size": 7}, {}),
@@ -24,10 +25,20 @@ CALLS = {  # The folder, and its environment, the environment's arguments and th
 }
 
 
-def train(name, out, steps):
+def critic(obs):
+    """Small, for the archive's sake."""
+    return hk.Linear(2 if obs.ndim == 2 else 3)(hk.Flatten()(obs.astype(float)))
+
+
+def call(name):
+    """The agent and its environment."""
     env, arguments, keywords = CALLS[name]
-    env, options = rl.make(env, **arguments), {"progress": False, "eval_every": 0, "tensorboard": False}
-    return rl.train(rl.agents.dqn(env, **SIZES | keywords), env, steps=steps, out=out, **options)
+    env = rl.make(env, **arguments)
+    return rl.agents.dqn(env, critic=critic, **SIZES | keywords), env
+
+
+def train(name, out, steps):
+    return rl.train(*call(name), steps=steps, out=out, progress=False, eval_every=0, tensorboard=False)
 
 
 def checksums(rows):

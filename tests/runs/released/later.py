@@ -14,7 +14,7 @@ import numpy as np
 
 import jaxrl as rl
 from jaxrl.cli.main import main
-from tests.runs.released.cases import OFF, ON, OPTIONS, PENDULUM, POLE, STEPS, Thinned, observations
+from tests.runs.released.cases import OFF, ON, OPTIONS, PENDULUM, POLE, STEPS, Thinned, as_read, observations
 
 ARCHIVE = Path(__file__).with_name("later.tar.xz")
 
@@ -56,7 +56,7 @@ def behavior(run):
         inputs = np.float32(obs), np.zeros((len(obs), 1), np.float32)
         found["values"] = critic(policy.params, *inputs, state=policy.state).mean().tolist()
     elif run.out.name == "pixels":
-        found["values"] = critic(policy.params, run.agent.actor.normalizer.obs(policy.state, obs)).tolist()
+        found["values"] = critic(policy.params, as_read(run, obs), state=policy.state).tolist()
     return found
 
 

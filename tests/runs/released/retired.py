@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 import jaxrl as rl
-from tests.runs.released.cases import OFF, ON, OPTIONS, PENDULUM, POLE, STEPS, Thinned, observations
+from tests.runs.released.cases import OFF, ON, OPTIONS, PENDULUM, POLE, STEPS, Thinned, as_read, observations
 
 
 class Scene(rl.CompiledEnv):
@@ -96,11 +96,12 @@ def behavior(run):
         found["actions"].append(action.tolist())
     examples = {network.name: (network, inputs) for network, *inputs in agent.networks}
     if "critic" in examples and agent.name != "feudal":
-        seen = agent.actor.normalizer.obs(policy.state, obs)
+        seen = as_read(run, obs)
         if "torso" in examples:
             torso, (_, *zeros) = examples["torso"]
             zeros = jax.tree.map(lambda x: np.repeat(x[:1], len(action), 0), zeros)
-            seen = torso(policy.params, seen, *zeros)[0] if zeros else torso(policy.params, seen)
+            seen = torso(policy.params, seen, *zeros, state=policy.state)
+            seen = seen[0] if zeros else seen
         critic, (_, *others) = examples["critic"]
         values = critic(policy.params, seen, *(action for _ in others), state=policy.state)
         found["values"] = np.asarray(getattr(values, "values", values)).tolist()
