@@ -68,6 +68,10 @@ class GymRunner(runners.SingleRunner):
         episodes = episodes if self.devices.hosts == 1 else {"steps": episodes["steps"]}
         return {"loop": loop.replace(ahead=None), "ahead": loop.ahead, "environment": episodes}
 
+    def use(self, agent: Agent) -> None:
+        super().use(agent)
+        self.attach(self.guard.stepper, None, overlap=False)  # An action that was chosen ahead stays in the loop.
+
     def _note_infos(self, _: Outcome) -> None:
         for info in self.guard.stepper.infos:
             self._infos.add(info)
