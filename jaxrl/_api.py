@@ -53,6 +53,7 @@ from jaxrl.objectives.auxiliary.temperature import Temperature
 from jaxrl.objectives.auxiliary.weight_decay import WeightDecay
 from jaxrl.objectives.clamp import Clamp
 from jaxrl.objectives.critics import q_values
+from jaxrl.objectives.diagnosis import Diagnosis, diagnose
 from jaxrl.objectives.encode import Encode
 from jaxrl.objectives.policy.awr import AWR
 from jaxrl.objectives.policy.behavior_cloning import BehaviorCloning
@@ -87,9 +88,9 @@ from jaxrl.objectives.value.soft_value_td import SoftValueTD
 from jaxrl.objectives.value.value_loss import ValueLoss
 from jaxrl.objectives.value.value_td import ValueTD
 from jaxrl.recipes.recipe import recipe
-from jaxrl.runs.run import Run, load
 from jaxrl.runs.trackers.tracker import Tracker
 from jaxrl.settings.keywords import setting
 from jaxrl.sweeps.results import Runs
 from jaxrl.sweeps.sweep import sweep
+from jaxrl.training.run import Run, load
 from jaxrl.training.train import train

@@ -6,7 +6,8 @@ import functools
 import importlib.metadata
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 _PLUGINS = {"jax-cuda13-plugin": "jax[cuda13]", "jax-cuda12-plugin": "jax[cuda12]", "libtpu": "jax[tpu]"}
 _OLDEST_PYTHON = {"navix": (3, 12)}
@@ -16,15 +17,42 @@ class UsageError(ValueError):
     """A setting, space, environment or file that cannot be used. The command line shows only its message."""
 
 
-class NonFiniteError(FloatingPointError):
-    """Training met a NaN or an infinity."""
+class LossError(UsageError):
+    """A mistake in a user's own loss. The message begins with its line."""
 
-    def __init__(self, quantity: str, step: int) -> None:
+
+class NonFiniteError(FloatingPointError):
+    """Training met a NaN or an infinity.
+
+    If a loss made it, `diagnose(error.loss, error.params, error.batch, error.key, error.state)` shows it again.
+    Otherwise those five are None.
+
+    Attributes:
+        quantity: What the run found first.
+        step: The environment step at which it did.
+        detail: The rest of the message: the terms and networks at fault.
+    """
+
+    def __init__(self, quantity: str, step: int, detail: str = "") -> None:
         super().__init__(quantity, step)
-        self.quantity, self.step = quantity, step
+        self.quantity, self.step, self.detail = quantity, step, detail
+        self._find: Callable[[], Any] = lambda: None
+
+    def shown_by(self, find: Callable[[], Any]) -> None:
+        """Takes a function that gives the call at fault, or None. It is called when first needed."""
+        self._find = functools.cache(find)
+
+    loss = property(lambda self: getattr(self._find(), "loss", None), doc="The objective that went bad first.")
+    params = property(lambda self: getattr(self._find(), "params", None), doc="The params that it was given.")
+    batch = property(lambda self: getattr(self._find(), "batch", None), doc="The batch that it was given.")
+    key = property(lambda self: getattr(self._find(), "key", None), doc="The key that it was given.")
+    state = property(lambda self: getattr(self._find(), "state", None), doc="The state that it was given.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.quantity, self.step, self.detail)  # A loss holds functions, which cannot be pickled.
 
     def __str__(self) -> str:
-        return f"NaN or infinity in {self.quantity} at step {self.step}; training stopped."
+        return f"NaN or infinity in {self.quantity} at step {self.step}; training stopped. {self.detail}".rstrip()
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl.analysis.curves import curve
-from jaxrl.analysis.rows import Row, scalars
+from jaxrl.analysis.rows import Row, scalars, series
 from jaxrl.analysis.statistics import as_scores, bootstrap_interval, performance_profile
 from jaxrl.errors import UsageError, missing_extra, unknown
 from jaxrl.text.tables import printable
@@ -35,8 +35,7 @@ def plot_curves(
     """
     curves = {label: curve(seeds, metric) for label, seeds in groups.items()}
     if not any(len(joined.steps) for joined in curves.values()):
-        logged = {name for seeds in groups.values() for rows in seeds for row in rows for name in scalars(row)}
-        raise unknown("metric", metric, logged) if logged else UsageError("Nothing to plot: no metric is logged yet.")
+        raise _not_logged(metric, [row for seeds in groups.values() for rows in seeds for row in rows])
     ax, entries, dotted = _axes(ax, len(groups)), [], False
     for label, (steps, estimate, low, high, counts) in curves.items():
         n = len(groups[label])
@@ -51,6 +50,17 @@ def plot_curves(
         entries.append((matplotlib("lines").Line2D([], [], linestyle=":", color="gray"), _PARTIAL))
     ax.xaxis.set_major_formatter(matplotlib("ticker").EngFormatter(sep=""))
     return _labeled(ax, entries, "environment steps", f"{metric} (IQM, 95% interval)")
+
+
+def plot_metric(rows: Sequence[Row], metric: str, *, steps: str, ax: "Axes | None" = None) -> "Axes":
+    """Draws one run's metric against its `steps`. Drawn into axes that have other lines, it joins their legend."""
+    x, y = series(rows, metric)
+    if not len(x):
+        raise _not_logged(metric, rows)
+    ax = _axes(ax, 1)
+    (line,) = ax.plot(x, y, marker="o" if len(x) == 1 else "")
+    ax.xaxis.set_major_formatter(matplotlib("ticker").EngFormatter(sep=""))
+    return _labeled(ax, [(line, metric)], steps, metric if ax.get_ylabel() in ("", metric) else "value")
 
 
 def plot_profiles(
@@ -88,6 +98,11 @@ def matplotlib(module: str) -> ModuleType:
         return importlib.import_module(f"matplotlib.{module}")
     except ImportError as error:
         raise missing_extra("Plotting", "plot") from error
+
+
+def _not_logged(metric: str, rows: Sequence[Row]) -> UsageError:
+    logged = {name for row in rows for name in scalars(row)}
+    return unknown("metric", metric, logged) if logged else UsageError("Nothing to plot: no metric is logged yet.")
 
 
 def _axes(ax: "Axes | None", lines: int) -> "Axes":

@@ -19,8 +19,9 @@ from jaxrl.envs.fidelity import refuse_statistics
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.evaluate import EvaluationOptions, evaluate
 from jaxrl.runs.folder import RunFolder
+from jaxrl.runs.recorded import recorded_arguments, recorded_env
 from jaxrl.runs.resuming import Stored
-from jaxrl.runs.run import load, recorded_arguments, recorded_env
+from jaxrl.training.run import load
 
 logger = logging.getLogger("jaxrl")
 

@@ -6,7 +6,7 @@ from jaxrl.cli.cache import use_compilation_cache
 from jaxrl.cli.flags import Parser
 from jaxrl.envs import ids
 from jaxrl.exports.export import checked_path
-from jaxrl.runs.run import load
+from jaxrl.training.run import load
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -35,13 +35,13 @@ from jaxrl.recipes.recipe import Recipe
 from jaxrl.runs import trust
 from jaxrl.runs.description import Description
 from jaxrl.runs.resuming import Stored
-from jaxrl.runs.run import Run
 from jaxrl.settings.keywords import Keywords, count, setting
 from jaxrl.sweeps.studies import tuning
 from jaxrl.sweeps.studies.search import Between, Space, as_parameters, default_space, in_effect
 from jaxrl.sweeps.studies.trials import Trials
 from jaxrl.training.data import read
 from jaxrl.training.finetuning import label
+from jaxrl.training.run import Run
 from jaxrl.training.train import train
 
 logger = logging.getLogger("jaxrl")

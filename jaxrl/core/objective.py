@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import operator
 import re
 from numbers import Real
@@ -13,11 +14,13 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.apply import Apply, named_key
+from jaxrl.core.calls import Call, announce, silent_if_muted
+from jaxrl.core.mistakes import check, is_own, where
 from jaxrl.core.struct import Struct
 from jaxrl.core.summaries import Aux, masked_mean, summarize
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Float, Metrics, Params, State
-from jaxrl.errors import UsageError
+from jaxrl.errors import LossError, UsageError
 from jaxrl.text.reprs import weighted_sum
 
 
@@ -70,13 +73,18 @@ class Objective(Struct):
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         """The loss within a call that is under way. Objectives that wrap others override this."""
         apply, flat = apply.for_term(self.name), apply.flat(batch)
-        loss, reported = self.per_sample(apply, flat, named_key(key, self.name))
+        with silent_if_muted():
+            loss, reported = self.per_sample(apply, flat, named_key(key, self.name))
         if jnp.shape(loss) != flat.shape:
             networks = [repr(x.name) for x in vars(self).values() if hasattr(x, "fn")]
-            raise UsageError(
+            message = (
                 f"{type(self).__name__}.per_sample returned a loss of shape {jnp.shape(loss)}; expected one value "
                 f"per sample, {flat.shape}. Check the output shapes of its networks: {', '.join(networks)}."
             )
+            code = inspect.unwrap(type(self).per_sample).__code__
+            if is_own(code.co_filename):
+                raise LossError(f"{where(code.co_filename, code.co_firstlineno)}: {message}")
+            raise UsageError(message)
         per_sample = {
             name: jnp.reshape(x, batch.shape + jnp.shape(x)[1:])
             for name, x in (reported | {"loss": loss}).items()
@@ -88,23 +96,31 @@ class Objective(Struct):
 
     def __call__(self, params: Params, batch: Transition, key: Array, state: State | None = None) -> tuple[Array, Aux]:
         """The scalar loss and its report. The gradient is zero for every network that it does not train."""
+        announce(Call(self, params, batch, key, state))
         apply = Apply(params, state, key)
         loss, aux = self.evaluate(apply, fill_padding(batch), key)
         apply.require_state_kept()
         return loss, Aux(aux.metrics, aux.per_sample, apply.state)
 
     def trains(self, params: Params, batch: Transition, state: State | None = None) -> tuple[str, ...]:
-        """The names of the networks that it trains, found by tracing it without computing anything."""
+        """The names of the networks that it trains, found by tracing it without computing anything.
+
+        It also refuses a wrong shape in your own code, and names the line.
+        """
         trained: set[str] = set()
 
-        def trace(params: Params, batch: Transition, state: State | None) -> None:
+        def trace(batch: Transition, params: Params, state: State | None) -> None:
             apply = Apply(params, state, jax.random.key(0))
             self.evaluate(apply, batch, jax.random.key(0))
             apply.require_state_kept()
             trained.update(apply.trained)
 
-        jax.eval_shape(trace, params, batch, state)
+        check(trace, batch, params, state)
         return tuple(sorted(trained))
+
+    def summands(self) -> list[tuple[Float, "Objective"]]:
+        """The weights and terms whose sum it is, which `diagnose` shows apart. Most objectives are one term."""
+        return [(1.0, self)]
 
     def default_name(self) -> str:
         """The name of a term that was given none."""
@@ -160,6 +176,10 @@ class Sum(Objective):
         losses, reports = zip(*(self._inner(term).evaluate(apply, batch, key) for term in self.terms), strict=True)
         total = functools.reduce(operator.add, map(operator.mul, self.coefficients, losses))
         return total, functools.reduce(operator.or_, reports)
+
+    def summands(self) -> list[tuple[Float, Objective]]:
+        pairs = zip(self.coefficients, map(self._inner, self.terms), strict=True)
+        return [(coefficient * weight, x) for coefficient, term in pairs for weight, x in term.summands()]
 
     def default_name(self) -> str:
         return "+".join(term.name for term in self.terms)

@@ -1,6 +1,7 @@
 """What an update reports, and how reports are condensed."""
 
 import dataclasses
+from collections.abc import Container
 from typing import Self
 
 import jax
@@ -39,12 +40,17 @@ class Aux:
 def _join(first: Metrics, second: Metrics) -> Metrics:
     joined = dict(first)
     for name, value in second.items():
-        free, number = name, 1
-        while free in joined:
-            number += 1
-            free = f"{name}_{number}"
-        joined[free] = value
+        joined[free_name(name, joined)] = value
     return joined
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """`name`, with a number if it is taken."""
+    free, number = name, 1
+    while free in taken:
+        number += 1
+        free = f"{name}_{number}"
+    return free
 
 
 def masked_mean(x: Array, mask: Array) -> Array:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Apply, Aux, Network, Objective, Transition, Tree, parts, select_rows
+from jaxrl.core import Apply, Aux, Float, Network, Objective, Transition, Tree, parts, select_rows
 from jaxrl.core.objective import Sum
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import OBJECTIVE, check_fields
@@ -36,6 +36,9 @@ class Encode(Objective):
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         encoded = encode(apply.for_term(self.torso.name), batch, self.torso, train=self.train)
         return self._inner(self.objective).evaluate(apply, encoded, key)
+
+    def summands(self) -> list[tuple[Float, Objective]]:
+        return [(weight, self.replace(objective=x, name=x.name)) for weight, x in self.objective.summands()]
 
     def default_name(self) -> str:
         return self.objective.name

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from jax import Array
 
-from jaxrl.core import Apply, Aux, Objective, Transition
+from jaxrl.core import Apply, Aux, Float, Objective, Transition
 from jaxrl.objectives.checks import FUNCTION, check_fields
 
 
@@ -23,6 +23,9 @@ class Relabel(Objective):
 
     def evaluate(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Aux]:
         return self._inner(self.objective).evaluate(apply, self.relabel(batch), key)
+
+    def summands(self) -> list[tuple[Float, Objective]]:
+        return [(weight, self.replace(objective=x, name=x.name)) for weight, x in self.objective.summands()]
 
     def default_name(self) -> str:
         return self.objective.name

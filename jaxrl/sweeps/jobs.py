@@ -10,10 +10,10 @@ from jaxrl.core import TrainState
 from jaxrl.errors import NonFiniteError, UsageError
 from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunFolder, has_saved
-from jaxrl.runs.run import from_checkpoint
 from jaxrl.runs.writing import ADVICE
 from jaxrl.sweeps.population import Lineage
 from jaxrl.training.driver import Driver, Job
+from jaxrl.training.run import from_checkpoint
 
 logger = logging.getLogger("jaxrl")
 

@@ -12,7 +12,7 @@ from jaxrl.analysis import plot_curves, tidy
 from jaxrl.analysis.lineage import plot_lineage
 from jaxrl.analysis.populations import leaders
 from jaxrl.errors import UsageError
-from jaxrl.runs.run import Run
+from jaxrl.training.run import Run
 
 _MOST_LINES = 20
 

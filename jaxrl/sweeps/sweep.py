@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from jaxrl.core import Agent
+from jaxrl.core.mistakes import briefly
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.make import make
 from jaxrl.errors import UsageError
@@ -33,10 +34,13 @@ from jaxrl.training.driver import Driver
 from jaxrl.training.loop import Callback
 from jaxrl.training.options import SweepOptions
 from jaxrl.training.progress import Progress
+from jaxrl.training.stepping import with_numbers
 
 logger = logging.getLogger("jaxrl")
 
 
+@briefly
+@with_numbers()
 def sweep(
     factory: Callable[..., Agent],
     env: Any,

@@ -19,7 +19,6 @@ from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunFolder
 from jaxrl.runs.record import Record, is_scored
 from jaxrl.runs.resuming import Stored
-from jaxrl.runs.run import Run, from_checkpoint
 from jaxrl.runs.trackers.tracking import Trackers, Tracking, tracker_classes
 from jaxrl.training import finetuning, freezing
 from jaxrl.training.advice import advise
@@ -31,6 +30,7 @@ from jaxrl.training.loop import Callback, HostLoop
 from jaxrl.training.opening import open_folder, open_runner
 from jaxrl.training.options import RunOptions
 from jaxrl.training.progress import Progress
+from jaxrl.training.run import Run, from_checkpoint
 from jaxrl.training.runners import Runner, SingleRunner
 from jaxrl.training.signals import HeldSignals
 
@@ -90,6 +90,7 @@ class Driver:
         self._stored, self._eval_env, self._init, self._callback = stored, eval_env, init, callback
         self.data: Transition | None
         self.data, amended = (None, False) if data is None else read(data, agents[0], env)
+        self._source = self.data if agents[0].offline else env
         for agent in agents:
             retrace(agent)
             require_fit(agent, env, o, devices, saved=saves)
@@ -137,6 +138,7 @@ class Driver:
             )
             if job.checkpoint and is_over:
                 job.run = from_checkpoint(job.folder, job.checkpoint, job.agent)
+                job.run = dataclasses.replace(job.run, _source=self._source)
             try:
                 yield job
             finally:
@@ -184,7 +186,7 @@ class Driver:
         for index, (job, record) in enumerate(zip(jobs, records, strict=True)):
             policy = Policy(job.agent, *runner.weights(index), action_repeat=self.env.given_repeat)
             path, state = job.folder.path if job.folder else None, functools.partial(_without_slots, policy)
-            job.run = Run(policy, runner.steps, record.metrics, record.evaluations, path, state)
+            job.run = Run(policy, runner.steps, record.metrics, record.evaluations, path, state, self._source)
             job.steps, job.error = runner.steps, record.error
         return stopped
 

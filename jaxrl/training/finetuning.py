@@ -22,9 +22,9 @@ from jaxrl.errors import UsageError
 from jaxrl.evaluation.policy import Policy
 from jaxrl.runs import rebuilding
 from jaxrl.runs.folder import RunFolder
-from jaxrl.runs.run import TRAIN_STATE, Run, load
 from jaxrl.training import probing
 from jaxrl.training.rollouts import RunState
+from jaxrl.training.run import TRAIN_STATE, Run, load
 from jaxrl.wiring.bounds import PEAK
 from jaxrl.wiring.normalize import OBSERVATION_GROUPS
 

@@ -120,6 +120,11 @@ class SingleRunner:
     def snapshot(self, run: int) -> Tree:
         return {"loop": self.devices.local(self.loop)}
 
+    def use(self, agent: Agent) -> None:
+        """Goes on with an equal agent, which is traced anew."""
+        self.agent = agent
+        vars(self).pop("_program", None)
+
     def _chunk(self, count: np.int32) -> tuple[RunState, Monitor, int]:
         """The new state, and how many rollouts it took in."""
         state = self.loop, self.monitor

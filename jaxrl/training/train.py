@@ -12,32 +12,39 @@ compiled chunks of `rollouts.py`. Between chunks, `loop.py` reports, evaluates a
 import dataclasses
 import logging
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from jaxrl.core import Agent
+from jaxrl.core.mistakes import briefly
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make, make_repeating
-from jaxrl.errors import UsageError
+from jaxrl.errors import NonFiniteError, UsageError
 from jaxrl.evaluation.evaluate import require_same_spaces
 from jaxrl.limits import readable_bytes
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs.resuming import Stored
-from jaxrl.runs.run import Run
 from jaxrl.runs.trackers.tracking import Trackers
 from jaxrl.training import freezing
 from jaxrl.training.checks import require_agent
+from jaxrl.training.culprit import explain
+from jaxrl.training.data import read
 from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.driver import Driver, Job
 from jaxrl.training.loop import Callback
 from jaxrl.training.options import RunOptions, TrainOptions
 from jaxrl.training.progress import Progress
+from jaxrl.training.run import Run
 from jaxrl.training.sizes import require_room_to_train
+from jaxrl.training.stepping import with_numbers
 
 logger = logging.getLogger("jaxrl")
 
 
+@briefly
+@with_numbers()
 def train(
     agent: Agent,
     env: Any,
@@ -83,7 +90,8 @@ def train(
             `checkpoint_seconds`, `keep`, `tensorboard`, `overlap` and `progress`, as described by `jaxrl train --help`.
 
     Raises:
-        NonFiniteError: If an observation, reward, action, loss or gradient is NaN or infinite.
+        NonFiniteError: If an observation, reward, action, loss or gradient is NaN or infinite. For a loss or a
+            gradient it names the term and the network, and carries what `diagnose` needs to show it.
 
     Examples:
         >>> env = rl.make("jaxrl/CartPole-v1")
@@ -114,14 +122,21 @@ def train(
             logger.info("Replay takes %s.", readable_bytes(size))
         with driver.runner(job) as runner:
             driver.data = None  # The runner has what it needs of it.
+            began, start = time.monotonic(), runner.steps
             driver.drive([job], runner, Progress(1, enabled=o.progress and placed.host == 0))
-        if job.error:
-            raise job.error
-        assert job.run
-        if driver.signals.received and saves:
-            logger.warning("Stopped at step %s and saved to %s. The same call resumes.", f"{job.steps:,}", out)
-        train_state = runner.loop.train_state
-        return dataclasses.replace(job.run, _state=lambda: train_state)
+        if not job.error:
+            assert job.run
+            if driver.signals.received and saves:
+                logger.warning("Stopped at step %s and saved to %s. The same call resumes.", f"{job.steps:,}", out)
+            train_state = runner.loop.train_state
+            return dataclasses.replace(job.run, _state=lambda: train_state)
+        failure, pace = job.error, (time.monotonic() - began) / max(runner.steps - start, 1)
+        if not isinstance(failure, NonFiniteError) or failure.quantity not in runner.monitor.metrics.names:
+            raise failure
+    del runner  # Another takes its place in memory.
+    if placed.hosts == 1:
+        explain(failure, driver, job, lambda: None if data is None else read(data, agent, env)[0], pace)
+    raise failure
 
 
 def _evaluation_env(agent: Agent, env: Env, eval_env: Any, o: RunOptions, stored: Stored, *, saves: bool) -> Env | None:

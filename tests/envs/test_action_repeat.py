@@ -16,7 +16,7 @@ from jaxrl.envs.compiled import batched
 from jaxrl.envs.make import make, remake
 from jaxrl.envs.rendering import frame_rate
 from jaxrl.errors import UsageError
-from jaxrl.runs.run import recorded_env
+from jaxrl.runs.recorded import recorded_env
 from tests.envs.support import Counter, Masked, rollout
 from tests.training.support import QUIET, Clock, GymClock, Idle, Zero
 

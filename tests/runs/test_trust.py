@@ -15,8 +15,8 @@ from jaxrl.envs import ids
 from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunFolder, RunWriter
 from jaxrl.runs.rebuilding import rebuilt
+from jaxrl.runs.recorded import recorded_env
 from jaxrl.runs.resuming import Stored
-from jaxrl.runs.run import recorded_env
 from jaxrl.runs.sweep_folder import SweepFolder
 from jaxrl.runs.writing import open_writer
 from jaxrl.sweeps.studies import tuning

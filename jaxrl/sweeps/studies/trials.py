@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrl.core import Agent
 from jaxrl.errors import NonFiniteError, UsageError
-from jaxrl.runs.run import Run
+from jaxrl.training.run import Run
 
 logger = logging.getLogger("jaxrl")
 

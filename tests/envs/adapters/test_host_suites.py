@@ -14,7 +14,7 @@ from jaxrl.cli.main import main
 from jaxrl.envs.gym.trial import run_trial
 from jaxrl.envs.make import make, remake
 from jaxrl.errors import UsageError
-from jaxrl.runs.run import recorded_env
+from jaxrl.runs.recorded import recorded_env
 from tests.envs.support import Counter, random_actions, rollout
 from tests.training.support import assert_identical
 

@@ -1,0 +1,171 @@
+"""A run's result, and how it is loaded from its folder."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl.analysis.plots import plot_metric
+from jaxrl.core import Agent, TrainState, Transition
+from jaxrl.datasets.data import read_for
+from jaxrl.envs.env import Env
+from jaxrl.envs.make import make, make_repeating
+from jaxrl.errors import UsageError
+from jaxrl.evaluation.evaluate import require_same_spaces
+from jaxrl.evaluation.policy import Policy
+from jaxrl.objectives.diagnosis import Diagnoses, diagnose
+from jaxrl.runs import rebuilding
+from jaxrl.runs.checkpoint import Checkpoint
+from jaxrl.runs.folder import RunFolder
+from jaxrl.runs.recorded import recorded_arguments, recorded_env
+
+TRAIN_STATE = "loop/train_state"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What `train` and `load` return.
+
+    Attributes:
+        policy: The trained policy.
+        steps: Environment steps taken, or an offline agent's updates.
+        metrics: One dict for each report, with `step`, `return`, `length` and the losses' metrics.
+        evaluations: One dict for each evaluation during training.
+        out: Its folder, if it has one.
+    """
+
+    policy: Policy
+    steps: int
+    metrics: list[dict[str, Any]]
+    evaluations: list[dict[str, Any]]
+    out: Path | None
+    _state: Callable[[], TrainState]
+    _source: Env | Transition | None = None
+
+    @property
+    def agent(self) -> Agent:
+        """The agent that was trained."""
+        return self.policy.agent
+
+    @functools.cached_property
+    def state(self) -> TrainState:
+        """Params, optimizer states and buffers. A loaded run reads them when first asked."""
+        return self._state()
+
+    def plot(self, metric: str = "return", ax: Any = None) -> Any:
+        """Draws a logged metric, such as "soft_td/q", against the steps. Returns the axes."""
+        return plot_metric(self.metrics, metric, steps="updates" if self.agent.offline else "environment steps", ax=ax)
+
+    def diagnose(self, *, env: Any = None, data: Any = None, seed: int = 0) -> Diagnoses:
+        """`rl.diagnose` of each of the agent's losses, by name, on what the next update would give it.
+
+        The run does not change. The batches come from its replay, from its data, or from new episodes.
+
+        Args:
+            env: Where to play those episodes, if not where it trained. A loaded run needs it if its folder cannot
+                describe the environment.
+            data: An offline agent's data, if not what it learned from. A loaded run needs it.
+            seed: Another gives other batches.
+        """
+        with self._calls(env, data, seed) as calls:
+            return Diagnoses({name: diagnose(*call) for name, call in next(calls).items()})
+
+    def sample(self, n: int = 256, *, env: Any = None, data: Any = None, seed: int = 0) -> Transition:
+        """`n` transitions as the agent's first loss sees them. For a recurrent agent, `n` sequences, `[T, n]`.
+
+        Observations are raw. Actions have the bounds -1 and 1, and rewards are scaled by `reward_scale`. The extras
+        have what the learners add, such as `advantage`. The keywords are those of `diagnose`.
+        """
+        if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
+            raise UsageError(f"sample takes a number of transitions, 1 or more; got {n!r}.")
+        batches: list[Transition] = []
+        with self._calls(env, data, seed) as calls:
+            while sum(x.shape[-1] for x in batches) < n:
+                batch = next(iter(next(calls).values())).batch
+                if not self.agent.actor.recurrent:
+                    batch = batch.flatten()[np.flatnonzero(batch.mask)].unmasked()
+                batches.append(batch)
+        axis = len(batches[0].shape) - 1
+        chosen = np.random.default_rng(seed).permutation(sum(x.shape[-1] for x in batches))[:n]
+        return jax.tree.map(lambda *xs: jnp.asarray(np.concatenate(xs, axis).take(chosen, axis)), *batches)
+
+    def _calls(self, env: Any, data: Any, seed: int) -> contextlib.closing:
+        def source() -> Env | Transition:
+            if self.agent.offline and data is not None:
+                return read_for(data, self.agent.spaces, None if env is None else make(env))[0]
+            if not self.agent.offline and env is not None:
+                require_same_spaces(self.agent, made := make_repeating(env, self.policy.action_repeat), learning=True)
+                return made
+            if self._source is not None:
+                return self._source
+            if self.agent.offline:
+                raise UsageError("A run's folder does not hold the data that it learned from. Give data=.")
+            assert self.out
+            try:
+                return recorded_env(self.out)
+            except UsageError as error:
+                raise UsageError(
+                    f"The environment of the run in {self.out} cannot be made again. Give env=."
+                ) from error
+
+        if data is not None and not self.agent.offline:
+            raise UsageError(f"data is for an offline agent, and {self.agent.name} is not one. Leave it out.")
+        return contextlib.closing(self._rehearsal.calls(source, seed))
+
+    @functools.cached_property
+    def _rehearsal(self) -> Any:
+        from jaxrl.training.rehearsal import Rehearsal  # Its runners import this file, to read `init`.
+
+        lengths = [row["length"] for row in self.metrics if "length" in row]
+        return Rehearsal(self.agent, self.state, lead=lengths[-1] / 2 if lengths else 0)
+
+    def __repr__(self) -> str:
+        returns = [f", return={row['return']:.4g}" for row in self.metrics if "return" in row][-1:]
+        out = f", out={str(self.out)!r}" if self.out else ""
+        return f"Run({self.agent.name!r}, steps={self.steps}{''.join(returns)}{out})"
+
+
+def load(path: str | os.PathLike[str], agent: Agent | None = None, *, best: bool = False) -> Run:
+    """Opens a run folder at its last intact checkpoint. It builds no environment.
+
+    For a run of your own recipe it calls that recipe, provided that you have imported its module, installed it or
+    trained with it on this machine. It imports no other module that the folder names, and calls nothing else.
+
+    Args:
+        path: The folder that `train` was given as `out`.
+        agent: The same agent, built again. It is needed only if it was built by hand, or given networks or parts.
+        best: Take the policy that scored best during training. Its `state` has no optimizer or buffer.
+    """
+    folder = RunFolder(path)
+    agent = agent and rebuilding.accepted(folder, agent)
+    checkpoint = folder.best() if best else folder.latest()
+    if checkpoint is None:
+        raise UsageError(f"The run in {folder.path} has no checkpoint yet.")
+    run = from_checkpoint(folder, checkpoint, agent or rebuilding.rebuilt(folder), whole=not best)
+    if agent:  # After the weights, since an array that does not fit says more.
+        rebuilding.require_same_acting(folder, agent, "This agent", "Build it as it was.")
+    return run
+
+
+def from_checkpoint(folder: RunFolder, checkpoint: Checkpoint, agent: Agent, *, whole: bool = True) -> Run:
+    """The run at a checkpoint. Only what acting needs is read at once, since replay can be large."""
+    shapes = agent.shapes[0]
+    weights = [
+        checkpoint.restore(getattr(shapes, name), f"{TRAIN_STATE}/{name}") for name in ("params", "state", "step")
+    ]
+
+    def state() -> TrainState:
+        if whole and (lacking := rebuilding.lacking(folder, agent)):
+            raise rebuilding.needs_agent(folder, lacking)
+        slots = checkpoint.restore(shapes.slots, f"{TRAIN_STATE}/slots") if whole else {}
+        return TrainState(weights[0], weights[1], slots, weights[2])
+
+    policy = Policy(agent, *weights, action_repeat=recorded_arguments(folder).get("action_repeat"))
+    return Run(policy, checkpoint.info["step"], folder.metrics(), folder.evaluations(), folder.path, state)
