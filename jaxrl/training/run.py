@@ -13,18 +13,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.analysis.plots import plot_metric
-from jaxrl.core import Agent, TrainState, Transition
+from jaxrl.core import Agent, TrainState, Transition, Tree
 from jaxrl.datasets.data import read_for
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make, make_repeating
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.evaluate import require_same_spaces
 from jaxrl.evaluation.policy import Policy
+from jaxrl.evaluation.values import values
+from jaxrl.learners.minimize import terms
 from jaxrl.objectives.diagnosis import Diagnoses, diagnose
 from jaxrl.runs import rebuilding
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.runs.folder import RunFolder
 from jaxrl.runs.recorded import recorded_arguments, recorded_env
+from jaxrl.wiring.rewards import reward_scale
 
 TRAIN_STATE = "loop/train_state"
 
@@ -78,7 +81,7 @@ class Run:
             return Diagnoses({name: diagnose(*call) for name, call in next(calls).items()})
 
     def sample(self, n: int = 256, *, env: Any = None, data: Any = None, seed: int = 0) -> Transition:
-        """`n` transitions as the agent's first loss sees them. For a recurrent agent, `n` sequences, `[T, n]`.
+        """`n` transitions as the critic's loss sees them, or else the first. A recurrent agent gives `[T, n]`.
 
         Observations are raw. Actions have the bounds -1 and 1, and rewards are scaled by `reward_scale`. The extras
         have what the learners add, such as `advantage`. The keywords are those of `diagnose`.
@@ -88,13 +91,26 @@ class Run:
         batches: list[Transition] = []
         with self._calls(env, data, seed) as calls:
             while sum(x.shape[-1] for x in batches) < n:
-                batch = next(iter(next(calls).values())).batch
+                batch = max(next(calls).values(), key=lambda x: any(t.fits_values for t in terms(x.loss))).batch
                 if not self.agent.actor.recurrent:
                     batch = batch.flatten()[np.flatnonzero(batch.mask)].unmasked()
                 batches.append(batch)
         axis = len(batches[0].shape) - 1
         chosen = np.random.default_rng(seed).permutation(sum(x.shape[-1] for x in batches))[:n]
         return jax.tree.map(lambda *xs: jnp.asarray(np.concatenate(xs, axis).take(chosen, axis)), *batches)
+
+    def values(self, obs: Tree, action: Tree = None, *, action_mask: Tree = None) -> np.ndarray:
+        """The critics' mean Q in the environment's rewards, for one observation and action or a batch, in its units.
+
+        Without an action it is V: that of a critic of states if there is one, and else the greedy action's Q. A soft
+        critic's values include its entropy bonus.
+        """
+        return values(self.policy, obs, action, action_mask)
+
+    @property
+    def reward_scale(self) -> float:
+        """What the losses see of a reward of 1. The logged values are on that scale."""
+        return float(reward_scale(self.agent, self.policy.state))
 
     def _calls(self, env: Any, data: Any, seed: int) -> contextlib.closing:
         def source() -> Env | Transition:
