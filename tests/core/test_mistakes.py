@@ -50,7 +50,7 @@ def test_the_error_is_short_and_names_the_line(formula, message):
 def test_a_loss_of_the_wrong_shape_names_its_method_in_a_sweep_too():
     line = Mine.per_sample.__code__.co_firstlineno
     with pytest.raises(rl.UsageError, match=rf"line {line}: Mine.per_sample returned a loss of shape \(6, 1\)"):
-        rl.sweep(lambda env: agent(lambda q, r: q), Clock(), steps=6, seeds=1, **QUIET)
+        rl.sweep(lambda: agent(lambda q, r: q), Clock(), steps=6, seeds=1, **QUIET)
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_values_are_those_that_the_critics_loss_reports(name, env_id, keywords, 
 )
 def test_a_recurrent_run_gives_sequences(name, sizes):
     env = rl.make(CARTPOLE)
-    run = rl.train(getattr(rl.agents, name)(env, recurrent="gru", recurrent_size=4, **sizes), env, steps=64, **QUIET)
+    run = rl.train(getattr(rl.agents, name)(env, recurrent="lstm", recurrent_size=4, **sizes), env, steps=64, **QUIET)
     assert run.sample(5).shape == (8 if name == "ppo" else 4, 5)
     assert next(iter(run.diagnose().values())).gradient_norms["torso"] > 0
     with pytest.raises(rl.UsageError, match="depend on the steps before"):
