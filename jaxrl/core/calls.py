@@ -47,7 +47,7 @@ def announce(call: Call) -> None:
             listener(call)
 
 
-def on_host(receive: Callable[[Any], None], tree: Tree) -> None:
+def on_host(receive: Callable[[Any], object], tree: Tree) -> None:
     """Gives `receive` the numbers in a traced tree, each time that the program comes here."""
     leaves, structure = jax.tree.flatten(tree)
     traced = {i: x for i, x in enumerate(leaves) if isinstance(x, jax.core.Tracer)}

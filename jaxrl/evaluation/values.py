@@ -20,6 +20,8 @@ from jaxrl.objectives.encode import Encode
 from jaxrl.ops.quadratic import QuadraticQ
 from jaxrl.wiring.rewards import reward_scale
 
+_INSTEAD = "run.diagnose() has its values on a batch, in the per_sample of the critic's term."
+
 
 class _Critic(NamedTuple):
     """Networks that are averaged, and the loss that fits them, if one declares it."""
@@ -32,10 +34,7 @@ def values(policy: Policy, obs: Tree, action: Tree = None, action_mask: Tree = N
     """See `Run.values`."""
     agent, spaces = policy.agent, policy.agent.spaces
     if agent.actor.recurrent:
-        raise UsageError(
-            "A recurrent agent's values depend on the steps before. run.diagnose() has them for whole sequences, in "
-            "the per_sample of its critic's term."
-        )
+        raise UsageError(f"A recurrent agent's values depend on the steps before. {_INSTEAD}")
     obs, shape = read_obs(spaces, obs, action_mask)
     obs = jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[len(shape) :]), obs)
     if action is not None:
@@ -54,11 +53,15 @@ def _rows(x: np.ndarray, own: tuple[int, ...], batch: tuple[int, ...]) -> np.nda
 
 def _values(policy: Policy, obs: Tree, action: Tree) -> Array:
     agent, apply = policy.agent, Apply(policy.params, policy.state, jax.random.key(0)).frozen
-    takes_action = {network.name: len(inputs) > 1 for network, *inputs in agent.networks}
+    examples = {network.name: inputs for network, *inputs in agent.networks}
+    takes_action = {name: len(inputs) > 1 for name, inputs in examples.items()}
 
     def features(critic: _Critic) -> Tree:
         torsos = [x.torso for x in terms(agent.learner) if isinstance(x, Encode) and _has(x.objective, critic)]
-        return apply(torsos[0], obs) if torsos else obs
+        seen, name = apply(torsos[0], obs) if torsos else obs, critic.networks[0].name
+        if jax.tree.structure(seen) != jax.tree.structure(examples[name][0]):
+            raise UsageError(f"The network {name!r} reads more than the observation. {_INSTEAD}")
+        return seen
 
     def of_states(critic: _Critic) -> bool:
         network = critic.networks[0]

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -80,7 +80,7 @@ class Rehearsal:
         zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self._agent.shapes[1])
         return zeros.with_extras(mask=np.zeros(zeros.shape, bool))
 
-    def _trajectories(self, source: Callable[[], Env | Transition], seed: int) -> Iterator[Transition]:
+    def _trajectories(self, source: Callable[[], Env | Transition], seed: int) -> Generator[Transition, None, None]:
         agent, given, now = self._agent, source(), self._state
         if isinstance(given, Transition):
             data, key = jax.tree.map(jnp.asarray, given), named_key(jax.random.key(seed), "data")

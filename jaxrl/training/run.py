@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxrl.analysis.plots import plot_metric
 from jaxrl.core import Agent, TrainState, Transition, Tree
+from jaxrl.core.calls import Call
 from jaxrl.datasets.data import read_for
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make, make_repeating
@@ -88,10 +89,15 @@ class Run:
         """
         if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
             raise UsageError(f"sample takes a number of transitions, 1 or more; got {n!r}.")
+
+        def preference(call: Call) -> tuple[bool, bool]:
+            is_raw = jax.tree.structure(call.batch.obs) == jax.tree.structure(self.agent.spaces.obs)
+            return is_raw, any(term.fits_values for term in terms(call.loss))
+
         batches: list[Transition] = []
         with self._calls(env, data, seed) as calls:
             while sum(x.shape[-1] for x in batches) < n:
-                batch = max(next(calls).values(), key=lambda x: any(t.fits_values for t in terms(x.loss))).batch
+                batch = max(next(calls).values(), key=preference).batch
                 if not self.agent.actor.recurrent:
                     batch = batch.flatten()[np.flatnonzero(batch.mask)].unmasked()
                 batches.append(batch)

@@ -149,3 +149,12 @@ def test_a_recurrent_run_gives_sequences(name, sizes):
     assert next(iter(run.diagnose().values())).gradient_norms["torso"] > 0
     with pytest.raises(rl.UsageError, match="depend on the steps before"):
         run.values(np.zeros(4))
+
+
+@pytest.mark.exhaustive
+def test_a_critic_that_reads_more_than_the_observation_is_diagnosed_and_gives_no_values():
+    env = rl.make(CARTPOLE)
+    run = rl.train(rl.agents.trpo(env, **SMALL_PPO), env, steps=32, **QUIET)
+    assert [list(x.gradient_norms) for x in run.diagnose().values()] == [["policy"], ["critic"]]
+    with pytest.raises(rl.UsageError, match="reads more than the observation"):
+        run.values(run.sample(2).obs)
