@@ -158,3 +158,15 @@ def test_a_critic_that_reads_more_than_the_observation_is_diagnosed_and_gives_no
     assert [list(x.gradient_norms) for x in run.diagnose().values()] == [["policy"], ["critic"]]
     with pytest.raises(rl.UsageError, match="reads more than the observation"):
         run.values(run.sample(2).obs)
+
+
+@pytest.mark.exhaustive
+def test_a_teams_batch_has_a_row_for_each_agent():
+    pytest.importorskip("pettingzoo")
+    from tests.envs.teams.games import Cues
+
+    env = rl.make(Cues)
+    run = rl.train(rl.agents.ppo(env, **SMALL_PPO | {"minibatches": 1}), env, steps=32, **QUIET)
+    (found,) = run.diagnose().values()
+    assert found.terms["value_loss"].per_sample["value"].size == 32 * env.spaces.team_size
+    assert not found.non_finite
