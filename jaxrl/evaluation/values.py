@@ -59,7 +59,7 @@ def _values(policy: Policy, obs: Tree, action: Tree) -> Array:
     def features(critic: _Critic) -> Tree:
         torsos = [x.torso for x in terms(agent.learner) if isinstance(x, Encode) and _has(x.objective, critic)]
         seen, name = apply(torsos[0], obs) if torsos else obs, critic.networks[0].name
-        if jax.tree.structure(seen) != jax.tree.structure(examples[name][0]):
+        if jax.tree.structure(seen) != jax.tree.structure(examples[name][0]):  # type: ignore[operator]
             raise UsageError(f"The network {name!r} reads more than the observation. {_INSTEAD}")
         return seen
 

@@ -91,7 +91,7 @@ class Run:
             raise UsageError(f"sample takes a number of transitions, 1 or more; got {n!r}.")
 
         def preference(call: Call) -> tuple[bool, bool]:
-            is_raw = jax.tree.structure(call.batch.obs) == jax.tree.structure(self.agent.spaces.obs)
+            is_raw = jax.tree.structure(call.batch.obs) == jax.tree.structure(self.agent.spaces.obs)  # type: ignore[operator]
             return is_raw, any(term.fits_values for term in terms(call.loss))
 
         batches: list[Transition] = []
