@@ -248,7 +248,7 @@ def test_a_loaded_policy_skips_the_random_actions_of_a_warmup_and_a_fresh_one_do
 def test_the_scale_of_rewards_is_measured_again(name, scale):
     agent = built(name, **({} if name == "a2c" else {"capacity": 8, "policy_hidden": (4,)}))
     weights = finetuning.read(untrained(agent), [agent])[agent]
-    state = jax.jit(lambda: finetuning.inherit(agent, rollouts.start(agent, None, 0), weights).train_state.state)()
+    state = jax.jit(lambda: finetuning.load_weights(agent, rollouts.start(agent, None, 0), weights).train_state.state)()
     assert not np.any(jax.tree.leaves(state[scale]))
     assert_identical(state["observations"], weights.state["observations"])
 
