@@ -78,7 +78,7 @@ class Replay(Learner):
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         if any(map(reads_windows, self.path)) or isinstance(self.store, EpisodeStore):
             require_trajectory(self, batch)
-        slot = self.store.empty(self._noted(train_state, batch)) | {"seen": jnp.zeros((), jnp.uint32)}
+        slot: Tree = self.store.empty(self._noted(train_state, batch)) | {"seen": jnp.zeros((), jnp.uint32)}
         if self.prioritized:
             slot |= {"priorities": SumTree.empty(slot["ring"].capacity), "highest": jnp.ones(())}
         drawn = self._drawn(train_state, slot, jax.random.key(0), self.batch_size, first=True)
@@ -207,7 +207,7 @@ class Replay(Learner):
 
     def __repr__(self) -> str:
         """In the order in which the data goes."""
-        sizes = {"capacity": self.capacity, "batch_size": self.batch_size, "updates": self.updates}
+        sizes: Tree = {"capacity": self.capacity, "batch_size": self.batch_size, "updates": self.updates}
         sizes |= {
             "length": self.window[1],
             "prioritized": self.prioritized,

@@ -291,7 +291,7 @@ def _frames_as_episodes(arrays: Arrays, slot: str) -> None:
     )
     frames = {name[len("frames/data") :]: x for name, x in old.items() if name.startswith("frames/data")}
     capacity, width = next(iter(frames.values())).shape[0], old["recent_positions"].shape[1]
-    ages = np.arange(size)[::-1]
+    ages = np.arange(int(size))[::-1]
     held = (head - 1 - ages) % len(obs)
     chains: list[list[int]] = []
     ending: dict[int, list[int]] = {}
