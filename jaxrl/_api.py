@@ -5,6 +5,7 @@ from jaxrl.core import (
     Actor,
     Agent,
     Aux,
+    Composite,
     Learner,
     Network,
     Objective,
@@ -25,6 +26,7 @@ from jaxrl.distributions.quantiles import Quantiles
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.make import make
 from jaxrl.envs.suites import register_suite
+from jaxrl.envs.unroll import unroll
 from jaxrl.errors import NonFiniteError, UsageError
 from jaxrl.evaluation.evaluate import Evaluation, evaluate
 from jaxrl.evaluation.policy import Policy

@@ -39,8 +39,8 @@ def assert_presentable(notebook):
     assert max(len(text_of(output).splitlines()) for output in outputs) <= 25
 
 
-def test_there_are_eight_in_order():
-    assert [path.name.split("-")[0] for path in NOTEBOOKS] == list("12345678")
+def test_there_are_nine_in_order():
+    assert [path.name.split("-")[0] for path in NOTEBOOKS] == list("123456789")
 
 
 @each_notebook

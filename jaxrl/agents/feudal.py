@@ -56,10 +56,9 @@ def feudal(
         core=functools.partial(rl.networks.FeudalCore, recurrent_size, radius, goal_size=goal_size),
         policy=lambda features, _: rl.networks.worker_policy(features, embedding),
         critic=lambda features, _: rl.networks.level_value(features, WORKER),
+        manager=lambda *_: lambda features: features[GOAL],
+        manager_critic=lambda features, _: rl.networks.level_value(features, MANAGER),
     )
-    manager = rl.Network("manager", lambda features: features[GOAL])
-    manager_critic = rl.Network("manager_critic", rl.networks.level_value(n.features, MANAGER), precision=s.precision)
-    networks = [*n.examples, *((network, n.features.zero_obs(2)) for network in (manager, manager_critic))]
 
     def with_intrinsic_reward(train_state: rl.TrainState, batch: rl.Transition) -> rl.Transition:
         arrival = n.encoded(train_state, batch).next_obs[STATE]
@@ -71,12 +70,12 @@ def feudal(
 
     following = n.policy_loss(rl.PolicyGradient(n.policy) - s.entropy * rl.Entropy(n.policy), "entropy")
     worker_loss = rl.Relabel(with_pooled_goals, following) + value_weight * n.critic_loss(rl.ValueLoss(n.critic))
-    steering = rl.Relabel(with_displacement, rl.ManagerLoss(manager))
-    manager_loss = steering + value_weight * rl.ValueLoss(manager_critic, name="manager_value_loss")
+    steering = rl.Relabel(with_displacement, rl.ManagerLoss(n.manager))
+    manager_loss = steering + value_weight * rl.ValueLoss(n.manager_critic, name="manager_value_loss")
     learner = rl.Chain(
         rl.Rewrite(with_intrinsic_reward, level(worker_loss, n.critic, s.gamma)),
-        level(manager_loss, manager_critic, manager_gamma),
+        level(manager_loss, n.manager_critic, manager_gamma),
     )
     worker, width = rl.actors.Sample(n.policy), goal_size or recurrent_size
     actor = rl.actors.Managed(worker, window=goal_steps, width=width, exploration=random_goals, hold=hold_steps)
-    return wiring.on_policy(rl.Agent(spaces=n.features, networks=networks, actor=actor, learner=learner), s, n.torso)
+    return wiring.on_policy(rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), s, n.torso)

@@ -26,7 +26,8 @@ class Online(Flow, wiring.OffPolicy):
 def bare(spaces: rl.Spaces, s: Offline | Online) -> tuple[rl.Agent, Any]:
     """The agent that both recipes wire, and its torso."""
     n = wiring.networks(spaces, s, policy=rl.networks.sampler, critic=rl.networks.action_values, members=s.critics)
-    flow = rl.Network("flow", rl.networks.velocity_field(n.features, s.body()), precision=s.precision)
+    inputs = n.features.zero_obs(2), spaces.zero_action(2), jnp.zeros(2)
+    flow = n.add("flow", rl.networks.velocity_field(n.features, s.body()), *inputs)
     wiring.uses("hidden", "activation")  # The flow has them, whoever built the other networks.
     one_step = rl.networks.drawing(n.policy, spaces.action_size)
 
@@ -41,9 +42,8 @@ def bare(spaces: rl.Spaces, s: Offline | Online) -> tuple[rl.Agent, Any]:
         rl.Minimize(n.encode(rl.FlowMatching(flow) + improve, train=False), wiring.optimizer(s)),
         rl.Polyak(n.critic, n.target, tau=s.tau),
     )
-    networks = [*n.examples, (flow, n.features.zero_obs(2), spaces.zero_action(2), jnp.zeros(2))]
     actor = rl.actors.Particles(n.policy, n.critic, action_size=spaces.action_size)
-    return rl.Agent(spaces=n.features, networks=networks, actor=actor, learner=learner), n.torso
+    return rl.Agent(spaces=n.features, networks=n.examples, actor=actor, learner=learner), n.torso
 
 
 @rl.recipe(takes="bounded", defaults=DEFAULTS)

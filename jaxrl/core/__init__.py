@@ -1,7 +1,7 @@
 """Transition, Network, Objective, Learner and Agent: the types that everything else composes."""
 
 from jaxrl.core.agent import Actor, Agent, select_rows
-from jaxrl.core.apply import Apply, named_key
+from jaxrl.core.apply import Apply, Composite, named_key
 from jaxrl.core.learner import MAX_STEP, Learner, TrainState, read_slot
 from jaxrl.core.network import Network, Scalar
 from jaxrl.core.objective import Objective, fill_padding, is_distribution

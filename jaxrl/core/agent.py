@@ -12,12 +12,13 @@ from jax.typing import ArrayLike
 
 from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.learner import Learner, TrainState, declared
+from jaxrl.core.network import Network
 from jaxrl.core.sharding import device_count
 from jaxrl.core.spaces import Spaces
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, State, Tree
-from jaxrl.errors import UsageError
+from jaxrl.errors import UsageError, unknown
 from jaxrl.limits import require_memory, size_in_bytes
 from jaxrl.text.reprs import call
 
@@ -107,6 +108,12 @@ class Agent:
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)
+
+    def network(self, name: str) -> Network:
+        """The one of this name."""
+        if name not in (named := {network.name: network for network, *_ in self.networks}):
+            raise unknown("network", name, named)
+        return named[name]
 
     def init(self, key: Array) -> TrainState:
         """Fresh params, optimizer states and buffers. Sizes that cannot fit are refused first."""

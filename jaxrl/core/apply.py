@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import zlib
 from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar
@@ -44,6 +45,64 @@ def _draws_noise(forward: Forward) -> bool:
     return depends(lambda key: forward(key)[0], jax.random.key(0))
 
 
+@dataclasses.dataclass(frozen=True, repr=False, init=False)
+class Composite(Network):
+    """A network that calls others: `apply(composite, *inputs)` is `fn(apply, *parts, *inputs)`.
+
+    It trains the parts that `fn` gives to `apply`, and not those that it gives to `apply.frozen`. Where the composite
+    is itself frozen, it trains none. It has no params of its own, and stands in for its first part: it has that one's
+    name and members, and initializing or renaming it acts on that one alone.
+
+    Attributes:
+        parts: Networks, and after the first also numbers. As a recipe's `policy=` or `critic=`, a string stands for
+            the recipe's network of that role.
+
+    Examples:
+        >>> def uphill(apply, policy, critic, obs):
+        ...     action = apply(policy, obs)
+        ...     return action + 0.1 * jax.grad(lambda a: apply.frozen(critic, obs, a).sum())(action)
+        >>> policy = rl.Network("policy", lambda obs: hk.Linear(1)(obs))
+        >>> critic = rl.Network("critic", lambda obs, a: 3 * a[:, 0])
+        >>> key, obs = jax.random.key(0), jnp.zeros((1, 2))
+        >>> params = policy.init(key, obs) | critic.init(key, obs, obs)
+        >>> print(rl.Composite(uphill, policy, critic)(params, obs))
+        [[0.3]]
+    """
+
+    fn: Callable[..., Any]
+    parts: tuple[Any, ...] = ()
+
+    def __init__(self, fn: Callable[..., Any], *parts: Any) -> None:
+        if not (callable(fn) and parts and isinstance(parts[0], Network | str)):
+            raise UsageError(
+                "Composite takes a function `apply, *parts, *inputs`, and then its parts, a Network first."
+            )
+        vars(self).update({"name": parts[0]} if isinstance(parts[0], str) else vars(parts[0]), fn=fn, parts=parts)
+
+    def init_with_state(self, key: Array, *inputs: Tree) -> tuple[Params, State]:
+        return self._bound()[0].init_with_state(key, *inputs)
+
+    def forward(
+        self, params: Params, state: State, key: Array | None, inputs: tuple[Tree, ...], *, is_training: bool
+    ) -> tuple[Any, Tree]:
+        apply = Apply(params, state, key)
+        apply._training = is_training
+        return apply(self, *inputs), apply.state.get(self.name, {})
+
+    def renamed(self, name: str) -> Self:
+        return type(self)(self.fn, self._bound()[0].renamed(name), *self.parts[1:])
+
+    def _bound(self) -> tuple[Any, ...]:
+        for role in (x for x in self.parts if isinstance(x, str)):
+            raise UsageError(
+                f"Only a recipe's policy= or critic= can name a part by its role, {role!r}. Give a Network."
+            )
+        return self.parts
+
+    def __repr__(self) -> str:
+        return f"Composite({', '.join([getattr(self.fn, '__name__', 'fn'), *map(repr, self.parts)])})"
+
+
 class Apply:
     """`apply(network, *inputs)` trains the network; `apply.frozen(network, *inputs)` only evaluates it.
 
@@ -58,13 +117,14 @@ class Apply:
         inputs: What each of those was first given, by name.
     """
 
-    def __init__(self, params: Params, state: State | None, key: Array) -> None:
+    def __init__(self, params: Params, state: State | None, key: Array | None) -> None:
         self.params = params
         self.state = dict(state or {})
         self.trained: set[str] = set()
         self.inputs: dict[str, tuple[Tree, ...]] = {}
         self._initial_state = dict(self.state)
-        self._key = key
+        self._key: Any = key
+        self._training, self._frozen = True, False
         self._level = get_opaque_trace_state()
         self._results: dict[Hashable, tuple[Any, Any]] = {}
         self._batch_fields: dict[int, str] = {}
@@ -76,12 +136,16 @@ class Apply:
 
     def __call__(self, network: Network, *inputs: Tree) -> Any:
         """The network's output in training mode."""
+        if isinstance(network, Composite):
+            return network.fn(self, *network._bound(), *inputs)
+        if self._frozen:
+            return self.frozen(network, *inputs)
         self.trained.add(network.name)
         if self._at_own_level():
             self.inputs.setdefault(network.name, inputs)
 
         def forward(key: Array) -> tuple[Any, Tree]:
-            return network.over(self._shape).forward(self.params, self.state, key, inputs, is_training=True)
+            return network.over(self._shape).forward(self.params, self.state, key, inputs, is_training=self._training)
 
         return self._run(network, network.name, inputs, forward)
 
@@ -92,6 +156,8 @@ class Apply:
         """
         if not isinstance(network, Network):
             return network
+        if isinstance(network, Composite):
+            return self.all_frozen()(network, *inputs)
 
         def forward(key: Array) -> tuple[Any, Tree]:
             params = jax.lax.stop_gradient(self.params)
@@ -101,6 +167,8 @@ class Apply:
 
     def weights(self, network: Network) -> Tree:
         """The network's own parameters, for a penalty that trains them."""
+        if self._frozen:
+            return jax.lax.stop_gradient(self.params[network.name])
         self.trained.add(network.name)
         return self.params[network.name]
 
@@ -122,6 +190,12 @@ class Apply:
         view._term, view._calls = name, collections.Counter()
         return view
 
+    def all_frozen(self) -> Self:
+        """A view that trains nothing: each of its calls is `frozen`."""
+        view = copy.copy(self)
+        view._frozen = True
+        return view
+
     def over(self, shape: tuple[int, ...]) -> Self:
         """A view for samples that are flattened from this batch shape, which a network with two batch axes is given."""
         view = copy.copy(self)
@@ -131,7 +205,7 @@ class Apply:
     def at(self, index: int | Array) -> Self:
         """A view for one step of a `scan` or one row of a `vmap`. Its networks draw other noise for each `index`."""
         view = copy.copy(self)
-        view._key, view._indexed = jax.random.fold_in(self._key, index), True
+        view._key, view._indexed = None if self._key is None else jax.random.fold_in(self._key, index), True
         return view
 
     def scan(self, step: Callable[[Self, Tree, Tree], tuple[Tree, Tree]], carry: Tree, xs: Tree) -> tuple[Tree, Tree]:
@@ -166,12 +240,14 @@ class Apply:
         self._state_kept[name] = kept or self._state_kept.get(name, False)
 
     def _run(self, network: Network, stream: str, inputs: tuple[Tree, ...], forward: Forward) -> Any:
-        def run(key: Array) -> Any:
+        def run(key: Any) -> Any:
             output, state = forward(key)
             if jax.tree.leaves(state):
                 self._keep(network.name, state)
             return output
 
+        if self._key is None:
+            return run(self._key)
         if self._indexed:
             return run(self._next_key(stream))
         if not self._at_own_level():

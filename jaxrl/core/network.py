@@ -58,6 +58,7 @@ class Network:
     recurrent: bool | None = dataclasses.field(default=None, kw_only=True)
     precision: str = dataclasses.field(default="float32", kw_only=True)
     copy_of: str = dataclasses.field(default="", kw_only=True, compare=False)
+    _standardizes: bool = dataclasses.field(default=False, init=False, compare=False)
     _samples: tuple[int, ...] | None = dataclasses.field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -113,6 +114,11 @@ class Network:
                 f"params has no entry {self.name!r}; it has {sorted(params)}. Add it with params | network.init(...)."
             )
 
+        if self._standardizes and FIRST_LAYERS not in state:
+            raise UsageError(
+                f"Network {self.name!r} standardizes observations by moments that are in the agent's state. Pass "
+                "state=run.policy.state along with the params."
+            )
         layers = state.get(FIRST_LAYERS, {})
         if first := layers.get(self.name) or layers.get(self.copy_of):
             inputs = first(state, inputs[0]), *inputs[1:]
@@ -133,6 +139,10 @@ class Network:
     def renamed(self, name: str) -> Self:
         """The same function reading another entry of `params`, as a target network does."""
         return self._with(name=name, copy_of=self.copy_of or self.name)
+
+    def needing_state(self) -> Self:
+        """The same network, which refuses to run without the state that holds its first layer."""
+        return self._with(_standardizes=True)
 
     def over(self, shape: tuple[int, ...] | None) -> Self:
         """The same network, for inputs and outputs that are flattened from a batch of this shape."""

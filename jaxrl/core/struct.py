@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
+from jaxrl.core.apply import Composite
 from jaxrl.core.spaces import Spaces
 from jaxrl.text.reprs import call
 
@@ -60,10 +61,12 @@ class Struct:
 
 
 def parts(value: Any) -> Iterator[Any]:
-    """`value`, and whatever the Structs and tuples in it hold, at any depth."""
+    """`value`, and whatever the Structs, composites and tuples in it hold, at any depth."""
     yield value
     if isinstance(value, Struct):
         value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+    elif isinstance(value, Composite):
+        value = value.parts
     for inner in value if type(value) is tuple else ():
         yield from parts(inner)
 

@@ -31,14 +31,14 @@ def weighted_draws(distribution: distrax.Distribution, key: Array) -> tuple[Tree
     The rest carry the score-function gradient in their weights, with a leave-one-out baseline (Kool et al. 2019).
     """
     d: Any = distribution
-    if _is_smooth(d):
+    if is_smooth(d):
         actions, log_probs = jax.tree.map(lambda x: x[None], d.sample_and_log_prob(seed=key))
         return actions, log_probs, jnp.ones_like(log_probs)
     if isinstance(d, distrax.Transformed):
         actions, log_probs, weights = weighted_draws(d.distribution, key)
         actions, log_det = jax.vmap(d.bijector.forward_and_log_det)(actions)
         return actions, log_probs - log_det, weights
-    if isinstance(d, distrax.MixtureSameFamily) and _is_smooth(d.components_distribution):
+    if isinstance(d, distrax.MixtureSameFamily) and is_smooth(d.components_distribution):
         actions = jnp.moveaxis(d.components_distribution.sample(seed=key), len(d.batch_shape), 0)
         weights = jax.nn.softmax(d.mixture_distribution.logits_parameter())
         return actions, jax.vmap(d.log_prob)(actions), jnp.moveaxis(weights, -1, 0)
@@ -49,14 +49,14 @@ def weighted_draws(distribution: distrax.Distribution, key: Array) -> tuple[Tree
     return actions, jax.lax.stop_gradient(log_probs), weights
 
 
-def _is_smooth(d: Any) -> bool:
+def is_smooth(d: Any) -> bool:
     """Whether a sample is a differentiable function of all the parameters."""
     if isinstance(d, FromTFP):
         return d.inner.reparameterization_type == tfd.FULLY_REPARAMETERIZED
     if isinstance(d, tfd.Distribution):  # One that a distrax distribution was given as a part.
         return d.reparameterization_type == tfd.FULLY_REPARAMETERIZED
     if isinstance(d, distrax.Joint):
-        return all(map(_is_smooth, jax.tree.leaves(d.distributions, lambda x: isinstance(x, distrax.Distribution))))
+        return all(map(is_smooth, jax.tree.leaves(d.distributions, lambda x: isinstance(x, distrax.Distribution))))
     if isinstance(d, distrax.Independent | distrax.Transformed | distrax.Clipped):
-        return _is_smooth(d.distribution)
+        return is_smooth(d.distribution)
     return not isinstance(d, _JUMPING)

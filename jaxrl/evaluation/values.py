@@ -85,7 +85,7 @@ def _values(policy: Policy, obs: Tree, action: Tree) -> Array:
     else:
         raise UsageError(f"The critic of {agent.name} values states and not actions. Leave the action out.")
     each = untransformed(each, getattr(critic.loss, "value_transform", None))
-    return each.mean(0) / reward_scale(agent, policy.state) / getattr(critic.loss, "reward_scale", 1.0)
+    return each.mean(0) / reward_scale(policy.state) / getattr(critic.loss, "reward_scale", 1.0)
 
 
 def _critics(agent: Agent) -> list[_Critic]:

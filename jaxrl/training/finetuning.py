@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.core import Agent, Params, State, Tree
-from jaxrl.core.network import FIRST_LAYERS
 from jaxrl.datasets.data import checksum
 from jaxrl.envs.nests import named_leaves
 from jaxrl.envs.spaces import difference, from_json
@@ -102,7 +101,7 @@ def load_weights(agent: Agent, loop: RunState, weights: InitialWeights) -> RunSt
 
 def _taken(source: _Source, agent: Agent) -> InitialWeights:
     shapes, networks = agent.shapes[0], _networks(agent)
-    own_state = {name: x for name, x in agent.actor.policy_state(shapes.state).items() if name != FIRST_LAYERS}
+    own_state = {name: x for name, x in agent.actor.policy_state(shapes.state).items() if jax.tree.leaves(x)}
     if not (loaded := [name for name in networks if name in source.params]):
         raise UsageError(f"init has the networks {sorted(source.params)}, and none is one of this agent's: {networks}.")
     _require_statistics(source, own_state)

@@ -116,7 +116,7 @@ class Run:
     @property
     def reward_scale(self) -> float:
         """What the losses see of a reward of 1. The logged values are on that scale."""
-        return float(reward_scale(self.agent, self.policy.state))
+        return float(reward_scale(self.policy.state))
 
     def _calls(self, env: Any, data: Any, seed: int) -> contextlib.closing:
         def source() -> Env | Transition:

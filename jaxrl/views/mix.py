@@ -56,6 +56,7 @@ class Mix(View):
         own, other = (_with_extras(x, names) for x in (batch, other.with_extras(mixed=jnp.ones(other.shape, bool))))
         # Which rows are replaced must not depend on their place, since an earlier Mix chose by place too.
         chosen = jnp.broadcast_to(jax.random.permutation(source_key, dealt(share_key, n, share)), batch.shape)
+        other = other.replace(differentiable=own.differentiable)
         other = jax.tree.map(lambda x, like: x.astype(like.dtype), other, own)
         return train_state, select_rows(chosen, other, own), report
 

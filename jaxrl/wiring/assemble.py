@@ -7,7 +7,7 @@ from typing import Any
 import optax
 from jax import Array
 
-from jaxrl.core import Agent, Apply, Float, Learner, OfflineAgent, Transition, View
+from jaxrl.core import Agent, Apply, Learner, OfflineAgent, Transition, View
 from jaxrl.errors import UsageError
 from jaxrl.learners.compose import Chain
 from jaxrl.learners.episode_replay import EpisodeReplay
@@ -45,7 +45,7 @@ def off_policy(
     *,
     entropy: Entropy | None = None,
     scale_rewards: bool = True,
-    return_bound: Float | None = None,
+    return_bound: float | None = None,
 ) -> Agent:
     """A bare agent that learns from batches, with a warm-up, its torso, replay, normalization and curiosity.
 
@@ -104,7 +104,7 @@ def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
     return normalized(agent) if s.normalize else agent
 
 
-def _reward_scale(s: OffPolicy, scale_rewards: bool, return_bound: Float | None) -> RewardScale | None:
+def _reward_scale(s: OffPolicy, scale_rewards: bool, return_bound: float | None) -> RewardScale | None:
     if return_bound is not None:
         return Peak(gamma=s.gamma, bound=return_bound)
     if not (s.normalize and scale_rewards):

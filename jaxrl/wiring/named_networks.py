@@ -10,13 +10,25 @@ from typing import Any
 import haiku as hk
 import jax
 
-from jaxrl.core import ACTION_MASK, Apply, Float, Network, Objective, Scalar, Spaces, TrainState, Transition
+from jaxrl.core import (
+    ACTION_MASK,
+    Apply,
+    Composite,
+    Float,
+    Network,
+    Objective,
+    Scalar,
+    Spaces,
+    TrainState,
+    Transition,
+    Tree,
+)
 from jaxrl.errors import UsageError, unknown
 from jaxrl.networks import MLP, sampler
 from jaxrl.networks.heads import HaikuFunction
 from jaxrl.networks.images import has_images
 from jaxrl.objectives.encode import encode, encoded
-from jaxrl.wiring.declarations import ignores
+from jaxrl.wiring.declarations import ignores, uses
 from jaxrl.wiring.groups import Common
 from jaxrl.wiring.idle import declare_idle
 from jaxrl.wiring.own_losses import own_or_default
@@ -28,18 +40,22 @@ logger = logging.getLogger("jaxrl")
 
 Head = Callable[[Spaces, MLP], HaikuFunction]
 
-_ABSENT: Any = None
+_TARGETS = {"target_policy": "policy", "target": "critic"}
+_USUAL = (*_TARGETS, "policy", "critic", "value", "alpha", "beta")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Networks:
-    """A record of a recipe's networks, which `policy_loss=` and `critic_loss=` are given. Those it lacks are None.
+    """A record of a recipe's networks, which `policy_loss=` and `critic_loss=` are given.
+
+    Each is the attribute that its role names. Of the usual roles, which are listed here, those it lacks are None.
 
     Attributes:
         settings: The recipe's keywords. A loss that discounts should take `settings.gamma`.
         spaces: The environment's.
         features: The spaces whose observations policy and critic read: the torso's output, if there is one.
         examples: The `networks` of an `Agent`, all but the torso.
+        roles: Each network or number, by its role.
         torso: What policy and critic share: a convolutional network, a recurrent core, or both.
         policy: The policy, or soft Q-learning's sampler.
         target_policy: The policy's target network.
@@ -54,14 +70,32 @@ class Networks:
     spaces: Spaces
     features: Spaces
     examples: list[tuple[Any, ...]]
+    roles: dict[str, Any]
     torso: Torso | None = None
-    policy: Network = _ABSENT
-    target_policy: Network = _ABSENT
-    critic: Network = _ABSENT
-    target: Network = _ABSENT
-    value: Network = _ABSENT
-    alpha: Any = None
-    beta: Scalar = _ABSENT
+
+    def __getattr__(self, role: str) -> Any:
+        roles = vars(self).get("roles", {})
+        if role not in roles and role not in _USUAL:
+            raise AttributeError(f"No network has the role {role!r}. This recipe has {', '.join(roles)}.")
+        return roles.get(role)
+
+    def add(self, role: str, network: Network | HaikuFunction, *inputs: Tree) -> Network:
+        """Makes a network one of the agent's, to be initialized and saved with the others, and returns it.
+
+        Args:
+            role: It becomes `n.<role>`. A function also gets this name.
+            network: A `Network`, a `Scalar` or a Haiku function. It multiplies in the recipe's `precision`.
+            inputs: Examples with one batch axis. By default, an observation as policy and critic read it, and an
+                action too if the function declares a second input.
+        """
+        network = network if isinstance(network, Network) else Network(role, network)
+        taken = {*self.roles, *(x.name for x in (*self.roles.values(), self.torso) if isinstance(x, Network))}
+        for name in {role, network.name} & taken | {role} & {*vars(self), *vars(Networks)}:
+            raise UsageError(f"The recipe has a {name!r} already. Give your network another name.")
+        if self.settings.precision != "float32" and not isinstance(network, Scalar | Composite):
+            network = dataclasses.replace(network, precision=self.settings.precision)
+        self.examples.append((network, *(inputs or _inputs(network, self.features))))
+        return self.roles.setdefault(role, network)
 
     def policy_loss(self, default: Objective, *keywords: str) -> Objective:
         """The user's loss for the policy, or else `default`.
@@ -93,37 +127,42 @@ def networks(
     *,
     policy: Head | None = None,
     critic: Head | None = None,
-    value: Head | None = None,
     members: int | None = None,
     critic_spaces: Spaces | None = None,
     core: Callable[[], hk.RNNCore] | None = None,
-    alpha: Scalar | Float | None = None,
-    beta: Scalar | None = None,
+    **others: Head | Scalar | Float | None,
 ) -> Networks:
     """The networks that the keywords ask for. Policy and critic share a torso if they have images or a core.
 
     Args:
         spaces: The environment's.
-        s: The recipe's keywords. Its `policy`, `critic` and `value` replace the heads that are given here.
+        s: The recipe's keywords. A network that it has under a role's name replaces the head that is given here.
         policy: `spaces, body -> Haiku function`, as the heads in `rl.networks` are. The function takes the
             observation. If it declares another input besides `is_training`, that has the shape of an action.
         critic: The same for the critic.
-        value: The same for a second critic, of states.
         members: The size of the critic's ensemble.
         critic_spaces: What the critic reads, if that is not the observation.
         core: Builds a recurrent core, in place of the one that `s` asks for.
-        alpha: A temperature, which becomes one of the agent's networks if it is a `Scalar`.
-        beta: The coefficient of a KL penalty.
+        others: Any other roles, such as `value` or `alpha`. A head is built as the critic's is, with one member. A
+            `Scalar` becomes one of the agent's networks, and a number is only recorded.
     """
-    heads = {"policy": policy, "critic": critic, "value": value}
+    for role in others.keys() & _TARGETS:
+        raise UsageError(f"The role {role!r} belongs to a target network. Choose another.")
+    further = {role: x for role, x in others.items() if callable(x) and not isinstance(x, Network)}
+    heads = {"policy": policy, "critic": critic, **further}
     for keyword in ("policy", "critic", "policy_loss", "critic_loss"):
         if heads[role := keyword.removesuffix("_loss")] is None and getattr(s, keyword) is not None:
             raise UsageError(f"{keyword} was given, but this agent has no {role}.")
     _check_critic_only(spaces, s, critic_acts=policy in (None, sampler))
 
-    own = {role: x for role in heads if (x := getattr(s, role, None)) is not None}
+    own = {
+        role: x for role in heads if role in s.rules() and s.rules()[role].part and (x := getattr(s, role)) is not None
+    }
+    composites = {role: own.pop(role) for role in list(own) if isinstance(own[role], Composite)}
+    own |= {role: x.parts[0] for role, x in composites.items() if isinstance(x.parts[0], Network)}
+    uses(*composites)
     for role, x in own.items():
-        if isinstance(x, Network) and x.name in ("target", "target_policy"):
+        if isinstance(x, Network) and x.name in _TARGETS:
             raise UsageError(f"Your {role} is named {x.name!r}, and a target network would overwrite it. Rename it.")
     seen = reminded(spaces, s.reminders())
     could_share = policy and critic and not critic_spaces and has_images(without(spaces, s.critic_only))
@@ -135,38 +174,61 @@ def networks(
         _warn_of_no_torso(type(s).__name__, *next((role, repr(x)) for role, x in own.items()))
     features = shared.features if shared else seen
     declare_idle(s, spaces, [role for role, head in heads.items() if head], own, recurrent=bool(core))
-    if members and isinstance(s.critic, Network) and members != (s.critic.members or 1):
+    if members and isinstance(own.get("critic"), Network) and members != (own["critic"].members or 1):
         ignores("critics", since="your critic is a Network, which has its own number of members")
 
-    named: dict[str, Any] = {"alpha": alpha, "beta": beta}
-    examples: list[tuple[Any, ...]] = [(x,) for x in named.values() if isinstance(x, Scalar)]
+    n = Networks(settings=s, spaces=spaces, features=features, examples=[], roles={}, torso=shared)
+    for role, x in others.items():
+        if isinstance(x, Network):
+            n.add(role, x)
+        elif x is not None and role not in further:
+            n.roles[role] = x
 
-    def add(role: str, default: HaikuFunction, given: Spaces, members: int | None = None) -> Network:
+    chooser = ("policy" if policy else "critic") if spaces.masked else None
+    for role, head in ((role, head) for role, head in heads.items() if head):
+        read = features if role == "policy" else critic_spaces or features
+        default = head(without(read, s.critic_only), s.body()) if role == "policy" else head(read, s.critic_body())
         network = own.get(role, default)
         if not isinstance(network, Network):  # A head without params can still train a torso.
-            network = (OwnNetwork if role in own and not shared else Network)(role, network, members)
-        if role in own and spaces.masked and role == ("policy" if policy else "critic"):
+            kind = OwnNetwork if role in own and not shared else Network
+            network = kind(role, network, members if role == "critic" else None)
+        if role in own and role == chooser and role not in composites:
             network = masking(network, spaces, trusted=isinstance(own[role], Network))
-        if s.precision != "float32":
-            network = dataclasses.replace(network, precision=s.precision)
-        examples.append((network, given.zero_obs(2), *([given.zero_action(2)] if _takes_action(default) else [])))
-        return named.setdefault(role, network)
-
-    if policy:
-        head = policy(without(features, s.critic_only), s.body())
-        named["target_policy"] = add("policy", head, features).renamed("target_policy")
-    read = critic_spaces or features
-    if critic:
-        named["target"] = add("critic", critic(read, s.critic_body()), read, members).renamed("target")
-    if value:
-        add("value", value(read, s.critic_body()), read)
-    return Networks(settings=s, spaces=spaces, features=features, examples=examples, torso=shared, **named)
+        n.add(role, network, *_inputs(default, read))
+    _add_targets(n)
+    for role, composite in composites.items():
+        composite = _bound(n, role, composite)
+        n.roles[role] = masking(composite, spaces, trusted=False) if role == chooser else composite
+        _add_targets(n)
+    return n
 
 
-def _takes_action(head: HaikuFunction) -> bool:
-    """Whether it declares an input after the observation, other than `is_training`."""
-    _, *others = inspect.signature(head).parameters.values()
-    return any(x.name != "is_training" and x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD) for x in others)
+def _add_targets(n: Networks) -> None:
+    n.roles.update({name: n.roles[online].renamed(name) for name, online in _TARGETS.items() if online in n.roles})
+
+
+def _bound(n: Networks, role: str, composite: Composite) -> Composite:
+    """With the recipe's networks in place of their roles, and its own networks among the recipe's."""
+
+    def bind(part: Any) -> Any:
+        if isinstance(part, str) and part not in n.roles:
+            raise unknown("role", part, n.roles)
+        return n.roles[part] if isinstance(part, str) else n.add(part.name, part) if isinstance(part, Network) else part
+
+    first, *rest = composite.parts
+    if (isinstance(first, str) and first != role) or any(isinstance(x, Composite) for x in composite.parts):
+        raise UsageError(f"Your {role}'s first part must be {role!r} or a Network, and no part can be a Composite.")
+    return Composite(composite.fn, n.roles[role], *map(bind, rest))
+
+
+def _inputs(network: Network | HaikuFunction, spaces: Spaces) -> tuple[Tree, ...]:
+    """An observation, and an action if it declares another input than that and `is_training`. A Scalar takes none."""
+    function = network.fn if isinstance(network, Network) else network
+    if isinstance(network, Scalar):
+        return ()
+    others = list(inspect.signature(function).parameters.values())[1:] if callable(function) else []
+    acts = any(x.name != "is_training" and x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD) for x in others)
+    return spaces.zero_obs(2), *([spaces.zero_action(2)] if acts else [])
 
 
 def _check_critic_only(spaces: Spaces, s: Common, *, critic_acts: bool) -> None:

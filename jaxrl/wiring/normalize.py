@@ -202,7 +202,9 @@ def _standardizing(agent: Agent, names: Collection[str]) -> tuple[Agent, FirstLa
     leaves = {name: tuple(pair for pair in pairs if pair[1] in groups) for name, pairs in found.items()}
     layers = {name: Standardize(pairs, goals) for name, pairs in leaves.items() if pairs}
     networks = [
-        (network, layers[network.name]({}, inputs[0]), *inputs[1:]) if network.name in layers else (network, *inputs)
+        (network.needing_state(), layers[network.name]({}, inputs[0]), *inputs[1:])
+        if network.name in layers
+        else (network, *inputs)
         for network, *inputs in agent.networks
     ]
     return agent.replace(networks=networks), FirstLayers(tuple(layers.items()))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Network, Params, Spaces, State, Tree
+from jaxrl.core import Composite, Network, Params, Spaces, State, Tree
 from jaxrl.distributions.categorical import masked_categorical
 from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.quantiles import Quantiles
@@ -46,6 +46,8 @@ def masking(network: Network, spaces: Spaces, *, trusted: bool) -> Network:
             )
         return output if result is None else result
 
+    if isinstance(network, Composite):
+        return Composite(lambda apply, inner, obs: masked(apply(inner, obs), obs), network)
     if not isinstance(fn := network.fn, hk.TransformedWithState):
 
         @functools.wraps(fn)

@@ -1,27 +1,15 @@
 """The scale of the rewards that losses see. Each way is a view, with a learner that keeps its statistics."""
 
+import dataclasses
 from dataclasses import KW_ONLY
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core import (
-    Agent,
-    Apply,
-    Aux,
-    Float,
-    Learner,
-    Scalar,
-    State,
-    TrainState,
-    Transition,
-    View,
-    masked_mean,
-    parts,
-    read_slot,
-)
+from jaxrl.core import Apply, Aux, Float, Learner, Scalar, State, TrainState, Transition, View, masked_mean, read_slot
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.compose import Chain
@@ -33,6 +21,7 @@ from jaxrl.ops.moments import running_returns
 from jaxrl.views.hindsight import LARGEST_REWARD
 
 REWARD_SIZE, RARE_REWARDS, PEAK = "reward/size", "reward/rare", "peak_return"
+_IN_USE = "reward_scale"
 CLIPPED = 0.05
 """The share of a target's mass that may lie beyond the atoms. A new critic, which is uniform, has less."""
 _GROWTH = 1.002
@@ -52,14 +41,26 @@ class RewardScale(View):
         """The learners in turn, after the statistics have taken in the batch."""
         raise NotImplementedError
 
+    def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        return train_state.replace(state=train_state.state | {_IN_USE: _InUse(getattr(self, "bound", None))})
+
     def __call__(self, apply: Apply, batch: Transition, key: Array) -> Transition:
         return batch.replace(reward=self.scaled(apply.state, batch.reward))
 
 
-def reward_scale(agent: Agent, state: State) -> Array:
-    """What the agent's losses see of a reward of 1."""
-    scale = next((x for x in parts(agent.learner) if isinstance(x, RewardScale)), None)
-    return scale.scaled(state, jnp.ones(())) if scale else jnp.ones(())
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _InUse:
+    """Says in the state which scale is in use: a `Peak` with this bound, or for None, `RootMeanSquare`."""
+
+    bound: float | None
+
+
+def reward_scale(state: State) -> Array:
+    """What an agent's losses see of a reward of 1. Inside a loss, the state is `apply.state`."""
+    if (used := state.get(_IN_USE)) is None:
+        return jnp.ones(())
+    return (RootMeanSquare() if used.bound is None else Peak(gamma=0.0, bound=used.bound)).scaled(state, jnp.ones(()))
 
 
 class RootMeanSquare(RewardScale):
@@ -108,7 +109,7 @@ class Peak(RewardScale):
 
     _: KW_ONLY
     gamma: Float
-    bound: Float
+    bound: float = dataclasses.field(metadata={"static": True})
 
     def __post_init__(self) -> None:
         if isinstance(self.gamma, float) and self.gamma == 1:

@@ -32,7 +32,7 @@ def tracked(space, obs, reward=0.0, batches=4):
         state, aux = jax.lax.scan(lambda state, batch: learner.update(state, batch, jax.random.key(0)), state, steps)
         flat = jax.tree.map(lambda x: x.reshape(-1, *x.shape[3:]), steps)
         seen = shown({"shown": {}}, flat.obs, state=state.state)
-        return flat.replace(obs=seen, reward=flat.reward * reward_scale(agent, state.state)), aux.metrics
+        return flat.replace(obs=seen, reward=flat.reward * reward_scale(state.state)), aux.metrics
 
     return jax.device_get(run(steps))
 

@@ -133,6 +133,8 @@ def test_every_copy_of_a_network_reads_raw_observations_through_the_moments():
     for network in model, model.renamed("copy"):
         seen = network({network.name: {}}, raw, state=state.state)
         np.testing.assert_allclose(seen, (raw - moments.mean) / np.sqrt(moments.variance), atol=1e-4)
+    with pytest.raises(rl.UsageError, match="Pass state="):
+        agent.network("policy")(state.params, raw)
     assert state.state["first_layers"].keys() == {"policy", "critic", "target", "model"}
 
 

@@ -37,7 +37,7 @@ class EnvBatch:
 
 def start(env: CompiledEnv, keys: Array) -> EnvBatch:
     """A new episode for each key."""
-    return _begun(env, *(env.reset if env.batched else jax.vmap(env.reset))(keys))
+    return begun(env, *(env.reset if env.batched else jax.vmap(env.reset))(keys))
 
 
 def draw(env: CompiledEnv, key: Array, horizon: int, n: int) -> tuple[Array, Tree]:
@@ -111,7 +111,8 @@ def info_names(env: CompiledEnv) -> tuple[str, ...]:
     return tuple(jax.eval_shape(lambda: info(jax.random.split(jax.random.key(0), env.num_envs or 1))))
 
 
-def _begun(env: CompiledEnv, state: Tree, obs: Tree) -> EnvBatch:
+def begun(env: CompiledEnv, state: Tree, obs: Tree) -> EnvBatch:
+    """Episodes that begin in these states, whose observations are in the environment's units."""
     state = jax.tree.map(jnp.asarray, state)
     state = jax.tree.map(lambda x: x.astype(x.dtype), state)  # Weak types would cost a second compilation.
     obs = encode_obs(env.spaces, obs, jnp)
@@ -127,7 +128,7 @@ def _restart(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> E
         copies, waiting = current
         (rows,) = jnp.nonzero(waiting, size=block, fill_value=n)
         state, own_keys = jax.tree.map(lambda x: x[jnp.minimum(rows, n - 1)], (copies.state, keys))
-        fresh = _begun(env, *jax.vmap(env.reset_from)(state, own_keys)) if env.reset_from else start(env, own_keys)
+        fresh = begun(env, *jax.vmap(env.reset_from)(state, own_keys)) if env.reset_from else start(env, own_keys)
         copies = jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), copies, fresh)
         return spread((copies, waiting.at[rows].set(False, mode="drop")))
 
@@ -140,7 +141,7 @@ def _restart_batch(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array
     """The same for a batched environment, whose state cannot be taken apart."""
 
     def restart(copies: EnvBatch) -> EnvBatch:
-        fresh = _begun(env, *reset_rows(env, copies.state, keys, ended))
+        fresh = begun(env, *reset_rows(env, copies.state, keys, ended))
         return EnvBatch(fresh.state, *select_rows(ended, (fresh.obs, fresh.time), (copies.obs, copies.time)))
 
     return jax.lax.cond(ended.any(), restart, lambda copies: copies, copies)
