@@ -85,8 +85,12 @@ def test_no_block_escapes_the_tests(page):
     assert not list(filter(is_python, blocks(page, "text"))), "Mark Python as python, so that it is run."
 
 
+def my_agents():
+    return next(block for block in blocks(ROOT / "docs/extending.md") if block.startswith("# my_agents.py"))
+
+
 def test_the_commands_parse(tmp_path, monkeypatch):
-    (tmp_path / "my_agents.py").write_text(blocks(ROOT / "docs/extending.md")[0])
+    (tmp_path / "my_agents.py").write_text(my_agents())
     monkeypatch.syspath_prepend(tmp_path)
     mine = {"my_agents:cautious": find("my_agents:cautious")}
     del sys.modules["my_agents"]

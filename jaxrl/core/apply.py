@@ -13,7 +13,7 @@ from jax import Array
 from jax.extend.core import get_opaque_trace_state
 
 from jaxrl.core.dependence import depends
-from jaxrl.core.network import Network
+from jaxrl.core.network import FIRST_LAYERS, Network
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Params, State, Tree
 from jaxrl.errors import UsageError
@@ -145,7 +145,8 @@ class Apply:
             self.inputs.setdefault(network.name, inputs)
 
         def forward(key: Array) -> tuple[Any, Tree]:
-            return network.over(self._shape).forward(self.params, self.state, key, inputs, is_training=self._training)
+            state = self._sharing_first_layers(self.state)
+            return network.over(self._shape).forward(self.params, state, key, inputs, is_training=self._training)
 
         return self._run(network, network.name, inputs, forward)
 
@@ -160,8 +161,8 @@ class Apply:
             return self.all_frozen()(network, *inputs)
 
         def forward(key: Array) -> tuple[Any, Tree]:
-            params = jax.lax.stop_gradient(self.params)
-            return network.over(self._shape)(params, *inputs, state=self._initial_state, key=key), {}
+            params, state = jax.lax.stop_gradient(self.params), self._sharing_first_layers(self._initial_state)
+            return network.over(self._shape)(params, *inputs, state=state, key=key), {}
 
         return self._run(network, f"{network.name}/frozen", inputs, forward)
 
@@ -261,6 +262,16 @@ class Apply:
         repeats = self._calls[call] if self._calls[call] and _draws_noise(forward) else 0
         self._calls[call] += 1
         return self._once((call, repeats), (network, inputs), lambda: run(self._deal(stream, inputs, repeats)))
+
+    def _sharing_first_layers(self, state: State) -> State:
+        """`state`, with first layers that run once for each input, whichever networks are given it."""
+
+        def shared(layer: Callable[[State, Tree], Tree]) -> Callable[[State, Tree], Tree]:
+            return lambda state, x: self._once((layer, _identity(x)), x, lambda: layer(state, x))
+
+        if FIRST_LAYERS not in state or not self._at_own_level():
+            return state
+        return state | {FIRST_LAYERS: {name: shared(layer) for name, layer in state[FIRST_LAYERS].items()}}
 
     def _deal(self, stream: str, inputs: tuple[Tree, ...], repeats: int) -> Array:
         # A pass over fields of the batch may be shared, so its key cannot depend on the term that asks first.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import jax
 from jax import Array
 
 from jaxrl.core.apply import Apply, named_key
@@ -57,6 +58,10 @@ class View(Struct):
         """What learners call. Define it in place of `__call__` to use a slot or the clock, or to report."""
         apply = Apply(train_state.params, train_state.state, named_key(key, "networks"))
         return train_state, self(apply, batch, key), {}
+
+    def example(self, train_state: TrainState, batch: Transition) -> Transition:
+        """A batch with the shapes that `read` gives, on which the learners after it are initialized."""
+        return self.read(train_state, batch, jax.random.key(0))[1]
 
     def storing(self, train_state: TrainState, batch: Transition) -> Transition:
         """Fresh steps, with any extras that it needs replay to keep beside them."""

@@ -112,6 +112,7 @@ def _taken(source: _Source, agent: Agent) -> InitialWeights:
         {name: source.read(part, name, x) for name, x in own.items() if name in theirs and name not in left}
         for part, own, theirs in (("params", shapes.params, source.params), ("state", own_state, source.state))
     )
+    state |= {name: x for name, x in shapes.state.items() if not jax.tree.leaves(x)}  # Such as the first layers.
     if isinstance(source.owner, Policy) and source.owner.agent is not agent:
         _require_same_meaning(source.owner, agent, InitialWeights(params, state), loaded)
     elif isinstance(source.owner, RunFolder) and _covers(loaded, agent):

@@ -52,6 +52,10 @@ class Hindsight(View):
     def reads_future(self) -> bool:
         return True
 
+    def example(self, train_state: TrainState, batch: Transition) -> Transition:
+        """It needs no judge, so a run can be loaded without its environment."""
+        return batch
+
     def read(self, train_state: TrainState, window: Transition, key: Array) -> tuple[TrainState, Transition, Metrics]:
         if not self.spaces.judge:
             raise UsageError(NO_JUDGE)

@@ -38,13 +38,15 @@ def reads_windows(view: View) -> bool:
 def read_through(
     views: Sequence[View], train_state: TrainState, batch: Transition, key: Array, *, first: bool = False
 ) -> tuple[TrainState, Transition, Metrics]:
-    """The `first` time, each view is initialized on what those before it give, and learns nothing from that."""
+    """The `first` time, each view is only initialized, on the shapes that those before it give."""
     report: Metrics = {}
     for index, view in enumerate(views):
-        train_state = view.init(train_state, batch) if first else train_state
-        after, batch, metrics = view.read(train_state, batch, jax.random.fold_in(key, index))
-        train_state = train_state if first else after
+        if first:
+            train_state = view.init(train_state, batch)
+            batch = view.example(train_state, batch)
+        else:
+            train_state, batch, metrics = view.read(train_state, batch, jax.random.fold_in(key, index))
+            report |= metrics
         if not isinstance(batch, Transition):
             raise UsageError(f"The view {view!r} returned a {type(batch).__name__}. Return batch.replace(...).")
-        report |= metrics
     return train_state, batch, report

@@ -128,7 +128,11 @@ def critic_at_idle(agent, params, state):
         alpha = examples["alpha"][0](params) if "alpha" in examples else agent.settings["alpha"]
         policy, _, *noise = examples["policy"]
         # Nothing done there matters, so a sampler, whose entropy cannot be read, is uniform over its square.
-        bonus = 9 * alpha * (np.log(4) if noise else -policy(params, obs).sample_and_log_prob(seed=KEY)[1].mean())
+        bonus = (
+            9
+            * alpha
+            * (np.log(4) if noise else -policy(params, obs, state=state).sample_and_log_prob(seed=KEY)[1].mean())
+        )
     if action:
         action = agent.act(params, state, 1e6, np.tile(IDLE, (256, 1)), agent.initial_carry(256), KEY)[:1]
     output = critic(params, obs, *action, state=state)

@@ -5,6 +5,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 import jaxrl as rl
 from jaxrl.core.struct import parts
+from jaxrl.learners.prefill import filled_replay
 from tests.agents.abilities import Noise, experience
 from tests.objectives.tables import KEY, close
 
@@ -18,7 +19,7 @@ def test_every_recipe_that_explores_takes_the_keyword():
         env = Noise(Box(0, 200, (2,)))
         env = env if recipe.takes.includes(env.spaces) else Noise(env.observation_space, Box(-1, 1, (2,)))
         agent = recipe(env, **CURIOUS)
-        assert sum(isinstance(x, rl.Curious) for x in parts(agent.learner)) == 1, name
+        assert sum(isinstance(x, rl.Curious | rl.views.Bonus) for x in parts(agent.learner)) == 1, name
 
 
 @pytest.mark.slow
@@ -52,7 +53,9 @@ def test_a_curious_agents_n_step_replay_sums_the_bonus_of_every_step():
     _, steps, metrics, last = experience(agent, env, 20)
     reward, ended = steps.reward.ravel() + metrics["curiosity/bonus"], (steps.terminated | steps.truncated).ravel()
     assert metrics["curiosity/bonus"].min() > 1e-3
-    close(last.slots["replay"]["ring"].data.reward[:19], reward[:-1] + 0.5 * reward[1:] * ~ended[:-1])
+    sums = reward + 0.5 * np.append(reward[1:], 0) * ~ended
+    read = filled_replay(agent.learner).sample(last, jax.random.key(0), 500).reward / rl.wiring.reward_scale(last.state)
+    close(np.unique(read), np.sort(sums))
     close(last.state["returns"].mean, reward.mean())  # Reward scaling counts the bonus too.
 
 

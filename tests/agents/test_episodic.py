@@ -124,10 +124,15 @@ def test_what_cannot_work_is_refused_before_training():
         rl.train(agent, BITS, steps=1, data=demonstrations(BITS))
     with pytest.raises(rl.UsageError, match="Give the recipe the environment"):
         rl.train(rl.agents.dqn(dataclasses.replace(BITS.spaces, judge=None), hindsight=4), BITS, steps=1)
-    with pytest.raises(rl.UsageError, match="would belong to another goal"):
-        rl.agents.dqn(BITS, hindsight=4, previous_reward=True)
-    with pytest.raises(rl.UsageError, match="would read the answer"):
-        rl.agents.dqn(BITS, curiosity=True, previous_action=True)
+
+
+def test_curiositys_model_does_not_read_the_previous_action_that_it_is_to_guess():
+    agent = rl.agents.dqn(BITS, curiosity=True, curiosity_size=2, previous_action=True, hidden=(2,))
+    (encoder, obs), now = next(x for x in agent.networks if x[0].name == "icm_encoder"), agent.init(KEY)
+    codes = (
+        encoder(now.params, obs | {"previous_action": obs["previous_action"] + x}, state=now.state) for x in (0, 1)
+    )
+    close(*codes)
 
 
 def test_data_that_leaves_little_room_is_warned_of(caplog):

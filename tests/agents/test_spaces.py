@@ -101,7 +101,7 @@ def test_only_the_critic_reads_a_critic_only_key(name):
     assert_array_equal(action[0], action[1])
     assert np.abs(action[1] - action[2]).max() > 1e-3
     assert_array_equal(policy({"seen": seen}), action)
-    values = jax.jit(network(agent, "critic"))(params, obs, *[np.zeros((3, 2))] * (name == "td3"))
+    values = jax.jit(network(agent, "critic"))(params, obs, *[np.zeros((3, 2))] * (name == "td3"), state=state)
     assert np.abs(np.diff(values)[..., 0]).max() > 1e-3
 
 

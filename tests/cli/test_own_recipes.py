@@ -9,7 +9,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.cli.main import main
-from tests.test_docs import ROOT, blocks
+from tests.test_docs import my_agents
 
 PENDULUM, POLE = "jaxrl/Pendulum-v1", "jaxrl/CartPole-v1"
 SMALL = "--hidden 4 --warmup 4 --batch-size 4 --capacity 64 --updates 1 --n-step 1 --eval-episodes 1 --no-progress"
@@ -44,7 +44,7 @@ def write(tmp_path, monkeypatch):
     """Writes `my_agents.py`, with a replacement, as a new process would find it."""
 
     def write(old="", new=""):
-        source = blocks(ROOT / "docs/extending.md")[0] + MORE
+        source = my_agents() + MORE
         assert old in source
         (tmp_path / "my_agents.py").write_text(source.replace(old, new))
         sys.modules.pop("my_agents", None)

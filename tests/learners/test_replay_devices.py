@@ -27,6 +27,6 @@ def test_a_whole_copy_on_each_device_is_told_once(capacity, envs, share_frames, 
         for _ in range(2):
             jax.eval_shape(lambda: replay.update(train_state, batch, KEY))
         ring = train_state.slots["replay"]["ring"]
-        images = jax.jit(spread)((ring.frames.data if share_frames else ring.data.obs)["image"])
+        images = jax.jit(spread)((ring.rows.next_obs if share_frames else ring.data.obs)["image"])
     assert images.is_fully_replicated == bool(remedy)
     assert [message.split("make ")[1] for message in caplog.messages] == [f"{remedy}."] * bool(remedy)

@@ -18,7 +18,7 @@ def test_replay_samples_true_transitions(share_frames, prioritized):
         _, samples = feed(data, 1, capacity=9, share_frames=share_frames, prioritized=prioritized)
     truth = data.flatten()[samples.action]
     jax.tree.map(np.testing.assert_array_equal, (samples.obs, samples.next_obs), (truth.obs, truth.next_obs))
-    assert samples.action.max() == 23 and samples.action[-1].min() >= 24 - 9
+    assert samples.action.max() == 23 and samples.action[-1].min() >= 24 - 9 - 8 * share_frames
 
 
 def test_episodes_keep_their_dtypes():

@@ -55,7 +55,9 @@ def test_a_released_runs_call_resumes_it(name, released):
     assert recorded(out).items() >= before.items()
     if name == "mid_episode":
         steps = resumed.state.slots["replay"]["ring"].data
-        np.testing.assert_array_equal(steps.obs[3:20], steps.next_obs[:17])
+        assert steps.extras["steps"][:22].tolist() == [3] * 14 + [1] * 8  # The stored sums, and then raw steps.
+        np.testing.assert_array_equal(steps.obs[14], steps.next_obs[13])
+        np.testing.assert_array_equal(steps.obs[15:22], steps.next_obs[14:21])
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.slow) for name in COMMANDS])

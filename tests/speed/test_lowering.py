@@ -39,7 +39,8 @@ def test_a_chunk_lowers_without_callbacks_float64_or_cpu_tricks(name, task, keyw
 
 def loops(jaxpr):
     """The length of each loop, or None if it is not known in advance."""
-    found = [x.params.get("length") for x in jaxpr.eqns if x.primitive.name in ("while", "scan")]
+    own = [x.params for x in jaxpr.eqns if x.primitive.name in ("while", "scan")]
+    found = [x.get("length") for x in own if x.get("unroll", 1) not in (0, x.get("length"))]  # Those are no loops.
     return found + [n for x in jaxpr.eqns for inner in jaxprs_in_params(x.params) for n in loops(inner)]
 
 
