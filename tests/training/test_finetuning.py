@@ -176,7 +176,7 @@ RAW = {"normalize": False}
         (RAW | {"obs": Discrete(3)}, {"obs": Discrete(3, start=1)}, "other actions .* starting at 1"),
         (RAW | {"obs": Dict(a=UNIT, b=UNIT)}, {"obs": Dict(b=UNIT, c=UNIT)}, r"expects observation\['a'\]"),
         (RAW | {"obs": Box(0, 255, (3,), np.uint8)}, {"obs": Box(0, 1, (3,), np.uint8)}, "other outputs"),
-        (GOALS | {"hindsight": 4}, {"hindsight": 0}, "other actions .* had hindsight=4"),
+        (GOALS | {"hindsight": 4}, {"hindsight": 0}, "other outputs .* had hindsight=4"),
         ({"recurrent": "lstm", "recurrent_size": 4}, {"action": Box(0, 1, (1,))}, "other actions"),
         (
             {"critic": lambda obs: hk.Linear(1)(obs)[:, 0]},
