@@ -97,7 +97,8 @@ def _alike(runs: list[Seed]) -> list[list[Seed]]:
     # Checksums do not compare across versions. So runs are pooled without them, unless they differ within a version.
     if all(len({_json(x.programs) for run in same if (x := described[run].computation)}) < 2 for same in versions):
         parts = _split(runs, lambda run: described[run].replace(computation=None).group)
-    parts = [x for same in parts for x in _split(same, _removed_keywords)]
+    if len({_removed_keywords(run) for run in runs} - {None}) > 1:  # New seeds may join one old setting.
+        parts = [x for same in parts for x in _split(same, _removed_keywords)]
     # A seed that repeats betrays a difference that no folder records, such as a number in a Gymnasium wrapper.
     return [x for same in parts for x in (_split(same, _parent) if repeats_a_seed(same) else [same])]
 
@@ -106,9 +107,10 @@ def _described(run: Seed) -> Description:
     return Description.read(_first(run).path, {"settings": run.settings})
 
 
-def _removed_keywords(run: Seed) -> str:
+def _removed_keywords(run: Seed) -> str | None:
     """Those with which an earlier release trained it, if they gave other than today's behavior."""
-    return _json(upgrade.keywords(manifest.read(_first(run).path).get("format_1", {}), run.settings["agent"]))
+    removed = manifest.read(_first(run).path).get("format_1")
+    return None if removed is None else _json(upgrade.keywords(removed, run.settings["agent"]))
 
 
 def _first(run: Seed) -> RunFolder:

@@ -15,7 +15,7 @@ from jaxrl.core.learner import Learner, TrainState, declared
 from jaxrl.core.network import Network
 from jaxrl.core.sharding import device_count
 from jaxrl.core.spaces import Spaces
-from jaxrl.core.struct import Struct
+from jaxrl.core.struct import Struct, parts
 from jaxrl.core.transition import Transition
 from jaxrl.core.types import Metrics, Params, State, Tree
 from jaxrl.errors import UsageError, unknown
@@ -110,10 +110,13 @@ class Agent:
         return dataclasses.replace(self, **changes)
 
     def network(self, name: str) -> Network:
-        """The one of this name."""
-        if name not in (named := {network.name: network for network, *_ in self.networks}):
+        """The one of this name, as the actor or a loss holds it."""
+        listed = [network for network, *_ in self.networks]
+        held = [x for x in parts((self.actor, self.learner)) if isinstance(x, Network)]
+        if name not in (named := {x.name: x for x in reversed([*held, *listed])}):
             raise unknown("network", name, named)
-        return named[name]
+        standardizes = any(x._standardizes and x.name in (name, named[name].copy_of) for x in listed)
+        return named[name].needing_state() if standardizes else named[name]
 
     def init(self, key: Array) -> TrainState:
         """Fresh params, optimizer states and buffers. Sizes that cannot fit are refused first."""

@@ -85,6 +85,7 @@ class Composite(Network):
     def forward(
         self, params: Params, state: State, key: Array | None, inputs: tuple[Tree, ...], *, is_training: bool
     ) -> tuple[Any, Tree]:
+        self._require_first_layers(state)
         apply = Apply(params, state, key)
         apply._training = is_training
         return apply(self, *inputs), apply.state.get(self.name, {})

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import haiku as hk
@@ -23,7 +23,7 @@ from jaxrl.errors import UsageError, unknown
 
 PRECISIONS = ("float32", "bfloat16")
 FIRST_LAYERS = "first_layers"
-"""The entry of `state` that has, by a network's name, a function `state, input -> input` for its first input."""
+"""The entry of `state` that has, by a network's name, the function `state, obs -> obs` that it starts with."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -38,6 +38,8 @@ class Network:
         batch_axes: How many its inputs and outputs have. With 2, objectives give it a batch `[B, T]` whole.
         recurrent: Whether, as a torso, it is `obs, carry -> features, carry`. None leaves that to the batch: it is
             given a carry if there is one.
+        observes: The positions of its inputs that are observations, which a normalized agent has it standardize. By
+            default that is the first, if its example has the observation's keys and shapes.
         precision: With "bfloat16" its matmuls round their operands to that type. All else stays float32.
         copy_of: The name that it had before it was `renamed`. It reads observations as that network does.
 
@@ -56,6 +58,7 @@ class Network:
     members: int | None = None
     batch_axes: int = dataclasses.field(default=1, kw_only=True)
     recurrent: bool | None = dataclasses.field(default=None, kw_only=True)
+    observes: tuple[int, ...] | None = dataclasses.field(default=None, kw_only=True)
     precision: str = dataclasses.field(default="float32", kw_only=True)
     copy_of: str = dataclasses.field(default="", kw_only=True, compare=False)
     _standardizes: bool = dataclasses.field(default=False, init=False, compare=False)
@@ -77,6 +80,8 @@ class Network:
             raise UsageError(f"Network {self.name!r} needs at least 1 member; got {self.members}.")
         if self.batch_axes not in (1, 2):
             raise UsageError(f"Network {self.name!r} takes batch_axes=1, or 2 for sequences; got {self.batch_axes!r}.")
+        if not (self.observes is None or (type(self.observes) is tuple and all(type(x) is int for x in self.observes))):
+            raise UsageError(f"observes takes the positions of inputs, such as (0, 1) or (); got {self.observes!r}.")
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
 
@@ -114,14 +119,10 @@ class Network:
                 f"params has no entry {self.name!r}; it has {sorted(params)}. Add it with params | network.init(...)."
             )
 
-        if self._standardizes and FIRST_LAYERS not in state:
-            raise UsageError(
-                f"Network {self.name!r} standardizes observations by moments that are in the agent's state. Pass "
-                "state=run.policy.state along with the params."
-            )
+        self._require_first_layers(state)
         layers = state.get(FIRST_LAYERS, {})
         if first := layers.get(self.name) or layers.get(self.copy_of):
-            inputs = first(state, inputs[0]), *inputs[1:]
+            inputs = self.standardized(first, state, inputs)
         if (shape := self._samples) is not None:
             inputs = as_sequences(self.name, shape, inputs)
 
@@ -139,6 +140,18 @@ class Network:
     def renamed(self, name: str) -> Self:
         """The same function reading another entry of `params`, as a target network does."""
         return self._with(name=name, copy_of=self.copy_of or self.name)
+
+    def standardized(self, layer: Callable[[State, Tree], Tree], state: State, inputs: Sequence[Tree]) -> tuple:
+        """The inputs, with those that it `observes` passed through its first layer."""
+        return tuple(layer(state, x) if at in (self.observes or (0,)) else x for at, x in enumerate(inputs))
+
+    def _require_first_layers(self, state: State) -> None:
+        if self._standardizes and FIRST_LAYERS not in state:
+            raise UsageError(
+                f"Network {self.name!r} standardizes observations by moments that are in its agent's state. Pass "
+                "state=run.policy.state along with the params. If you replaced the agent's whole learner, which kept "
+                "those moments, apply rl.wiring.normalized to the result."
+            )
 
     def needing_state(self) -> Self:
         """The same network, which refuses to run without the state that holds its first layer."""

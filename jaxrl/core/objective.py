@@ -96,6 +96,7 @@ class Objective(Struct):
 
     def __call__(self, params: Params, batch: Transition, key: Array, state: State | None = None) -> tuple[Array, Aux]:
         """The scalar loss and its report. The gradient is zero for every network that it does not train."""
+        state = batch.state_for_losses(state)
         announce(Call(self, params, batch, key, state))
         apply = Apply(params, state, key)
         loss, aux = self.evaluate(apply, fill_padding(batch), key)

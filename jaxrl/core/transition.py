@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.sharding import device_count, spread
-from jaxrl.core.types import Float, Tree
+from jaxrl.core.types import Float, State, Tree
 from jaxrl.errors import UsageError
 
 _SUPPLIERS = {
@@ -59,6 +59,15 @@ class Transition:
     truncated: Array
     extras: dict[str, Tree] = dataclasses.field(default_factory=dict)
     differentiable: bool = dataclasses.field(default=False, kw_only=True, metadata={"static": True})
+
+    def state_for_losses(self, given: State | None) -> State | None:
+        """The state that was given, or else that of the run whose `sample` this is. A changed copy has none."""
+        return vars(self).get("_run_state") if given is None else given
+
+    def sampled_with(self, state: State) -> Self:
+        """A copy that remembers its run's state."""
+        vars(copy := self.replace())["_run_state"] = state
+        return copy
 
     @property
     def shape(self) -> tuple[int, ...]:

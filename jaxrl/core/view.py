@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.apply import Apply, named_key
 from jaxrl.core.learner import TrainState
 from jaxrl.core.struct import Struct
 from jaxrl.core.transition import Transition
-from jaxrl.core.types import Metrics
+from jaxrl.core.types import Metrics, State
 
 
 class View(Struct):
@@ -69,3 +70,11 @@ class View(Struct):
 
 
 ViewLike = View | Callable[[Apply, Transition, Array], Transition]
+
+REWARD_SCALE = "reward_scale"
+"""The entry of `state` that has a function from the state to the factor by which a view scales rewards."""
+
+
+def reward_scale(state: State) -> Array:
+    """What an agent's losses see of a reward of 1. Inside a loss, the state is `apply.state`."""
+    return state[REWARD_SCALE](state) if REWARD_SCALE in state else jnp.ones(())

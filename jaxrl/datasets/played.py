@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 
-from jaxrl.core import Spaces, Transition
+from jaxrl.core import Spaces, State, Transition
 from jaxrl.envs.codec import decode_action, decode_obs
 from jaxrl.envs.recorded import encode_actions, encode_observations
 from jaxrl.errors import UsageError
@@ -21,6 +21,13 @@ class Played(Transition):
     """
 
     signals: tuple[str, ...] = dataclasses.field(default=(), kw_only=True, metadata={"static": True})
+
+    def state_for_losses(self, given: State | None) -> State | None:
+        if any(x.dtype.kind == "f" for x in jax.tree.leaves(self.action)):
+            raise UsageError(
+                "A rollout's actions are in the environment's units. Give a loss rl.read_data(steps, env)."
+            )
+        return given
 
 
 def decoded(steps: Transition, spaces: Spaces) -> Played:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core import Agent, Apply, Network, Tree, parts
+from jaxrl.core.view import reward_scale
 from jaxrl.envs.nests import leaves_like, rebuild
 from jaxrl.envs.raw_obs import read_obs
 from jaxrl.envs.recorded import encode_actions
@@ -18,7 +19,6 @@ from jaxrl.learners.minimize import terms
 from jaxrl.objectives.critics import as_networks, q_values, state_values, untransformed
 from jaxrl.objectives.encode import Encode
 from jaxrl.ops.quadratic import QuadraticQ
-from jaxrl.wiring.rewards import reward_scale
 
 _INSTEAD = "run.diagnose() has its values on a batch, in the per_sample of the critic's term."
 

@@ -6,15 +6,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Aux, Learner, TrainState, Transition
+from jaxrl.core import Apply, Aux, Learner, TrainState, Transition, View
+from jaxrl.core.view import reward_scale
 from jaxrl.learners.compose import Chain
 from jaxrl.learners.replay import Replay
+
+
+class _AsScaled(View):
+    """Gives rewards the scale that the agent's own have."""
+
+    def __call__(self, apply: Apply, batch: Transition, key: Array) -> Transition:
+        return batch.replace(reward=batch.reward * reward_scale(apply.state))
 
 
 class DataReplay(Replay):
     """A `Replay` of `train`'s `data` alone. At each call it runs its learner on that data, and ignores the batch.
 
     It may stand anywhere in an agent's learner, an on-policy one included, or be the source of a `Mix`.
+    Its rewards are scaled as the agent's own are.
 
     Attributes:
         extras: The names of the data's extras to keep. Each is a number for every step.
@@ -32,6 +41,10 @@ class DataReplay(Replay):
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         return self._learn(train_state, key)
+
+    @property
+    def path(self) -> list[View]:
+        return [*super().path, _AsScaled()]
 
     def as_source(self, train_state: TrainState, batch: Transition) -> TrainState:
         return train_state if self.name in train_state.slots else self.init(train_state, batch)

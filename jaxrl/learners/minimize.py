@@ -15,6 +15,7 @@ from jaxrl.learners.ensembles import memberwise
 from jaxrl.learners.optimizers import adapted, evaluation_params, training_params
 from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import check_fields
+from jaxrl.objectives.policy.kl import KL
 from jaxrl.settings.rules import Rule
 
 
@@ -48,7 +49,19 @@ class Minimize(Learner):
             frozen=Rule("a list of the names of networks", lambda x: isinstance(x, tuple | list)),
         )
 
+    def declare(self, train_state: TrainState) -> TrainState:
+        """A `KL`'s reference that has no params yet starts as a copy of the network that it was renamed from."""
+        for reference in (x.reference for x in terms(self) if isinstance(x, KL)):
+            if reference.name not in train_state.params and (source := reference.copy_of) in train_state.params:
+                params, state = (
+                    own | {reference.name: jax.tree.map(jnp.copy, own[source])} if source in own else own
+                    for own in (train_state.params, train_state.state)
+                )
+                train_state = train_state.replace(params=params, state=state)
+        return train_state
+
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
+        train_state = self.declare(train_state)
         objective = self._at(train_state)
         names = objective.trains(train_state.params, batch, train_state.state)
         if not names:

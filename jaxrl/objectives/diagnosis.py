@@ -97,6 +97,7 @@ def diagnose(loss: Objective, params: Params, batch: Transition, key: Array, sta
         cosine of value_loss and weight_decay: -1.000
         Everything is finite.
     """
+    state = batch.state_for_losses(state) if isinstance(batch, Transition) else state
     if not isinstance(loss, Objective):
         raise UsageError(f"diagnose takes an Objective, such as rl.ValueLoss(critic); got {type(loss).__name__}.")
     summands = loss.summands()

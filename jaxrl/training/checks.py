@@ -9,12 +9,16 @@ from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.evaluate import require_same_spaces
 from jaxrl.learners.minimize import terms
+from jaxrl.learners.replay import Replay
+from jaxrl.learners.windows import NStep
 from jaxrl.objectives.checks import require_steps
+from jaxrl.objectives.policy.kl import KL
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.runs.rebuilding import require_whole
 from jaxrl.training.devices import Devices
 from jaxrl.training.options import RunOptions
 from jaxrl.training.sizes import require_few_copies
+from jaxrl.views import RewardSum
 from jaxrl.views.hindsight import NO_JUDGE, Hindsight
 
 
@@ -41,6 +45,13 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
             raise UsageError(f"{name} needs a folder to save in. Give out= as well.")
     if any(isinstance(x, Hindsight) and not x.spaces.judge for x in parts(agent.learner)):
         raise UsageError(NO_JUDGE)
+    _require_signals_summed(agent)
+    for reference in (x.reference for x in terms(agent.learner) if isinstance(x, KL) and x.reference.copy_of):
+        if any(x.name == reference.name for x, *_ in agent.networks):
+            raise UsageError(
+                f"KL's reference {reference.name!r} is among the agent's networks, so it would start from random "
+                f"params. Leave it out of them, and it starts as a copy of {reference.copy_of!r}."
+            )
     require_few_copies(agent, env)
     agent = with_jitted_learner(agent)  # Training then reuses what is traced here.
     # Saving from several hosts gathers replay whole.
@@ -48,3 +59,13 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
     if devices.mesh:
         with devices.active():
             jax.eval_shape(agent.update, *agent.shapes, jax.random.key(0))  # Refuses minibatches that do not divide.
+
+
+def _require_signals_summed(agent: Agent) -> None:
+    views = [view for x in parts(agent.learner) if isinstance(x, Replay) and x.name == "replay" for view in x.path]
+    for part in (x for x in (*views, *parts(agent.learner)) if isinstance(x, RewardSum | NStep) and x.steps > 1):
+        if missing := [name for name in agent.spaces.signals if name not in part.signals]:
+            raise UsageError(
+                f"The rewards of {part.steps} steps are summed, but not the signals {missing}. Give NStep, or a "
+                "RewardSum among Replay's views in place of its span, signals=env.spaces.signals."
+            )

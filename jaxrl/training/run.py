@@ -15,6 +15,7 @@ import numpy as np
 from jaxrl.analysis.plots import plot_metric
 from jaxrl.core import Agent, TrainState, Transition, Tree
 from jaxrl.core.calls import Call
+from jaxrl.core.view import reward_scale
 from jaxrl.datasets.data import read_for
 from jaxrl.envs.env import Env
 from jaxrl.envs.make import make, make_repeating
@@ -28,7 +29,6 @@ from jaxrl.runs import rebuilding
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.runs.folder import RunFolder
 from jaxrl.runs.recorded import recorded_arguments, recorded_env
-from jaxrl.wiring.rewards import reward_scale
 
 TRAIN_STATE = "loop/train_state"
 
@@ -103,7 +103,8 @@ class Run:
                 batches.append(batch)
         axis = len(batches[0].shape) - 1
         chosen = np.random.default_rng(seed).permutation(sum(x.shape[-1] for x in batches))[:n]
-        return jax.tree.map(lambda *xs: jnp.asarray(np.concatenate(xs, axis).take(chosen, axis)), *batches)
+        batch = jax.tree.map(lambda *xs: jnp.asarray(np.concatenate(xs, axis).take(chosen, axis)), *batches)
+        return batch.sampled_with(self.policy.state)
 
     def values(self, obs: Tree, action: Tree = None, *, action_mask: Tree = None) -> np.ndarray:
         """The critics' mean Q in the environment's rewards, for one observation and action or a batch, in its units.

@@ -14,6 +14,7 @@ from jaxrl.settings.rules import Rule
 from jaxrl.views.reading import as_views, read_through
 
 MIXED = "mixed"
+_OF_A_SUM = "steps", "window_entropy"
 _NEUTRAL = {"steps": 1, "window_entropy": 0, "entropy": 0, "weight": 1, "mask": True, MIXED: False}
 """What these extras are in a plain step."""
 
@@ -26,7 +27,8 @@ class Mix(View):
 
     Attributes:
         source: A `Replay` that is filled elsewhere in the learner, a `DataReplay`, or a view that makes new rows from
-            the batch, as a model does that imagines steps. While a replay is empty, the batch stays as it is.
+            the batch, as a model does that imagines steps. A row with a new `next_obs` counts as one step, unless
+            the view sets `steps`. While a replay is empty, the batch stays as it is.
     """
 
     source: Any
@@ -46,12 +48,18 @@ class Mix(View):
         (source_key, share_key), n, share, report = jax.random.split(key), batch.shape[-1], self.share, Metrics()
         if callable(self.source):
             train_state, other, report = read_through(as_views([self.source]), train_state, batch, source_key)
+            if other.next_obs is not batch.next_obs:  # It is one new step, unless the view has said otherwise.
+                kept = [name for name in _OF_A_SUM if other.extras.get(name) is batch.extras.get(name)]
+                other = other.replace(extras={name: x for name, x in other.extras.items() if name not in kept})
         else:
             other, share = self.source.sample(train_state, source_key, n), share * (self.source.size(train_state) > 0)
         if other.shape != batch.shape:
             raise UsageError(f"Mix was given a batch of shape {batch.shape}, but its source gave one of {other.shape}.")
         if missing := sorted(batch.extras.keys() - other.extras.keys() - _NEUTRAL.keys()):
-            raise UsageError(f"The batch has the extras {missing}, which the rows of Mix's source lack.")
+            raise UsageError(
+                f"The batch has the extras {missing}, which the rows of Mix's source lack. Add them in your view, "
+                "or give DataReplay their names as extras=."
+            )
         names = batch.extras.keys() | other.extras.keys() & _NEUTRAL.keys() | {MIXED}
         own, other = (_with_extras(x, names) for x in (batch, other.with_extras(mixed=jnp.ones(other.shape, bool))))
         # Which rows are replaced must not depend on their place, since an earlier Mix chose by place too.

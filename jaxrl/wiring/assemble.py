@@ -1,6 +1,7 @@
 """Adds to a bare agent whatever a group of keywords asks for."""
 
 import dataclasses
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -128,7 +129,11 @@ def _augmenting(augment: Any) -> Any:
     def augmented(apply: Apply, batch: Transition, key: Array) -> Transition:
         return augment(batch, key)
 
-    return augment if isinstance(augment, View) else augmented
+    try:
+        inspect.signature(augment).bind("batch", "key")
+    except TypeError:
+        return augment  # It is a view.
+    return augmented
 
 
 def _curiosity_optimizer(s: Online) -> optax.GradientTransformation:

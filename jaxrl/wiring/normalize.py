@@ -28,14 +28,16 @@ from jaxrl.core import (
     parts,
 )
 from jaxrl.core.network import FIRST_LAYERS
-from jaxrl.errors import UsageError, unknown
+from jaxrl.errors import UsageError
 from jaxrl.learners.compose import Chain, Viewed, with_inner
+from jaxrl.learners.data_replay import DataReplay
 from jaxrl.learners.replay import Replay
 from jaxrl.learners.track import Track
 from jaxrl.learners.windows import NStep, Recent
 from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.ops.moments import Moments, deviation
 from jaxrl.text.reprs import call
+from jaxrl.views import Mix
 from jaxrl.views.hindsight import Hindsight
 from jaxrl.wiring.rewards import RewardScale, RootMeanSquare
 
@@ -104,13 +106,7 @@ class TrackObservations(Track):
         return call("Track", self.name)
 
 
-def normalized(
-    agent: Agent,
-    *,
-    reward_gamma: Float | None = 0.0,
-    reward_clip: Float | None = None,
-    networks: Collection[str] | None = None,
-) -> Agent:
+def normalized(agent: Agent, *, reward_gamma: Float | None = 0.0, reward_clip: Float | None = None) -> Agent:
     """`agent`, with networks that standardize the observations they are given, and losses that see scaled rewards.
 
     Replay holds raw rewards, which are scaled by the current statistics when they are read. So add replay and a torso
@@ -121,19 +117,15 @@ def normalized(
         reward_gamma: Rewards are divided by the root mean square of their sum under this discount. With 0 that is
             their own, which suits agents with replay; on-policy, give the agent's. None leaves them alone.
         reward_clip: A bound on scaled rewards.
-        networks: The names of those whose first input holds the observation. By default they are the ones whose
-            example input does, other than behind a torso.
     """
     if reward_gamma is None:
-        return with_statistics(agent, None, networks=networks)
+        return with_statistics(agent, None)
     fresh = not agent.offline and not any(isinstance(x, Replay) for x in parts(agent.learner))
     rewards = RootMeanSquare(gamma=reward_gamma, clip=reward_clip, on_policy=fresh)
-    return with_statistics(agent.replace(learner=_on_reading(agent.learner, rewards)), rewards, networks=networks)
+    return with_statistics(agent.replace(learner=_on_reading(agent.learner, rewards)), rewards)
 
 
-def with_statistics(
-    agent: Agent, rewards: RewardScale | None, *, observations: bool = True, networks: Collection[str] | None = None
-) -> Agent:
+def with_statistics(agent: Agent, rewards: RewardScale | None, *, observations: bool = True) -> Agent:
     """`agent`, keeping the statistics of the view `rewards`, which it has already, and those of the observations.
 
     The first cover each batch before it is learned from. The second follow it, so that learning sees the inputs that
@@ -149,7 +141,7 @@ def with_statistics(
     ]
     learners = [Chain() if agent.offline else agent.learner, *tracks]
     if observations:
-        agent, layers = _standardizing(agent, _readers(agent) if networks is None else networks)
+        agent, layers = _standardizing(agent, _readers(agent))
         if tracks and not layers.layers:
             raise UsageError(
                 "No network of this agent has the observation as its first example input, so there is nowhere to "
@@ -160,13 +152,13 @@ def with_statistics(
     return agent.replace(learner=Chain(learner, agent.learner) if agent.offline else learner)
 
 
-def with_network(agent: Agent, network: Network, *inputs: Tree, observes: bool = True) -> Agent:
+def with_network(agent: Agent, network: Network, *inputs: Tree) -> Agent:
     """`agent`, with one more network and its example inputs.
 
-    If the agent is normalized, and the network `observes`, it standardizes the observation in its first input too.
+    If the agent is normalized, the network standardizes the inputs that it `observes` too.
     """
     agent = agent.replace(networks=[*agent.networks, (network, *inputs)])
-    if not (observes and is_normalized(agent)):
+    if not is_normalized(agent):
         return agent
     agent, layers = _standardizing(agent, [network.name])
     inner = agent.learner.learners if isinstance(agent.learner, Chain) else [agent.learner]
@@ -186,7 +178,9 @@ def require_raw(agent: Agent, wiring: str) -> None:
 def _on_reading(learner: Learner, view: View) -> Learner:
     """`learner`, learning from the view. Whatever keeps batches in it keeps them raw."""
     if isinstance(learner, Replay):
-        return learner.replace(views=(*learner.views, view))
+        views = list(learner.views)  # The sources of a Mix give scaled rewards.
+        views.insert(next((at for at, x in enumerate(views) if isinstance(x, Mix)), len(views)), view)
+        return learner if isinstance(learner, DataReplay) else learner.replace(views=views)
     if any(isinstance(x, Replay | NStep | Recent) for x in parts(learner)):
         return with_inner(learner, lambda inner: _on_reading(inner, view))
     return Viewed(view, learner)
@@ -195,14 +189,19 @@ def _on_reading(learner: Learner, view: View) -> Learner:
 def _standardizing(agent: Agent, names: Collection[str]) -> tuple[Agent, FirstLayers]:
     """The agent with example inputs as these networks' own layers will get them, and their first layers."""
     examples = {network.name: inputs for network, *inputs in agent.networks}
-    for name in set(names) - examples.keys():
-        raise unknown("network", name, examples)
+    readers = {network.name: network for network, *_ in agent.networks if network.name in names}
     goals, groups = any(isinstance(x, Hindsight) for x in parts(agent.learner)), _groups(agent.spaces)
-    found = {name: _found(agent.spaces.zero_obs(1), examples[name][:1]) for name in names}
+    found = {}
+    for name, network in readers.items():
+        first = (0,) if network.observes is None else network.observes[:1]
+        given = [x for at, x in enumerate(examples[name]) if at in first]
+        found[name] = list(_found(agent.spaces.zero_obs(1), given))
+        if network.observes and not found[name]:
+            raise UsageError(f"Network {name!r} observes input {first[0]}, but its example is not an observation.")
     leaves = {name: tuple(pair for pair in pairs if pair[1] in groups) for name, pairs in found.items()}
     layers = {name: Standardize(pairs, goals) for name, pairs in leaves.items() if pairs}
     networks = [
-        (network.needing_state(), layers[network.name]({}, inputs[0]), *inputs[1:])
+        (network.needing_state(), *network.standardized(layers[network.name], {}, inputs))
         if network.name in layers
         else (network, *inputs)
         for network, *inputs in agent.networks
@@ -225,6 +224,7 @@ def _readers(agent: Agent) -> list[str]:
         network.name
         for network, *inputs in agent.networks
         if network.name in torsos
+        or network.observes
         or not any(len(list(_found(x, inputs[:1]))) == len(jax.tree.leaves(x)) for x in outputs)
     ]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from jaxrl.networks.images import has_images
 from jaxrl.objectives.encode import encode
 from jaxrl.views import RewardSum
 from jaxrl.wiring.normalize import require_raw
+from jaxrl.wiring.rewards import RewardScale
 from jaxrl.wiring.torsos import Torso
 
 Entropy = Callable[[Apply, Transition, Array], Array]
@@ -60,20 +62,26 @@ def with_replay(
 
 
 def on_batches(agent: Agent, wrap: Callable[[Learner], Learner]) -> Agent:
-    """`agent`, with `wrap(learner)` in place of the learner that its replay feeds, or without replay, of its whole one.
+    """`agent`, with `wrap(learner)` in place of the learner that gets its batches, after replay and the rewards' scale.
 
-    The views of a `Viewed` that `wrap` returns join the replay's own, after them.
+    The views of a `Viewed` that `wrap` returns join the agent's own, after them.
     """
 
-    def within(learner: Learner) -> Learner:
-        if not (isinstance(learner, Replay) and learner.name == "replay"):
+    def is_replay(part: object) -> bool:
+        return isinstance(part, Replay) and part.name == "replay"
+
+    def scales(part: object) -> bool:
+        return isinstance(part, Viewed) and any(isinstance(view, RewardScale) for view in part.views)
+
+    def within(learner: Any) -> Learner:
+        if not feeds(learner):
             return with_inner(learner, within)
         if isinstance(wrapped := wrap(learner.learner), Viewed):
             return learner.replace(views=(*learner.views, *wrapped.views), learner=wrapped.learner)
         return learner.replace(learner=wrapped)
 
-    has_replay = any(isinstance(x, Replay) and x.name == "replay" for x in parts(agent.learner))
-    return agent.replace(learner=(within if has_replay else wrap)(agent.learner))
+    feeds = is_replay if any(map(is_replay, parts(agent.learner))) else scales
+    return agent.replace(learner=(within if any(map(feeds, parts(agent.learner))) else wrap)(agent.learner))
 
 
 def acting_entropy(

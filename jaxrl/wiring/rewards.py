@@ -10,6 +10,7 @@ import optax
 from jax import Array
 
 from jaxrl.core import Apply, Aux, Float, Learner, Scalar, State, TrainState, Transition, View, masked_mean, read_slot
+from jaxrl.core.view import REWARD_SCALE
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.compose import Chain
@@ -21,7 +22,6 @@ from jaxrl.ops.moments import running_returns
 from jaxrl.views.hindsight import LARGEST_REWARD
 
 REWARD_SIZE, RARE_REWARDS, PEAK = "reward/size", "reward/rare", "peak_return"
-_IN_USE = "reward_scale"
 CLIPPED = 0.05
 """The share of a target's mass that may lie beyond the atoms. A new critic, which is uniform, has less."""
 _GROWTH = 1.002
@@ -42,7 +42,7 @@ class RewardScale(View):
         raise NotImplementedError
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
-        return train_state.replace(state=train_state.state | {_IN_USE: _InUse(getattr(self, "bound", None))})
+        return train_state.replace(state=train_state.state | {REWARD_SCALE: _Factor(getattr(self, "bound", None))})
 
     def __call__(self, apply: Apply, batch: Transition, key: Array) -> Transition:
         return batch.replace(reward=self.scaled(apply.state, batch.reward))
@@ -50,17 +50,14 @@ class RewardScale(View):
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class _InUse:
-    """Says in the state which scale is in use: a `Peak` with this bound, or for None, `RootMeanSquare`."""
+class _Factor:
+    """The factor of the scale that is in use: a `Peak` with this bound, or for None, `RootMeanSquare`."""
 
     bound: float | None
 
-
-def reward_scale(state: State) -> Array:
-    """What an agent's losses see of a reward of 1. Inside a loss, the state is `apply.state`."""
-    if (used := state.get(_IN_USE)) is None:
-        return jnp.ones(())
-    return (RootMeanSquare() if used.bound is None else Peak(gamma=0.0, bound=used.bound)).scaled(state, jnp.ones(()))
+    def __call__(self, state: State) -> Array:
+        scale = RootMeanSquare() if self.bound is None else Peak(gamma=0.0, bound=self.bound)
+        return scale.scaled(state, jnp.ones(()))
 
 
 class RootMeanSquare(RewardScale):

@@ -206,7 +206,7 @@ def test_rates_and_discounts_vmap_with_every_kind_of_replay(name):
     after = jax.eval_shape(jax.vmap(first_update), np.zeros(3, np.float32), np.ones(3, np.float32))
     assert {len(x) for x in jax.tree.leaves(after)} == {3}
     if replay:
-        assert "n_step" in after.slots
+        assert "successors" in after.slots["replay"]
         assert "priorities" in after.slots["replay"]
 
 

@@ -9,8 +9,8 @@ from gymnasium.spaces import Box, Discrete
 from numpy.testing import assert_allclose
 
 import jaxrl as rl
+from jaxrl.core.view import reward_scale
 from jaxrl.envs.spaces import describe
-from jaxrl.wiring.rewards import reward_scale
 from tests.agents.abilities import Noise
 from tests.training.support import QUIET, Clock
 

@@ -1,5 +1,7 @@
 """Shifts, mixes and the successors in a ring, against plain models."""
 
+import dataclasses
+
 import distrax
 import gymnasium
 import haiku as hk
@@ -11,6 +13,7 @@ import pytest
 
 import jaxrl as rl
 from jaxrl.envs.spaces import describe
+from jaxrl.training.checks import _require_signals_summed
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC
 
 KEY, EMPTY = jax.random.key(0), rl.TrainState({})
@@ -142,3 +145,59 @@ def test_printing_an_agent_shows_the_path_of_its_data_in_order():
     text = str(rl.agents.sac("jaxrl/Pendulum-v1", n_step=3, curiosity=True))
     places = [text.index(name) for name in ("Sample", "Replay", "RewardSum", "RootMeanSquare", "Bonus", "SoftTD")]
     assert places == sorted(places) and " at 0x" not in text
+
+
+def test_a_network_says_which_inputs_are_observations():
+    env = rl.make("jaxrl/Pendulum-v1")
+    agent, x = rl.agents.sac(env, **SMALL_SAC), env.spaces.zero_obs(1)
+    for name, observes in {"inverse": (0, 1), "decoder": ()}.items():
+        agent = rl.wiring.with_network(agent, rl.Network(name, lambda *xs: xs, observes=observes), x, x)
+    state = agent.shapes[0].state | {"obs_tail": 1.0}
+    state["observations"] = {"obs": rl.ops.Moments.empty((3,)).add(np.float32([[1] * 3, [2] * 3, [3] * 3]))}
+    for name, seen in {"inverse": -2, "decoder": 0}.items():
+        np.testing.assert_allclose(agent.network(name)({name: {}}, x, x, state=state), seen, atol=1e-5)
+    with pytest.raises(rl.UsageError, match="its example is not an observation"):
+        rl.wiring.with_network(agent, rl.Network("joint", lambda x: x, observes=(0,)), jnp.zeros((1, 4)))
+    assert agent.network("target").copy_of == "critic"
+
+
+def test_mixed_rows_have_the_agents_scale_and_imagined_ones_are_single_steps():
+    def imagine(apply, batch, key):
+        return batch.replace(next_obs=-jnp.ones_like(batch.obs))
+
+    env, mixes = (
+        rl.make("jaxrl/CartPole-v1"),
+        [rl.views.Mix(rl.DataReplay(), share=0.5), rl.views.Mix(imagine, share=0.5)],
+    )
+    agent = rl.agents.dqn(env, hidden=(2,), n_step=3, gamma=1.0, num_envs=1, capacity=64, batch_size=64, warmup=8)
+    agent = rl.wiring.on_batches(agent, lambda _: rl.Viewed(mixes, Keep()))
+    data = {"obs": np.ones((4, 4)), "action": np.zeros(4, int), "reward": np.full(4, 7.0), "terminated": np.ones(4)}
+    state = rl.train(agent, env, steps=16, data=data, **QUIET).state
+    kept, scale = state.slots["kept"], rl.wiring.reward_scale(state.state)
+    assert scale < 0.5 and set(np.round(kept.reward / scale).tolist()) == {1, 2, 3, 7}
+    assert set(kept.extra("steps")[kept.next_obs[:, 0] == -1].tolist()) == {1}
+
+
+def test_a_reference_starts_as_the_policy_and_a_sample_brings_its_state():
+    def agent(reference):
+        def policy_loss(n):
+            return rl.PolicyGradient(n.policy) + rl.KL(n.policy, reference(n, n.policy.renamed("reference")))
+
+        return rl.agents.a2c(env, hidden=(4,), num_envs=2, horizon=8, policy_loss=policy_loss)
+
+    env, plain = rl.make("jaxrl/CartPole-v1"), lambda n, network: network
+    start = {"policy": agent(plain).init(jax.random.key(5)).params["policy"]}
+    run = rl.train(agent(plain), env, steps=48, init=start, **QUIET)
+    jax.tree.map(np.testing.assert_array_equal, run.policy.params["reference"], start["policy"])
+    with pytest.raises(rl.UsageError, match="starts as a copy of 'policy'"):
+        rl.train(agent(lambda n, network: n.add("reference", network)), env, steps=16)
+
+    loss, batch = rl.BehaviorCloning(run.agent.network("policy")), run.sample(8)
+    assert loss(run.policy.params, batch, KEY)[0] == loss(run.policy.params, batch, KEY, run.policy.state)[0]
+
+
+def test_a_sum_of_rewards_that_leaves_out_a_signal_is_refused():
+    agent = rl.agents.sac(env := rl.make("jaxrl/Pendulum-v1"), **SMALL_SAC)
+    agent = agent.replace(spaces=dataclasses.replace(env.spaces, signals=("cost",)), learner=rl.NStep(Keep(), steps=3))
+    with pytest.raises(rl.UsageError, match=r"but not the signals \['cost'\]"):
+        _require_signals_summed(agent)

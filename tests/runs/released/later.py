@@ -54,7 +54,7 @@ def behavior(run):
     critic = next(network for network, *_ in run.agent.networks if network.name == "critic")
     if run.agent.name == "categorical_sac":
         inputs = np.float32(obs), np.zeros((len(obs), 1), np.float32)
-        found["values"] = critic(policy.params, *inputs, state=policy.state).mean().tolist()
+        found["values"] = critic(policy.params, *inputs, state=policy.state | {"first_layers": {}}).mean().tolist()
     elif run.out.name == "pixels":
         found["values"] = critic(policy.params, as_read(run, obs), state=policy.state).tolist()
     return found
