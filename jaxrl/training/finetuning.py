@@ -25,7 +25,7 @@ from jaxrl.runs.folder import RunFolder
 from jaxrl.training import probing
 from jaxrl.training.rollouts import RunState
 from jaxrl.training.run import TRAIN_STATE, Run, load
-from jaxrl.wiring.normalize import OBSERVATION_GROUPS
+from jaxrl.wiring.first_layers import OBSERVATION_GROUPS
 from jaxrl.wiring.rewards import PEAK
 
 logger = logging.getLogger("jaxrl")

@@ -13,7 +13,7 @@ from jaxrl.core import MAX_STEP, Agent, Apply, Aux, Learner, TrainState, Transit
 from jaxrl.errors import UsageError
 from jaxrl.learners.minimize import Minimize, restored
 from jaxrl.training import finetuning, probing
-from jaxrl.wiring.normalize import OBSERVATION_GROUPS
+from jaxrl.wiring.first_layers import OBSERVATION_GROUPS
 
 Freeze = str | Sequence[str]
 EXPLORATION = "the exploration schedule"
