@@ -54,6 +54,8 @@ class Stored:
         if not (call and runs):
             return agent
         kept, spaces = _left_to_defaults(agent, call, runs), _with_recorded_bounds(agent.spaces, runs[0])
+        if agent.spaces.masked and "env.action_mask" in runs[0].unverified:  # As `env_as_begun` leaves the mask out.
+            spaces = from_json(runs[0].spaces)
         if (replaced := replaced_parts(agent)) and kept:
             raise UsageError(
                 f"The run in {self.path} began under other defaults, and an agent with your own "

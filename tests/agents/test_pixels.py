@@ -53,9 +53,9 @@ def test_a_million_atari_observations_take_one_byte_a_pixel():
 
 @pytest.mark.slow
 def test_a_pixel_replay_resumes_exactly_after_wrapping(tmp_path):
-    env = Noise(Dict(camera=image(2, 7, 7), speed=Box(0, 200, (2,))))
-    sizes = {"hidden": (4,), "num_envs": 1, "capacity": 4, "batch_size": 4, "warmup": 0}
+    env = Noise(Dict(camera=image(2, 7, 7), speed=Box(0, 200, (2,))), ending=0.9)
+    sizes = {"hidden": (4,), "num_envs": 4, "capacity": 2, "batch_size": 4, "warmup": 0}
     agent = rl.agents.dqn(env, **sizes, n_step=2, normalize=False, curiosity=True, curiosity_size=4)
     assert_resumes_and_loads_exactly(agent, env, tmp_path)
     ring = rl.load(tmp_path, agent).state.slots["replay"]["ring"]
-    assert ring.sizes == ring.lengths and ring.rows.next_obs["camera"].dtype == np.uint8
+    assert (ring.sizes == ring.lengths).all() and ring.heads.any() and ring.rows.next_obs["camera"].dtype == np.uint8

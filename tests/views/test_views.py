@@ -112,6 +112,7 @@ def test_views_that_cannot_work_are_refused():
             build()
 
 
+@pytest.mark.slow
 def test_an_on_policy_agent_learns_from_recorded_data_too():
     env = rl.make("jaxrl/CartPole-v1")
     policy = rl.Network("policy", lambda obs: distrax.Categorical(hk.Linear(2)(obs)))
@@ -178,6 +179,7 @@ def test_mixed_rows_have_the_agents_scale_and_imagined_ones_are_single_steps():
     assert set(kept.extra("steps")[kept.next_obs[:, 0] == -1].tolist()) == {1}
 
 
+@pytest.mark.slow
 def test_a_reference_starts_as_the_policy_and_a_sample_brings_its_state():
     def agent(reference):
         def policy_loss(n):

@@ -45,6 +45,7 @@ def shapes(examples):
     return {network.name: [x.shape for x in inputs] for network, *inputs in examples}
 
 
+@pytest.mark.slow
 def test_own_networks_are_trained_saved_and_resumed(tmp_path):
     policy = rl.Composite(shifted, "policy", "critic", rl.Network("shift", linear))
     agent = rl.agents.sac(ENV, policy=policy, critic_loss=critic_loss, **SMALL)

@@ -66,7 +66,7 @@ def play_hosted(env, steps):
     with env.open(COPIES, 0) as stepper:
         for _ in range(steps):
             obs, action = stepper.obs, legal_actions(env.spaces, stepper.obs, rng)
-            next_obs, reward, terminated, truncated, real = stepper.step(action)
+            next_obs, reward, terminated, truncated, real, _ = stepper.step(action)
             extras = {} if real is None else {"mask": real}
             transition, last = (
                 rl.Transition(obs, action, reward, next_obs, terminated, truncated, extras),

@@ -77,7 +77,7 @@ def test_a_run_from_before_its_time_limit_was_found_still_resumes(tmp_path):
     train = functools.partial(rl.train, rl.agents.a2c(env, hidden=(4,), num_envs=2, horizon=4), env, out=tmp_path)
     train(steps=8, eval_episodes=1, progress=False)
     manifest = json.loads((tmp_path / "run.json").read_text())
-    manifest["settings"]["spaces"]["time_limit"] = None
+    manifest["settings"]["spaces"]["time_limit"], manifest["format_version"] = None, 1
     (tmp_path / "run.json").write_text(json.dumps(manifest))
     assert train(steps=16, eval_episodes=1, progress=False).steps == 16
 
@@ -223,7 +223,7 @@ class TestEnvPool:
         with pytest.raises(UsageError, match="Resume with the same settings"):
             train(make(name), 4)
         manifest = json.loads((tmp_path / "run.json").read_text())
-        manifest["settings"]["env"]["action_mask"] = None
+        manifest["settings"]["env"]["action_mask"], manifest["format_version"] = None, 1
         (tmp_path / "run.json").write_text(json.dumps(manifest))
         assert not recorded_env(tmp_path).spaces.masked
         assert not train(make(name), 4).agent.spaces.masked
