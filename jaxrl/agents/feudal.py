@@ -3,6 +3,7 @@
 import functools
 
 import jax.numpy as jnp
+from jax.tree_util import Partial
 
 import jaxrl as rl
 from jaxrl import setting, wiring
@@ -60,10 +61,10 @@ def feudal(
         manager_critic=lambda features, _: rl.networks.level_value(features, MANAGER),
     )
 
-    def with_intrinsic_reward(train_state: rl.TrainState, batch: rl.Transition) -> rl.Transition:
+    def with_intrinsic_reward(weight: float, train_state: rl.TrainState, batch: rl.Transition) -> rl.Transition:
         arrival = n.encoded(train_state, batch).next_obs[STATE]
         bonus = rl.ops.intrinsic_reward(arrival, batch.extra("states"), batch.extra("goals"))
-        return batch.replace(reward=batch.reward + intrinsic_weight * bonus)
+        return batch.replace(reward=batch.reward + weight * bonus)
 
     def level(loss: rl.Objective, critic: rl.Network, gamma: float) -> rl.Learner:
         return rl.Advantages(critic, rl.Minimize(loss, wiring.optimizer(s)), gamma=gamma, lam=s.lam, standardize=False)
@@ -73,7 +74,7 @@ def feudal(
     steering = rl.Relabel(with_displacement, rl.ManagerLoss(n.manager))
     manager_loss = steering + value_weight * rl.ValueLoss(n.manager_critic, name="manager_value_loss")
     learner = rl.Chain(
-        rl.Rewrite(with_intrinsic_reward, level(worker_loss, n.critic, s.gamma)),
+        rl.Rewrite(Partial(with_intrinsic_reward, intrinsic_weight), level(worker_loss, n.critic, s.gamma)),
         level(manager_loss, n.manager_critic, manager_gamma),
     )
     worker, width = rl.actors.Sample(n.policy), goal_size or recurrent_size
