@@ -14,6 +14,7 @@ from jaxrl.envs.env import Env
 from jaxrl.envs.fidelity import require_faithful
 from jaxrl.evaluation.policy import Policy
 from jaxrl.programs.floats import retrace, with_jitted_learner
+from jaxrl.recipes.lookup import is_all_ours
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.runs.description import Description
 from jaxrl.runs.folder import RunFolder
@@ -89,7 +90,8 @@ class Driver:
         self.env, self.o, self.devices, self.signals = env, o, devices, HeldSignals()
         self._stored, self._eval_env, self._init, self._callback = stored, eval_env, init, callback
         for agent in agents:
-            retrace(agent)
+            if agent.spaces.judge or not is_all_ours(agent):  # The user's code may read a variable that has changed.
+                retrace(agent)
             require_fit(agent, env, o, devices, saved=saves)
         self.data: Transition | None
         self.data, amended = (None, False) if data is None else read(data, agents[0], env)
