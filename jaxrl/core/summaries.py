@@ -53,6 +53,11 @@ def free_name(name: str, taken: Container[str]) -> str:
     return free
 
 
+def measured(metrics: Metrics) -> Metrics:
+    """`metrics` with infinity for NaN, which would be taken for a skipped turn."""
+    return {name: jnp.where(jnp.isfinite(x), x, jnp.inf) for name, x in metrics.items()}
+
+
 def masked_mean(x: Array, mask: Array) -> Array:
     """The mean of `x` where `mask` holds, or 0 if it holds nowhere."""
     return jnp.sum(jnp.where(mask, x, 0)) / jnp.maximum(jnp.sum(mask), 1)

@@ -9,11 +9,11 @@ import optax
 from jax import Array
 
 from jaxrl.core import Aux, Learner, Network, Objective, Params, TrainState, Transition, Tree, parts, read_slot
+from jaxrl.core.summaries import measured
 from jaxrl.core.transition import spread_batch
 from jaxrl.errors import UsageError, unknown
 from jaxrl.learners.ensembles import memberwise
 from jaxrl.learners.optimizers import adapted, evaluation_params, training_params
-from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import check_fields
 from jaxrl.objectives.policy.kl import KL
 from jaxrl.settings.rules import Rule

@@ -12,7 +12,8 @@ from jaxrl.learners.curious import Curious
 from jaxrl.learners.data_replay import DataReplay
 from jaxrl.learners.episode_replay import EpisodeReplay
 from jaxrl.learners.minimize import restored
-from jaxrl.learners.replay import Replay
+from jaxrl.learners.repeat import skipped
+from jaxrl.learners.replay import Replay, is_main_replay
 from jaxrl.learners.windows import NStep
 
 _BLOCK = 1024
@@ -66,7 +67,7 @@ def data_replays(learner: Learner) -> list[DataReplay]:
 def _remembering(learner: Learner) -> Learner:
     """`learner`, less the parts that keep nothing and wrap nothing that does."""
     if isinstance(learner, Replay):
-        return _Storing(learner) if learner.name == "replay" else Chain()
+        return _Storing(learner) if is_main_replay(learner) else Chain()
     if isinstance(learner, Curious):  # Its model has seen nothing yet, so a bonus would be noise.
         return _remembering(learner.learner)
     inner = with_inner(learner, _remembering)
@@ -81,5 +82,4 @@ class _Storing(Learner):
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         metrics = jax.eval_shape(self.replay.update, train_state, batch, key)[1].metrics
-        report = {name: jnp.full(x.shape, jnp.nan) for name, x in metrics.items()}
-        return self.replay.stored(train_state, batch, recorded=True), Aux(report)
+        return self.replay.stored(train_state, batch, recorded=True), Aux(skipped(metrics))

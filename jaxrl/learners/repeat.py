@@ -46,11 +46,6 @@ class Tally:
         return dict(zip(self.names, self.scalars.mean, strict=True)) | self.histograms
 
 
-def measured(metrics: Metrics) -> Metrics:
-    """`metrics` with infinity for NaN, which a tally would take for a skipped turn."""
-    return {name: jnp.where(jnp.isfinite(x), x, jnp.inf) for name, x in metrics.items()}
-
-
 def repeat(step: Step[Carry], carry: Carry, times: int | Array) -> tuple[Carry, Metrics]:
     """Applies `step(carry, index)` `times` times, which may be traced and may be 0."""
     step = jax.jit(step)  # Asking for its shapes and running it then share one trace.
@@ -71,7 +66,7 @@ def once_ready(ready: Array, step: Step[Carry], carry: Carry, times: int) -> tup
     if platform.on_cpu():
         return repeat(step, carry, jnp.where(ready, times, 0))
     stepped, metrics = repeat(step, carry, times)
-    return jax.tree.map(lambda new, old: jnp.where(ready, new, old), (stepped, metrics), (carry, _skipped(metrics)))
+    return jax.tree.map(lambda new, old: jnp.where(ready, new, old), (stepped, metrics), (carry, skipped(metrics)))
 
 
 def when_due(due: Array, step: Step[Carry], carry: Carry) -> tuple[Carry, Metrics]:
@@ -80,8 +75,9 @@ def when_due(due: Array, step: Step[Carry], carry: Carry) -> tuple[Carry, Metric
         return repeat(step, carry, jnp.int32(due))
     once = jax.jit(lambda carry: repeat(step, carry, 1))
     _, metrics = jax.eval_shape(once, carry)
-    return jax.lax.cond(due, once, lambda carry: (carry, _skipped(metrics)), carry)
+    return jax.lax.cond(due, once, lambda carry: (carry, skipped(metrics)), carry)
 
 
-def _skipped(like: Metrics) -> Metrics:
+def skipped(like: Metrics) -> Metrics:
+    """The report of a learner that did not run."""
     return {name: jnp.full(x.shape, jnp.nan, x.dtype) for name, x in like.items()}

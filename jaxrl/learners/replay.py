@@ -4,7 +4,7 @@ import functools
 import logging
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -211,10 +211,15 @@ class Replay(Learner):
         sizes |= {
             "length": self.window[1],
             "prioritized": self.prioritized,
-            "name": self.name != "replay" and self.name,
+            "name": not is_main_replay(self) and self.name,
         }
         shown = {name: x for name, x in sizes.items() if x}
         return call(type(self).__name__, **shown, views=tuple(self.path), learner=self.learner)
+
+
+def is_main_replay(part: object) -> TypeGuard[Replay]:
+    """Whether it is the replay with the default name, which holds an agent's own experience."""
+    return isinstance(part, Replay) and part.name == Replay.name
 
 
 def _any_mixed(values: dict[str, Array], n: int) -> Array:

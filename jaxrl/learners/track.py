@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Aux, Float, Learner, TrainState, Transition, Tree, read_slot
+from jaxrl.core.summaries import measured
 from jaxrl.learners.checks import require_trajectory
-from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import FRACTION, FUNCTION, check_fields
 from jaxrl.ops.moments import Moments, running_returns, winsorized
 

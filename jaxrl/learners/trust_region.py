@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Apply, Aux, Float, Learner, Network, Objective, TrainState, Transition, Tree, fill_padding, parts
+from jaxrl.core.summaries import measured
 from jaxrl.distributions.foreign import standard
 from jaxrl.errors import UsageError
-from jaxrl.learners.repeat import measured
 from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, OBJECTIVE, check_fields
 from jaxrl.objectives.encode import Encode
 from jaxrl.ops import trust_region_step

@@ -20,6 +20,7 @@ from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.recipes.call import CUSTOM
 from jaxrl.recipes.lookup import OURS
 from jaxrl.runs.checkpoint import Arrays, Checkpoint, named_leaves
+from jaxrl.wiring.first_layers import path_of
 
 _STATE, _SLOTS = "loop/train_state/state", "loop/train_state/slots"
 
@@ -183,8 +184,7 @@ def _upgrade_moments(arrays: Arrays, name: str, spaces: Spaces, *, epsilon: floa
     count, mean, spread = (arrays[f"{name}/{field}"][...] for field in ("count", "mean", "sum_sq_dev"))
     variance = spread / max(count - 1, 1) + epsilon
     for path, leaf in jax.tree.leaves_with_path(spaces.obs):
-        key = "/".join(["obs", *(jax.tree_util.keystr((step,), simple=True) for step in path)])
-        if not mean.shape and name in named_leaves({key: 0}, f"{_STATE}/images"):
+        if not mean.shape and name in named_leaves({path_of(path): 0}, f"{_STATE}/images"):
             shape = tuple(1 if axis in pixel_axes(leaf.shape) else n for axis, n in enumerate(leaf.shape))
             count, mean, variance = count / math.prod(shape), np.full(shape, mean), np.full(shape, variance)
     fields = {"count": count, "mean": mean, "sum_sq_dev": variance * max(count - 1, 0)}

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl.core import Agent, Range
-from jaxrl.learners.replay import Replay
+from jaxrl.learners.replay import Replay, is_main_replay
 from jaxrl.recipes.call import call_of
 from jaxrl.recipes.effect import idle
 from jaxrl.wiring.rewards import RARE_REWARDS, REWARD_SIZE
@@ -85,7 +85,7 @@ def _sizes(agent: Agent, steps: int) -> Iterator[str]:
             "so there is only one update. Raise steps, or lower those two."
         )
     parts = jax.tree.leaves(agent.learner, is_leaf=lambda x: isinstance(x, Replay))
-    for replay in (x for x in parts if isinstance(x, Replay) and x.name == "replay"):
+    for replay in filter(is_main_replay, parts):
         warmup = replay.warmup // agent.spaces.team_size  # It counts transitions.
         if warmup >= steps:
             yield (

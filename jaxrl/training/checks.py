@@ -9,7 +9,7 @@ from jaxrl.envs.teams.joint_agent import require_same_team
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.evaluate import require_same_spaces
 from jaxrl.learners.minimize import terms
-from jaxrl.learners.replay import Replay
+from jaxrl.learners.replay import is_main_replay
 from jaxrl.learners.windows import NStep
 from jaxrl.objectives.checks import require_steps
 from jaxrl.objectives.policy.kl import KL
@@ -62,7 +62,7 @@ def require_fit(agent: Agent, env: Env, o: RunOptions, devices: Devices, *, save
 
 
 def _require_signals_summed(agent: Agent) -> None:
-    views = [view for x in parts(agent.learner) if isinstance(x, Replay) and x.name == "replay" for view in x.path]
+    views = [view for x in filter(is_main_replay, parts(agent.learner)) for view in x.path]
     for part in (x for x in (*views, *parts(agent.learner)) if isinstance(x, RewardSum | NStep) and x.steps > 1):
         if missing := [name for name in agent.spaces.signals if name not in part.signals]:
             raise UsageError(

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import ACHIEVED, DESIRED, Metrics, Spaces, TrainState, Transition, View, masked_mean, select_rows
+from jaxrl.core.summaries import measured
 from jaxrl.errors import UsageError
 from jaxrl.objectives.checks import COUNT, check_fields
 
@@ -94,8 +95,7 @@ class Hindsight(View):
             WRONG_ENDS: masked_mean(wrong.astype(float), judged & due),
             LARGEST_REWARD: jnp.max(jnp.abs(reward)),
         }
-        report = {name: jnp.where(jnp.isnan(x), jnp.inf, x) for name, x in report.items()}  # NaN means not measured.
-        return train_state, select_rows(jnp.broadcast_to(chosen, window.shape), relabeled, window), report
+        return train_state, select_rows(jnp.broadcast_to(chosen, window.shape), relabeled, window), measured(report)
 
     def __repr__(self) -> str:
         return f"Hindsight(ratio={self.ratio})"

@@ -49,8 +49,8 @@ class Mix(View):
         if callable(self.source):
             train_state, other, report = read_through(as_views([self.source]), train_state, batch, source_key)
             if other.next_obs is not batch.next_obs:  # It is one new step, unless the view has said otherwise.
-                kept = [name for name in _OF_A_SUM if other.extras.get(name) is batch.extras.get(name)]
-                other = other.replace(extras={name: x for name, x in other.extras.items() if name not in kept})
+                inherited = [name for name in _OF_A_SUM if other.extras.get(name) is batch.extras.get(name)]
+                other = other.replace(extras={name: x for name, x in other.extras.items() if name not in inherited})
         else:
             other, share = self.source.sample(train_state, source_key, n), share * (self.source.size(train_state) > 0)
         if other.shape != batch.shape:

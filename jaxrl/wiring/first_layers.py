@@ -12,6 +12,7 @@ from jaxrl.core import (
     ACHIEVED,
     ACTION_MASK,
     DESIRED,
+    Aux,
     Float,
     Learner,
     Range,
@@ -22,7 +23,6 @@ from jaxrl.core import (
     Tree,
 )
 from jaxrl.core.network import FIRST_LAYERS
-from jaxrl.learners.compose import Chain
 from jaxrl.learners.track import Track
 from jaxrl.networks.images import is_image, pixel_axes
 from jaxrl.ops.moments import Moments, deviation
@@ -76,8 +76,8 @@ class FirstLayers(Learner):
         layers = train_state.state.get(FIRST_LAYERS, {}) | dict(self.layers)
         return train_state.replace(state=train_state.state | {FIRST_LAYERS: layers})
 
-    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Any]:
-        return Chain().update(train_state, batch, key)
+    def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
+        return train_state, Aux()
 
     def __repr__(self) -> str:
         return call("Standardize", *(name for name, _ in self.layers))

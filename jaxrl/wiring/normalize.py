@@ -86,10 +86,12 @@ def require_raw(agent: Agent, wiring: str) -> None:
 
 def _on_reading(learner: Learner, view: View) -> Learner:
     """`learner`, learning from the view. Whatever keeps batches in it keeps them raw."""
+    if isinstance(learner, DataReplay):  # It takes the scale from the state.
+        return learner
     if isinstance(learner, Replay):
         views = list(learner.views)  # The sources of a Mix give scaled rewards.
         views.insert(next((at for at, x in enumerate(views) if isinstance(x, Mix)), len(views)), view)
-        return learner if isinstance(learner, DataReplay) else learner.replace(views=views)
+        return learner.replace(views=views)
     if any(isinstance(x, Replay | NStep | Recent) for x in parts(learner)):
         return with_inner(learner, lambda inner: _on_reading(inner, view))
     return Viewed(view, learner)
@@ -97,18 +99,17 @@ def _on_reading(learner: Learner, view: View) -> Learner:
 
 def _standardizing(agent: Agent, names: Collection[str]) -> tuple[Agent, FirstLayers]:
     """The agent with example inputs as these networks' own layers will get them, and their first layers."""
-    examples = {network.name: inputs for network, *inputs in agent.networks}
-    readers = {network.name: network for network, *_ in agent.networks if network.name in names}
     goals, groups = any(isinstance(x, Hindsight) for x in parts(agent.learner)), moment_groups(agent.spaces)
-    found = {}
-    for name, network in readers.items():
+    obs, layers = agent.spaces.zero_obs(1), {}
+    for network, *inputs in (example for example in agent.networks if example[0].name in names):
         first = (0,) if network.observes is None else network.observes[:1]
-        given = [x for at, x in enumerate(examples[name]) if at in first]
-        found[name] = list(_found(agent.spaces.zero_obs(1), given))
-        if network.observes and not found[name]:
-            raise UsageError(f"Network {name!r} observes input {first[0]}, but its example is not an observation.")
-    leaves = {name: tuple(pair for pair in pairs if pair[1] in groups) for name, pairs in found.items()}
-    layers = {name: Standardize(pairs, goals) for name, pairs in leaves.items() if pairs}
+        found = list(_found(obs, [x for at, x in enumerate(inputs) if at in first]))
+        if network.observes and not found:
+            raise UsageError(
+                f"Network {network.name!r} observes input {first[0]}, but its example is not an observation."
+            )
+        if leaves := tuple(pair for pair in found if pair[1] in groups):
+            layers[network.name] = Standardize(leaves, goals)
     networks = [
         (network.needing_state(), *network.standardized(layers[network.name], {}, inputs))
         if network.name in layers

@@ -12,7 +12,7 @@ from jaxrl.actors import Explore
 from jaxrl.core import Agent, Apply, Float, Learner, Spaces, TrainState, Transition, parts
 from jaxrl.errors import UsageError
 from jaxrl.learners.compose import Viewed, with_inner
-from jaxrl.learners.replay import Replay
+from jaxrl.learners.replay import Replay, is_main_replay
 from jaxrl.networks.heads import categoricals
 from jaxrl.networks.images import has_images
 from jaxrl.objectives.encode import encode
@@ -67,9 +67,6 @@ def on_batches(agent: Agent, wrap: Callable[[Learner], Learner]) -> Agent:
     The views of a `Viewed` that `wrap` returns join the agent's own, after them.
     """
 
-    def is_replay(part: object) -> bool:
-        return isinstance(part, Replay) and part.name == "replay"
-
     def scales(part: object) -> bool:
         return isinstance(part, Viewed) and any(isinstance(view, RewardScale) for view in part.views)
 
@@ -80,7 +77,7 @@ def on_batches(agent: Agent, wrap: Callable[[Learner], Learner]) -> Agent:
             return learner.replace(views=(*learner.views, *wrapped.views), learner=wrapped.learner)
         return learner.replace(learner=wrapped)
 
-    feeds = is_replay if any(map(is_replay, parts(agent.learner))) else scales
+    feeds = is_main_replay if any(map(is_main_replay, parts(agent.learner))) else scales
     return agent.replace(learner=(within if any(map(feeds, parts(agent.learner))) else wrap)(agent.learner))
 
 

@@ -10,12 +10,12 @@ import optax
 from jax import Array
 
 from jaxrl.core import Apply, Aux, Float, Learner, Scalar, State, TrainState, Transition, View, masked_mean, read_slot
+from jaxrl.core.summaries import measured
 from jaxrl.core.view import REWARD_SCALE
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import require_trajectory
 from jaxrl.learners.compose import Chain
 from jaxrl.learners.minimize import terms
-from jaxrl.learners.repeat import measured
 from jaxrl.learners.track import TrackReturns
 from jaxrl.objectives.value.categorical_td import CategoricalTD
 from jaxrl.ops.moments import running_returns
