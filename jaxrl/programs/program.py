@@ -7,10 +7,9 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import jax
-from jax.extend.core import jaxpr_as_fun
 
 from jaxrl.core import Tree
-from jaxrl.cpu import threefry
+from jaxrl.cpu import finished
 from jaxrl.programs.floats import floats_of, with_floats
 from jaxrl.programs.key import key_of
 
@@ -46,15 +45,13 @@ class Program:
     def __call__(self, *arguments: Tree) -> Tree:
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             return self._function(self._subject, *self._static, *arguments)
-        with threefry.as_one_kernel():
-            return self._shared(arguments)(self._floats, *arguments)
+        return self._shared(arguments)(self._floats, *arguments)
 
     def compiled(self, *arguments: Tree) -> Callable[..., Tree]:
         """For a call on another thread, which would not have this one's settings of JAX."""
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             return self
-        with threefry.as_one_kernel():
-            return functools.partial(self._shared(arguments).lower(self._floats, *arguments).compile(), self._floats)
+        return functools.partial(self._shared(arguments).lower(self._floats, *arguments).compile(), self._floats)
 
     def _shared(self, arguments: tuple) -> Any:
         if self._jitted is None:
@@ -92,7 +89,7 @@ def _evaluating(jaxpr: Any, layout: Any, name: str) -> Callable[..., Tree]:
     """It holds the trace alone, and so keeps no agent or environment alive."""
 
     def evaluate(*arguments: Tree) -> Tree:
-        return jax.tree.unflatten(layout, jaxpr_as_fun(jaxpr)(*jax.tree.leaves(arguments)))
+        return jax.tree.unflatten(layout, finished.run(jaxpr, jax.tree.leaves(arguments)))
 
     evaluate.__name__ = evaluate.__qualname__ = name
     return evaluate

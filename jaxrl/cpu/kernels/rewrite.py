@@ -1,0 +1,83 @@
+"""The pass: a jaxpr in, and out the same with calls to kernels."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import JaxprEqn, Primitive, Var, no_effects
+from jax.interpreters import mlir
+
+from jaxrl.cpu.kernels.groups import Groups, Kernel
+from jaxrl.cpu.kernels.inlining import Inlined, opened, primitives
+from jaxrl.cpu.kernels.machine import Machine
+from jaxrl.cpu.kernels.nest import Nest
+from jaxrl.cpu.kernels.products import PRODUCTS
+
+# The primitives whose jaxprs are run as they stand. Those of any other, such as a reduction's, are left alone.
+_CONTROL = {"while", "scan", "cond", "jit", "checkpoint", "remat", "shard_map"}
+
+kernel_p = Primitive("kernel")
+kernel_p.multiple_results = True
+kernel_p.def_abstract_eval(lambda *_, results, **__: results)
+
+
+def _lower(context: Any, *operands: Any, target: str, in_place: tuple, results: tuple) -> Any:
+    return jax.ffi.ffi_lowering(target, operand_output_aliases=dict(in_place))(context, *operands)
+
+
+mlir.register_lowering(kernel_p, _lower, platform="cpu")
+
+
+def rewritten(jaxpr: Any, machine: Machine) -> Any:
+    """Its kernels are compiled too."""
+    nests: list[Nest] = []
+    jaxpr = _rewritten(jaxpr, machine, nests)
+    machine.load(nests)
+    return jaxpr
+
+
+def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
+    jaxpr = opened(closed)
+    if set(primitives(jaxpr)).isdisjoint(PRODUCTS):
+        return closed
+
+    def within(x: Any) -> Any:
+        return tuple(map(within, x)) if type(x) is tuple else _rewritten(x, machine, nests) if hasattr(x, "eqns") else x
+
+    program, before = Inlined(jaxpr), len(nests)
+    equations = [
+        x.replace(params={name: within(value) for name, value in x.params.items()}) if x.primitive.name in _CONTROL else x
+        for x in program.equations
+    ]
+    makers = {x: equation for equation in equations for x in equation.outvars}
+    groups = Groups(program, machine.lanes)
+    for kernel in groups.kernels() if groups.is_heavy or len(nests) > before else ():
+        nests.append(kernel.nest)
+        makers.update(dict.fromkeys(kernel.results, _call(kernel, makers[kernel.results[0]], machine)))
+    if len(nests) == before:
+        return closed
+    roots = [x for x in equations if x.effects] + _makers_of(program.results, makers)
+    jaxpr = jaxpr.replace(eqns=list(_in_order(roots, makers)), outvars=program.results)
+    return jaxpr if opened(closed) is closed else closed.replace(jaxpr=jaxpr)
+
+
+def _call(kernel: Kernel, like: JaxprEqn, machine: Machine) -> JaxprEqn:
+    params = {"target": machine.name(kernel.nest), "in_place": tuple(kernel.in_place.items())}
+    params["results"] = tuple(x.aval for x in kernel.results)
+    return like.replace(primitive=kernel_p, invars=kernel.operands, outvars=kernel.results, params=params, effects=no_effects)
+
+
+def _makers_of(atoms: Sequence[Any], makers: dict[Var, JaxprEqn]) -> list[JaxprEqn]:
+    return [makers[x] for x in atoms if isinstance(x, Var) and x in makers]
+
+
+def _in_order(roots: list[JaxprEqn], makers: dict[Var, JaxprEqn]) -> Iterator[JaxprEqn]:
+    """The roots and all that they need, each after its operands."""
+    seen, waiting = set(), [(x, False) for x in reversed(roots)]
+    while waiting:
+        equation, is_ready = waiting.pop()
+        if is_ready:
+            yield equation
+        elif id(equation) not in seen:
+            seen.add(id(equation))
+            waiting += [(equation, True), *((x, False) for x in reversed(_makers_of(equation.invars, makers)))]
