@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -60,23 +61,39 @@ def decode_action(spaces: Spaces, action: Tree, xp: Any = np) -> Tree:
 
 def decode_leaves(spaces: Spaces, action: Tree, xp: Any = np) -> list[Any]:
     """The leaves of `decode_action`."""
-    plan = _action_plan(spaces, xp is np or jax.dtypes.canonicalize_dtype(float) == np.float64)
+    return _decoded(_action_plan(spaces, xp is np or jax.dtypes.canonicalize_dtype(float) == np.float64), xp, action)
+
+
+def batch_decoder(spaces: Spaces, n: int) -> Callable[[Tree], list[np.ndarray]]:
+    """`decode_leaves` for `n` actions. NumPy takes half as long over small arrays if it need not broadcast them."""
+    if isinstance(choice := spaces.action, Choice) and not choice.shape:
+        options = _decoded(_action_plan(spaces, True), np, np.arange(choice.n.item()))[0]
+        return lambda action: [options.take(action, mode="clip")]
+
+    def repeated(part: _Part) -> _Part:
+        numbers = {name: x for name, x in part._asdict().items() if isinstance(x, np.ndarray | np.generic)}
+        return part._replace(**{name: np.full((n, *part.shape), x) for name, x in numbers.items()})
+
+    return functools.partial(_decoded, list(map(repeated, _action_plan(spaces, True))), np)
+
+
+def _decoded(plan: list["_Part"], xp: Any, action: Tree) -> list[Any]:
     decoded = []
-    for part in plan:
-        x = xp.asarray(action if part.key is None else action[part.key])
-        if part.width is not None:
-            if x.shape[-1:] != (part.width,):
-                raise UsageError(f"The agent's action has shape {x.shape}, but its last axis must be {part.width}.")
-            if part.low.shape != (part.width,):
-                x = x[..., part.columns].reshape(x.shape[:-1] + part.low.shape)
-        elif part.low.ndim:  # The agent's one choice has no axis of its own, but the space's has.
-            x = x.reshape(x.shape + part.low.shape)
-        x = x + part.offset if part.scale is None else x * part.scale + part.offset
-        if part.scale is not None and part.dtype.kind != "f":
+    for key, width, columns, shape, scale, offset, low, high, dtype in plan:
+        x = xp.asarray(action if key is None else action[key], offset.dtype)
+        if width is not None:
+            if x.shape[-1:] != (width,):
+                raise UsageError(f"The agent's action has shape {x.shape}, but its last axis must be {width}.")
+            if shape != (width,):
+                x = x[..., columns].reshape(x.shape[:-1] + shape)
+        elif shape:  # The agent's one choice has no axis of its own, but the space's has.
+            x = x.reshape(x.shape + shape)
+        x = x + offset if scale is None else x * scale + offset
+        if scale is not None and dtype.kind != "f":
             x = xp.rint(x)
-        x = xp.minimum(xp.maximum(x, part.low), part.high).astype(part.dtype, copy=False)
+        x = xp.minimum(xp.maximum(x, low), high).astype(dtype)
         # A lone choice stays a NumPy scalar, which can be a dict key; a Box only contains arrays.
-        decoded.append(x if part.scale is None else xp.asarray(x))
+        decoded.append(x if scale is None or shape else xp.asarray(x))
     return decoded
 
 
@@ -112,6 +129,7 @@ class _Part(NamedTuple):
     key: str | None
     width: int | None
     columns: slice
+    shape: tuple[int, ...]
     scale: np.ndarray | None
     offset: np.ndarray
     low: np.ndarray
@@ -137,7 +155,7 @@ def _action_plan(spaces: Spaces, wide: bool) -> list[_Part]:
             start, last = (np.array(x, np.int64 if wide else np.int32) for x in (leaf.start, leaf.start + leaf.n - 1))
             numbers = None, start, start, last
         width = None if spaces.discrete else widths[key]
-        plan.append(_Part(key if mixed else None, width, columns, *numbers, dtype))
+        plan.append(_Part(key if mixed else None, width, columns, leaf.shape, *numbers, dtype))
     return plan
 
 

@@ -24,6 +24,8 @@ def scalars(info: Any, batch: tuple[int, ...] = ()) -> dict[str, Any]:
 
 def finite_numbers(info: Any) -> dict[str, float]:
     """Those of its scalars that can be averaged, as floats."""
+    if type(info) is dict and not info:
+        return {}
     return {name: float(x) for name, x in scalars(info).items() if abs(float(x)) < math.inf}
 
 

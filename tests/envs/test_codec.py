@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from jaxrl.envs.codec import decode_action, encode_obs
+from jaxrl.envs.codec import batch_decoder, decode_action, decode_leaves, encode_obs
 from jaxrl.envs.make import make
 from jaxrl.envs.raw_obs import read_obs
 from jaxrl.envs.spaces import describe
@@ -145,3 +145,12 @@ def test_random_spaces_convert_alike_in_numpy_and_under_jit():
 
         traced = jax.jit(convert, static_argnums=2)(obs, action, jnp)
         jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), traced, convert(obs, action, np))
+
+
+def test_a_batch_decoder_gives_the_same_bits_even_for_actions_out_of_range():
+    rng = np.random.default_rng(2)
+    for space in (Discrete(3, start=-1), *(random_space(rng) for _ in range(50))):
+        spaces = describe(UNIT, space)
+        action = jax.tree.map(lambda x: 2 * x - 1, random_actions(spaces, rng, 5))
+        for got, expected in zip(batch_decoder(spaces, 5)(action), decode_leaves(spaces, action), strict=True):
+            np.testing.assert_array_equal(got, expected, strict=True)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from jaxrl.envs.info import finite_numbers
 from jaxrl.envs.nests import leaves_like, named_leaves, nest_of, rebuild
@@ -60,43 +61,59 @@ class EnvList:
         self._layout, self._leaves = layout, named_leaves(layout, "obs")
         self._shape = layout.shape if isinstance(layout, np.ndarray) else ...
         self._bytes = self._leaves[0][1].dtype == np.uint8
+        self._plain_shape = ... if self._bytes else self._shape
+        self._batch = [np.zeros((n, *leaf.shape), leaf.dtype) for _, leaf in self._leaves]
+        self._slots = [(i, env, self._batch[0][i, ...]) for i, env in enumerate(self._envs)]
+        self._nowhere = np.zeros(n, bool)
+        self._nowhere.flags.writeable = False
         is_flat = isinstance(layout, dict) and all(isinstance(x, np.ndarray) for x in layout.values())
         self._entries = (
             [(key, layout[key].shape, layout[key].dtype == np.uint8) for key in sorted(layout)] if is_flat else []
         )
         self._action_nest = nest_of(self._envs[0].action_space)
         self._action_spaces = [space for _, space in named_leaves(self._action_nest, "action")]
+        self._stepped = False
 
     def start(self, seeds: np.ndarray) -> tuple[np.ndarray, ...]:
         """Seeds and resets every environment. Returns `obs`."""
-        obs = self._empty()
         for i, seed in enumerate(seeds.tolist()):
-            self._write(obs, i, self._reset_from(i, seed))
-        return tuple(obs)
+            self._write(i, self._reset_from(i, seed))
+        return self._written()
 
     def send(self, *action: np.ndarray) -> None:
         """Does nothing. In a `WorkerPool`, it begins the step."""
 
     def step(self, *action: np.ndarray) -> tuple[Any, ...]:
         """Returns `reward, terminated, truncated, signals, restarts, *next_obs, *obs`. `obs` follows any reset."""
-        n, next_obs, rewards, endings, write = len(self._envs), self._empty(), [], [], self._write
-        terminations, truncations, signals = np.zeros(n, bool), np.zeros(n, bool), []
-        for i, one_action in enumerate(self._rows(action)):
-            obs, reward, terminated, truncated, self._infos[i] = self._envs[i].step(one_action)
-            write(next_obs, i, obs)  # At once, because the environment may use the same buffer again.
+        rewards, signals, endings, rows = [], [], [], self._rows(action)
+        infos, array, shape, names = self._infos, np.ndarray, self._plain_shape, self._signals
+        for i, env, row in self._slots:
+            obs, reward, terminated, truncated, infos[i] = env.step(rows[i])
+            if type(obs) is array and obs.shape == shape:  # At once, because the environment may use its buffer again.
+                row[...] = obs
+            else:
+                self._write(i, obs)
             rewards.append(reward if isinstance(reward, float) else as_number(reward))
-            if self._signals:
-                signals.append(read_signals(self._infos[i], self._signals))
+            if names:
+                signals.append(read_signals(infos[i], names))
             if terminated or truncated:
-                terminations[i], truncations[i] = bool(terminated), bool(truncated)
-                endings.append((i, finite_numbers(self._infos[i])))
-        current, restarts = [leaf.copy() for leaf in next_obs] if endings else next_obs, []
-        for i, info in endings:
-            env = self._envs[i]
-            generator = env.unwrapped.np_random
-            seeding: Any = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
-            restarts.append(Restart(info, seeding))
-            write(current, i, env.reset()[0])
+                endings.append((i, bool(terminated), bool(truncated), finite_numbers(infos[i])))
+        if not self._stepped:
+            self._stepped = True
+            for env in self._envs:
+                _skip_checks(env)
+        terminations = truncations = self._nowhere
+        next_obs = current = self._written()
+        restarts = []
+        if endings:
+            terminations, truncations = terminations.copy(), truncations.copy()
+            for i, terminated, truncated, info in endings:
+                terminations[i], truncations[i] = terminated, truncated
+                generator = self._envs[i].unwrapped.np_random
+                seeding: Any = generator.bit_generator.state if isinstance(generator, np.random.Generator) else None
+                restarts.append(Restart(info, seeding))
+                self._write(i, self._envs[i].reset()[0])
+            current = self._written()
         return np.array(rewards, np.float32), terminations, truncations, signals, restarts, *next_obs, *current
 
     def infos(self, wanted: np.ndarray) -> tuple[list[dict[str, float]]]:
@@ -107,7 +124,7 @@ class EnvList:
         self, seedings: list[Seeding], ages: np.ndarray, rewards: np.ndarray, *actions: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """Repeats each episode's last `age` steps of `[n, T]`. Returns whether they paid `rewards`, then `obs`."""
-        faithful, current = np.zeros(len(self._envs), bool), self._empty()
+        faithful = np.zeros(len(self._envs), bool)
         for i, env in enumerate(self._envs):
             if (seeding := seedings[i]) is None:
                 break
@@ -115,15 +132,16 @@ class EnvList:
             for action, expected in zip(self._rows([x[i, steps] for x in actions]), rewards[i, steps], strict=True):
                 obs, reward, terminated, truncated, _ = env.step(action)
                 if terminated or truncated or not same(np.float32(as_number(reward)), expected):
-                    return faithful, *current
-            self._write(current, i, obs)
+                    return faithful, *self._written()
+            self._write(i, obs)
             faithful[i] = True
-        return faithful, *current
+        return faithful, *self._written()
 
     def close(self) -> None:
         for key in [key for key, owner in _LIVE.items() if owner is self]:
             del _LIVE[key]
         with contextlib.ExitStack() as stack:  # One that raises leaves no other open.
+            self._slots = []
             while self._envs:
                 stack.callback(self._envs.pop(0).close)
 
@@ -137,10 +155,11 @@ class EnvList:
         env.unwrapped.np_random.bit_generator.state = seeding
         return env.reset()[0]
 
-    def _empty(self) -> list[np.ndarray]:
-        return [np.zeros((len(self._envs), *leaf.shape), leaf.dtype) for _, leaf in self._leaves]
+    def _written(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(np.ndarray.copy, self._batch))
 
-    def _write(self, batch: list[np.ndarray], i: int, obs: Any) -> None:
+    def _write(self, i: int, obs: Any) -> None:
+        batch = self._batch
         if getattr(obs, "shape", None) == self._shape and not (self._bytes and obs.dtype != np.uint8):
             batch[0][i] = obs
             return
@@ -171,6 +190,15 @@ class EnvList:
             return _split_rows(self._action_nest, leaves[0])
         columns = map(_split_rows, self._action_spaces, leaves)
         return [rebuild(self._action_nest, iter(row)) for row in zip(*columns, strict=True)]
+
+
+def _skip_checks(env: gymnasium.Env) -> None:
+    """Lets steps pass by the checks of `gymnasium.make` that have seen a reset and a step, and so only hand them on."""
+    if isinstance(env, gymnasium.Wrapper):
+        _skip_checks(env.env)
+        passed = env.has_reset if type(env) is OrderEnforcing else type(env) is PassiveEnvChecker and env.checked_step
+        if passed:
+            vars(env).setdefault("step", env.env.step)
 
 
 def same(x: Any, y: Any) -> bool:

@@ -31,6 +31,7 @@ from jaxrl.errors import NonFiniteError, UsageError
 
 _HOSTS: weakref.WeakValueDictionary[int, "Host"] = weakref.WeakValueDictionary()
 _NUMBERS = itertools.count()
+_THREAD = threading.local()
 _PATIENCE_SECONDS = 1.0
 _NOT_OF_THREADS = UsageError, NonFiniteError, WorkerError
 
@@ -115,18 +116,21 @@ class Host:
     def step(self, action: Tree, valid: bool) -> np.ndarray:
         """The packed reply, which the next overwrites."""
         self._stepping = threading.get_ident()
-        reply, outcome = self._reply, self.guard.step(action, valid)
+        outcome = self.guard.step(action, valid)
         self._stepping = None
+        obs, next_obs, reward, terminated, truncated, real, halted, signals = self._reply
         if outcome is None:
-            reply.halted[:] = True
+            halted[...] = True
             return self._words
-        _write(reply.obs, self.guard.stepper.obs)
-        _write(reply.next_obs, outcome.next_obs)
-        reply.reward[:], reply.terminated[:], reply.truncated[:] = outcome[1:4]
-        if outcome.mask is not None:
-            reply.real[:] = outcome.mask
-        if outcome.signals:
-            _write(reply.signals, outcome.signals)
+        if type(obs) is np.ndarray:
+            obs[...], next_obs[...] = self.guard.stepper.obs, outcome.next_obs
+        else:
+            _write((obs, next_obs), (self.guard.stepper.obs, outcome.next_obs))
+        _, reward[...], terminated[...], truncated[...], mask, given = outcome
+        if mask is not None:
+            real[...] = mask
+        if given:
+            _write(signals, given)
         return self._words
 
     def send(self, action: Tree, valid: bool) -> bool:
@@ -175,11 +179,23 @@ def _call(method: Callable[..., Any], shape: jax.ShapeDtypeStruct, copies: Copie
 @functools.cache  # Two traces are the same only if their callbacks are.
 def _callback(method: Callable[..., Any]) -> Callable[..., None]:
     def callback(context: Any, out: Any, header: Any, action: Any) -> None:
-        number, valid = np.asarray(header).tolist()
-        action = {name: np.asarray(x) for name, x in action.items()} if type(action) is dict else np.asarray(action)
-        np.asarray(out)[...] = method(_HOSTS[number], action, valid)
+        if not _THREAD.__dict__:
+            _keep_thread_state()
+        # `np.asarray` would try other protocols first.
+        number, valid = header.__array__().tolist()
+        action = {name: x.__array__() for name, x in action.items()} if type(action) is dict else action.__array__()
+        out.__array__()[...] = method(_HOSTS[number], action, valid)
 
     return callback
+
+
+def _keep_thread_state() -> None:
+    """Python builds a state for one of XLA's threads each time it calls back, and maps a new stack for its frames.
+
+    A claim on the state that is never released makes it last as long as the thread.
+    """
+    ctypes.pythonapi.PyGILState_Ensure()
+    _THREAD.kept = True
 
 
 @functools.lru_cache(maxsize=64)

@@ -5,14 +5,13 @@ import functools
 import itertools
 import json
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import gymnasium
 import jax
 import numpy as np
 
 from jaxrl.core import Choice, Range, Spaces, Tree
-from jaxrl.envs.codec import decode_leaves, encode_obs
+from jaxrl.envs.codec import batch_decoder, decode_leaves, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.goals import HostedJudge, Judge, unstepped_copy
 from jaxrl.envs.gym.copies import EnvList, Seeding, same
@@ -67,12 +66,8 @@ class ReplicatedEnv(GymEnv):
         return HostedJudge(self.name, spaces, functools.partial(unstepped_copy, self.build))
 
 
-class _Moment(NamedTuple):
-    """After how many steps, with which observations, and each episode's first step and seeding."""
-
-    steps: int
-    obs: Tree
-    episodes: list[tuple[int, Seeding]]
+_Moment = tuple[int, Tree, list[tuple[int, Seeding]]]
+"""After how many steps, with which observations, and each episode's first step and seeding."""
 
 
 class _ReplicatedStepper(Stepper):
@@ -86,7 +81,8 @@ class _ReplicatedStepper(Stepper):
         self._log: collections.deque[Sequence[np.ndarray]] = collections.deque()
         # Box observations with no action mask need no encoding, since they are collected as the agent reads them.
         self._plain = all(isinstance(x, Range) for x in jax.tree.leaves(env.spaces.obs)) and not env.spaces.masked
-        self._action = jax.eval_shape(lambda: env.spaces.zero_action(n))
+        self._one_array = isinstance(env.spaces.obs, Range)
+        self._action, self._decode = jax.eval_shape(lambda: env.spaces.zero_action(n)), batch_decoder(env.spaces, n)
         self._marked: _Moment | None = None
         try:
             self._start(self._seeds())
@@ -95,12 +91,14 @@ class _ReplicatedStepper(Stepper):
             raise
 
     def send(self, action: Tree) -> None:
-        self._envs.send(*decode_leaves(self._spaces, action))
+        self._envs.send(*self._decode(action))
 
     def step(self, action: Tree) -> Outcome:
-        reward, terminated, truncated, rows, restarts, *leaves = self._envs.step(*decode_leaves(self._spaces, action))
-        parts = (action["continuous"], action["discrete"]) if isinstance(action, dict) else (action,)
-        self._log.append((reward, *map(np.array, parts)))
+        reward, terminated, truncated, rows, restarts, *leaves = self._envs.step(*self._decode(action))
+        if isinstance(action, dict):
+            self._log.append((reward, np.array(action["continuous"]), np.array(action["discrete"])))
+        else:
+            self._log.append((reward, np.array(action)))
         self._steps += 1
         half, self.infos = len(leaves) // 2, ()
         if restarts:
@@ -110,7 +108,7 @@ class _ReplicatedStepper(Stepper):
             for i, restart in zip(ended.nonzero()[0].tolist(), restarts, strict=True):
                 self._episodes[i] = self._steps, restart.seeding
         else:
-            self.obs = next_obs = self._observe(leaves[:half])
+            self.obs = next_obs = leaves[0] if self._one_array else self._observe(leaves[:half])
         if not self._steps % 256:
             self._forget()
         signals = dict(zip(self._spaces.signals, np.array(rows, np.float32).T, strict=True)) if rows else None
@@ -124,11 +122,11 @@ class _ReplicatedStepper(Stepper):
             self._envs.kill()
 
     def mark(self) -> None:
-        self._marked = _Moment(self._steps, self.obs, self._episodes)
+        self._marked = self._steps, self.obs, self._episodes
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        moment, ages = self._forget()
-        arrays = {"steps": np.array(moment.steps, np.int64)}
+        (steps, obs, episodes), ages = self._forget()
+        arrays = {"steps": np.array(steps, np.int64)}
         if ages.max() > MAX_REPLAY:
             return arrays
         log = list(itertools.islice(self._log, ages.max()))
@@ -137,9 +135,9 @@ class _ReplicatedStepper(Stepper):
             np.array([entry[i] for entry in log], None if log else kind.dtype).reshape(-1, *kind.shape)
             for i, kind in enumerate(kinds)
         )
-        arrays |= {"origins": _as_rows([seeding for _, seeding in moment.episodes]), "ages": ages, "rewards": rewards}
+        arrays |= {"origins": _as_rows([seeding for _, seeding in episodes]), "ages": ages, "rewards": rewards}
         arrays |= {f"actions_{i}": x for i, x in enumerate(actions)}
-        return arrays | {f"obs_{i}": x for i, x in enumerate(jax.tree.leaves(moment.obs))}
+        return arrays | {f"obs_{i}": x for i, x in enumerate(jax.tree.leaves(obs))}
 
     def close(self) -> None:
         self._envs.close()
@@ -171,9 +169,9 @@ class _ReplicatedStepper(Stepper):
 
     def _forget(self) -> tuple[_Moment, np.ndarray]:
         """Drops the steps that no snapshot needs. Returns the moment that one would hold, and its episodes' ages."""
-        moment = self._marked or _Moment(self._steps, self.obs, self._episodes)
-        ages = np.array([moment.steps - began for began, _ in moment.episodes], np.int64)
-        needed = self._steps - moment.steps + ages.max(initial=0, where=ages <= MAX_REPLAY)
+        steps, _, episodes = moment = self._marked or (self._steps, self.obs, self._episodes)
+        ages = np.array([steps - began for began, _ in episodes], np.int64)
+        needed = self._steps - steps + ages.max(initial=0, where=ages <= MAX_REPLAY)
         for _ in range(len(self._log) - needed):
             self._log.popleft()
         return moment, ages

@@ -187,3 +187,20 @@ def test_an_overlong_episode_is_dropped_and_restarts_with_fresh_randomness(monke
         assert not stepper._log
         rollout(env, stepper, 2, 90)
         assert stepper.snapshot()["rewards"].shape == (2, 2)
+
+
+def test_gymnasiums_checks_see_the_first_step_and_every_other_wrapper_sees_all():
+    class Counting(gymnasium.wrappers.OrderEnforcing):
+        def step(self, action):
+            seen.append(action)
+            return super().step(action)
+
+    def build():
+        checked = gymnasium.wrappers.PassiveEnvChecker(Altered(Counter(), flag=int))
+        return gymnasium.wrappers.OrderEnforcing(Counting(checked))
+
+    seen = []
+    with pytest.warns(UserWarning, match="Expects `terminated` signal to be a boolean"):
+        steps = run(make(build))
+    assert len(seen) == 2 * len(steps)
+    np.testing.assert_equal(steps, run(make(Counter)))
