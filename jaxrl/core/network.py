@@ -17,7 +17,7 @@ from jaxrl.core.dependence import depends
 from jaxrl.core.modules import BuiltModule, Module, told_apart, transformed
 from jaxrl.core.sequences import as_samples, as_sequences
 from jaxrl.core.types import Float, Params, State, Tree
-from jaxrl.cpu import platform
+from jaxrl.cpu import platform, threefry
 from jaxrl.cpu.convolution import fast_haiku_layers
 from jaxrl.errors import UsageError, unknown
 
@@ -101,7 +101,9 @@ class Network:
                 self._require_no_statistics(params, state, key, inputs)
             return params, state
 
-        params, state = jax.vmap(init)(jax.random.split(key, self.members)) if self.members else init(key)
+        # Outside `jit` each weight's draw is compiled on its own, which takes far longer with JAX's hash.
+        with contextlib.nullcontext() if isinstance(key, jax.core.Tracer) else threefry.as_one_kernel():
+            params, state = jax.vmap(init)(jax.random.split(key, self.members)) if self.members else init(key)
         if isinstance(self.fn, BuiltModule) and (self.members or 1) > 1:
             params = told_apart(self.name, params, key)
         return {self.name: params}, {self.name: state}

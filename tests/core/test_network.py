@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from jaxrl.core.network import Network, Scalar
+from jaxrl.cpu import threefry
 from jaxrl.errors import UsageError
 from jaxrl.objectives.value.value_loss import ValueLoss
 from tests.objectives.tables import KEY, batch_of, close, floats, run
@@ -21,6 +22,17 @@ def test_members_have_their_own_params_and_a_twin_reads_its_own_entry():
     close(jax.jit(network.renamed("twin"))({"twin": params["net"]}, OBS), np.outer(weights, OBS))
     with pytest.raises(UsageError, match=r"no entry 'twin'; it has \['net'\]"):
         network.renamed("twin")(params, OBS)
+
+
+def test_an_eager_init_sees_numbers_and_draws_haikus_weights_with_the_short_hash(monkeypatch):
+    def weights():
+        return hk.get_parameter("w", (13, 17, 3), init=lambda shape, _: jax.random.bits(hk.next_rng_key(), shape))
+
+    seen, lowered, lower = [], [], threefry._lower
+    monkeypatch.setattr(threefry, "_lower", lambda *args: lowered.append(1) or lower(*args))
+    params = Network("net", lambda obs: seen.append(float(obs.sum())) or weights()).init(KEY, OBS)
+    assert seen == [200] and lowered
+    np.testing.assert_array_equal(params["net"]["~"]["w"], jax.jit(hk.transform(weights).init)(KEY)["~"]["w"])
 
 
 def test_a_network_with_state_needs_init_with_state():
