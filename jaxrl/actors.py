@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
+import distrax
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Actor, Apply, Float, Network, Params, Spaces, State, Tree, named_key, select_rows
+from jaxrl.distributions.categorical import choose
 from jaxrl.distributions.foreign import can_be_stored
 from jaxrl.distributions.greedy import greedy_action
 from jaxrl.errors import UsageError
@@ -51,10 +53,13 @@ class Sample(Actor):
                 f"Network {self.policy.name!r} returned a {distribution.name}, which cannot be stored. Return "
                 "rl.diagonal_normal(loc, scale) for a Gaussian, or the distribution's twin in TensorFlow Probability."
             )
-        action = greedy_action(distribution) if greedy else distribution.sample(seed=key)
+        if type(distribution) is distrax.Categorical and not greedy:
+            action, log_prob = choose(distribution, key)
+        else:
+            action, log_prob = greedy_action(distribution) if greedy else distribution.sample(seed=key), None
         # The log-probability is of the action as stored, so an unchanged policy has a ratio of exactly 1.
         known = {
-            "log_prob": lambda: distribution.log_prob(action),
+            "log_prob": lambda: distribution.log_prob(action) if log_prob is None else log_prob,
             "distribution": lambda: distribution,
             "entropy": lambda: joint_entropy(distribution, jax.random.fold_in(key, 1)),
         }
@@ -157,7 +162,9 @@ class Explore(Wrapper):
         if greedy:
             return action, carry, extras
         n = batch_size(action)
-        explores = jax.random.uniform(coin_key, (n,)) < self.probability(step)
+        chance = self.probability(step)
+        is_certain = jnp.result_type(chance) == jnp.bool  # As in a warm-up, which then tosses no coins.
+        explores = jnp.broadcast_to(chance, n) if is_certain else jax.random.uniform(coin_key, (n,)) < chance
         random, log_prob = self._uniform(obs, n, uniform_key)
         if "log_prob" in extras:
             extras = extras | {"log_prob": jnp.where(explores, log_prob, extras["log_prob"])}

@@ -27,6 +27,19 @@ def masked_categorical(logits: Array, mask: Array) -> distrax.Categorical:
     return distrax.Categorical(logits=jnp.where(mask, logits - best, ILLEGAL))
 
 
+def choose(distribution: distrax.Categorical, key: Array) -> tuple[Array, Array]:
+    """`distribution.sample_and_log_prob` with one reduction in place of three. As there, NaN logits give option -1."""
+    option = jax.random.categorical(key, distribution.logits)
+    log_prob = jnp.take_along_axis(distribution.logits, option[..., None], -1, mode="promise_in_bounds")[..., 0]
+    return jnp.where(jnp.isnan(log_prob), -1, option).astype(distribution.dtype), log_prob
+
+
+def entropy(distribution: distrax.Categorical) -> Array:
+    """`distribution.entropy()`, which would normalize its logits a second time."""
+    probs = jnp.exp(distribution.logits)
+    return -jnp.sum(probs * jnp.where(probs == 0, 0, distribution.logits), axis=-1)
+
+
 def legal_options(distribution: distrax.Categorical) -> Array:
     """Which options are not masked, `[..., A]`. It also recognizes the usual hand-made masks, -1e8 and below."""
     return distribution.logits > -1e7

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Tree
+from jaxrl.distributions.categorical import entropy
 from jaxrl.distributions.draws import weighted_draws
 from jaxrl.distributions.foreign import standard
 from jaxrl.distributions.normal import SquashedNormal
@@ -32,7 +33,7 @@ def component_entropies(distribution: distrax.Distribution, key: Array | None = 
     entropies = []
     for index, head in enumerate(heads(distribution)):
         try:
-            entropies.append(head.entropy())
+            entropies.append(entropy(head) if type(head) is distrax.Categorical else head.entropy())
         except NotImplementedError:
             if key is None:
                 raise UsageError(f"{head.name} has no exact entropy. Pass a key to estimate it.") from None

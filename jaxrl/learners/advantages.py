@@ -14,6 +14,9 @@ from jaxrl.objectives.critics import state_values
 from jaxrl.ops import gae
 from jaxrl.settings.rules import Rule
 
+_ROWS = 2**14
+"""The critic is given about this many steps at a time. A whole rollout's activations would outweigh a minibatch's."""
+
 
 class Advantages(Learner):
     """Adds the extras `value`, `value_target` and `advantage` to a `[T, B]` trajectory, then runs a learner.
@@ -82,6 +85,18 @@ class Advantages(Learner):
     def _values(self, apply: Apply, batch: Transition) -> tuple[Array, Array]:
         if self.critic is None:
             return jnp.zeros(batch.shape), jnp.zeros(batch.shape)
-        flat = batch.flatten()
-        value, next_value = (state_values(apply.frozen, self.critic, obs).mean(0) for obs in (flat.obs, flat.next_obs))
+
+        def values(apply: Apply, steps: Transition) -> list[Array]:
+            flat = steps.flatten()
+            return [state_values(apply.frozen, self.critic, obs).mean(0) for obs in (flat.obs, flat.next_obs)]
+
+        horizon, width = batch.shape
+        span = max(n for n in range(1, max(_ROWS // width, 1) + 1) if horizon % n == 0)
+        if span == horizon:
+            value, next_value = values(apply, batch)
+        else:
+            blocks = jax.tree.map(lambda x: x.reshape(-1, span, *x.shape[1:]), batch)
+            value, next_value = jax.lax.map(
+                lambda x: values(apply.at(x[0]), x[1]), (jnp.arange(horizon // span), blocks)
+            )
         return value.reshape(batch.shape), next_value.reshape(batch.shape)

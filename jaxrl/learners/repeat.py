@@ -48,6 +48,25 @@ class Tally:
 
 def repeat(step: Step[Carry], carry: Carry, times: int | Array) -> tuple[Carry, Metrics]:
     """Applies `step(carry, index)` `times` times, which may be traced and may be 0."""
+    carry, tally = jax.lax.fori_loop(0, times, *_tallied(step, carry))
+    return carry, tally.read()
+
+
+def when_due(due: Array, step: Step[Carry], carry: Carry, times: int = 1) -> tuple[Carry, Metrics]:
+    """`repeat` if it is `due`, and no work if it is not.
+
+    On a CPU, a loop that may have no turns stands in for `lax.cond`: it updates its carry in place. A GPU's host would
+    have to read such a loop's condition back on every turn.
+    """
+    if platform.on_cpu():
+        return repeat(step, carry, jnp.where(due, times, 0))
+    turn, start = _tallied(step, carry)
+    carry, tally = jax.lax.cond(due, lambda start: jax.lax.fori_loop(0, times, turn, start), lambda start: start, start)
+    return carry, tally.read()  # Each scalar that left the conditional by itself would be a kernel.
+
+
+def _tallied(step: Step[Carry], carry: Carry) -> tuple[Callable[..., tuple[Carry, Tally]], tuple[Carry, Tally]]:
+    """A loop's body, and what it starts from."""
     step = jax.jit(step)  # Asking for its shapes and running it then share one trace.
     _, metrics = jax.eval_shape(step, carry, jnp.int32(0))
 
@@ -55,27 +74,7 @@ def repeat(step: Step[Carry], carry: Carry, times: int | Array) -> tuple[Carry, 
         carry, metrics = step(looped[0], jnp.int32(index))
         return carry, looped[1].add(metrics)
 
-    carry, tally = jax.lax.fori_loop(0, times, turn, (carry, Tally.empty(metrics)))
-    return carry, tally.read()
-
-
-# On a CPU, a loop that may have no turns stands in for `lax.cond`: it updates its carry in place. A GPU's host would
-# have to read such a loop's condition back on every turn.
-def once_ready(ready: Array, step: Step[Carry], carry: Carry, times: int) -> tuple[Carry, Metrics]:
-    """`repeat` if `ready`, as it nearly always is. Until then an accelerator does the work and drops the result."""
-    if platform.on_cpu():
-        return repeat(step, carry, jnp.where(ready, times, 0))
-    stepped, metrics = repeat(step, carry, times)
-    return jax.tree.map(lambda new, old: jnp.where(ready, new, old), (stepped, metrics), (carry, skipped(metrics)))
-
-
-def when_due(due: Array, step: Step[Carry], carry: Carry) -> tuple[Carry, Metrics]:
-    """One step if it is `due`, and no work if it is not."""
-    if platform.on_cpu():
-        return repeat(step, carry, jnp.int32(due))
-    once = jax.jit(lambda carry: repeat(step, carry, 1))
-    _, metrics = jax.eval_shape(once, carry)
-    return jax.lax.cond(due, once, lambda carry: (carry, skipped(metrics)), carry)
+    return turn, (carry, Tally.empty(metrics))
 
 
 def skipped(like: Metrics) -> Metrics:

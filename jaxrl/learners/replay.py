@@ -15,7 +15,7 @@ from jaxrl.core.sharding import device_count
 from jaxrl.errors import UsageError
 from jaxrl.learners.checks import LEARNER, require_trajectory
 from jaxrl.learners.minimize import terms
-from jaxrl.learners.repeat import once_ready
+from jaxrl.learners.repeat import when_due
 from jaxrl.learners.stores import EpisodeStore, StepStore
 from jaxrl.memory import SumTree
 from jaxrl.objectives.checks import COUNT, FRACTION, NON_NEGATIVE, check_fields
@@ -146,9 +146,10 @@ class Replay(Learner):
             _warn_of_copies(
                 capacity, device_count(), "a multiple" if capacity == self.capacity else "and num_envs multiples"
             )
+        keys = jax.random.split(key, (self.updates, 2))
 
         def turn(carry: tuple[TrainState, Tree], index: Array) -> tuple[tuple[TrainState, Tree], Metrics]:
-            (train_state, slot), (sample_key, learn_key) = carry, jax.random.split(jax.random.fold_in(key, index))
+            (train_state, slot), (sample_key, learn_key) = carry, keys[index]
             drawn = self._drawn(train_state, slot | buffers, sample_key, self.batch_size)
             train_state, aux = self.learner.update(drawn.train_state, drawn.batch, learn_key)
             slot = self._reprioritized(slot, drawn, aux) if self.prioritized else slot
@@ -156,7 +157,7 @@ class Replay(Learner):
 
         ready = (slot["seen"] >= self.warmup) & (buffers["ring"].size > 0)
         carry = train_state.with_slot(self.name, ()), slot
-        (train_state, slot), metrics = once_ready(ready, turn, carry, self.updates)
+        (train_state, slot), metrics = when_due(ready, turn, carry, self.updates)
         return train_state.with_slot(self.name, slot | buffers), Aux(metrics)
 
     def _drawn(self, train_state: TrainState, slot: Tree, key: Array, n: int, *, first: bool = False) -> _Drawn:

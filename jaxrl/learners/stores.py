@@ -31,7 +31,8 @@ class StepStore(Struct):
     def added(self, held: Buffers, batch: Transition, *, recorded: bool) -> tuple[Buffers, Array, Array | bool]:
         """The buffers, the rows that changed or else the ring's capacity, and which of those hold a step."""
         ring, mask = held["ring"], batch.mask.ravel()
-        positions, added = ring.positions(mask), {"ring": ring.add(batch.unmasked().flatten(), mask)}
+        added = {"ring": ring.add(batch.unmasked().flatten(), mask if "mask" in batch.extras else None)}
+        positions = ring.positions(mask)
         if self.linked:
             added["successors"] = held["successors"].add(added["ring"], batch, positions.reshape(batch.shape))
         return added, positions, True

@@ -33,7 +33,10 @@ class SumTree:
         return self.nodes[self._width + positions]
 
     def set(self, positions: Array, priorities: Array, mask: Array | None = None) -> "SumTree":
-        """Changes the priorities for which `mask` holds. Sums are recomputed, so rounding never accumulates."""
+        """Changes the priorities for which `mask` holds. Sums are recomputed, so rounding never accumulates.
+
+        A position that is given twice gets the larger priority. Which of two writes lasts is left to chance on a GPU.
+        """
         leaves = self._width + positions
         leaves = leaves if mask is None else jnp.where(mask, leaves, 0)
 
@@ -42,7 +45,7 @@ class SumTree:
             return nodes.at[parents].set(nodes[2 * parents] + nodes[2 * parents + 1])
 
         # Masked entries go to node 0, which is outside the tree.
-        nodes = jax.lax.fori_loop(0, self._depth, refresh, self.nodes.at[leaves].set(priorities))
+        nodes = jax.lax.fori_loop(0, self._depth, refresh, self.nodes.at[leaves].set(0.0).at[leaves].max(priorities))
         return SumTree(nodes.at[0].set(0.0))
 
     def sample(self, key: Array, n: int) -> Array:

@@ -47,14 +47,27 @@ class Ring:
 
     def add(self, rows: Tree, mask: Array | None = None) -> "Ring":
         """Appends the rows of a batch for which `mask` holds, over the oldest ones."""
-        mask = jnp.ones(len(jax.tree.leaves(rows)[0]), bool) if mask is None else mask
-        positions, count = self.positions(mask), jnp.sum(mask, dtype=jnp.int32)
-        data = jax.tree.map(lambda held, new: held.at[positions].set(new, mode="drop"), self.data, rows)
+        count: Array | int = len(jax.tree.leaves(rows)[0])
+        if mask is None and count == 1:  # A scatter would first read the row, in case its position is out of bounds.
+            data = jax.tree.map(
+                lambda held, new: jax.lax.dynamic_update_index_in_dim(
+                    held, new.astype(held.dtype), self.head, 0, allow_negative_indices=False
+                ),
+                self.data,
+                rows,
+            )
+        else:
+            mask = jnp.ones(count, bool) if mask is None else mask
+            positions, count = self.positions(mask), jnp.sum(mask, dtype=jnp.int32)
+            data = jax.tree.map(lambda held, new: held.at[positions].set(new, mode="drop"), self.data, rows)
         return Ring(data, (self.head + count) % self.capacity, jnp.minimum(self.size + count, self.capacity))
 
     def sample(self, key: Array, n: int) -> Array:
-        """`n` uniform positions among the filled ones."""
-        return jax.random.randint(key, (n,), 0, self.size)
+        """`n` uniform positions among the filled ones.
+
+        The remainder is uneven by at most `size / 2**32`. So is that of `randint`, which hashes three times.
+        """
+        return (jax.random.bits(key, (n,), jnp.uint32) % jnp.maximum(self.size, 1).astype(jnp.uint32)).astype(jnp.int32)
 
     def read(self, positions: Array) -> Tree:
         """The rows at these positions."""

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Float
+from jaxrl.cpu import platform
 
 
 def project(values: Array, probs: Array, atoms: Array) -> Array:
@@ -18,6 +19,9 @@ def project(values: Array, probs: Array, atoms: Array) -> Array:
         position = jnp.clip((values - atoms[0]) * (last / (atoms[-1] - atoms[0])), 0, last)
         below = jnp.minimum(position.astype(int), last - 1)
         upper = probs * (position - below)
+        if not platform.on_cpu():  # There a scatter adds in no fixed order, so a run would not repeat.
+            above = jnp.arange(len(atoms)) - below[:, None]
+            return jnp.sum(jnp.where(above == 0, (probs - upper)[:, None], jnp.where(above == 1, upper[:, None], 0)), 0)
         return jnp.zeros(len(atoms), upper.dtype).at[below].add(probs - upper).at[below + 1].add(upper)
 
     return jnp.vectorize(one, signature="(m),(m)->(n)")(values, probs)

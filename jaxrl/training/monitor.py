@@ -1,6 +1,7 @@
 """Watches training from inside the compiled program: episode statistics, metrics, and the first bad number."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,7 @@ _OUR_METRICS = ("step", "return", "length", "episodes", "steps_per_second", "eva
 _EMPTY_MASK, _OUTSIDE = "an empty action mask", "a choice outside its space"
 # In the order in which one step produces them, so that the first found is the cause and not an effect.
 _STEP_CHECKS = ("the observation", _OUTSIDE, _EMPTY_MASK, "the action", "the reward", "the next observation")
+_NOWHERE = 2**31 - 1
 
 
 class Fault(NamedTuple):
@@ -67,13 +69,15 @@ class Monitor:
         episodes = self.episodes.add(last, (trajectory.ended & real)[..., None] & jnp.isfinite(last))
         tally = self.metrics.add({name: summarize(x) for name, x in metrics.items()})
 
-        bad_steps = (_bad_steps(spaces, trajectory, signals) & real[..., None]).ravel()
-        bad_metrics = jnp.isinf(tally.scalars.total)[np.array(self.metric_order, int)]
-        first = jnp.argmax(jnp.concatenate([bad_steps, bad_metrics]))
-        step, check = jnp.divmod(first, len(self._step_checks))
-        check = jnp.where(first < bad_steps.size, check, len(self._step_checks) + first - bad_steps.size)
-        found = Fault(check, rollout, jnp.minimum(step + 1, real.size))
-        is_first = (self.fault.check < 0) & (jnp.any(bad_steps) | jnp.any(bad_metrics))
+        # Every check has a place in one order, so one minimum finds the first that failed.
+        checks, steps = len(self._step_checks), jnp.arange(real.size).reshape(real.shape)
+        places = jnp.full(real.shape, _NOWHERE)
+        for check, bad in reversed(list(enumerate(_bad_steps(spaces, trajectory, signals)))):
+            places = jnp.where(bad & real, steps * checks + check, places)
+        ranks = np.argsort(np.array(self.metric_order, int)) + real.size * checks
+        first = jnp.minimum(places.min(), jnp.min(ranks, where=jnp.isinf(tally.scalars.total), initial=_NOWHERE))
+        step = jnp.minimum(first // checks, real.size - 1)
+        found, is_first = Fault(first - step * checks, rollout, step + 1), (self.fault.check < 0) & (first < _NOWHERE)
         fault = jax.tree.map(lambda new, old: jnp.where(is_first, new, old).astype(old.dtype), found, self.fault)
         return dataclasses.replace(self, episodes=episodes, metrics=tally, fault=fault), running
 
@@ -126,13 +130,13 @@ def _is_ours(name: str) -> bool:
     return name in _OUR_METRICS or name.startswith(("info/", "signals/"))
 
 
-def _bad_steps(spaces: Spaces, trajectory: Transition, signals: Sequence[Array]) -> Array:
-    """`[T, B, checks]`."""
+def _bad_steps(spaces: Spaces, trajectory: Transition, signals: Sequence[Array]) -> list[Array]:
+    """For each check, `[T, B]`."""
 
     def non_finite(tree: Tree) -> Array:
         floats = [x for x in jax.tree.leaves(tree) if jnp.issubdtype(x.dtype, jnp.floating)]
         rows = [~jnp.all(jnp.isfinite(x), axis=tuple(range(2, x.ndim))) for x in floats]
-        return jnp.any(jnp.stack([jnp.zeros(trajectory.shape, bool), *rows]), 0)
+        return functools.reduce(jnp.logical_or, rows, jnp.zeros(trajectory.shape, bool))
 
     empty = outside = jnp.zeros(trajectory.shape, bool)
     for leaf, x in zip(jax.tree.leaves(spaces.obs), jax.tree.leaves(trajectory.obs), strict=True):
@@ -145,4 +149,4 @@ def _bad_steps(spaces: Spaces, trajectory: Transition, signals: Sequence[Array])
     # A categorical distribution with NaN logits samples -1.
     action = jax.tree.map(lambda x: jnp.where(x < 0, jnp.nan, 0) if x.dtype.kind == "i" else x, trajectory.action)
     checks = map(non_finite, (action, trajectory.reward, trajectory.next_obs, *signals))
-    return jnp.stack([non_finite(trajectory.obs), outside, empty, *checks], -1)
+    return [non_finite(trajectory.obs), outside, empty, *checks]

@@ -15,6 +15,7 @@ from jaxrl.envs.gym import hosted
 from jaxrl.memory import EpisodeRing, Ring
 from jaxrl.training import turns
 from jaxrl.training.monitor import Monitor
+from jaxrl.training.recording import record
 
 
 @jax.tree_util.register_dataclass
@@ -103,7 +104,7 @@ def collect(agent: Agent, env: Env, loop: RunState) -> tuple[RunState, Transitio
         return spread(((envs, carry), transition.with_extras(**extras)))
 
     drawn = kind.draw(env, rollout_key(loop.key), agent.horizon, agent.num_envs)
-    (envs, carry), trajectory = jax.lax.scan(advance, (loop.envs, loop.carry), drawn)
+    (envs, carry), trajectory = (record if agent.horizon > 1 else jax.lax.scan)(advance, (loop.envs, loop.carry), drawn)
     return loop.replace(envs=envs, carry=carry), trajectory
 
 
