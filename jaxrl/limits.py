@@ -1,4 +1,4 @@
-"""Refuses what cannot fit in memory, before it is allocated."""
+"""The memory and cores that there are, and the refusal of what cannot fit, before it is allocated."""
 
 import contextlib
 import math
@@ -20,6 +20,11 @@ def readable_bytes(size: float) -> str:
     """Such as `28.2 GB`."""
     power = min(int(math.log10(max(size, 1))) // 3, 4)
     return f"{size / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def device_memory() -> float:

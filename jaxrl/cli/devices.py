@@ -29,7 +29,7 @@ class HostOptions(Keywords):
     process_id: int | None = count(default=None, help="With --coordinator: which this is, from 0.", low=0)
 
 
-def provide_cpu_devices(number: int) -> None:
+def _provide_cpu_devices(number: int) -> None:
     """Splits the CPU into devices, unless that is already decided. It has no effect on accelerators."""
     if jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # JAX has started: the command was called from Python.
@@ -49,7 +49,7 @@ def join_hosts(given: dict[str, Any], devices: int | None) -> None:
         # The host waits for each action anyway. Computing it on the calling thread saves a handoff per step.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
     if devices:
-        provide_cpu_devices(max(devices // (o.processes or 1), 1))
+        _provide_cpu_devices(max(devices // (o.processes or 1), 1))
     if o.coordinator:
         jax.distributed.initialize(
             *by_hand,

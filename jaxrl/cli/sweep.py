@@ -8,10 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxrl.bench.device import cores
 from jaxrl.cli.axes import axes, listed
 from jaxrl.cli.cache import use_compilation_cache
-from jaxrl.cli.devices import DeviceOptions, provide_cpu_devices
 from jaxrl.cli.flags import take
 from jaxrl.cli.train import (
     CommandOptions,
@@ -36,10 +34,11 @@ from jaxrl.training.options import SweepOptions
 logger = logging.getLogger("jaxrl")
 
 
-class Options(SweepOptions, DeviceOptions):
+class Options(SweepOptions):
     """What the command takes beside the agent's keywords and the grid."""
 
     seeds: int = count(default=5, help="How many seeds, from 0 up.")
+    devices: int | None = count(default=None, help="A count of devices or of a CPU's cores, or all.", high=4096)
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -52,7 +51,6 @@ def run(arguments: Sequence[str]) -> None:
     values = {name: x for name, x in values.items() if (name, x) != ("devices", "all")}  # That is the default.
     options, command, given = take(Options, values), take(CommandOptions, values), values.pop("grid", [])
     options.setdefault("steps", Options().steps)
-    provide_cpu_devices(options.get("devices") or cores())
     options["devices"] = options.get("devices") or "all"
     use_compilation_cache()
     recipe, env, keywords = resolve(values, Options)

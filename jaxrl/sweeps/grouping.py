@@ -1,4 +1,4 @@
-"""Decides which of a sweep's runs advance together, in a stack."""
+"""Decides which of a sweep's runs advance together, as a family."""
 
 import functools
 import itertools
@@ -10,22 +10,26 @@ import jax
 from jaxrl.core import Agent
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.programs.floats import with_jitted_learner
+from jaxrl.sweeps.family import Family
 from jaxrl.sweeps.grids import MOST_OPEN, can_trace
 from jaxrl.sweeps.jobs import GridJob
 from jaxrl.sweeps.stack import Stack
+from jaxrl.sweeps.threads import Threads, are_threads
+from jaxrl.training import freezing
 from jaxrl.training.options import SweepOptions
-from jaxrl.training.sizes import require_room_at_once, require_room_to_train, runs_that_fit
+from jaxrl.training.sizes import is_small, require_room_at_once, require_room_to_train, runs_that_fit
 
 
 def groups(
     factory: Callable[..., Agent],
+    frozen: tuple[str, ...],
     env: Env,
     grid: dict[str, list[Any]],
     waiting: list[GridJob],
     o: SweepOptions,
     devices: list[Any],
-) -> Iterator[tuple[list[GridJob], Stack | None]]:
-    """The unfinished runs in groups, each with its stack. In a Gymnasium environment they train alone, with none."""
+) -> Iterator[tuple[list[GridJob], Family | None]]:
+    """The unfinished runs in groups, each with its family. In a Gymnasium environment they train alone."""
     is_eager = jax.config.jax_disable_jit and not o.evolve  # type: ignore[attr-defined]
     if is_eager or not isinstance(env, CompiledEnv):
         # Those that have begun come last, so that one whose environment always raises cannot hold up the rest.
@@ -39,19 +43,23 @@ def groups(
             job
         )
     for jobs in alike.values():
-        first = jobs[0]
-        most = (
-            len(jobs)
-            if o.evolve
-            else o.wave or runs_that_fit(with_jitted_learner(first.agent), env, len(jobs), devices)
-        )
+        first, agent = jobs[0], with_jitted_learner(jobs[0].agent)
+        most = len(jobs) if o.evolve else o.wave or runs_that_fit(agent, env, len(jobs), devices)
         size = _even_share(len(jobs), min(most, MOST_OPEN) if first.path else most)
-        used = devices[: _even_share(size, len(devices))] if size < 2 * len(devices) else devices
-        size = -(-size // len(used)) * len(used)
-        stack = Stack(functools.partial(factory, **first.point), floats, env, used, size)
+        build = functools.partial(_with_floats, factory, frozen, first)
+        if are_threads(devices):
+            family: Family = Threads(build, floats, env, len(devices), size, small=is_small(agent))
+        else:
+            used = devices[: _even_share(size, len(devices))] if size < 2 * len(devices) else devices
+            family = Stack(build, floats, env, used, -(-size // len(used)) * len(used))
         for _, same_step in itertools.groupby(sorted(jobs, key=lambda job: job.steps), key=lambda job: job.steps):
-            while group := list(itertools.islice(same_step, size)):
-                yield group, stack
+            while group := list(itertools.islice(same_step, family.size)):
+                yield group, family
+
+
+def _with_floats(factory: Callable[..., Agent], frozen: tuple[str, ...], job: GridJob, /, **floats: Any) -> Agent:
+    """With no floats it is the job's own agent, whose learner has been traced already."""
+    return freezing.frozen(factory(**job.point | floats) if floats else job.agent, frozen)
 
 
 def require_room(jobs: list[GridJob], env: Env, o: SweepOptions, devices: Sequence[Any]) -> None:

@@ -15,8 +15,8 @@ from jaxrl.errors import UsageError
 from jaxrl.runs import logs
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.runs.record import Record, is_scored
+from jaxrl.sweeps.family import FamilyRunner
 from jaxrl.sweeps.grids import MOST_OPEN, can_trace
-from jaxrl.sweeps.stack import StackRunner
 from jaxrl.training.options import SweepOptions
 from jaxrl.training.probing import greedy_actions, inputs_read
 
@@ -144,7 +144,7 @@ class Population:
 
     def __init__(
         self,
-        runner: StackRunner,
+        runner: FamilyRunner,
         runs: Sequence[int],
         records: Sequence[Record],
         lineage: Lineage,

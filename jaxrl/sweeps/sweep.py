@@ -22,14 +22,15 @@ from jaxrl.runs.resuming import Stored
 from jaxrl.runs.sweep_folder import SweepFolder
 from jaxrl.runs.trackers.tracking import Trackers
 from jaxrl.sweeps import population
+from jaxrl.sweeps.family import Family, FamilyRunner
 from jaxrl.sweeps.grids import MOST_RUNS, checked_grid, checked_seeds
 from jaxrl.sweeps.grouping import groups, require_room
 from jaxrl.sweeps.jobs import GridJob, align, conclude, find_progress, require_one_length
 from jaxrl.sweeps.results import Runs, shown
-from jaxrl.sweeps.stack import Stack, StackRunner
+from jaxrl.sweeps.threads import places
 from jaxrl.training import freezing
 from jaxrl.training.checks import require_agent
-from jaxrl.training.devices import DeviceChoice, Devices, choose
+from jaxrl.training.devices import DeviceChoice, Devices
 from jaxrl.training.driver import Driver
 from jaxrl.training.loop import Callback
 from jaxrl.training.options import SweepOptions
@@ -61,8 +62,8 @@ def sweep(
     """Trains `factory(**point)` for each point of a grid and each seed, and evaluates every run at its end.
 
     In a compiled environment, runs that differ only in seeds and floats share one program and spread over the
-    devices; other values get a program each. In a Gymnasium one, the runs take turns. A run that meets a NaN is
-    reported and scores NaN, and the others go on.
+    accelerators or the CPU's cores; other values get a program each. In a Gymnasium one, the runs take turns. A run
+    that meets a NaN is reported and scores NaN, and the others go on.
 
     Args:
         factory: Builds an agent from one keyword per key of the grid. It may be given traced floats.
@@ -77,7 +78,7 @@ def sweep(
         freeze: As for `train`.
         track: As for `train`. Each run is tracked apart, and the seeds of a point are a group.
         callback: As for `train`, with the run's `point` and `seed` in each report. True stops the whole sweep.
-        devices: A count, "all" or a list of this host's devices.
+        devices: A count, "all" or a list of this host's devices. On a CPU, each core counts as one.
         on_start: As for `train`.
         **options: `wave`, `evolve`, and those of `train`.
 
@@ -91,7 +92,7 @@ def sweep(
     """
     o, stored = _with_implied(SweepOptions(**SweepOptions.checked(options), steps=steps), out), Stored.at(out)
     env, values, seed_list = stored.env_as_begun(make(env)), checked_grid(grid or {}), checked_seeds(seeds)
-    chosen, shape = choose(devices, jax.local_devices()), (*map(len, values.values()), len(seed_list))
+    chosen, shape = places(devices), (*map(len, values.values()), len(seed_list))
     _require_possible(
         factory, env, shape, several=(o.wave or 1) > 1 or (devices != "all" and chosen != jax.local_devices()[:1])
     )
@@ -123,10 +124,8 @@ def sweep(
         require_one_length(jobs, o.steps, stored.folders)
         driver.begin(waiting := [job for job in jobs if not job.diverged and not job.run], on_start)
         progress = opened.enter_context(contextlib.closing(Progress(len(waiting), enabled=o.progress)))
-        for group, stack in groups(
-            lambda **x: freezing.frozen(build(**x), driver.frozen), env, values, waiting, o, chosen
-        ):
-            if driver.signals.received or _train(group, stack, driver, progress, lineage):
+        for group, family in groups(build, driver.frozen, env, values, waiting, o, chosen):
+            if driver.signals.received or _train(group, family, driver, progress, lineage):
                 break
         if driver.signals.received and folder:
             logger.warning("Stopped and saved to %s. The same call resumes.", out)
@@ -141,18 +140,18 @@ def sweep(
 
 
 def _train(
-    jobs: list[GridJob], stack: Stack | None, driver: Driver, progress: Progress, lineage: population.Lineage | None
+    jobs: list[GridJob], family: Family | None, driver: Driver, progress: Progress, lineage: population.Lineage | None
 ) -> bool:
     """Trains a group of runs together. Returns whether the callback asked to stop."""
 
-    def evolving(runner: StackRunner, records: Any) -> Any:
+    def evolving(runner: FamilyRunner, records: Any) -> Any:
         return population.Population(runner, [job.number for job in jobs], records, lineage) if lineage else runner
 
     with contextlib.ExitStack() as opened:
         for job in jobs:
             opened.enter_context(driver.opened(job, job.steps))
-        if stack:
-            runner: Any = StackRunner(stack, jobs, driver.data, driver.weights.get(jobs[0].agent))
+        if family:
+            runner: Any = opened.enter_context(family.open(jobs, driver.data, driver.weights.get(jobs[0].agent)))
         else:
             runner = opened.enter_context(driver.runner(jobs[0]))
         stopped = driver.drive(jobs, runner, progress, evolving)

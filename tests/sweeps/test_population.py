@@ -13,6 +13,7 @@ import jaxrl as rl
 from jaxrl.analysis.comparison import compare
 from jaxrl.analysis.folders import by_environment, find_runs
 from jaxrl.analysis.lineage import ancestry
+from jaxrl.cpu import platform
 from jaxrl.runs.folder import RunFolder
 from jaxrl.sweeps.population import explored, require_fit
 from jaxrl.training import saving
@@ -62,7 +63,7 @@ def evolved(steps, **keywords):
 def test_every_run_ends_with_what_its_ancestors_earned_from_one_program():
     with Compilations() as compiled:
         runs = evolved(12)
-    assert sum("_chunk" in name for name in compiled.names) == 1
+    assert sum("chunk" in name for name in compiled.names) == 1
     first = runs.lineage[4]
     assert [first[key] for key in ("step", "run", "parent", "score", "parent_score")] == [2, 0, 3, 2, 16]
     assert [row["step"] for row in runs.lineage[4:]] == [2, 4, 6, 8, 10]
@@ -86,6 +87,15 @@ def test_a_population_resumes_exactly_even_if_a_kill_left_it_at_two_steps(tmp_pa
     assert len(keys) == 2  # A copy keeps the random key of its own seed.
     with pytest.raises(rl.UsageError, match="another grid or other seeds"):
         evolved(14, out=tmp_path / "parts", seeds=2)
+
+
+def test_a_stack_on_several_accelerators_evolves_and_resumes_as_threads_do(tmp_path, monkeypatch):
+    threaded = evolved(12)
+    monkeypatch.setattr(platform, "on_cpu", lambda: False)
+    evolved(6, out=tmp_path, devices=3)  # Four runs, on two devices.
+    stacked = evolved(12, out=tmp_path, devices=3)
+    assert stacked.lineage == threaded.lineage
+    np.testing.assert_array_equal(stacked.scores, threaded.scores)
 
 
 def test_a_population_that_keeps_one_checkpoint_resumes_after_a_kill_between_two_saves(tmp_path, monkeypatch):

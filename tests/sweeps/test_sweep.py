@@ -1,22 +1,12 @@
 import importlib
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.sweeps.stack import Stack, StackRunner
-from tests.training.support import (
-    QUIET,
-    SMALL_PPO,
-    SMALL_SAC,
-    Compilations,
-    Idle,
-    Zero,
-    assert_close,
-    assert_identical,
-    pair,
-)
+from jaxrl.cpu import platform
+from jaxrl.sweeps import threads
+from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, Compilations, assert_close, assert_identical, pair
 
 ENV = pair("ppo", "jaxrl/CartPole-v1")[1]
 GRID = {"lr": [3e-4, 0.01]}
@@ -27,7 +17,7 @@ def ppo(lr=3e-4, hidden=(8,)):
 
 
 def programs(compiled):
-    return sum("_chunk" in name for name in compiled.names)
+    return sum("chunk" in name for name in compiled.names)
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +55,7 @@ def test_floats_share_one_compilation_and_a_second_sweep_compiles_nothing(swept)
 def test_shapes_are_grouped_and_waves_give_the_same_runs(swept):
     with Compilations() as compiled:
         runs = rl.sweep(ppo, ENV, steps=320, seeds=2, grid={"hidden": [[4], [8]], **GRID}, wave=3, devices=1, **QUIET)
-    assert programs(compiled) == 2
+    assert programs(compiled) == 1  # The second shape has the program of `swept`, whatever the wave.
     assert runs.scores.shape == (2, 2, 2)
     assert runs[0, 0, 0].state.params["policy"]["linear"]["w"].shape == (4, 4)
     for index in np.ndindex(2, 2):
@@ -75,16 +65,17 @@ def test_shapes_are_grouped_and_waves_give_the_same_runs(swept):
 def test_a_sweep_that_does_not_fit_runs_in_waves(monkeypatch):
     module, sizes = importlib.import_module("jaxrl.sweeps.sweep"), []
     state = 2 * sum(ppo().footprint().values())
-    monkeypatch.setattr("jaxrl.training.sizes.activations", lambda *_: state)  # One for each of the four devices.
+    monkeypatch.setattr(threads, "cores", lambda: 4)
+    monkeypatch.setattr("jaxrl.training.sizes.activations", lambda *_: state)  # One for each core.
     monkeypatch.setattr("jaxrl.training.sizes.device_memory", lambda: (4.5 + 4) * state / 0.9)
-    monkeypatch.setattr(module, "_train", lambda jobs, stack, *_: sizes.append((len(jobs), stack.size)))
+    monkeypatch.setattr(module, "_train", lambda jobs, family, *_: sizes.append((len(jobs), family.size)))
     rl.sweep(ppo, ENV, steps=32, seeds=11, **QUIET)
     assert sizes == [(4, 4), (4, 4), (3, 4)]
 
 
 def test_a_float_that_decides_a_shape_is_not_traced(monkeypatch):
     module, traced = importlib.import_module("jaxrl.sweeps.sweep"), []
-    monkeypatch.setattr(module, "_train", lambda jobs, stack, *_: traced.append(stack.floats))
+    monkeypatch.setattr(module, "_train", lambda jobs, family, *_: traced.append(family.floats))
     grid = {"horizon": [1e1, 2e1], "gamma": [0.5, 0.9]}
     rl.sweep(lambda **point: rl.agents.a2c(ENV, **point), ENV, steps=1, seeds=1, grid=grid)
     assert traced == [["gamma"], ["gamma"]]
@@ -93,8 +84,7 @@ def test_a_float_that_decides_a_shape_is_not_traced(monkeypatch):
 @pytest.mark.slow
 def test_the_vmap_strategy_of_accelerators_gives_the_same_runs(monkeypatch):
     agent, env = pair("sac", "jaxrl/Pendulum-v1")
-    init = Stack.__init__
-    monkeypatch.setattr(Stack, "__init__", lambda self, *args: init(self, *args) or vars(self).update(vectorized=True))
+    monkeypatch.setattr(platform, "on_cpu", lambda: False)
     runs = rl.sweep(
         lambda gamma: rl.agents.sac(env, **SMALL_SAC, gamma=gamma),
         env,
@@ -104,6 +94,7 @@ def test_the_vmap_strategy_of_accelerators_gives_the_same_runs(monkeypatch):
         devices=2,
         **QUIET,
     )
+    monkeypatch.undo()
     assert_close(runs[1, 1].state.params, rl.train(agent, env, steps=30, seed=1, **QUIET).state.params)
 
 
@@ -185,23 +176,6 @@ def test_results_become_a_table_and_a_plot(swept):
 def test_bad_sweeps_are_refused(change, message):
     with pytest.raises(rl.UsageError, match=message):
         rl.sweep(**{"factory": ppo, "env": ENV, "steps": 1} | change)
-
-
-def test_a_large_replay_is_not_copied_for_every_step(monkeypatch):
-    """Each chunk copies it. Here that takes longer than a chunk is meant to, which must not keep chunks at one step."""
-    env, chunks, clock, advance = rl.make("jaxrl/Pendulum-v1"), [], [0.0], StackRunner.advance
-
-    def slowly(self, count):
-        chunks.append(count)
-        clock[0] += 0.3 + count / 1000
-        return advance(self, count)
-
-    monkeypatch.setattr(StackRunner, "advance", slowly)
-    monkeypatch.setattr("jaxrl.training.loop.time", SimpleNamespace(monotonic=lambda: clock[0]))
-    learner = rl.Replay(Idle(), capacity=10**6, batch_size=1)
-    agent = rl.Agent(spaces=env.spaces, networks=[], actor=Zero(env.spaces), learner=learner)
-    rl.sweep(lambda: agent, env, steps=200, log_every=200, seeds=3, devices=1, **QUIET)
-    assert sum(chunks) == 200 and len(chunks) < 8
 
 
 def test_a_keyword_must_take_effect_somewhere_in_the_grid():
