@@ -8,12 +8,18 @@ What no setting can match:
 - rejax treats a time limit as termination, and samples replay without replacement at a cost that grows with the
   capacity. `sac-compiled` has the smallest that holds the run, which is the kindest to it, and `sac-compiled-100k`
   has one that a real run would use.
-- rejax computes no metrics. The others do.
+- rejax computes no metrics. SBX, Stable-Baselines3 and jaxrl do.
 - A new SBX model compiles again, so its timed runs all start from seed 0's weights. Stable-Baselines3 builds its
   model on the clock, as jaxrl and rejax initialize theirs.
 - Gymnasium's native vector environment spends a step on each reset. In `ppo-vector` those are on jaxrl's clock, but
   are not counted among its steps.
-- RLtools steps the environment through `RescaleAction`, since it acts between -1 and 1.
+- RLtools steps the environment through `RescaleAction`, since it acts between -1 and 1. It keeps its wheel's one
+  thread of MKL, and computes no metrics but the critic's loss.
+- RLtools' PPO has only continuous actions and cannot clip gradients, so `ppo-rltools` is on Pendulum, where neither
+  side clips them. Both have RLtools' default of ReLU, and a discount and rate with which they learn that task.
+  RLtools standardizes advantages in each minibatch and jaxrl in each rollout. At a time limit it sets the TD error
+  to 0, where jaxrl takes the value of the last observation. Its policy and critic share one count of Adam's
+  steps, and each side initializes its weights in its own way.
 - In `dqn-pixels` all have the network of Mnih et al., act at random 5% of the time, and copy the target every 250
   updates. All use the Huber loss. jaxrl and Stable-Baselines3 clip the gradient, and SBX does not.
 - `rl.sweep` always ends with an evaluation, so in `ppo-16-seeds` one episode of each seed is on jaxrl's clock.
@@ -35,17 +41,18 @@ DQN = {"hidden": (), "learning_rate": 1e-4, "num_envs": 4, "batch_size": 32, "wa
 DQN |= {"double": False, "dueling": False, "tau": 1, "target_period": 250, "exploration": 0.05, "exploration_steps": 0}
 KEYWORDS = {"sac": SAC, "ppo": PPO, "dqn": DQN}
 SMALL = {"hidden": (64, 64), "batch_size": 100}
+CONTINUOUS = {"activation": "relu", "gamma": 0.9, "learning_rate": 1e-3, "std": 1.0, "max_grad_norm": None}
 RUNNERS = {"rejax": "run_rejax:Rejax", "sbx": "run_sbx:Sbx", "sb3": "run_sb3:Sb3", "rltools": "run_rltools:RlTools"}
 
 
-def matched(label: str, rollouts: int, rivals: str, **keywords: Any) -> Workload:
+def matched(label: str, rollouts: int, rivals: str, task: str | None = None, **keywords: Any) -> Workload:
     """The rollouts are chosen so that the fastest peer takes about 5 s on two CPU cores. Replay just holds them.
 
     Two rivals are jaxrl itself: `twin` trains on the compiled twin of the task, and `python` steps it from Python.
     Against rejax, jaxrl trains on the twin too.
     """
     agent = label.partition("-")[0]
-    task, keywords = TASKS[agent], KEYWORDS[agent] | {"gamma": 0.99, "normalize": False} | keywords
+    task, keywords = task or TASKS[agent], KEYWORDS[agent] | {"gamma": 0.99, "normalize": False} | keywords
     sides = {"twin": {"task": f"jaxrl/{task}"}, "python": {"env": {"same_thread": True}}}
     for peer, runner in RUNNERS.items():
         sides[peer] = {"library": peer, "runner": runner, "task": task}
@@ -105,6 +112,7 @@ SPEED = [
     matched("sac-bfloat16", 1000, "rejax", precision="bfloat16"),
     matched("sac-rltools", 5000, "rltools", **SMALL),
     matched("ppo-compiled", 300, "rejax rejax+flags"),
+    matched("ppo-rltools", 200, "rltools", "Pendulum-v1", **CONTINUOUS),
     matched("ppo-16-seeds", 32, "rejax").replace(runner="run_jaxrl:Sweep", seeds=16),
     matched("dqn-pixels", 100, "sbx sb3"),
     Workload("`svgd`", "", "jaxrl/MultiGoal-v0", 1000, SVGD, runner="run_jaxrl:Svgd"),
