@@ -13,6 +13,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from jaxrl.core import Transition, Tree, select_rows, spread
 from jaxrl.cpu import platform
 from jaxrl.envs.codec import decode_action, encode_obs
+from jaxrl.envs.compiled import across_runs
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.info import scalars
 from jaxrl.errors import UsageError
@@ -120,21 +121,27 @@ def begun(env: CompiledEnv, state: Tree, obs: Tree) -> EnvBatch:
 
 
 def _restart(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> EnvBatch:
-    """Resets the copies that ended, a sixteenth of all at a time. A step that ends no episode resets nothing."""
+    """Resets the copies that ended, in blocks of a sixteenth of all. A step that ends no episode resets nothing."""
     n = len(keys)
-    block = -(-n // _BLOCKS) if platform.on_cpu() else n  # An accelerator does all side by side, and with no loop.
+    block = -(-n // _BLOCKS)
 
-    def restart(current: tuple[EnvBatch, Array]) -> tuple[EnvBatch, Array]:
+    def restart(size: int, current: tuple[EnvBatch, Array]) -> tuple[EnvBatch, Array]:
         copies, waiting = current
-        (rows,) = jnp.nonzero(waiting, size=block, fill_value=n)
+        (rows,) = jnp.nonzero(waiting, size=size, fill_value=n)
         state, own_keys = jax.tree.map(lambda x: x[jnp.minimum(rows, n - 1)], (copies.state, keys))
         fresh = begun(env, *jax.vmap(env.reset_from)(state, own_keys)) if env.reset_from else start(env, own_keys)
-        copies = jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), copies, fresh)
-        return spread((copies, waiting.at[rows].set(False, mode="drop")))
+        rows = jnp.where(rows < n, rows, n + jnp.arange(size))  # A repeatable GPU program writes repeated rows in turn.
+        written = fresh, jnp.zeros(size, bool)
+        return spread(
+            jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop", unique_indices=True), current, written)
+        )
 
-    if not platform.on_cpu():
-        return jax.lax.cond(jnp.any(ended), restart, lambda current: current, (copies, ended))[0]
-    return jax.lax.while_loop(lambda current: jnp.any(current[1]), restart, (copies, ended))[0]
+    one_block, all_at_once = functools.partial(restart, block), functools.partial(restart, n)
+    if platform.on_cpu():
+        return jax.lax.while_loop(lambda current: jnp.any(current[1]), one_block, (copies, ended))[0]
+    # An accelerator is slower over several blocks in turn than over all the copies side by side.
+    due, ways = across_runs.most(ended.sum()), [lambda current: current, one_block, all_at_once]
+    return jax.lax.switch(-(-due // block), ways, (copies, ended))[0]
 
 
 def _restart_batch(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> EnvBatch:
@@ -142,9 +149,10 @@ def _restart_batch(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array
 
     def restart(copies: EnvBatch) -> EnvBatch:
         fresh = begun(env, *reset_rows(env, copies.state, keys, ended))
-        return EnvBatch(fresh.state, *select_rows(ended, (fresh.obs, fresh.time), (copies.obs, copies.time)))
+        state = select_rows(ended.any(), fresh.state, copies.state)  # The episode may have been another run's.
+        return EnvBatch(state, *select_rows(ended, (fresh.obs, fresh.time), (copies.obs, copies.time)))
 
-    return jax.lax.cond(ended.any(), restart, lambda copies: copies, copies)
+    return jax.lax.cond(across_runs.most(ended.sum()) > 0, restart, lambda copies: copies, copies)
 
 
 def _is_tiny(env: CompiledEnv) -> bool:
