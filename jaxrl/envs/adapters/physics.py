@@ -1,6 +1,7 @@
 """The interface that Brax and MuJoCo Playground share: a state with `obs`, `reward`, `done` and `metrics`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from gymnasium.spaces import Box
 from jax import Array
 
-from jaxrl.core import Tree
+from jaxrl.core import Tree, select_rows
 from jaxrl.envs.adapters.parts import changed, raw_key, rewrap, space_of, unwrap
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.errors import UsageError
@@ -52,11 +53,17 @@ class PhysicsEnv(CompiledEnv):
 
     def step(self, state: Tree, action: Tree, key: Array) -> tuple[Any, ...]:
         theirs, own = jax.tree.map(lambda x: x, state)  # The suites write into the dicts of the state that they get.
-        theirs = self._with(own).step(theirs, action)
-        return (theirs, own), _plain(theirs.obs), theirs.reward, theirs.done != 0, False, dict(theirs.metrics)
+        with _full_precision():
+            theirs = self._with(own).step(theirs, action)
+        obs, reward, done = _plain(theirs.obs), theirs.reward, theirs.done != 0
+        # Playground ends an episode whose simulation has blown up. Nothing of that last state may reach the agent.
+        diverged = done & ~jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves((obs, reward))]).all()
+        obs, reward = select_rows(diverged, (_plain(state[0].obs), 0.0), (obs, reward))
+        return (theirs, own), obs, reward, done, False, dict(theirs.metrics, diverged=diverged)
 
     def _start(self, own: dict[str, Array], key: Array) -> tuple[Tree, Tree]:
-        theirs = self._with(own).reset(raw_key(key))
+        with _full_precision():
+            theirs = self._with(own).reset(raw_key(key))
         return (theirs, own), _plain(theirs.obs)
 
     def _draw(self, key: Array) -> dict[str, Array]:
@@ -74,6 +81,11 @@ class PhysicsEnv(CompiledEnv):
             model = jax.tree.map_with_path(lambda path, x: own.get(jax.tree_util.keystr(path), x), shared)
             base = changed(base, **{self._model: model})
         return rewrap(base, self._wrappers, "env", without=_DONE_BY_THE_LOOP)
+
+
+def _full_precision() -> AbstractContextManager:
+    """By default a GPU multiplies in TF32 and a TPU in bfloat16, which unsettles physics. A user's choice stands."""
+    return jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest")  # type: ignore[attr-defined]
 
 
 def _plain(obs: Tree) -> Tree:

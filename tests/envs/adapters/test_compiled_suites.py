@@ -1,8 +1,10 @@
 """What sets each compiled suite apart. `test_conformance.py` has what they share."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.core import jaxprs_in_params
 
 import jaxrl as rl
 from jaxrl.envs.compiled import batched
@@ -73,6 +75,42 @@ def test_a_users_brax_wrapper_is_kept_and_the_suites_own_are_left_out():
     assert (ours - theirs, env.time_limit, plain.time_limit) == (pytest.approx(5), 9, 1000)
     with pytest.raises(rl.UsageError, match="Give action_repeat=2 to make"):
         rl.make(envs.create("fast", action_repeat=2))
+
+
+def precisions(jaxpr):
+    own = {x.params["precision"] for x in jaxpr.eqns if x.primitive.name == "dot_general"}
+    return own.union(*(precisions(inner) for x in jaxpr.eqns for inner in jaxprs_in_params(x.params)))
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "chosen", "expected"),
+    [
+        ("mujoco_playground", "playground/CartpoleBalance", None, {"HIGHEST"}),
+        ("brax", "brax/inverted_pendulum", None, {"HIGHEST"}),
+        ("brax", "brax/inverted_pendulum", "high", {"HIGH", "HIGHEST"}),  # JAX's solvers keep their own.
+    ],
+)
+def test_physics_has_full_precision_unless_the_user_chose_another(module, name, chosen, expected):
+    pytest.importorskip(module)
+    with jax.default_matmul_precision(chosen):
+        env = rl.make(name)
+        traced = jax.make_jaxpr(lambda key: env.step(env.reset(key)[0], jnp.zeros(1), key))(KEY)
+    assert {pair and pair[0].name for pair in precisions(traced.jaxpr)} == expected
+
+
+@pytest.mark.parametrize("ends", [True, False])
+def test_a_simulation_that_blows_up_is_hidden_and_counted_only_if_the_task_ends_the_episode(ends):
+    envs = pytest.importorskip("brax.envs")
+
+    class Unstable(envs.Wrapper):
+        def step(self, state, action):
+            return state.replace(obs=state.obs * jnp.nan, reward=jnp.float32(jnp.nan), done=jnp.float32(ends))
+
+    env = rl.make(Unstable(envs.get_environment("fast")))
+    state, first = env.reset(KEY)
+    _, obs, reward, terminated, _, info = env.step(state, np.ones(1, np.float32), KEY)
+    np.testing.assert_array_equal([*obs, reward], [*first, 0] if ends else np.nan)
+    assert terminated == info["diverged"] == ends
 
 
 def test_a_trapped_snake_may_still_move():
