@@ -1,6 +1,6 @@
 """Every study of returns, by name."""
 
-from benchmarks.returns.studies import abilities, classic, defaults, episodes, evidence, mujoco, suites
+from benchmarks.returns.studies import abilities, classic, defaults, episodes, evidence, mujoco, presets, suites
 
-_MODULES = (classic, mujoco, defaults, evidence, abilities, episodes, suites)
+_MODULES = (classic, mujoco, defaults, evidence, abilities, episodes, suites, presets)
 STUDIES = {name: study for module in _MODULES for name, study in module.STUDIES.items()}

@@ -130,7 +130,7 @@ def _restart(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> E
         (rows,) = jnp.nonzero(waiting, size=size, fill_value=n)
         state, own_keys = jax.tree.map(lambda x: x[jnp.minimum(rows, n - 1)], (copies.state, keys))
         fresh = begun(env, *jax.vmap(env.reset_from)(state, own_keys)) if env.reset_from else start(env, own_keys)
-        rows = jnp.where(rows < n, rows, n + jnp.arange(size))  # A repeatable GPU program writes repeated rows in turn.
+        rows = jnp.where(rows < n, rows, n + jnp.arange(size))  # A GPU must sort rows that may repeat.
         written = fresh, jnp.zeros(size, bool)
         return spread(
             jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop", unique_indices=True), current, written)
