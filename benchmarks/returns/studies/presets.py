@@ -28,7 +28,7 @@ ARMS = [
     arm("sac", "Pendulum-v1", 160_000),
     arm("td3", "Pendulum-v1", 160_000),
     # An update takes a CPU half a second, so the task is short, and a run stops once it is safely past the mark.
-    arm("categorical_sac", "MultiGoal-v0", 200_000, mark=-125, every=5120, looks=100),
+    arm("categorical_sac", "MultiGoal-v0", 200_000, mark=-125, every=5120, looks=100, seeds=(0, 1)),
 ]
 COLUMNS = {"uniform actions": lambda arm, runs: f"{mean(runs, 'uniform'):,.0f}", "pass mark": shown("pass mark")}
 STUDIES = {"accelerator-presets": Study(ARMS, by_seed(WHAT | COLUMNS, text))}
