@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl.bench.timing import sample
+from jaxrl.bench.timing import jit, path, sample
 
 _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "numpy")
 _MATRIX_SIZES = (256, 512, 1024, 2048, 4096, 8192)
@@ -27,6 +27,7 @@ def describe_system() -> dict[str, str]:
     system = {
         "platform": device.platform,
         "device": device.device_kind,
+        "path": path(),
         "runtime": " ".join(device.client.platform_version.split()),
         "processor": _processor(),
         "cores": str(cores()),
@@ -48,7 +49,7 @@ def cores() -> int:
 
 def matmul_rate(seconds: float) -> float:
     """The best FLOP/s of square float32 matmuls, at sizes that double until one call is long."""
-    rng, multiply, rates = np.random.default_rng(0), jax.jit(jnp.matmul), []
+    rng, multiply, rates = np.random.default_rng(0), jit(jnp.matmul), []
     for size in _MATRIX_SIZES:
         matrix = jax.device_put(rng.standard_normal((size, size), np.float32))
         fastest = min(sample(functools.partial(multiply, matrix, matrix), seconds))

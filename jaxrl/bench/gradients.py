@@ -10,13 +10,16 @@ import numpy as np
 import optax
 from jax import Array
 
+from jaxrl.bench.check import difference, on_plain_cpu
 from jaxrl.bench.device import MemoryWatch, program_bytes
-from jaxrl.bench.flops import jaxpr_flops
+from jaxrl.bench.flops import jaxpr_flops, matmul_flops
 from jaxrl.bench.result import Row
-from jaxrl.bench.timing import sample, summary, timed
+from jaxrl.bench.timing import jit, sample, summary, timed
 from jaxrl.core import Objective, Params, State, Transition, Tree
 from jaxrl.errors import UsageError
 from jaxrl.limits import device_memory, readable_bytes, size_in_bytes
+
+Call = Callable[[], Tree]
 
 _ADAM = optax.adam(3e-4)
 
@@ -45,6 +48,7 @@ class GradientStep:
         frozen = {name: x for name, x in params.items() if name not in names}
         moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_ADAM.init, trained))
         self._weights, self._batch = jax.tree.map(np.asarray, ((trained, frozen, state, moments), batch))
+        self._plain = jax.jit(lambda *arguments: _gradient(self(*arguments)))
 
     def __call__(self, weights: Tree, batch: Transition, key: Array) -> Tree:
         """The loss, and the new params, network state and optimizer state."""
@@ -63,8 +67,8 @@ class GradientStep:
             arrays = jax.tree.map(lambda x: np.broadcast_to(x, (members, *x.shape)), arrays)
         return *arrays, jax.random.split(key, members) if members else key
 
-    def measure(self, mode: str, members: int, batch_size: int, seconds: float) -> Row:
-        """The row for a mode: "eager", "jit" or "vmap".
+    def measure(self, mode: str, members: int, batch_size: int, seconds: float, check: bool = False) -> Row:
+        """The row for a mode: "eager", "jit" or "vmap". With `check`, the timed call is compared with the CPU's.
 
         Raises:
             MemoryError: If it cannot fit on the device.
@@ -72,24 +76,37 @@ class GradientStep:
         arguments = self.arguments(batch_size, members if mode == "vmap" else None)
         # A new function each time, of which JAX remembers nothing.
         function = jax.vmap(self) if mode == "vmap" else functools.partial(self)
-        figures = (_eager if mode == "eager" else _compiled)(function, arguments, seconds)
+        call, figures = (_eager if mode == "eager" else _compiled)(function, arguments, seconds)
+        if check:
+            figures["difference"] = self._difference(_gradient(call()), arguments[-1], batch_size)
         return Row(name=self.name, mode=mode, members=members, batch_size=batch_size, steps=members, **figures)
 
+    def _difference(self, gradient: Tree, key: Array, batch_size: int) -> float | None:
+        """Of several members the last is compared, since a fault in batching is likeliest to spare the first."""
+        if key.shape:
+            gradient, key = jax.tree.map(lambda x: np.asarray(x)[-1], gradient), key[-1]
+        reference = on_plain_cpu(self._plain, *self.arguments(batch_size)[:2], key)
+        return None if reference is None else difference(gradient, reference)
 
-def _compiled(function: Callable[..., Tree], arguments: Tree, seconds: float) -> dict[str, Any]:
-    jitted, began = jax.jit(function), perf_counter()
-    traced = jitted.trace(*arguments)
-    program = traced.lower().compile()
-    figures = {"compile_seconds": perf_counter() - began, "flops": jaxpr_flops(traced.jaxpr.jaxpr)}
+
+def _gradient(results: Tree) -> Tree:
+    """Up to a factor, since Adam's moments start at 0. The new params would show little but its signs."""
+    return results[-1][0].mu
+
+
+def _compiled(function: Callable[..., Tree], arguments: Tree, seconds: float) -> tuple[Call, dict[str, Any]]:
+    jitted, began = jit(function), perf_counter()
+    program = jitted.lower(*arguments).compile()
+    figures = {"compile_seconds": perf_counter() - began, "flops": matmul_flops(function, *arguments)}
     analysis = program.memory_analysis()
     _require_room(program_bytes(analysis))
     watch = MemoryWatch()
     # Through jit, as in a user's loop. The compiled program itself refuses a batch that holds a distribution.
-    times = sample(functools.partial(jitted, *jax.device_put(arguments)), seconds)
-    return figures | summary(times) | watch.read([analysis])
+    call = functools.partial(jitted, *jax.device_put(arguments))
+    return call, figures | summary(sample(call, seconds)) | watch.read([analysis])
 
 
-def _eager(function: Callable[..., Tree], arguments: Tree, seconds: float) -> dict[str, Any]:
+def _eager(function: Callable[..., Tree], arguments: Tree, seconds: float) -> tuple[Call, dict[str, Any]]:
     jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
     # Backpropagation keeps most intermediate values alive, and no compiler says how many.
     _require_room(size_in_bytes([x.aval for equation in jaxpr.eqns for x in equation.outvars]) // 2)
@@ -98,7 +115,7 @@ def _eager(function: Callable[..., Tree], arguments: Tree, seconds: float) -> di
     jax.clear_caches()  # Each primitive is compiled on its own, and earlier work would have paid for most.
     first, figures = timed(call), summary(sample(call, seconds))
     figures |= {"compile_seconds": max(first - figures["median_seconds"], 0), "flops": jaxpr_flops(jaxpr)}
-    return figures | watch.read()
+    return call, figures | watch.read()
 
 
 def _require_room(size: int) -> None:

@@ -15,16 +15,29 @@ from jaxrl.bench.result import Result, Row
 from jaxrl.bench.timing import without_compilation_cache
 from jaxrl.core import Agent, Objective, Params, State, Transition
 from jaxrl.core.agent import require_room
+from jaxrl.cpu import platform
 from jaxrl.envs.make import make
 from jaxrl.errors import UsageError, unknown
 from jaxrl.settings.keywords import Keywords, setting
 
 logger = logging.getLogger("jaxrl")
 
-HEADLINE = ("SoftPG", "SVGD", "PPOClip")
+HEADLINE = ("SoftPG", "SVGD", "PPOClip", "pqn", "ppo")
 LOOPS = ("categorical_sac", "pqn", "sac", "ppo")
 MEMBERS = (1, 4, 16, 64)
 SECONDS = 0.2
+
+
+class Ranges(NamedTuple):
+    """The default sizes, which go on until a device is full. `batches` multiply an objective's own batch size."""
+
+    batches: tuple[int, ...]
+    members: tuple[int, ...]
+    num_envs: tuple[int, ...]
+
+
+ON_A_CPU = Ranges((1, 4, 16), MEMBERS, (16, 128, 1024))
+ON_AN_ACCELERATOR = Ranges((1, 4, 16, 64, 256), (*MEMBERS, 256), (16, 128, 1024, 16384))
 
 
 class SuiteOptions(Keywords):
@@ -34,8 +47,8 @@ class SuiteOptions(Keywords):
     members: tuple[int, ...] = setting(default=(), help="Also vmap over these many members.", low=1, high=2**16)
     batch_sizes: tuple[int, ...] = setting(default=(), help="In place of each objective's own.", low=1, high=2**24)
     eager: bool | None = setting(default=None, help="Time each objective without jit too, or none.")
-    full: bool = setting(default=False, help="Time each objective eager, jitted and vmapped, at three batch sizes.")
-    num_envs: tuple[int, ...] = setting(default=(16, 1024), help="The environments of ppo and pqn.", low=1, high=2**20)
+    full: bool = setting(default=False, help="Time every case, each objective in every mode at every batch size.")
+    num_envs: tuple[int, ...] = setting(default=(), help="The environments of ppo and pqn.", low=1, high=2**20)
     seconds: float = setting(default=SECONDS, help="How long to sample each gradient step.", low=1e-3, high=600)
 
 
@@ -56,8 +69,9 @@ class Job(NamedTuple):
 def suite(**options: Any) -> Result:
     """Times jaxrl's own objectives and training loops, as `jaxrl bench` does.
 
-    By default each objective is jitted at one size, and SoftPG, SVGD and PPOClip also run eagerly, vmapped and at
-    two more batch sizes. `members`, `batch_sizes` or `full` give every chosen objective the same grid instead.
+    By default it times SoftPG, SVGD and PPOClip by batch size and by members, and ppo and pqn by the number of
+    environments, at sizes that suit the device. `members`, `batch_sizes` or `full` give every chosen objective the
+    same grid instead. Each objective's gradients at its smallest batch size are checked against the CPU's.
 
     Args:
         **options: `only`, `members`, `batch_sizes`, `eager`, `full`, `num_envs` and `seconds`, as described by
@@ -65,9 +79,9 @@ def suite(**options: Any) -> Result:
     """
     o, built = SuiteOptions(**SuiteOptions.checked(options)), functools.lru_cache(1)(build)
 
-    def measure(job: Job) -> Row:
+    def measure(job: Job, check: bool) -> Row:
         if job.mode != "train":
-            return built(job.name).measure(job.mode, job.members, job.batch_size, o.seconds)
+            return built(job.name).measure(job.mode, job.members, job.batch_size, o.seconds, check)
         agent, env = workload(job.name, job.batch_size)
         try:
             require_room(agent)
@@ -103,7 +117,9 @@ def objective(
     o = SuiteOptions(members=members, batch_sizes=batch_sizes, eager=eager, seconds=seconds)  # type: ignore[arg-type]
     step = GradientStep(name, objective, params, batch, state)
     jobs = _grid(step.name, o.batch_sizes or [step.batch_size], o.members, bool(o.eager))
-    return _run(jobs, lambda job: step.measure(job.mode, job.members, job.batch_size, o.seconds), o.seconds)
+    return _run(
+        jobs, lambda job, check: step.measure(job.mode, job.members, job.batch_size, o.seconds, check), o.seconds
+    )
 
 
 def training(agent: Agent, env: Any, *, seconds: float = SECONDS, name: str = "") -> Result:
@@ -112,34 +128,33 @@ def training(agent: Agent, env: Any, *, seconds: float = SECONDS, name: str = ""
         raise UsageError(f"Expected an Agent, such as rl.agents.ppo(env); got {type(agent).__name__}.")
     o, env = SuiteOptions(seconds=seconds), make(env)
     job = Job(name or agent.name, "train", 1, agent.num_envs)
-    return _run([job], lambda job: measure_training(job.name, agent, env, o.seconds), o.seconds)
+    return _run([job], lambda job, _: measure_training(job.name, agent, env, o.seconds), o.seconds)
 
 
 def plan(o: SuiteOptions) -> list[Job]:
     """The suite's measurements, in order."""
-    names, jobs = _chosen(o.only), []
+    names, jobs = _chosen(o.only or (("objectives", "loops") if o.full else HEADLINE)), []
+    ranges = ON_A_CPU if platform.on_cpu() else ON_AN_ACCELERATOR
     for name in (name for name in CASES if name in names):
         own = CASES[name][0].batch_size
-        around = [own // 4, own, own * 4]
+        larger = [own * times for times in ranges.batches]
         if o.full:
-            jobs += _grid(name, o.batch_sizes or around, o.members or MEMBERS, o.eager is not False)
+            jobs += _grid(name, o.batch_sizes or larger, o.members or ranges.members, o.eager is not False)
         elif o.members or o.batch_sizes or name not in HEADLINE:
             jobs += _grid(name, o.batch_sizes or [own], o.members, bool(o.eager))
         else:
-            jobs += _grid(name, around, (), False) + _grid(name, [own], MEMBERS, o.eager is not False)
+            jobs += _grid(name, larger, (), False) + _grid(name, [own], ranges.members, o.eager is not False)
     if not jobs and (o.full or o.members or o.batch_sizes or o.eager):
         raise UsageError("members, batch_sizes, eager and full apply to objectives, but only names none.")
-    if names & {"ppo", "pqn"} and not o.num_envs:
-        raise UsageError("num_envs is empty. Give at least one count, such as 16.")
-    counts = {"categorical_sac": (4,), "sac": (1,)}
-    return jobs + [Job(name, "train", 1, n) for name in LOOPS if name in names for n in counts.get(name, o.num_envs)]
+    counts = dict.fromkeys(LOOPS, o.num_envs or ranges.num_envs) | {"categorical_sac": (4,), "sac": (1,)}
+    return jobs + [Job(name, "train", 1, n) for name in LOOPS if name in names for n in counts[name]]
 
 
 def _chosen(only: Sequence[str]) -> set[str]:
     groups = {name: [name] for name in (*CASES, *LOOPS)} | {"objectives": [*CASES], "loops": [*LOOPS]}
     by_spelling = {name.lower().replace("_", ""): group for name, group in groups.items()}
     names: set[str] = set()
-    for given in only or ("objectives", "loops"):
+    for given in only:
         if (spelling := given.lower().replace("_", "").replace("-", "")) not in by_spelling:
             raise unknown("case", given, groups)
         names.update(by_spelling[spelling])
@@ -151,13 +166,13 @@ def _grid(name: str, batch_sizes: Sequence[int], members: Sequence[int], eager: 
     return [Job(name, mode, n, size) for mode, n in modes for size in batch_sizes]
 
 
-def _run(jobs: Sequence[Job], measure: Callable[[Job], Row], seconds: float) -> Result:
+def _run(jobs: Sequence[Job], measure: Callable[[Job, bool], Row], seconds: float) -> Result:
     jobs, rows, skipped = list(dict.fromkeys(jobs)), [], []
     with without_compilation_cache():
         for number, job in enumerate(jobs, 1):
             logger.info("[%d/%d] %s", number, len(jobs), job)
             try:
-                rows.append(measure(job))
+                rows.append(measure(job, job.batch_size == min(x.batch_size for x in jobs if x.name == job.name)))
             except MemoryError as error:
                 skipped.append(f"Skipped {job}: {str(error) or 'the host ran out of memory'}.")
             except jax.errors.JaxRuntimeError as error:

@@ -1,18 +1,24 @@
 """Measurements, as rows, as a table and as a file."""
 
+import collections
 import dataclasses
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from jaxrl.bench.check import TOLERANCE
 from jaxrl.bench.figures import duration, three_figures
+from jaxrl.bench.picture import draw
 from jaxrl.errors import UsageError
 from jaxrl.files import replacing
 from jaxrl.limits import readable_bytes
 from jaxrl.settings.keywords import Keywords, count, setting
 from jaxrl.text.tables import aligned, printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _FORMAT, _VERSION = "jaxrl bench", 1
 _LARGEST_FILE = 2**26
@@ -35,11 +41,12 @@ class Row(Keywords):
     flops: int = count(default=0, help="Matmul FLOPs in a call.", low=0, high=_MOST)
     memory_bytes: int | None = count(default=None, help="Peak memory, if it is known.", low=0, high=_MOST)
     memory_source: str | None = setting(default=None, help="What reported it.", choices=("device", "program"))
+    difference: float | None = setting(default=None, help="From the CPU's gradient, if it was checked.", low=0, high=3)
 
     @property
     def case(self) -> dict[str, Any]:
         """What was measured, which pairs this row with one of another result."""
-        return {"name": self.name, "mode": self.mode, "members": self.members, "batch_size": self.batch_size}
+        return {name: getattr(self, name) for name in _CASE}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -71,6 +78,17 @@ class Result:
             for row in self.measurements
         ]
 
+    @property
+    def wrong(self) -> list[dict[str, Any]]:
+        """The rows whose gradient is further from the CPU's than rounding explains."""
+        return [row for row in self.rows if (row["difference"] or 0) > TOLERANCE]
+
+    def plot(self) -> "Figure":
+        """A Matplotlib figure of the speeds by batch size, members and environments. It needs the extra `plot`."""
+        known = collections.defaultdict(lambda: "?", self.system)
+        device = f"{known['processor']}, cores: {known['cores']}" if known["platform"] == "cpu" else known["device"]
+        return draw(self.rows, f"jaxrl {known['jaxrl']} with jax {known['jax']} on {device}", self._verdicts())
+
     def as_json(self) -> dict[str, Any]:
         """What `jaxrl bench --json` prints and `save` writes."""
         head = {"format": _FORMAT, "format_version": _VERSION, "system": self.system, "matmul_rate": self.matmul_rate}
@@ -84,14 +102,26 @@ class Result:
     def __repr__(self) -> str:
         return "\n".join(map(printable, self._lines()))
 
+    def _verdicts(self) -> list[str]:
+        """The lines that the table and the picture share."""
+        lines = [f"Path: {self.system['path']}"] if "path" in self.system else []
+        lines.append(f"Best float32 matmul: {three_figures(self.matmul_rate / 1e9)} GFLOP/s")
+        if checked := [row.difference for row in self.measurements if row.difference is not None]:
+            names = ", ".join(dict.fromkeys(row["name"] for row in self.wrong))
+            verdict = f"FAILED for {names}" if names else "passed"
+            lines.append(
+                f"Check against plain XLA on the CPU: {verdict}. Gradients differ by up to {max(checked):.1e}."
+            )
+        return lines
+
     def _lines(self) -> Iterator[str]:
-        yield ", ".join(f"{name}: {value}" for name, value in self.system.items())
-        yield f"Best float32 matmul: {three_figures(self.matmul_rate / 1e9)} GFLOP/s"
+        yield ", ".join(f"{name}: {value}" for name, value in self.system.items() if name != "path")
+        yield from self._verdicts()
         steps = [row for row in self.rows if row["mode"] != "train"]
         loops = [row for row in self.rows if row["mode"] == "train"]
         if steps:
-            cells = [(x["name"], x["mode"], str(x["members"]), str(x["batch_size"]), *_figures(x)) for x in steps]
-            yield from ("", *aligned([("gradient step", "mode", "members", "batch", *_FIGURES), *cells]))
+            cells = [(*(str(x[name]) for name in _CASE), *_figures(x), _difference(x)) for x in steps]
+            yield from ("", *aligned([("gradient step", "mode", "members", "batch", *_FIGURES, "vs CPU"), *cells]))
         if loops:
             cells = [(x["name"], str(x["batch_size"]), *_figures(x)) for x in loops]
             yield from ("", *aligned([("training, per rollout", "envs", *_FIGURES), *cells]))
@@ -101,6 +131,7 @@ class Result:
         yield from self.skipped
 
 
+_CASE = ("name", "mode", "members", "batch_size")
 _FIGURES = ("compile", "median", "spread", "steps/s", "GFLOP/s", "share", "memory", "from")
 
 
@@ -117,11 +148,15 @@ def _figures(row: dict[str, Any]) -> tuple[str, ...]:
     )
 
 
+def _difference(row: dict[str, Any]) -> str:
+    return "-" if row["difference"] is None else f"{row['difference']:.0e}"
+
+
 def destination(path: str | os.PathLike[str]) -> Path:
     """`path`, if a result can be saved there."""
     path = Path(os.path.expanduser(path))
     if path.exists() and not path.is_file():
-        raise UsageError(f"Cannot save to {path}, which is no regular file. Give a name such as bench.json.")
+        raise UsageError(f"Cannot save to {path}, which is no regular file. Give a file's name.")
     if not path.parent.is_dir():
         raise UsageError(f"Cannot save to {path}: there is no folder {path.parent}.")
     if not os.access(path.parent, os.W_OK):
@@ -159,8 +194,9 @@ def load(path: str | os.PathLike[str]) -> Result:
 
 
 def _row(saved: Any, where: str) -> Row:
+    saved = {"difference": None} | saved if isinstance(saved, dict) else {}  # Earlier results had no check.
     for name in Row.rules():
-        if not isinstance(saved, dict) or name not in saved:
+        if name not in saved:
             raise UsageError(f"{where} has no {name}.")
     try:
         return Row(**{name: saved[name] for name in Row.rules()})

@@ -23,9 +23,7 @@ def run(arguments: Sequence[str]) -> None:
     parser.add_argument("--metric", default="return", help="Default: return. The evaluations' is mean_return.")
     parser.add_argument("--out", default="curves.png", metavar="FILE", help="PNG, PDF or SVG. Default: curves.png.")
     values = parser.read(arguments)
-    out = Path(values["out"])
-    if out.suffix.lower() not in _FORMATS or out.is_dir():
-        raise UsageError(f"--out takes a file that ends in {' or '.join(_FORMATS)}; got {values['out']!r}.")
+    out = picture_file("--out", values["out"])
 
     runs = find_runs(values["folders"])
     for lost in filter(diverged, runs):
@@ -51,3 +49,10 @@ def run(arguments: Sequence[str]) -> None:
     with files.replacing(out) as file:
         figure.savefig(file, format=out.suffix[1:].lower(), dpi=150)
     print(f"Saved {out}.")
+
+
+def picture_file(flag: str, name: str) -> Path:
+    """The path, if Matplotlib can save a picture under that name."""
+    if (path := Path(name)).suffix.lower() not in _FORMATS or path.is_dir():
+        raise UsageError(f"{flag} takes a file that ends in {' or '.join(_FORMATS)}; got {name!r}.")
+    return path

@@ -6,6 +6,7 @@ import jaxrl as rl
 from jaxrl.bench.cases import CASES, build
 from jaxrl.bench.loops import ppo_workload, rollout_flops, sac_workload
 from jaxrl.bench.plans import SuiteOptions, plan
+from jaxrl.cpu import platform
 
 
 def test_every_public_objective_has_a_case():
@@ -38,22 +39,36 @@ def test_the_loops_flops_are_those_of_their_hidden_layers():
     assert np.all((ratios >= 1) & (ratios < 1.15))
 
 
+@pytest.fixture(autouse=True)
+def on_a_cpu(monkeypatch):
+    monkeypatch.setattr(platform, "on_cpu", lambda: True)
+
+
 def jobs(**options):
     return [tuple(job) for job in plan(SuiteOptions(**options))]
 
 
-def test_the_default_jits_everything_and_scales_the_headline_objectives():
+def test_the_default_scales_the_headline_objectives_and_training():
     default = jobs()
-    assert {name for name, mode, *_ in default if mode == "jit"} == set(CASES)
-    assert {name for name, mode, *_ in default if mode in ("eager", "vmap")} == {"SoftPG", "SVGD", "PPOClip"}
+    assert list(dict.fromkeys(job[0] for job in default)) == ["SoftPG", "SVGD", "PPOClip", "pqn", "ppo"]
     assert {job[1:] for job in default if job[0] == "SVGD"} == {
-        *(("jit", 1, size) for size in (32, 128, 512)),
+        *(("jit", 1, size) for size in (128, 512, 2048)),
         *(("vmap", members, 128) for members in (1, 4, 16, 64)),
         ("eager", 1, 128),
     }
-    assert default[-6:-3] == [("categorical_sac", "train", 1, 4), ("pqn", "train", 1, 16), ("pqn", "train", 1, 1024)]
-    assert jobs(only="categorical_sac") == default[-6:-5]
-    assert default[-3:] == [("sac", "train", 1, 1), ("ppo", "train", 1, 16), ("ppo", "train", 1, 1024)]
+    assert default[-6:] == [(name, "train", 1, n) for name in ("pqn", "ppo") for n in (16, 128, 1024)]
+
+
+def test_an_accelerator_gets_a_cpus_cases_and_larger_ones(monkeypatch):
+    small = set(jobs())
+    monkeypatch.setattr(platform, "on_cpu", lambda: False)
+    assert set(jobs()) >= small | {("SVGD", "jit", 1, 32768), ("SVGD", "vmap", 256, 128), ("ppo", "train", 1, 16384)}
+
+
+def test_the_groups_hold_every_case():
+    assert {name for name, mode, *_ in jobs(only="objectives") if mode == "jit"} == set(CASES)
+    assert set(jobs(only="loops")) > {("categorical_sac", "train", 1, 4), ("sac", "train", 1, 1)}
+    assert {job[0] for job in jobs(full=True)} == {*CASES, "categorical_sac", "sac", "pqn", "ppo"}
 
 
 def test_options_give_any_objective_the_grid():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
-from jaxrl.bench import device, gradients, loops, plans, timing
+from jaxrl.bench import check, device, gradients, loops, plans, timing
 from jaxrl.bench.gradients import GradientStep
 
 VALUE = rl.Network("value", lambda obs: hk.Linear(1, with_bias=False)(obs)[:, 0])
@@ -78,9 +78,41 @@ def test_an_objective_is_measured_in_each_mode_without_the_cache():
         ("square", "vmap", 3, 3 * one, "program"),
         ("square", "eager", 1, one, None),
     ]
+    assert all(x["difference"] < 1e-6 for x in result.rows) and not result.wrong
     assert [x["compile_seconds"] for x in result.rows] == [1, 1, 0]
     assert result.rows[1]["memory_bytes"] > 3 * 8 * 3 * 4
     assert (result.matmul_rate, result.system["jax"]) == (2 * 256**3, jax.__version__)
+
+
+class Noisy(Square):
+    def per_sample(self, apply, batch, key):
+        return apply(VALUE, batch.obs) * jax.random.normal(key, batch.shape), {}
+
+
+def test_the_check_gives_a_member_its_own_key_and_is_made_at_the_smallest_batch():
+    result = rl.bench.objective(Noisy(), PARAMS, BATCH, members=[3], batch_sizes=[8, 4], eager=False)
+    assert [x["difference"] for x in result.rows] == [None, pytest.approx(0, abs=1e-6)] * 2
+    assert "Check against plain XLA on the CPU: passed." in str(result)
+
+
+def test_the_check_finds_a_fault_in_what_was_timed(monkeypatch):
+    def faulty(function):
+        return jax.jit(lambda weights, batch, key: function(weights, batch.replace(obs=batch.obs[:, ::-1] * 2), key))
+
+    monkeypatch.setattr(gradients, "jit", faulty)
+    result = rl.bench.objective(Square(), PARAMS, BATCH, members=(), eager=False)
+    assert result.wrong == result.rows and "CPU: FAILED for square." in str(result)
+
+
+def test_nothing_is_checked_without_a_cpu(monkeypatch):
+    devices = jax.local_devices
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: devices(backend=backend and "absent"))
+    assert GradientStep("", Square(), PARAMS, BATCH).measure("jit", 1, 4, seconds=1, check=True).difference is None
+
+
+@pytest.mark.parametrize(("ours", "theirs", "expected"), [([3, 4], [3, 3], 0.2), ([0], [0], 0), ([np.nan], [1], 1)])
+def test_differences(ours, theirs, expected):
+    assert check.difference(ours, theirs) == pytest.approx(expected)
 
 
 def test_every_measurement_compiles_its_program_once():

@@ -9,7 +9,7 @@ from tests.bench.support import result, row
 def test_the_table_shows_rates_and_spells_out_control_characters():
     text = str(result(row("a\x1b[2J\nb"), row("ppo", mode="train", batch_size=16, steps=2048), device="\x07"))
     lines = [" ".join(line.split()) for line in text.splitlines()]
-    assert r"a\x1b[2J\nb jit 1 256 1.5 s 2 ms 20% 500 50 25.0% 3 MB program" in lines
+    assert r"a\x1b[2J\nb jit 1 256 1.5 s 2 ms 20% 500 50 25.0% 3 MB program -" in lines
     assert "ppo 16 1.5 s 2 ms 20% 1,020,000 50 25.0% 3 MB program" in lines
     assert lines[0] == r"device: \x07, jax: 0.10.2"
 
@@ -20,6 +20,23 @@ def test_a_saved_result_reads_back(tmp_path, encoding):
     saved.save(path)
     path.write_text(path.read_text(), encoding, newline="\r\n")
     assert rl.bench.load(path) == saved
+
+
+def test_a_result_from_before_the_check_is_read(tmp_path):
+    (tmp_path / "a.json").write_text(changed(rows=[{k: x for k, x in vars(row()).items() if k != "difference"}]))
+    assert rl.bench.load(tmp_path / "a.json") == result(row())
+
+
+def test_the_picture_has_each_speed_and_its_share_and_says_what_ran():
+    rows = [row(batch_size=512), row(difference=0.002), row(mode="eager"), row(mode="vmap", members=4, steps=4)]
+    rows += [row(mode="vmap", members=4, batch_size=512), row("ppo", mode="train", batch_size=16, steps=2048)]
+    figure = result(*rows, device="H100 $x$", path="plain XLA").plot()
+    speeds, shares = ([ax.lines[0].get_xydata().tolist() for ax in half] for half in (figure.axes[:3], figure.axes[3:]))
+    assert speeds == [[[256, 128_000], [512, 256_000]], [[1, 500], [4, 2000]], [[16, 1_024_000]]]
+    assert shares[1] == [[1, 0.25], [4, 0.25]]
+    assert "on H100 $x$" in figure.get_suptitle()
+    assert "Path: plain XLA" in figure.get_supxlabel() and "up to 2.0e-03" in figure.get_supxlabel()
+    assert len(result(rows[-1]).plot().axes) == 2
 
 
 def changed(**changes):

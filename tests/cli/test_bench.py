@@ -1,8 +1,10 @@
 import json
+import sys
 
 import pytest
 
 from jaxrl.bench import device
+from jaxrl.cli import bench
 from jaxrl.cli.main import main
 from tests.bench.support import result, row
 
@@ -24,6 +26,23 @@ def test_json_is_all_of_stdout_and_is_what_is_saved(tmp_path, capsys, monkeypatc
         ("KLPenalty", "vmap", 2, 4),
     ]
     assert "[2/2] KLPenalty, vmap over 2, batch 4" in err
+    assert printed["system"]["path"] and all(x["difference"] < 1e-4 for x in printed["rows"])
+    assert not (tmp_path / "bench.png").exists()
+
+
+def test_a_failed_check_is_an_error_after_the_table_and_the_picture(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(bench, "suite", lambda: result(row(difference=0.5)))
+    with pytest.raises(SystemExit, match="differ from the CPU's"):
+        main(["bench"])
+    assert "FAILED for SoftPG" in capsys.readouterr().out
+    assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_without_matplotlib_only_a_picture_that_was_asked_for_is_an_error(capsys, monkeypatch):
+    monkeypatch.setattr(bench, "suite", lambda: result(row()))
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    assert main(["bench"]) == 0 and "There is no picture. Plotting" in capsys.readouterr().err
+    assert main(["bench", "--picture", "a.svg"]) == 2 and not capsys.readouterr().out
 
 
 def test_two_files_are_compared(capsys):
@@ -44,6 +63,8 @@ def test_two_files_are_compared(capsys):
         ("--only sac --members 4", "apply to objectives"),
         ("--out missing/a.json", "there is no folder missing"),
         ("--out .", "no regular file"),
+        ("--picture a.txt", "--picture takes a file that ends in .png"),
+        ("--picture missing/a.png", "there is no folder missing"),
         ("--compare a.json", "expected 2 arguments"),
         ("--compare a.json b.json", "Cannot read a.json"),
         ("--compare a.json b.json --full", "Drop --full"),
