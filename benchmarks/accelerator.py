@@ -1,7 +1,7 @@
 """Checks and times jaxrl on a GPU or TPU: `python -m benchmarks.accelerator`. It rewrites docs/accelerators.md's table.
 
-Each main agent trains with its sizes for an accelerator and must reach its task's mark. Then `sac` must resume exactly
-in a Gymnasium environment. On a CPU it does the same, and leaves the docs alone.
+Each agent trains with its sizes for an accelerator and must reach its task's mark. Then some must resume exactly. On a
+CPU it does the same, and leaves the docs alone.
 """
 
 import json
@@ -15,39 +15,53 @@ import numpy as np
 
 import jaxrl as rl
 from benchmarks import pages
+from benchmarks.returns.arm import Arm
+from benchmarks.returns.studies.presets import ARMS
 from jaxrl.bench.device import describe_system
+from jaxrl.bench.timing import without_compilation_cache
+from jaxrl.programs.program import forget
 
 RESULTS = Path(__file__).parent / "results" / "accelerator.json"
-CASES = [  # The agent, its task, the steps, and the return to reach.
-    ("ppo", "jaxrl/CartPole-v1", 4_000_000, 475),
-    ("dqn", "jaxrl/CartPole-v1", 2_000_000, 200),
-    ("pqn", "jaxrl/CartPole-v1", 8_000_000, 200),
-    ("categorical_sac", "jaxrl/Pendulum-v1", 400_000, -250),
-    ("sac", "jaxrl/Pendulum-v1", 400_000, -250),
-    ("td3", "jaxrl/Pendulum-v1", 400_000, -250),
-]
+REPLAY = {"warmup": 50, "capacity": 1000}
+RESUMED = {  # Each agent's task and keywords. The first is stepped from Python, and the others add at repeated indices.
+    "sac": ("Pendulum-v1", REPLAY),
+    "categorical_sac": ("jaxrl/Pendulum-v1", REPLAY),
+    "dqn": ("jaxrl/Catch-v0", REPLAY | {"prioritized": True}),
+}
 
 
-def trained(name: str, task: str, steps: int, mark: float) -> dict:
+def trained(arm: Arm) -> dict:
     """The rate is the median over reports after the first, which includes compiling."""
-    env, began, reports = rl.make(task), time.perf_counter(), []
-    agent = rl.agents.RECIPES[name](env, **rl.agents.preset(name, "accelerator"))
+    env, began, reports = arm.make(), time.perf_counter(), []
+    agent, steps = arm.build(env), arm.steps
     run = rl.train(
         agent, env, steps=steps, log_every=steps // 10, callback=lambda _: reports.append(time.perf_counter() - began)
     )
     rate = float(np.median([row["steps_per_second"] for row in run.metrics[1:]]))
     score = rl.evaluate(run.policy, env, episodes=100).mean_return
-    row = {"agent": name, "task": task, "steps": steps, "first_report": reports[0], "rate": rate, "return": score}
-    return row | {"passed": bool(score >= mark)}
+    row = {
+        "agent": arm.agent,
+        "task": arm.task,
+        "steps": steps,
+        "first_report": reports[0],
+        "rate": rate,
+        "return": score,
+    }
+    return row | {"passed": bool(score >= arm.shown["pass mark"])}
 
 
-def resumes_exactly() -> bool:
-    env = rl.make("Pendulum-v1")
-    agent, options = rl.agents.sac(env, warmup=50, capacity=1000), {"eval_every": 0, "progress": False}
-    with tempfile.TemporaryDirectory() as out:
-        *_, resumed = (rl.train(agent, env, steps=steps, out=out, **options) for steps in (100, 200))
-    whole = rl.train(agent, env, steps=200, **options)
-    return jax.tree.all(jax.tree.map(np.array_equal, resumed.state.params, whole.state.params))
+def resumes_exactly(name: str, task: str, keywords: dict) -> bool:
+    """Each run is compiled anew, as in a process of its own, so that the compiler may choose other kernels."""
+
+    def params(steps: int, out: str | None = None) -> dict:
+        forget()
+        jax.clear_caches()
+        agent = rl.agents.RECIPES[name](env := rl.make(task), **keywords)
+        return rl.train(agent, env, steps=steps, out=out, eval_every=0, progress=False).state.params
+
+    with without_compilation_cache(), tempfile.TemporaryDirectory() as out:
+        params(100, out)
+        return jax.tree.all(jax.tree.map(np.array_equal, params(200, out), params(200)))
 
 
 def described(system: dict, rows: list[dict]) -> str:
@@ -63,12 +77,14 @@ def tables() -> dict[str, str]:
 
 
 def main() -> None:
-    system, rows, exact = describe_system(), [trained(*case) for case in CASES], resumes_exactly()
+    system, rows = describe_system(), list(map(trained, ARMS))
+    exact = {name: resumes_exactly(name, *case) for name, case in RESUMED.items()}
     print(text := described(system, rows))
     if system["platform"] != "cpu":
         RESULTS.write_text(json.dumps({"system": system, "rows": rows, "resumes_exactly": exact}, indent=1) + "\n")
         pages.rewrite(pages.DOCS / "accelerators.md", {"measured": text})
-    failed = [row["agent"] for row in rows if not row["passed"]] + ["resuming"] * (not exact)
+    failed = [f"{row['agent']} on {row['task']}" for row in rows if not row["passed"]]
+    failed += [f"resuming {name}" for name in exact if not exact[name]]
     sys.exit(f"These checks failed: {', '.join(failed)}." if failed else 0)
 
 

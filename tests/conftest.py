@@ -4,6 +4,7 @@ import gc
 import importlib.metadata
 import os
 import re
+import sys
 import tempfile
 
 import pytest
@@ -23,7 +24,8 @@ import jax  # noqa: E402
 from jaxrl.cli.cache import processor  # noqa: E402
 from jaxrl.cpu import threefry  # noqa: E402
 
-jax.config.update("jax_num_cpu_devices", 4)
+DEVICES = 4
+jax.config.update("jax_num_cpu_devices", DEVICES)
 
 NEED_A_CPU = re.compile(r"test_(\w*devices|\w*hosts|guards|plain|convolution|cache)\.py")
 """These files split a CPU into devices, or test what is done for a CPU alone."""
@@ -50,6 +52,25 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     if NEED_A_CPU.fullmatch(item.path.name) and jax.default_backend() != "cpu":
         pytest.skip("needs a CPU as the default device")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def skip_without_enough_devices():
+    """A CPU is split into `DEVICES`. On fewer accelerators, a test skips at the point where it asks for more."""
+
+    def choose_or_skip(devices, available):
+        if isinstance(devices, int) and len(available) < devices <= DEVICES:
+            pytest.skip(f"needs {devices} devices")
+        return choose(devices, available)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if jax.device_count() < DEVICES:
+            from jaxrl.training.devices import choose
+
+            for name, module in list(sys.modules.items()):
+                if name.startswith("jaxrl.") and vars(module).get("choose") is choose:
+                    patch.setattr(module, "choose", choose_or_skip)
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")
