@@ -17,6 +17,7 @@ from jaxrl.core import (
     Transition,
     View,
 )
+from jaxrl.cpu.jit import jit
 from jaxrl.datasets.data import read_data
 from jaxrl.distributions.categorical import masked_categorical
 from jaxrl.distributions.components import component_entropies, component_log_probs

@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks import peers
 from benchmarks.race.workload import Workload
 from jaxrl.bench.device import cores
-from jaxrl.cpu.platform import CPU_OPTIONS
+from jaxrl.cpu.options import CPU_OPTIONS
 
 Run = dict[str, Any]
 
@@ -63,7 +63,7 @@ def _started(side: Workload, **variables: str) -> Iterator[Callable[..., Run]]:
     if side.our_flags:
         flags = [f"--{name}={str(value).lower()}" for name, value in CPU_OPTIONS.items()]
         variables["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
-    if side.seeds > 1:
+    if side.seeds > 1 and side.library != "jaxrl":
         variables["JAX_NUM_CPU_DEVICES"] = str(cores())
     command = [peers.python_of(side.library), "-m", "benchmarks.race.worker", json.dumps(dataclasses.asdict(side))]
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}

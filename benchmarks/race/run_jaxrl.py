@@ -13,7 +13,6 @@ from benchmarks.race.worker import Runner
 from benchmarks.race.workload import EPISODES, Workload
 from jaxrl.bench.device import matmul_rate
 from jaxrl.bench.loops import rollout_flops
-from jaxrl.cpu.platform import compiler_options
 
 
 class Ours(Runner):
@@ -98,7 +97,7 @@ class Svgd(Ours):
             return jax.lax.scan(update, state, jax.random.split(jax.random.key(seed), workload.rollouts))
 
         self.inputs = learner.init(rl.TrainState(params, {}), batch), batch
-        self.updates = jax.jit(updates, compiler_options=compiler_options())
+        self.updates = rl.jit(updates)
         self.flops = rl.bench.matmul_flops(updates, *self.inputs, 0)
 
     def train(self, seed: int) -> None:

@@ -19,7 +19,6 @@ from benchmarks import agents
 from benchmarks.race.suites import COPIES, PLAYERS
 from benchmarks.race.worker import Runner
 from benchmarks.race.workload import Workload
-from jaxrl.cpu.platform import compiler_options
 
 TURN_SECONDS, HORIZON = 0.5, 32
 
@@ -117,7 +116,7 @@ class Gradient(Alone):
         gradient = jax.grad(lambda trained, params, batch: losses[0](params | trained, batch, key)[0])
         arguments = {"critic": params["critic"]}, params, batch
         with self.convolutions():
-            compiled = jax.jit(gradient, compiler_options=compiler_options()).lower(*arguments).compile()
+            compiled = rl.jit(gradient).lower(*arguments).compile()
         self.play = lambda: jax.block_until_ready(compiled(*arguments)) and agent.rollout_steps
 
     def convolutions(self) -> contextlib.AbstractContextManager:

@@ -8,6 +8,8 @@ import jax
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from jaxrl.cpu import work
+
 
 def matmul_flops(function: Callable[..., Any], *args: Any) -> int:
     """The FLOPs in the matmuls and convolutions of `function(*args)`, at two for each multiply-add.
@@ -30,14 +32,8 @@ def _total(jaxpr: Jaxpr) -> int:
 
 def _flops(equation: JaxprEqn) -> int:
     name, params = equation.primitive.name, equation.params
-    if name in ("dot_general", "conv_general_dilated", "arranged_convolution"):
-        left, right, output = (x.aval.shape for x in (*equation.invars, *equation.outvars))  # type: ignore[attr-defined]
-        if name == "dot_general":
-            (contracted, _), _ = params["dimension_numbers"]
-            return 2 * math.prod(output) * math.prod(left[axis] for axis in contracted)
-        window = math.prod(right[axis] for axis in params["dimension_numbers"].rhs_spec[1:])
-        # The gradient of a strided convolution spaces its input out with zeros, which are no work.
-        return 2 * math.prod(output) * window // math.prod(params["lhs_dilation"])
+    if name in work.PRODUCTS:
+        return 2 * work.multiplications(equation)
     inner = [_total(jaxpr) for jaxpr in jaxprs_in_params(params)]
     if name == "scan":
         return params["length"] * sum(inner)

@@ -7,35 +7,45 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from jax.extend.core import Primitive, jaxpr_as_fun
+import jax
+from jax.extend.core import Primitive, find_top_trace, jaxpr_as_fun
 from jax.interpreters import mlir
 
-from jaxrl.cpu import threefry
+from jaxrl.cpu import threefry, work
 from jaxrl.cpu.kernels.support import support
 
 _finished = Primitive("finished")
 _finished.multiple_results = True
-_finished.def_effectful_abstract_eval(lambda *_, program, threads: (program.out_avals, program.effects))
+_finished.def_effectful_abstract_eval(lambda *_, program: (program.out_avals, program.effects))
+
+with jax.ensure_compile_time_eval():
+    _EAGER = find_top_trace(())
 
 
-def run(jaxpr: Any, arguments: Sequence[Any], *, threads: bool = True) -> list[Any]:
+def is_outermost() -> bool:
+    """Whether a `jax.jit` that is called now is compiled just as it stands."""
+    return find_top_trace(()) is _EAGER and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+
+
+def run(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
     """Call it directly under the outermost `jax.jit`. It cannot be transformed any further."""
-    return _finished.bind(*arguments, program=jaxpr, threads=threads)
+    return _finished.bind(*arguments, program=jaxpr)
 
 
-def _lower(context: Any, *operands: Any, program: Any, threads: bool) -> Any:
+def _lower(context: Any, *operands: Any, program: Any) -> Any:
     return mlir.lower_fun(jaxpr_as_fun(program))(context, *operands)
 
 
-def _lower_for_cpu(context: Any, *operands: Any, program: Any, threads: bool) -> Any:
+def _lower_for_cpu(context: Any, *operands: Any, program: Any) -> Any:
     module = context.module_context
     # The operands of a kernel would be gathered from all devices, and an exported program must run without jaxrl.
-    if module.axis_context.num_devices == 1 and not module.lowering_parameters.for_export and support().machine:
+    is_local = module.axis_context.num_devices == 1 and not module.lowering_parameters.for_export
+    if is_local and any(work.is_heavy(x) for x, _ in work.products(program)) and (machine := support().machine):
         from jaxrl.cpu.kernels.rewrite import rewritten
 
-        program = rewritten(program, dataclasses.replace(support().machine, threads=threads))
+        program = rewritten(program, dataclasses.replace(machine, threads=not work.is_small(program)))
     with threefry.as_one_kernel():
-        return _lower(context, *operands, program=program, threads=threads)
+        return _lower(context, *operands, program=program)
 
 
 mlir.register_lowering(_finished, _lower)

@@ -1,30 +1,14 @@
-"""Chooses compiler options and matmuls by platform, so that no trick for the CPU reaches an accelerator."""
+"""Tells the platform, so that no trick for the CPU reaches an accelerator."""
 
 import contextlib
 import contextvars
-import functools
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import Any
 
 import jax
 
 from jaxrl.errors import UsageError
-
-CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told otherwise, even where there are more.
-    "xla_cpu_copy_insertion_use_region_analysis": True,  # Without it, weights are copied before they are updated.
-}
-
-ONE_THREAD_OPTIONS = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_cpu_multi_thread_eigen": False,
-    "xla_cpu_experimental_ynn_fusion_type": "",  # That library's kernels always go through the thread pool.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # Shared buffers leave little to run side by side.
-}
-"""For a program so small that waking a second thread takes longer than the work that it is given."""
 
 _PORTABLE = contextvars.ContextVar("portable", default=False)
 
@@ -40,16 +24,15 @@ def portable() -> Iterator[None]:
         _PORTABLE.reset(token)
 
 
-def on_cpu() -> bool:
-    """Whether new programs run on a CPU. It starts JAX, so never call it on import."""
+def name() -> str:
+    """The platform that new programs run on. It starts JAX, so never call it on import."""
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return not _PORTABLE.get() and (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+    return getattr(device, "platform", device) or jax.default_backend()
 
 
-def compiler_options(options: dict[str, Any] = CPU_OPTIONS) -> dict[str, Any]:
-    """Those of a CPU's options that the user has not set in `XLA_FLAGS`, and none on another platform."""
-    given = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in options.items() if on_cpu() and name not in given}
+def on_cpu() -> bool:
+    """Whether what is traced now may use the tricks for a CPU."""
+    return not _PORTABLE.get() and name() == "cpu"
 
 
 def bfloat16_matmuls() -> AbstractContextManager:
@@ -70,19 +53,3 @@ def has_bfloat16() -> bool:
     """False for an accelerator that is known to lack it."""
     capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
     return not re.fullmatch(r"[0-7]\.\d", capability)
-
-
-class Program:
-    """`jax.jit` with the platform's compiler options, which are not known until it is first used."""
-
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        self._jit = functools.cache(lambda cpu: jax.jit(function, compiler_options=compiler_options(), **options))
-
-    def __call__(self, *args: Any) -> Any:
-        return self._jit(on_cpu())(*args)
-
-    def trace(self, *args: Any) -> Any:
-        return self._jit(on_cpu()).trace(*args)
-
-    def lower(self, *args: Any) -> Any:
-        return self.trace(*args).lower()

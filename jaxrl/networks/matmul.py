@@ -1,4 +1,4 @@
-"""`x @ w` for dense layers. On a CPU it is rearranged into the forms that XLA runs fastest there."""
+"""`x @ w` for dense layers. On a CPU it is rearranged into the forms that plain XLA runs fastest there."""
 
 import functools
 import operator
@@ -11,7 +11,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxrl.core.sharding import device_count
 from jaxrl.cpu import platform
 
-# Up to this many inputs or outputs, a sum of outer products beats a matmul: it fuses with the activation.
+# A layer with up to this many inputs or outputs is bound by memory, and gains nothing from bfloat16.
 _NARROW = 4
 # With fewer, a weight's gradient is cheap as it is. Rearranging it under vmap aborts jaxlib 0.10 if `x` has a side
 # of 3 or less.
@@ -34,19 +34,11 @@ def matmul(x: Array, w: Array) -> Array:
 
 @jax.custom_jvp
 def _arranged(x: Array, w: Array) -> Array:
-    if not 0 < len(w) <= _NARROW:
-        return x @ w
-    return functools.reduce(operator.add, (x[:, i : i + 1] * w[i] for i in range(len(w))))
+    return x @ w
 
 
-# Reverse mode transposes these two rules, so they are written for what that gives. A custom VJP would say it more
-# directly, but would forbid forward mode. A barrier keeps XLA from folding a transpose back into its matmul.
-def _along_x(dx: Array, x: Array, w: Array) -> Array:
-    if 0 < w.shape[1] <= _NARROW:
-        return jnp.stack([jnp.sum(dx * w[:, i], 1) for i in range(w.shape[1])], 1)
-    return dx @ w
-
-
+# Reverse mode transposes this rule, so it is written for what that gives. A custom VJP would say it more directly, but
+# would forbid forward mode. A barrier keeps XLA from folding a transpose back into its matmul.
 def _along_w(dw: Array, x: Array, w: Array) -> Array:
     if len(x) < _MANY_ROWS * device_count() or len(w) <= _NARROW:
         return x @ dw
@@ -59,8 +51,10 @@ def _along_w(dw: Array, x: Array, w: Array) -> Array:
 
 @functools.partial(_arranged.defjvp, symbolic_zeros=True)
 def _tangent(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    moving = [(rule, d) for rule, d in zip((_along_x, _along_w), tangents, strict=True) if type(d) is not SymbolicZero]
-    return _arranged(*primals), functools.reduce(operator.add, (rule(d, *primals) for rule, d in moving))
+    (x, w), (dx, dw) = primals, tangents
+    moving = [] if type(dx) is SymbolicZero else [dx @ w]
+    moving += [] if type(dw) is SymbolicZero else [_along_w(dw, x, w)]
+    return _arranged(x, w), functools.reduce(operator.add, moving)
 
 
 def _bfloat16(a: Array, b: Array) -> Array:

@@ -3,19 +3,24 @@
 import collections
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Mapping
+import os
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 
 from jaxrl.core import Tree
 from jaxrl.cpu import finished
+from jaxrl.cpu.kernels.support import SWITCH
+from jaxrl.cpu.options import compiler_options
 from jaxrl.programs.floats import floats_of, with_floats
 from jaxrl.programs.key import key_of
 
 _KEPT = 32
 """On a CPU each program takes hundreds of memory maps, and Linux allows a process about 65,000."""
 _RECENT: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+_COMPILERS = ThreadPoolExecutor(thread_name_prefix="jaxrl-compile")
 
 
 class Program:
@@ -26,47 +31,55 @@ class Program:
         subject: An agent's floats become arguments, so agents that differ only in those share the program.
         static: Further leading arguments, such as the environment.
         donate: The position among the arguments of one whose buffers the program may reuse.
-        options: The compiler's.
     """
 
-    def __init__(
-        self,
-        function: Callable[..., Tree],
-        subject: Any,
-        *static: Any,
-        donate: int | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
+    def __init__(self, function: Callable[..., Tree], subject: Any, *static: Any, donate: int | None = None) -> None:
         self._function, self._subject, self._static = function, subject, static
-        self._donated, self._options = () if donate is None else (donate + 1,), dict(options or {})
+        self._donated = () if donate is None else (donate + 1,)
         self._floats = floats_of(subject)
         self._jitted: Any = None
 
     def __call__(self, *arguments: Tree) -> Tree:
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             return self._function(self._subject, *self._static, *arguments)
-        return self._shared(arguments)(self._floats, *arguments)
+        self._trace(arguments)
+        return self._jitted(self._floats, *arguments)
+
+    def prepare(self, *arguments: Tree) -> None:
+        """Starts to compile it in the background, given arguments or their shapes. A call finds it in JAX's cache."""
+        if not jax.config.jax_disable_jit and not self._trace(arguments):  # type: ignore[attr-defined]
+            _COMPILERS.submit(self._jitted.lower(self._floats, *arguments).compile)
+
+    def shapes(self, *arguments: Tree) -> Tree:
+        """Those of its results."""
+        self._trace(arguments)
+        return self._results
 
     def compiled(self, *arguments: Tree) -> Callable[..., Tree]:
         """For a call on another thread, which would not have this one's settings of JAX."""
         if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
             return self
-        return functools.partial(self._shared(arguments).lower(self._floats, *arguments).compile(), self._floats)
+        self._trace(arguments)
+        return functools.partial(self._jitted.lower(self._floats, *arguments).compile(), self._floats)
 
-    def _shared(self, arguments: tuple) -> Any:
-        if self._jitted is None:
-            jaxpr, results = self._traced(arguments)
-            layouts = jax.tree.structure((self._floats, arguments)), jax.tree.structure(results)
-            key = key_of(jaxpr), layouts, self._donated, key_of(self._options)
-            found = _RECENT.pop(key, None) or jax.jit(
-                _evaluating(jaxpr, layouts[1], self._function.__name__),
-                donate_argnums=self._donated,
-                compiler_options=self._options,
-            )
-            self._jitted = _RECENT[key] = found
-            if len(_RECENT) > _KEPT:
-                _RECENT.popitem(last=False)
-        return self._jitted
+    @jax.disable_jit(False)
+    def _trace(self, arguments: tuple) -> bool:
+        """Returns whether this program, or one that computes the same, had been traced before."""
+        if self._jitted is not None:
+            return True
+        jaxpr, self._results = self._traced(arguments)
+        layouts = jax.tree.structure((self._floats, arguments)), jax.tree.structure(self._results)
+        options = compiler_options(jaxpr)
+        key = key_of(jaxpr), layouts, self._donated, key_of(options), os.environ.get(SWITCH)
+        found = _RECENT.pop(key, None)
+        self._jitted = _RECENT[key] = found or jax.jit(
+            _evaluating(jaxpr, layouts[1], self._function.__name__),
+            donate_argnums=self._donated,
+            compiler_options=options,
+        )
+        if len(_RECENT) > _KEPT:
+            _RECENT.popitem(last=False)
+        return found is not None
 
     def _traced(self, arguments: tuple) -> tuple[Any, Tree]:
         def call(floats: Tree, *arguments: Tree) -> Tree:

@@ -17,7 +17,7 @@ from jaxrl.sweeps.stack import Stack
 from jaxrl.sweeps.threads import Threads, are_threads
 from jaxrl.training import freezing
 from jaxrl.training.options import SweepOptions
-from jaxrl.training.sizes import is_small, require_room_at_once, require_room_to_train, runs_that_fit
+from jaxrl.training.sizes import require_room_at_once, require_room_to_train, runs_that_fit
 
 
 def groups(
@@ -48,7 +48,7 @@ def groups(
         size = _even_share(len(jobs), min(most, MOST_OPEN) if first.path else most)
         build = functools.partial(_with_floats, factory, frozen, first)
         if are_threads(devices):
-            family: Family = Threads(build, floats, env, len(devices), size, small=is_small(agent))
+            family: Family = Threads(build, floats, env, len(devices), size)
         else:
             used = devices[: _even_share(size, len(devices))] if size < 2 * len(devices) else devices
             family = Stack(build, floats, env, used, -(-size // len(used)) * len(used))

@@ -45,7 +45,7 @@ def places(devices: DeviceChoice) -> list[Any]:
 class Threads(Family):
     """The programs of one run, for so many `threads`.
 
-    A `small` agent is compiled for one thread, and a large one may use XLA's too, as in `train`. That does not depend
+    A small agent is compiled for one thread, and a large one may use XLA's too, as in `train`. That does not depend
     on the number of runs or cores, so neither do the results.
     """
 
@@ -56,14 +56,11 @@ class Threads(Family):
         env: CompiledEnv,
         threads: int,
         size: int,
-        *,
-        small: bool,
     ) -> None:
         super().__init__(factory, floats, env, size)
         self.threads = threads
-        options = platform.CPU_OPTIONS | (platform.ONE_THREAD_OPTIONS if small else {})
         self.start = Program(start, self)
-        self.chunk = Program(chunk, self, donate=1, options=platform.compiler_options(options))
+        self.chunk = Program(chunk, self, donate=1)
         self.evaluate = functools.cache(functools.partial(Program, evaluate, self))
 
     @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import logging
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,6 @@ from jax import Array
 
 from jaxrl.core import Agent, Transition, Tree, named_key, spread
 from jaxrl.core.agent import last_rewards
-from jaxrl.cpu.platform import compiler_options
 from jaxrl.envs.env import Outcome, Stepper
 from jaxrl.envs.gym.guarded import GuardedStepper, is_valid
 from jaxrl.envs.gym.hosted import Host
@@ -84,14 +84,23 @@ class CallbackRunner(GymRunner):
     def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
         super().attach(stepper, checkpoint, overlap=overlap)
         self._host = Host(self.guard, self.env.spaces)
-        self._compiled = self._chunk_program().compiled(*self._arguments(np.int32(1)))
+        self._overlap = overlap
+        vars(self).pop("_compiled", None)
+
+    def prepare(self) -> None:
+        if not self._overlap:  # The state that `start` gives has no action that was chosen ahead.
+            super().prepare()
 
     def _chunk(self, count: np.int32) -> tuple[RunState, Monitor, int]:
-        loop, monitor = self._host.run(self._compiled, *self._arguments(count))
+        loop, monitor = self._host.run(self._compiled, *self._arguments(self.loop, self.monitor, count))
         return loop.replace(envs=None), monitor, int(loop.envs.steps) // self.agent.horizon
 
-    def _arguments(self, count: np.int32) -> tuple[RunState, Monitor, np.int32]:
-        return self.loop.replace(envs=self._host.copies), self.monitor, count
+    def _arguments(self, loop: RunState, monitor: Monitor, call: np.int32) -> tuple:
+        return loop.replace(envs=self._host.copies), monitor, call
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., tuple[RunState, Monitor]]:
+        return self._program.compiled(*self._arguments(self.loop, self.monitor, np.int32(1)))
 
 
 class PythonRunner(GymRunner):
@@ -100,7 +109,10 @@ class PythonRunner(GymRunner):
     def attach(self, stepper: Stepper, checkpoint: Checkpoint | None, *, overlap: bool) -> None:
         super().attach(stepper, checkpoint, overlap=overlap)
         self._act, self._next_ahead = Program(_act, self.agent), Program(_next_ahead, self.agent)
-        self._learn = Program(_learn, self.agent, donate=0, options=compiler_options())
+        self._learn = Program(_learn, self.agent, donate=0)
+
+    def prepare(self) -> None:
+        """Its programs are compiled as they are needed."""
 
     def _chunk(self, count: np.int32) -> tuple[RunState, Monitor, int]:
         loop, monitor, devices = self.loop, self.monitor, self.devices

@@ -79,4 +79,5 @@ def open_runner(
             runner = (CallbackRunner if calls_back else PythonRunner)(*arguments)
             runner.attach(stepper, checkpoint, overlap=overlap)
         del arguments, checkpoint, data  # The runner has what it needs of them.
+        runner.prepare()
         yield runner

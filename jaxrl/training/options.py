@@ -12,7 +12,7 @@ class RunOptions(Keywords):
 
     steps: int = count(default=100_000, help="Steps to reach, over all environments; offline, updates.", high=_LONGEST)
     log_every: int | None = count(
-        default=None, help="Steps per report; by default 1% of the run, or 10% of a short one.", high=_LONGEST
+        default=None, help="Steps per report; by default 1% of the run, or up to 10% of a short one.", high=_LONGEST
     )
     eval_every: int | None = count(
         default=None,
@@ -62,7 +62,8 @@ class Schedule:
     def of(cls, o: RunOptions, rollout_steps: int) -> "Schedule":
         """For an agent with rollouts of this many steps."""
         eval_every = max(o.steps // 10, 10_000) if o.eval_every is None else o.eval_every or o.steps
-        log_every = o.log_every or max(o.steps // 100, min(o.steps // 10, 1000), 1)
+        shortest = min(max(8 * rollout_steps, 1000), 2**14)  # A report ends a chunk, which must outweigh its call.
+        log_every = o.log_every or max(o.steps // 100, min(o.steps // 10, shortest), 1)
         steps = o.steps, log_every, eval_every, o.checkpoint_every or o.steps
         return cls(*(-(-n // rollout_steps) * rollout_steps for n in steps))
 

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxrl.core import Agent, Transition, Tree, spread
-from jaxrl.cpu.platform import CPU_OPTIONS, ONE_THREAD_OPTIONS, compiler_options
 from jaxrl.envs.env import Env
 from jaxrl.evaluation.evaluate import Evaluation, Evaluator
 from jaxrl.evaluation.policy import Policy
@@ -19,7 +18,6 @@ from jaxrl.training.devices import Devices
 from jaxrl.training.finetuning import InitialWeights, load_weights
 from jaxrl.training.monitor import Monitor
 from jaxrl.training.rollouts import RunState
-from jaxrl.training.sizes import is_small
 
 CHUNK_SECONDS = 0.25
 
@@ -83,20 +81,29 @@ class SingleRunner:
         self.agent, self.env, self.seed, self.devices, self.halt = agent, env, seed, devices, halt
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
         self._evaluators: dict[int, Evaluator] = {}
-        self.monitor = self._empty = jax.device_get(Program(rollouts.empty_monitor, agent, env)())
+        self._start, self._weights, self._data = Program(rollouts.start, agent, env), weights, data
         if checkpoint:
-            shapes = jax.eval_shape(functools.partial(rollouts.start, agent, env), np.uint32(seed))
-            restored = checkpoint.restore(shapes, "loop")
-        with devices.active():
-            if checkpoint:
-                self.loop = self._placed(restored)
-                return
-            self.loop = Program(rollouts.start, agent, env)(np.uint32(seed))
-            if weights is not None:  # Replay is made again, so the first one must go.
-                self.loop = self.loop.replace(train_state=self.loop.train_state.replace(slots={}))
-                self.loop = Program(load_weights, agent, donate=0)(self.loop, weights)
-            if data is not None:
-                self.loop = Program(data_steps.with_data, agent, donate=0)(self.loop, data)
+            restored = checkpoint.restore(self._start.shapes(np.uint32(seed)), "loop")
+            with devices.active():
+                self.loop, self._data = self._placed(restored), None
+        elif not devices.mesh:
+            self._start.prepare(np.uint32(seed))
+        self.monitor = self._empty = jax.device_get(Program(_empty_monitor, None, agent, env)())
+
+    @functools.cached_property
+    def loop(self) -> RunState:
+        """The first state is made when it is first needed, so that other programs can be traced while it compiles."""
+        with self.devices.active():
+            loop, data, self._data = self._start(np.uint32(self.seed)), self._data, None
+            if self._weights is not None:  # Replay is made again, so the first one must go.
+                loop = loop.replace(train_state=loop.train_state.replace(slots={}))
+                loop = Program(load_weights, self.agent, donate=0)(loop, self._weights)
+            return loop if data is None else Program(data_steps.with_data, self.agent, donate=0)(loop, data)
+
+    def prepare(self) -> None:
+        """Starts to compile the chunk in the background. On several devices it waits for its state's layout."""
+        if not self.devices.mesh:
+            self._program.prepare(*self._arguments(self._start.shapes(np.uint32(self.seed)), self.monitor, np.int32(1)))
 
     def advance(self, count: int) -> list[Exception | None]:
         start, self.intact = self.steps, False
@@ -127,20 +134,18 @@ class SingleRunner:
 
     def _chunk(self, count: np.int32) -> tuple[RunState, Monitor, int]:
         """The new state, and how many rollouts it took in."""
-        state = self.loop, self.monitor
+        loop, monitor = self.loop, self.monitor
         with self.devices.active():
             for call in turns.calls(int(count)):
-                state = self._program(*state, call)
-        return *state, int(count)
+                loop, monitor = self._program(*self._arguments(loop, monitor, call))
+        return loop, monitor, int(count)
+
+    def _arguments(self, loop: RunState, monitor: Monitor, call: np.int32) -> tuple:
+        return loop, monitor, call
 
     @functools.cached_property
-    def _program(self) -> Callable[..., tuple[RunState, Monitor]]:
-        return self._chunk_program()
-
-    def _chunk_program(self) -> Program:
-        """On one device it takes as many threads as suit the agent."""
-        options = ONE_THREAD_OPTIONS if not self.devices.mesh and is_small(self.agent) else {}
-        return Program(rollouts.chunk, self.agent, self.env, donate=0, options=compiler_options(CPU_OPTIONS | options))
+    def _program(self) -> Program:
+        return Program(rollouts.chunk, self.agent, self.env, donate=0)
 
     def _placed(self, loop: RunState) -> RunState:
         return Program(lambda _, loop: loop.spread(), None)(loop) if self.devices.mesh else loop
@@ -154,13 +159,19 @@ class OfflineRunner(SingleRunner):
     def attach(self, data: Transition) -> None:
         """Gives each device a copy."""
         with self.devices.active():
-            self._data = Program(lambda _, data: spread(data, None), None)(data)
+            self._data_set = Program(lambda _, data: spread(data, None), None)(data)
+
+    def _arguments(self, loop: RunState, monitor: Monitor, call: np.int32) -> tuple:
+        return self._data_set, loop, monitor, call
 
     @functools.cached_property
-    def _program(self) -> Callable[..., tuple[RunState, Monitor]]:
-        return functools.partial(
-            Program(data_steps.chunk, self.agent, donate=1, options=compiler_options()), self._data
-        )
+    def _program(self) -> Program:
+        return Program(data_steps.chunk, self.agent, donate=1)
+
+
+def _empty_monitor(_: None, agent: Agent, env: Env) -> Monitor:
+    """No float matters to it, and the agent as it stands has been traced already."""
+    return rollouts.empty_monitor(agent, env)
 
 
 def evaluation_seed(seed: int) -> int:

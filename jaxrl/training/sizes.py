@@ -1,13 +1,15 @@
 """The sizes that an agent's footprint does not show, and the refusal of those that are too large."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 from jax import Array
 
 from jaxrl.core import Agent, TrainState, Transition, Tree
+from jaxrl.cpu import work
 from jaxrl.envs.compiled import batched
 from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.teams.team import Team
@@ -16,8 +18,7 @@ from jaxrl.limits import device_memory, require_memory, size_in_bytes
 from jaxrl.recipes.call import call_of
 
 MOST_COPIES = 2**16
-_SMALL_BYTES = 300_000
-_PRODUCTS = ("dot_general", "conv_general_dilated", "arranged_convolution")
+_GUESSES: weakref.WeakKeyDictionary[Agent, int] = weakref.WeakKeyDictionary()
 
 
 def require_few_copies(agent: Agent, env: Env) -> None:
@@ -37,7 +38,7 @@ def require_room_to_train(agent: Agent, env: Env, devices: int) -> None:
     held |= {name: held[name] // shares for name in ("replay", "a rollout", "the environments") if name in held}
     require_memory(held, remedy)
     if sum(held.values()) + _generous_guess(agent) >= 0.9 * device_memory():
-        largest, _ = max(_products(_traced(agent)), default=(0, 0))
+        largest = max((work.traffic(x) for x, _ in work.products(_traced(agent))), default=0)
         require_memory({"one layer's inputs and outputs": largest // shares}, remedy)  # Quicker than a compilation.
         if shares == 1:  # An accelerator's compiler may refuse the program that is not split.
             require_memory(held | {"activations": activations(agent)}, remedy)
@@ -85,11 +86,13 @@ def _generous_guess(agent: Agent) -> int:
     Buffers are written in place, so a value of the size of one does not count. The sum came to 15 to 35 times
     `activations` for ppo, sac and dqn, on vectors and on images.
     """
+    if agent in _GUESSES:
+        return _GUESSES[agent]
     state = agent.shapes[0]
     params, slots = ({size_in_bytes(x) for x in jax.tree.leaves(part)} for part in (state.params, state.slots))
-    values = (x.aval for equation, _ in _equations(_traced(agent)) for x in equation.outvars)
+    values = (x.aval for equation, _ in work.equations(_traced(agent)) for x in equation.outvars)
     sizes, buffers = (size_in_bytes(x) for x in values if isinstance(x, jax.core.ShapedArray)), slots - params
-    return sum(size for size in sizes if size not in buffers)
+    return _GUESSES.setdefault(agent, sum(size for size in sizes if size not in buffers))
 
 
 def _remedy(agent: Agent) -> str:
@@ -112,28 +115,3 @@ def _traced(agent: Agent) -> Any:
 
 def _arguments(agent: Agent) -> tuple[Tree, ...]:
     return *agent.shapes, jax.eval_shape(jax.random.key, 0)
-
-
-def is_small(agent: Agent) -> bool:
-    """Whether its update is faster on one thread: whether small products are most of its work.
-
-    That holds for PPO at 64x64 with minibatches of 512, though it also takes the values of a whole rollout at once.
-    """
-    products = _products(jax.make_jaxpr(agent.update)(*_arguments(agent)))
-    large = sum(size * times for size, times in products if size > _SMALL_BYTES)
-    small = sum(size * times for size, times in products if size <= _SMALL_BYTES)
-    return agent.settings.get("precision", "float32") == "float32" and 4 * large <= small
-
-
-def _products(jaxpr: Any) -> list[tuple[int, int]]:
-    """The bytes that each matrix product or convolution reads and writes, and how often a scan repeats it."""
-    products = ((x, times) for x, times in _equations(jaxpr) if x.primitive.name in _PRODUCTS)
-    return [(size_in_bytes([value.aval for value in (*x.invars, *x.outvars)]), times) for x, times in products]
-
-
-def _equations(jaxpr: Any, times: int = 1) -> Iterator[tuple[Any, int]]:
-    for equation in jaxpr.eqns:
-        yield equation, times
-        for inner in jax.tree.leaves(list(equation.params.values())):
-            if hasattr(inner, "eqns"):
-                yield from _equations(inner, times * equation.params.get("length", 1))

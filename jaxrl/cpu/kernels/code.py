@@ -52,7 +52,9 @@ class Code(ir.IRBuilder):
         return self.call(self.module.globals.get(name) or ir.Function(self.module, kind, name), arguments, **options)
 
     def call_pointer(self, function: ir.Value, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-        typed = self.inttoptr(self.ptrtoint(function, INT), ir.FunctionType(result, [x.type for x in arguments]).as_pointer())
+        typed = self.inttoptr(
+            self.ptrtoint(function, INT), ir.FunctionType(result, [x.type for x in arguments]).as_pointer()
+        )
         return self.call(typed, arguments)
 
     def repeat(self, count: Index, step: int = 1) -> Iterator[Index]:
@@ -152,7 +154,9 @@ def padded(count: int) -> int:
 @functools.lru_cache(maxsize=256)
 def constant(element: ir.Type, number: str | int, width: int) -> ir.Value:
     """A float is given by its `hex`, which tells 0 from -0."""
-    return ir.VectorType(element, width)([element(float.fromhex(number) if isinstance(number, str) else number)] * width)
+    return ir.VectorType(element, width)(
+        [element(float.fromhex(number) if isinstance(number, str) else number)] * width
+    )
 
 
 @functools.cache

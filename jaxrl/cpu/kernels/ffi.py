@@ -49,7 +49,9 @@ def answer_metadata(code: Code, frame: ir.Value, version: tuple[int, int]) -> No
     with code.if_then(code.icmp_unsigned("!=", extension, POINTER(None)), likely=False):
         with code.if_then(code.icmp_signed("==", _EXTENSION.get(code, extension, "kind"), INT32(_METADATA_EXTENSION))):
             metadata = _EXTENSION.get(code, extension, "metadata")
-            _VERSION.set(code, _METADATA.field(code, metadata, "version"), major=INT32(version[0]), minor=INT32(version[1]))
+            _VERSION.set(
+                code, _METADATA.field(code, metadata, "version"), major=INT32(version[0]), minor=INT32(version[1])
+            )
             _METADATA.set(code, metadata, traits=INT32(0))
             code.ret(POINTER(None))
 

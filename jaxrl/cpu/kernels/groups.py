@@ -9,18 +9,20 @@ equations of one depth are joined. A path that leaves a group loses depth, so it
 
 import collections
 import dataclasses
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jax.extend.core import JaxprEqn, Literal, Var
 
+from jaxrl.cpu import work
 from jaxrl.cpu.kernels import tiling
 from jaxrl.cpu.kernels.arithmetic import operation_of
 from jaxrl.cpu.kernels.inlining import Inlined
 from jaxrl.cpu.kernels.nest import Nest, Step
-from jaxrl.cpu.kernels.products import PRODUCTS, Product, product_of
+from jaxrl.cpu.kernels.products import Product, product_of
 from jaxrl.cpu.kernels.views import View, Views
+
+_LARGE = 2**14
 
 
 @dataclasses.dataclass(eq=False)
@@ -64,14 +66,14 @@ class Groups:
         self._join()
 
     def kernels(self) -> Iterator[Kernel]:
-        """Arithmetic with a single result stays with XLA, which also makes one loop of it."""
+        """Small arithmetic with a single result stays with XLA, which also makes one loop of it."""
         groups: dict[int, list[Node]] = collections.defaultdict(list)
         for node in self._nodes:
             if node.group:
                 groups[id(node.group)].append(node)
         for group in groups.values():
             stored = [node.result for node in group if self._is_read_outside(node)]
-            is_large = stored[0].aval.size >= LARGE and len(group) > 1
+            is_large = stored[0].aval.size >= _LARGE and len(group) > 1
             if any(node.product for node in group) or len(stored) > 1 or is_large:
                 kernel = self._kernel(group, stored)
                 if kernel.nest.factors or tiling.is_efficient(kernel.nest, self._lanes):
@@ -81,7 +83,11 @@ class Groups:
         program, views = self._program, self._views
         read = [*program.results, *(x for equation in program.equations for x in equation.invars)]
         uses = collections.Counter(x for x in read if isinstance(x, Var))
-        transposes = {x.invars[0]: x for x in program.equations if x.primitive.name == "transpose" and isinstance(x.invars[0], Var)}
+        transposes = {
+            x.invars[0]: x
+            for x in program.equations
+            if x.primitive.name == "transpose" and isinstance(x.invars[0], Var)
+        }
         absorbed, read_once = set(), {x: maker for x, maker in program.makers.items() if uses[x] == 1}
         for equation in program.equations:
             if id(equation) in absorbed or views.add(equation):
@@ -101,7 +107,7 @@ class Groups:
 
     def _accepts(self, equation: JaxprEqn, product: Product) -> bool:
         accepted = tiling.is_efficient(product.nest().merged(), self._lanes)
-        self.is_heavy |= accepted and equation.primitive.name in PRODUCTS and math.prod(product.a.shape) > HEAVY
+        self.is_heavy |= accepted and work.is_heavy(equation)
         return accepted
 
     def _join(self) -> None:
@@ -167,7 +173,11 @@ class Groups:
             bases = [x.base for x in node.operands if isinstance(x.base, Var)]
             sources[node.result] = list({i: None for x in bases for i in sources.get(x, ())})
             like = node.result.aval.shape, node.result.aval.dtype
-            free = [i for i in sources[node.result] if i not in pairs and (inputs[i].base.aval.shape, inputs[i].base.aval.dtype) == like]
+            free = [
+                i
+                for i in sources[node.result]
+                if i not in pairs and (inputs[i].base.aval.shape, inputs[i].base.aval.dtype) == like
+            ]
             if node.result in self._results and free:
                 pairs[free[0]] = stored.index(node.result)
         return pairs
@@ -175,8 +185,3 @@ class Groups:
 
 def _is_number(x: View) -> bool:
     return isinstance(x.base, Literal) and not x.base.aval.shape and x.base.aval.dtype == "float32"
-
-
-LARGE = 2**14
-HEAVY = 2**16
-"""Multiplications. XLA compiles a loop of smaller products into one function, unless it holds a call to a kernel."""

@@ -1,31 +1,26 @@
 """Opens a jaxpr's calls, and drops what does nothing, so that the operations of a layer lie side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import JaxprEqn, Literal, Var
 
+from jaxrl.cpu import work
 from jaxrl.cpu.kernels.arithmetic import OPERATIONS
-from jaxrl.cpu.kernels.products import PRODUCTS, without_padding
+from jaxrl.cpu.kernels.products import without_padding
 
 # A finished program is not differentiated again, so the rules for that are of no more use.
 _CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _IDENTITIES = {"copy", "stop_gradient", "convert_element_type", "broadcast_in_dim"}
+# XLA computes a repeated operation once, but could not see one that is repeated within two different kernels.
+_SHARED = {*OPERATIONS, *work.PRODUCTS, "broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "reduce_sum"}
 
 
 def opened(jaxpr: Any) -> Any:
     """Before jax 0.12, a jaxpr with constants wraps one without."""
     return getattr(jaxpr, "jaxpr", jaxpr)
-
-
-def primitives(jaxpr: Any) -> Iterator[str]:
-    """The names of all those in it, at any depth, but for calls."""
-    for equation in jaxpr.eqns:
-        yield from () if equation.primitive.name in _CALLS else [equation.primitive.name]
-        for inner in jaxprs_in_params(equation.params):
-            yield from primitives(inner)
 
 
 class Inlined:
@@ -34,6 +29,7 @@ class Inlined:
     def __init__(self, jaxpr: Any) -> None:
         self.equations: list[JaxprEqn] = []
         self.makers: dict[Any, JaxprEqn] = {}
+        self._known: dict[tuple, list[Any]] = {}
         self._rectified: dict[Any, Any] = {}
         self.results = self._call(jaxpr, jaxpr.invars)
 
@@ -61,6 +57,8 @@ class Inlined:
         if with_zero and name == "gt":  # x > 0 where relu(x) > 0, so the gradient of a ReLU needs no copy of x.
             operands[0] = self._rectified.get(operands[0], operands[0])
         results = [Var(x.aval) for x in equation.outvars]
+        if name in _SHARED and (earlier := self._known.setdefault(_key(equation, operands), results)) is not results:
+            return earlier
         if with_zero and name == "max" and _type(operands[0]) == _type(results[0]):
             self._rectified[operands[0]] = results[0]
         self.equations.append(equation.replace(invars=operands, outvars=results))
@@ -76,10 +74,15 @@ class Inlined:
 
 def _is_worth_opening(jaxpr: Any) -> bool:
     """A call that stays closed is lowered once, however often it is made."""
-    names = list(primitives(jaxpr))
+    names = [x.primitive.name for x, _ in work.equations(jaxpr)]
     is_short_arithmetic = len(names) <= 32 and not OPERATIONS.keys().isdisjoint(names)
-    return not jaxpr.constvars and (is_short_arithmetic or not set(names).isdisjoint(PRODUCTS) or len(names) <= 4)
+    return not jaxpr.constvars and (is_short_arithmetic or not set(names).isdisjoint(work.PRODUCTS) or len(names) <= 4)
 
 
 def _type(x: Any) -> tuple:
     return x.aval.shape, x.aval.dtype
+
+
+def _key(equation: JaxprEqn, operands: list[Any]) -> tuple:
+    read = tuple((x.aval, np.asarray(x.val).tobytes()) if isinstance(x, Literal) else x for x in operands)
+    return equation.primitive, read, *equation.params.items()

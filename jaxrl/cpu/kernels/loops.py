@@ -96,7 +96,11 @@ class Loops:
         crowds_cache = x.strides[last] >= 128 and extents[last] >= 64 and extents[rows] >= 24
         is_worth = (x.strides[along] > 1 and unit is not None) or (is_reused and (x.strides[along] > 1 or crowds_cache))
         fits = math.prod(size for axis, size in extents.items() if x.strides[axis]) <= _MOST_PACKED
-        return packed(code, x, extents, along, self.lanes, code.read, unit) if x.strides[along] and is_worth and fits else x
+        return (
+            packed(code, x, extents, along, self.lanes, code.read, unit)
+            if x.strides[along] and is_worth and fits
+            else x
+        )
 
     def _wide(self, factors: list[Cursor], sums: Cursor, height: int, width: int, summed: Extents) -> list[tuple]:
         """Vectors lie along the columns. Each is loaded once and multiplied by an element for every row."""
@@ -110,7 +114,9 @@ class Loops:
             read = self._reader(here, columns, size)
             for (row, (start, count)), total in zip(places, totals, strict=True):
                 code.store(multiply_add(*read(row, start, count), code.load(total)), total)
-        return [(self._within(sums, row, start), code.load(x)) for (row, (start, _)), x in zip(places, totals, strict=True)]
+        return [
+            (self._within(sums, row, start), code.load(x)) for (row, (start, _)), x in zip(places, totals, strict=True)
+        ]
 
     def _narrow(self, factors: list[Cursor], sums: Cursor, height: int, width: int, summed: Extents) -> list[tuple]:
         """Vectors lie along the last summed axis, and the lanes of each are added up at the end."""
@@ -123,7 +129,9 @@ class Loops:
                 read = self._reader(here, along, size)
                 for place, total in zip(places, totals, strict=True):
                     code.store(code.multiply_add(*read(*place, count), code.load(total)), total)
-        return [(self._within(sums, *place), self._added_up(code.load(x))) for place, x in zip(places, totals, strict=True)]
+        return [
+            (self._within(sums, *place), self._added_up(code.load(x))) for place, x in zip(places, totals, strict=True)
+        ]
 
     def _added_up(self, x: ir.Value) -> ir.Value:
         while (n := x.type.count) > 1:
@@ -140,7 +148,12 @@ class Loops:
 
         def both(row: int, column: int, count: int) -> list[ir.Value]:
             return [
-                one(i, row * bool(x.strides[rows]), column * bool(x.strides[columns]), count if x.strides[along] or along != columns else size)
+                one(
+                    i,
+                    row * bool(x.strides[rows]),
+                    column * bool(x.strides[columns]),
+                    count if x.strides[along] or along != columns else size,
+                )
                 for i, x in enumerate(factors)
             ]
 
@@ -164,4 +177,6 @@ class Loops:
                         values.append(OPERATIONS[operation](code, *(values[i] for i in arguments)))
                 for position, target in zip(outputs, here[-len(outputs) :], strict=True):
                     x = values[position]
-                    code.write(x if target.element == FLOAT else code.zext(x, ir.VectorType(BYTE, width)), target, along, count)
+                    code.write(
+                        x if target.element == FLOAT else code.zext(x, ir.VectorType(BYTE, width)), target, along, count
+                    )

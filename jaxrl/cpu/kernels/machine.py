@@ -75,7 +75,9 @@ class Machine:
         code.ret_void()
         handler, threads = Code(module, name, POINTER, POINTER), loops.tiling.threads if self.threads else 1
         code.function.type = POINTER
-        handler.ret(handler.intrinsic(RUN, POINTER, *handler.function.args, code.function, INT(loops.tasks), INT(threads)))
+        handler.ret(
+            handler.intrinsic(RUN, POINTER, *handler.function.args, code.function, INT(loops.tasks), INT(threads))
+        )
 
 
 @functools.cache
@@ -91,8 +93,11 @@ def _engine(version: tuple[int, int]) -> llvm.ExecutionEngine:
 
 def _target(features: frozenset[str]) -> llvm.TargetMachine:
     import os
+
     enabled = ",".join(f"+{name}" for name in sorted(features))
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine("x86-64", enabled, opt=int(os.environ.get("KO",1)), jit=True)
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        "x86-64", enabled, opt=int(os.environ.get("KO", 1)), jit=True
+    )
 
 
 def _add(engine: llvm.ExecutionEngine, module: ir.Module, features: frozenset[str]) -> None:

@@ -17,7 +17,9 @@ class _BFloat(ir.Type):
 _BFLOAT = _BFloat()
 
 
-def packed(code: Code, x: Cursor, extents: Mapping[int, int], along: int, lanes: int, read: Read, unit: int | None) -> Cursor:
+def packed(
+    code: Code, x: Cursor, extents: Mapping[int, int], along: int, lanes: int, read: Read, unit: int | None
+) -> Cursor:
     """A copy in which `along` is contiguous. `unit` is the axis that is so in `x`, if one is."""
     others = {axis: size for axis, size in extents.items() if x.strides[axis] and axis != along}
     length = extents[along]

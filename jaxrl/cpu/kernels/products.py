@@ -12,9 +12,8 @@ from jax.extend.core import JaxprEqn, Literal
 
 from jaxrl.cpu.kernels.nest import Nest
 from jaxrl.cpu.kernels.views import View, Views, whole
+from jaxrl.cpu.work import CONVOLUTIONS, PRODUCTS
 
-CONVOLUTIONS = "conv_general_dilated", "arranged_convolution"
-PRODUCTS = "dot_general", *CONVOLUTIONS
 _ONE = Literal(np.float32(1), jax.core.ShapedArray((), np.float32))
 
 
@@ -66,7 +65,10 @@ def _dot(a: View, b: View, numbers: Any) -> Product:
     a, b = a.taking([*batch_a, *free_a, *summed_a]), b.taking([*batch_b, *free_b, *summed_b])
     batch, own = len(batch_a), len(batch_a) + len(free_a)
     shape, rank = a.shape[:own] + b.shape[batch:], own + len(free_b)
-    a, b = a.along(shape, [*range(own), *range(rank, len(shape))]), b.along(shape, [*range(batch), *range(own, len(shape))])
+    a, b = (
+        a.along(shape, [*range(own), *range(rank, len(shape))]),
+        b.along(shape, [*range(batch), *range(own, len(shape))]),
+    )
     return Product(a, b, rank)
 
 
@@ -75,7 +77,9 @@ def _factors(x: Any, views: Views, makers: dict[Any, JaxprEqn]) -> tuple[View, V
     shape, maker = x.aval.shape, None if isinstance(x, Literal) else makers.get(x)
     is_product = maker and (maker.primitive.name in ("mul", "square") or maker.params == {"y": 2})
     pair = [maker.invars[0], maker.invars[-1]] if maker and is_product and all(map(is_float32, maker.invars)) else None
-    a, b = (view.along(shape, range(len(shape))) for view in (map(views.of, pair) if pair else (whole(_ONE), views.of(x))))
+    a, b = (
+        view.along(shape, range(len(shape))) for view in (map(views.of, pair) if pair else (whole(_ONE), views.of(x)))
+    )
     return a, b
 
 

@@ -7,11 +7,11 @@ import jax
 from jax.extend.core import JaxprEqn, Primitive, Var, no_effects
 from jax.interpreters import mlir
 
+from jaxrl.cpu import work
 from jaxrl.cpu.kernels.groups import Groups, Kernel
-from jaxrl.cpu.kernels.inlining import Inlined, opened, primitives
+from jaxrl.cpu.kernels.inlining import Inlined, opened
 from jaxrl.cpu.kernels.machine import Machine
 from jaxrl.cpu.kernels.nest import Nest
-from jaxrl.cpu.kernels.products import PRODUCTS
 
 # The primitives whose jaxprs are run as they stand. Those of any other, such as a reduction's, are left alone.
 _CONTROL = {"while", "scan", "cond", "jit", "checkpoint", "remat", "shard_map"}
@@ -38,7 +38,7 @@ def rewritten(jaxpr: Any, machine: Machine) -> Any:
 
 def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
     jaxpr = opened(closed)
-    if set(primitives(jaxpr)).isdisjoint(PRODUCTS):
+    if not any(work.is_heavy(x) for x, _ in work.equations(jaxpr)):
         return closed
 
     def within(x: Any) -> Any:
@@ -46,7 +46,9 @@ def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
 
     program, before = Inlined(jaxpr), len(nests)
     equations = [
-        x.replace(params={name: within(value) for name, value in x.params.items()}) if x.primitive.name in _CONTROL else x
+        x.replace(params={name: within(value) for name, value in x.params.items()})
+        if x.primitive.name in _CONTROL
+        else x
         for x in program.equations
     ]
     makers = {x: equation for equation in equations for x in equation.outvars}
@@ -64,7 +66,9 @@ def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
 def _call(kernel: Kernel, like: JaxprEqn, machine: Machine) -> JaxprEqn:
     params = {"target": machine.name(kernel.nest), "in_place": tuple(kernel.in_place.items())}
     params["results"] = tuple(x.aval for x in kernel.results)
-    return like.replace(primitive=kernel_p, invars=kernel.operands, outvars=kernel.results, params=params, effects=no_effects)
+    return like.replace(
+        primitive=kernel_p, invars=kernel.operands, outvars=kernel.results, params=params, effects=no_effects
+    )
 
 
 def _makers_of(atoms: Sequence[Any], makers: dict[Var, JaxprEqn]) -> list[JaxprEqn]:

@@ -15,7 +15,8 @@ RUN = "jaxrl_run"
 """`run(frame, kernel, tasks, threads)`, which calls `kernel(frame, task)` for each task."""
 _MOST = 16
 import os
-_LINGER_CYCLES = int(os.environ.get("KL",600_000))  # About 0.2 ms.
+
+_LINGER_CYCLES = int(os.environ.get("KL", 600_000))  # About 0.2 ms.
 
 _LINE = ir.ArrayType(INT, 7)  # Keeps what different threads write on different lines of the cache.
 # A share's `tasks` are the end of its range in the upper 32 bits, and the next to be taken in the lower.
@@ -59,7 +60,9 @@ class Threads:
     def _deal(self, code: Code, frame: ir.Value, helper: ir.Function, tasks: ir.Value, threads: ir.Value) -> None:
         for thread in code.repeat(threads):
             start, end = (code.udiv(code.mul(tasks, code.add(thread, INT(i))), threads) for i in (0, 1))
-            code.atomic_rmw("xchg", self._share(code, thread, "tasks"), code.or_(code.shl(end, INT(32)), start), "release")
+            code.atomic_rmw(
+                "xchg", self._share(code, thread, "tasks"), code.or_(code.shl(end, INT(32)), start), "release"
+            )
             is_helper = code.icmp_signed(">", thread, INT(0))
             with code.if_then(is_helper), code.if_then(_newly_set(code, self._share(code, thread, "awake"))):
                 ffi.schedule(code, frame, helper, code.inttoptr(thread, POINTER))

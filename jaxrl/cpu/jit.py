@@ -1,0 +1,66 @@
+"""`jax.jit` for a user's own loop, with all that training's programs get."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxrl.cpu import finished, platform
+from jaxrl.cpu.options import compiler_options
+
+
+class jit:
+    """Compiles a whole step of training as `jax.jit` does, and on a CPU with jaxrl's kernels and compiler options.
+
+    Apply it last, after `grad` and `vmap`. Called under another transformation, it is a plain `jax.jit`.
+
+    Args:
+        function: As for `jax.jit`.
+        **options: Those of `jax.jit`, such as `donate_argnums` and `static_argnames`.
+
+    Examples:
+        >>> step = rl.jit(jax.grad(lambda w, x: jnp.tanh(x @ w).mean()))
+        >>> step(jnp.zeros((64, 64)), jnp.ones((256, 64))).shape
+        (64, 64)
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._given, self._options = function, options.pop("compiler_options", None) or {}, options
+        self._plain = jax.jit(function, **options)
+        self._jitted: dict[str, Any] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._chosen(args, kwargs)(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def lower(self, *args: Any, **kwargs: Any) -> Any:
+        """As `jax.jit(function).lower`."""
+        return self._chosen(args, kwargs).lower(*args, **kwargs)
+
+    def _chosen(self, args: tuple, kwargs: dict[str, Any]) -> Any:
+        """The compiler's options suit the first call. They affect only the speed of a call with other shapes."""
+        if not finished.is_outermost():
+            return self._plain
+        if (name := platform.name()) not in self._jitted:
+            options = compiler_options(self._plain.trace(*args, **kwargs).jaxpr) | self._given
+            self._jitted[name] = jax.jit(self._finishing(), compiler_options=options, **self._options)
+        return self._jitted[name]
+
+    def _finishing(self) -> Callable[..., Any]:
+        @functools.wraps(self._function)
+        def finishing(*args: Any, **kwargs: Any) -> Any:
+            leaves, layout = jax.tree.flatten((args, kwargs))
+            traced = {place: x for place, x in enumerate(leaves) if isinstance(x, jax.core.Tracer)}
+
+            def of_arrays(arrays: dict[int, Any]) -> Any:
+                args, kwargs = jax.tree.unflatten(layout, [arrays.get(place, x) for place, x in enumerate(leaves)])
+                return self._plain(*args, **kwargs)
+
+            jaxpr, results = jax.make_jaxpr(of_arrays, return_shape=True)(traced)
+            return jax.tree.unflatten(jax.tree.structure(results), finished.run(jaxpr, jax.tree.leaves(traced)))
+
+        return finishing
