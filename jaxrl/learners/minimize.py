@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.core import Aux, Learner, Network, Objective, Params, TrainState, Transition, Tree, parts, read_slot
+from jaxrl.core import Aux, Learner, Network, Objective, Params, TrainState, Transition, parts, read_slot
 from jaxrl.core.summaries import measured
 from jaxrl.core.transition import spread_batch
 from jaxrl.errors import UsageError, unknown
@@ -16,6 +16,7 @@ from jaxrl.learners.ensembles import memberwise
 from jaxrl.learners.optimizers import adapted, evaluation_params, training_params
 from jaxrl.objectives.checks import check_fields
 from jaxrl.objectives.policy.kl import KL
+from jaxrl.ops.norms import squared_norm
 from jaxrl.settings.rules import Rule
 
 
@@ -87,7 +88,9 @@ class Minimize(Learner):
             grads, slot["optimizer"], trained, step=train_state.step, value=value, value_fn=lambda x: loss(x)[0]
         )
         params = train_state.params | evaluation_params(optimizer_state, optax.apply_updates(trained, updates))
-        metrics = aux.metrics | {f"grad_norm/{network}": _norm(grad) for network, grad in grads.items()}
+        metrics = aux.metrics | {
+            f"grad_norm/{network}": jnp.sqrt(squared_norm(grad)) for network, grad in grads.items()
+        }
         train_state = restored(train_state.replace(params=params, state=aux.state), train_state, self.frozen)
         train_state = train_state.with_slot(name, slot | {"optimizer": optimizer_state})
         return train_state, Aux(measured(metrics), aux.per_sample)
@@ -121,8 +124,3 @@ def restored(after: TrainState, before: TrainState, names: Collection[str]) -> T
     """`after`, with the params and state that these names had `before`."""
     params, state = ({name: x for name, x in own.items() if name in names} for own in (before.params, before.state))
     return after.replace(params=after.params | params, state=after.state | state)
-
-
-def _norm(tree: Tree) -> Array:
-    """A dot product is one kernel for each leaf, where a CPU squares and sums in three."""
-    return jnp.sqrt(sum(jnp.vdot(x, x, precision="highest").real for x in jax.tree.leaves(tree)))

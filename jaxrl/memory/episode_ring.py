@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxrl.core import Transition, same_rows
 from jaxrl.errors import UsageError
+from jaxrl.memory.ring import written
 
 ALL = slice(None)
 
@@ -157,7 +158,7 @@ class EpisodeRing:
         position, added = self._at(lanes, head + opens), jnp.int32(opens) + real
 
         def put(table: Array, condition: Array, index: Array, values: Array) -> Array:
-            return table.at[jnp.where(condition, index, self.capacity)].set(values, mode="drop")
+            return written(table, jnp.where(condition, index, self.capacity), values)
 
         def put_both(table: Array, opening: Array, values: Array) -> Array:
             pairs = (opens, real), (self._at(lanes, head), position), (opening, values)
@@ -170,9 +171,9 @@ class EpisodeRing:
             put(self.starts, opens, self._at(lanes, episode), position),
             put(self.steps, real, self._at(lanes, self.step_heads[lanes]), position),
             self.lengths,
-            self.heads.at[lanes].set(self._wrapped(lanes, head + added)),
-            self.step_heads.at[lanes].set(self._wrapped(lanes, self.step_heads[lanes] + real)),
-            self.sizes.at[lanes].set(jnp.minimum(self.sizes[lanes] + added, self.lengths[lanes])),
+            written(self.heads, lanes, self._wrapped(lanes, head + added)),
+            written(self.step_heads, lanes, self._wrapped(lanes, self.step_heads[lanes] + real)),
+            written(self.sizes, lanes, jnp.minimum(self.sizes[lanes] + added, self.lengths[lanes])),
         )
 
     @property

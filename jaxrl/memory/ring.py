@@ -49,17 +49,11 @@ class Ring:
         """Appends the rows of a batch for which `mask` holds, over the oldest ones."""
         count: Array | int = len(jax.tree.leaves(rows)[0])
         if mask is None and count == 1:  # A scatter would first read the row, in case its position is out of bounds.
-            data = jax.tree.map(
-                lambda held, new: jax.lax.dynamic_update_index_in_dim(
-                    held, new.astype(held.dtype), self.head, 0, allow_negative_indices=False
-                ),
-                self.data,
-                rows,
-            )
+            data = jax.tree.map(lambda held, new: _with_row(held, self.head, new), self.data, rows)
         else:
             mask = jnp.ones(count, bool) if mask is None else mask
             positions, count = self.positions(mask), jnp.sum(mask, dtype=jnp.int32)
-            data = jax.tree.map(lambda held, new: held.at[positions].set(new, mode="drop"), self.data, rows)
+            data = jax.tree.map(lambda held, new: written(held, positions, new), self.data, rows)
         return Ring(data, (self.head + count) % self.capacity, jnp.minimum(self.size + count, self.capacity))
 
     def sample(self, key: Array, n: int) -> Array:
@@ -72,3 +66,18 @@ class Ring:
     def read(self, positions: Array) -> Tree:
         """The rows at these positions."""
         return jax.tree.map(lambda x: x[positions], self.data)
+
+
+def written(table: Array, positions: Array, values: Array) -> Array:
+    """`table` with `values` at distinct `positions`. Any number of those may be past its end, and are dropped.
+
+    A GPU that must repeat its results would otherwise sort the positions, in case two are the same.
+    """
+    beyond = len(table) + jnp.arange(positions.size).reshape(positions.shape)
+    return table.at[jnp.where(positions < len(table), positions, beyond)].set(values, mode="drop", unique_indices=True)
+
+
+def _with_row(table: Array, position: Array, row: Array) -> Array:
+    return jax.lax.dynamic_update_slice_in_dim(
+        table, row.astype(table.dtype), position, 0, allow_negative_indices=False
+    )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import Transition, same_rows
-from jaxrl.memory.ring import Ring
+from jaxrl.memory.ring import Ring, written
 
 
 @jax.tree_util.register_dataclass
@@ -37,8 +37,8 @@ class Successors:
         continues = (positions < capacity) & ~ended & jax.vmap(same_rows)(led_to, trajectory.obs)
         successors = jnp.where(continues, positions, -1)
         # The second write wins, where a new step has overwritten the latest one.
-        table = self.positions.at[jnp.where(self.latest < 0, capacity, self.latest)].set(successors[0], mode="drop")
-        table = table.at[positions].set(jnp.roll(successors, -1, 0).at[-1].set(-1), mode="drop")
+        table = written(self.positions, jnp.where(self.latest < 0, capacity, self.latest), successors[0])
+        table = written(table, positions, jnp.roll(successors, -1, 0).at[-1].set(-1))
         return Successors(table, jnp.where(positions[-1] < capacity, positions[-1], -1))
 
     def window(self, ring: Ring, positions: Array, length: int) -> Transition:

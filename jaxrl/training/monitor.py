@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,22 +26,17 @@ _STEP_CHECKS = ("the observation", _OUTSIDE, _EMPTY_MASK, "the action", "the rew
 _NOWHERE = 2**31 - 1
 
 
-class Fault(NamedTuple):
-    """What failed first (-1 for nothing), in which rollout of the chunk, and after how many of its steps."""
-
-    check: Array
-    rollout: Array
-    steps: Array
-
-
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Monitor:
-    """What has happened since the last report. Reading it is the host's only round trip, once per chunk."""
+    """What has happened since the last report. Reading it is the host's only round trip, once per chunk.
+
+    `fault` holds the check that failed first (-1 for none), in which rollout of the chunk, and after how many steps.
+    """
 
     episodes: StreamingMean
     metrics: Tally
-    fault: Fault
+    fault: Array
     info_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     metric_order: tuple[int, ...] = dataclasses.field(metadata={"static": True})
     signals: tuple[str, ...] = dataclasses.field(default=(), kw_only=True, metadata={"static": True})
@@ -52,7 +47,7 @@ class Monitor:
     ) -> Self:
         """For a learner whose metrics have these shapes, and an environment that reports these numbers in `info`."""
         tally = Tally.empty({name: summarize(x) for name, x in metrics.items()})
-        episodes, fault = StreamingMean.empty((2 + len(signals) + len(info_names),)), Fault(*jnp.full(3, -1, jnp.int32))
+        episodes, fault = StreamingMean.empty((2 + len(signals) + len(info_names),)), jnp.full(3, -1, jnp.int32)
         return cls(episodes, tally, fault, info_names, _causes_first(tally.names, learner), signals=signals)
 
     def record(
@@ -69,16 +64,10 @@ class Monitor:
         episodes = self.episodes.add(last, (trajectory.ended & real)[..., None] & jnp.isfinite(last))
         tally = self.metrics.add({name: summarize(x) for name, x in metrics.items()})
 
-        # Every check has a place in one order, so one minimum finds the first that failed.
-        checks, steps = len(self._step_checks), jnp.arange(real.size).reshape(real.shape)
-        places = jnp.full(real.shape, _NOWHERE)
-        for check, bad in reversed(list(enumerate(_bad_steps(spaces, trajectory, signals)))):
-            places = jnp.where(bad & real, steps * checks + check, places)
-        ranks = np.argsort(np.array(self.metric_order, int)) + real.size * checks
-        first = jnp.minimum(places.min(), jnp.min(ranks, where=jnp.isinf(tally.scalars.total), initial=_NOWHERE))
-        step = jnp.minimum(first // checks, real.size - 1)
-        found, is_first = Fault(first - step * checks, rollout, step + 1), (self.fault.check < 0) & (first < _NOWHERE)
-        fault = jax.tree.map(lambda new, old: jnp.where(is_first, new, old).astype(old.dtype), found, self.fault)
+        found = self._first_fault(
+            _bad_steps(spaces, trajectory, signals), real, jnp.isinf(tally.scalars.total), rollout
+        )
+        fault = jnp.where(self.fault[0] < 0, found, self.fault)
         return dataclasses.replace(self, episodes=episodes, metrics=tally, fault=fault), running
 
     def error(self, start: int, rollout_steps: int) -> Exception | None:
@@ -108,6 +97,16 @@ class Monitor:
         learned = _means(self.metrics.names, self.metrics.scalars)
         learned |= {name: np.asarray(x) for name, x in self.metrics.histograms.items() if not np.isnan(x).all()}
         return report | {f"learner/{name}" if _is_ours(name) else name: x for name, x in learned.items()}
+
+    def _first_fault(self, bad_steps: Sequence[Array], real: Array, bad_metrics: Array, rollout: Array) -> Array:
+        """Each check of each step has a place, and then each metric, so one minimum finds the first that failed."""
+        checks, places = len(bad_steps), jnp.full(real.shape, _NOWHERE)
+        for check, bad in reversed(list(enumerate(bad_steps))):
+            places = jnp.where(bad & real, jnp.arange(real.size).reshape(real.shape) * checks + check, places)
+        ranks = np.argsort(np.array(self.metric_order, int)) + real.size * checks
+        first = jnp.minimum(places.min(), jnp.min(ranks, where=bad_metrics, initial=_NOWHERE))
+        step = jnp.minimum(first // checks, real.size - 1)
+        return jnp.where(first < _NOWHERE, jnp.stack([first - step * checks, rollout, step + 1]), -1).astype(jnp.int32)
 
     @property
     def _step_checks(self) -> tuple[str, ...]:

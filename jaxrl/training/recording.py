@@ -16,32 +16,31 @@ _NARROW = 64
 
 def record(advance: Callable[[Tree, Tree], tuple[Tree, Transition]], start: Tree, xs: Tree) -> tuple[Tree, Transition]:
     """`lax.scan(advance, start, xs)`, with the narrow fields of a step side by side in one array of 32-bit words."""
-    advance = jax.jit(advance)  # Asking for its shapes and running it then share one trace.
-    _, step = jax.eval_shape(lambda: advance(start, jax.tree.map(lambda x: x[0], xs)))
-    fields, structure = jax.tree.flatten(step)
-    narrow = [index for index, x in enumerate(fields) if _is_narrow(x, step.shape)]
+    packed: dict[int, jax.ShapeDtypeStruct] = {}  # The narrow fields, by their place among a step's leaves.
 
-    def packed(current: Tree, x: Tree) -> tuple[Tree, tuple[Array, dict[int, Array]]]:
+    def turn(current: Tree, x: Tree) -> tuple[Tree, tuple[Array, Transition]]:
         current, step = advance(current, x)
-        own = dict(enumerate(jax.tree.leaves(step)))
-        words = jnp.concatenate([_as_words(own.pop(index)) for index in narrow], 1)
-        return current, (words, own)
+        fields, structure = jax.tree.flatten(jax.tree.map(jnp.asarray, step))
+        packed.update({i: jax.ShapeDtypeStruct(x.shape, x.dtype) for i, x in enumerate(fields) if _is_narrow(x, step)})
+        words = jnp.concatenate([_as_words(fields[i]) for i in packed], 1)
+        return current, (words, structure.unflatten(jnp.zeros(0) if i in packed else x for i, x in enumerate(fields)))
 
-    end, (words, stored) = jax.lax.scan(packed, start, xs)
-    ends = np.cumsum([math.prod(fields[index].shape[1:]) for index in narrow])
-    for index, part in zip(narrow, jnp.split(words, ends[:-1], 2), strict=True):
-        stored[index] = _from_words(part, fields[index])
-    return end, jax.tree.unflatten(structure, [stored[index] for index in range(len(fields))])
+    end, (words, trajectory) = jax.lax.scan(turn, start, xs)
+    fields, structure = jax.tree.flatten(trajectory)
+    ends = np.cumsum([math.prod(x.shape[1:]) for x in packed.values()])
+    for (i, like), part in zip(packed.items(), jnp.split(words, ends[:-1], 2), strict=True):
+        fields[i] = _from_words(part, like)
+    return end, structure.unflatten(fields)
 
 
-def _is_narrow(x: Array, batch_shape: tuple[int, ...]) -> bool:
+def _is_narrow(x: Array, step: Transition) -> bool:
     is_word = x.dtype in (jnp.float32, jnp.int32, jnp.bool)
-    return is_word and x.shape[:1] == batch_shape and 0 < math.prod(x.shape[1:]) <= _NARROW
+    return is_word and x.shape[:1] == step.shape and 0 < math.prod(x.shape[1:]) <= _NARROW
 
 
 def _as_words(x: Array) -> Array:
     return (x.astype(jnp.int32) if x.dtype == bool else x.view(jnp.int32)).reshape(len(x), -1)
 
 
-def _from_words(words: Array, like: Array) -> Array:
+def _from_words(words: Array, like: jax.ShapeDtypeStruct) -> Array:
     return (words != 0 if like.dtype == bool else words.view(like.dtype)).reshape(len(words), *like.shape)

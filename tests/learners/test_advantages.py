@@ -1,3 +1,4 @@
+import haiku as hk
 import jax
 import numpy as np
 import pytest
@@ -66,3 +67,23 @@ def test_padding_reaches_neither_the_trace_nor_the_statistics():
 def test_a_critic_with_a_trailing_axis_is_named():
     with pytest.raises(rl.UsageError, match=r"'critic'.*\[4, 1\]"):
         extras(rl.Network("critic", lambda obs: obs[:, None]), PATH)
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_values_that_are_taken_in_blocks_are_those_of_the_whole_rollout(rows, monkeypatch):
+    class Reports(rl.Learner):
+        def update(self, train_state, batch, key):
+            return train_state, rl.Aux(batch.extras)
+
+    obs, next_obs = np.random.default_rng(0).standard_normal((2, 6, 2, 3), np.float32)
+    no, key = np.zeros((6, 2), bool), jax.random.key(0)
+    batch = rl.Transition(obs, no, obs[..., 0], next_obs, no, no)
+    critic = rl.Network("critic", lambda obs: hk.Linear(1)(obs)[:, 0])
+
+    def extras():
+        update = rl.Advantages(critic, Reports()).update
+        return jax.jit(lambda: update(rl.TrainState(critic.init(key, obs[0])), batch, key)[1].metrics)()
+
+    whole = extras()
+    monkeypatch.setattr("jaxrl.learners.advantages._ROWS", rows)
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-5), extras(), whole)

@@ -27,3 +27,9 @@ def test_a_huge_priority_leaves_no_trace_once_replaced():
     for value in (1e12, 0.25):
         tree = put(tree, np.arange(6), np.array([value, 1, 1, 0, 0, 0], np.float32), np.ones(6, bool))
     assert tree.total == 2.25
+
+
+@pytest.mark.parametrize("priorities", [[1.0, 2.0], [2.0, 1.0]])
+def test_a_position_that_is_given_twice_gets_the_larger_priority_in_place_of_its_old_one(priorities):
+    tree = SumTree.empty(4).set(np.array([1]), np.array([9.0])).set(np.array([1, 1]), np.array(priorities))
+    assert tree.get(1) == tree.total == 2

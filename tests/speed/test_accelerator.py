@@ -11,6 +11,7 @@ import pytest
 import jaxrl as rl
 from jaxrl.cli.train import sized
 from jaxrl.cpu import platform
+from jaxrl.ops.histograms import project
 from jaxrl.ops.kernels import RBF
 from jaxrl.ops.moments import running_returns
 from jaxrl.training import sizes
@@ -42,6 +43,12 @@ def test_advantages_and_running_returns_with_a_nan_that_stays_in_its_episode(len
     for looped, joined in zip(*both(lambda: jax.jit(lambda: recurrences())()), strict=True):
         np.testing.assert_allclose(joined, looped, atol=1e-5)
         assert np.isnan(joined).sum() <= 1
+
+
+def test_the_categorical_projection(both):
+    values, probs = np.random.default_rng(0).random((2, 4, 9), np.float32)
+    values, atoms = np.round(12 * values - 6) / 2, np.linspace(-2, 2, 5)  # On atoms, between them and beyond them.
+    np.testing.assert_allclose(*both(lambda: jax.jit(lambda: project(values, probs, atoms))()), atol=1e-6)
 
 
 def test_the_median_bandwidth(both):

@@ -10,6 +10,7 @@ from jax.extend.core import jaxprs_in_params
 import jaxrl as rl
 from jaxrl.agents import RECIPES
 from jaxrl.cpu import platform
+from jaxrl.ops.histograms import project
 from jaxrl.training import rollouts
 from tests.training.support import jitted_chunk
 
@@ -33,8 +34,29 @@ def test_a_chunk_lowers_without_callbacks_float64_or_cpu_tricks(name, task, keyw
         assert "dot_general" in text
         assert ("lhs_precision_type = bf16" in text) == ("precision" in keywords)
         assert not re.findall(r"f64|callback|optimization_barrier|stablehlo.map", text)
+    assert not unordered_sums(traced.jaxpr.jaxpr)
     if name != "trpo":  # Once a rollout, it searches along a line.
         assert None not in loops(traced.jaxpr.jaxpr)
+
+
+def unordered_sums(jaxpr):
+    """The scatters that may add several floats to one entry, which a GPU does in no fixed order."""
+
+    def may_repeat(equation):
+        target, indices, _ = (x.aval for x in equation.invars)
+        apart = equation.params["dimension_numbers"].scatter_indices_batching_dims
+        several = any(n > 1 for axis, n in enumerate(indices.shape[:-1]) if axis not in apart)
+        return several and target.dtype.kind == "f" and not equation.params["unique_indices"]
+
+    own = [x for x in jaxpr.eqns if x.primitive.name in ("scatter-add", "scatter-sub", "scatter-mul") and may_repeat(x)]
+    return own + [y for x in jaxpr.eqns for inner in jaxprs_in_params(x.params) for y in unordered_sums(inner)]
+
+
+def test_the_sum_that_a_cpu_projects_with_would_be_found(monkeypatch):
+    for is_cpu in (True, False):
+        monkeypatch.setattr(platform, "on_cpu", lambda is_cpu=is_cpu: is_cpu)
+        traced = jax.make_jaxpr(lambda x: project(x, x, x[0]))(np.ones((2, 3)))
+        assert bool(unordered_sums(traced.jaxpr)) == is_cpu
 
 
 def loops(jaxpr):
@@ -47,14 +69,14 @@ def loops(jaxpr):
 @pytest.mark.parametrize(
     ("name", "task", "keywords", "expected"),
     [
-        ("ppo", "CartPole-v1", {"horizon": 128, "epochs": 3, "minibatches": 4}, {128, 12}),  # Acting, and minibatches.
-        ("sac", "Pendulum-v1", {"updates": 5}, {5}),
-        ("td3", "Pendulum-v1", {"updates": 5}, {5}),
-        ("sql", "MultiGoal-v0", {"updates": 5}, {5}),
-        ("dqn", "Catch-v0", {"updates": 5}, {5}),
+        ("ppo", "CartPole-v1", {"horizon": 128, "epochs": 3, "minibatches": 4}, [128, 12, 7, 7, 7]),
+        ("sac", "Pendulum-v1", {"updates": 5}, [5]),
+        ("td3", "Pendulum-v1", {"updates": 5}, [5]),
+        ("sql", "MultiGoal-v0", {"updates": 5}, [5]),
+        ("dqn", "Catch-v0", {"updates": 5}, [5]),
     ],
 )
-def test_the_only_loops_are_over_steps_of_acting_and_over_updates(name, task, keywords, expected, monkeypatch):
+def test_the_only_loops_are_over_steps_updates_and_doubling_spans(name, task, keywords, expected, monkeypatch):
     monkeypatch.setattr(platform, "on_cpu", lambda: False)
     env = rl.make(f"jaxrl/{task}")
     agent = RECIPES[name](env, hidden=(4, 4), **keywords)

@@ -6,7 +6,7 @@ import distrax
 import jax
 from jax import Array
 
-from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition
+from jaxrl.core import Apply, Float, Metrics, Network, Objective, Scalar, Transition, named_key
 from jaxrl.distributions.categorical import expectation
 from jaxrl.objectives.checks import FRACTION, FUNCTION, NON_NEGATIVE, TRANSFORM, Critics, check_fields
 from jaxrl.objectives.critics import ValueTransform, as_networks, option_values, q_values, taken_values, untransformed
@@ -63,17 +63,16 @@ class SoftTD(Objective):
         check_fields(self, subset=within)
 
     def per_sample(self, apply: Apply, batch: Transition, key: Array) -> tuple[Array, Metrics]:
-        action_key, subset_key = jax.random.split(key)
         pi, alpha = policy_distribution(apply.frozen, self.policy, batch.next_obs), apply.frozen(self.alpha)
         if isinstance(pi, distrax.Categorical):
             pi = jax.lax.stop_gradient(pi)
             q = taken_values(q_values(apply, self.critic, batch.obs, options=pi.num_categories), batch.action)
-            next_q = self._combine(option_values(apply.frozen, self.target, batch.next_obs, pi), subset_key)
+            next_q = self._combine(option_values(apply.frozen, self.target, batch.next_obs, pi), key)
             next_value = expectation(pi, next_q) + alpha * pi.entropy()
         else:
             q = q_values(apply, self.critic, batch.obs, batch.action)
-            action, bonus = soft_next_action(self.policy, pi, alpha, batch, action_key)
-            next_value = self._combine(q_values(apply.frozen, self.target, batch.next_obs, action), subset_key) + bonus
+            action, bonus = soft_next_action(self.policy, pi, alpha, batch, key)
+            next_value = self._combine(q_values(apply.frozen, self.target, batch.next_obs, action), key) + bonus
         target = soft_bootstrap(batch, self.gamma, alpha, next_value)
         return squared_td_loss(q, self.value_transform[0](target) if self.value_transform else target, scale=0.5)
 
@@ -83,5 +82,5 @@ class SoftTD(Objective):
 
     def _combine(self, q: Array, key: Array) -> Array:
         if self.subset is not None:
-            q = jax.random.choice(key, q, (self.subset,), replace=False)
+            q = jax.random.choice(named_key(key, "subset"), q, (self.subset,), replace=False)
         return self.reduce(untransformed(jax.lax.stop_gradient(q), self.value_transform))
