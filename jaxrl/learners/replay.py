@@ -146,10 +146,11 @@ class Replay(Learner):
             _warn_of_copies(
                 capacity, device_count(), "a multiple" if capacity == self.capacity else "and num_envs multiples"
             )
-        keys = jax.random.split(key, (self.updates, 2))
 
         def turn(carry: tuple[TrainState, Tree], index: Array) -> tuple[tuple[TrainState, Tree], Metrics]:
-            (train_state, slot), (sample_key, learn_key) = carry, keys[index]
+            train_state, slot = carry
+            # With keys from outside the loop, XLA would move a lone sample out too, and then copy the buffers.
+            sample_key, learn_key = jax.vmap(jax.random.fold_in, (None, 0))(key, 2 * index + jnp.arange(2))
             drawn = self._drawn(train_state, slot | buffers, sample_key, self.batch_size)
             train_state, aux = self.learner.update(drawn.train_state, drawn.batch, learn_key)
             slot = self._reprioritized(slot, drawn, aux) if self.prioritized else slot

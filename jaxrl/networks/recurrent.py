@@ -36,7 +36,8 @@ class Dilated(hk.RNNCore):
 
     def __call__(self, inputs: Tree, state: DilatedState) -> tuple[Array, DilatedState]:
         rows = jnp.arange(len(state.turn))
-        output, updated = self.core(inputs, jax.tree.map(lambda x: x[rows, state.turn], state.cores))
+        due = jax.tree.map(lambda x: jnp.asarray(x).at[rows, state.turn].get(unique_indices=True), state.cores)
+        output, updated = self.core(inputs, due)
         first, *others = jax.tree.leaves(updated)
         if output.shape != first.shape or any(output is leaf for leaf in others):
             core = type(self.core).__name__

@@ -38,7 +38,7 @@ def _by_doubling(steps: Steps, reverse: bool) -> Array:
     def join(turn: Array, spans: Steps) -> Steps:
         term, decay, cut = spans
         source = jnp.arange(length) + ((1 if reverse else -1) << turn)
-        before = [x.at[source].get(mode="clip", wrap_negative_indices=False) for x in spans]
+        before = [x.at[source % length].get(unique_indices=True, mode="promise_in_bounds") for x in spans]
         cut |= jnp.expand_dims((source < 0) | (source >= length), range(1, term.ndim))
         return term + decay * jnp.where(cut, 0, before[0]), decay * jnp.where(cut, 1, before[1]), cut | before[2]
 
