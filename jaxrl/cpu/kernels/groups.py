@@ -9,6 +9,7 @@ equations of one depth are joined. A path that leaves a group loses depth, so it
 
 import collections
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,7 +23,9 @@ from jaxrl.cpu.kernels.nest import Nest, Step
 from jaxrl.cpu.kernels.products import Product, product_of
 from jaxrl.cpu.kernels.views import View, Views
 
-_LARGE = 2**14
+_LARGE = 2**12
+_SHORT_SUM = 32
+"""XLA fuses a sum of this many with its neighbors. It splits a longer one into several kernels."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -66,17 +69,17 @@ class Groups:
         self._join()
 
     def kernels(self) -> Iterator[Kernel]:
-        """Small arithmetic with a single result stays with XLA, which also makes one loop of it."""
+        """Arithmetic alone is taken if it is large, or updates several arrays, for which XLA makes a loop each."""
         groups: dict[int, list[Node]] = collections.defaultdict(list)
         for node in self._nodes:
             if node.group:
                 groups[id(node.group)].append(node)
         for group in groups.values():
             stored = [node.result for node in group if self._is_read_outside(node)]
-            is_large = stored[0].aval.size >= _LARGE and len(group) > 1
-            if any(node.product for node in group) or len(stored) > 1 or is_large:
+            has_product, is_update = any(node.product for node in group), len(self._results.intersection(stored)) > 1
+            if has_product or is_update or (len(group) > 1 and stored[0].aval.size >= _LARGE):
                 kernel = self._kernel(group, stored)
-                if kernel.nest.factors or tiling.is_efficient(kernel.nest, self._lanes):
+                if has_product or tiling.is_efficient(kernel.nest, self._lanes):
                     yield kernel
 
     def _classified(self) -> Iterator[Node]:
@@ -106,7 +109,9 @@ class Groups:
                 yield Node(equation, operands)
 
     def _accepts(self, equation: JaxprEqn, product: Product) -> bool:
-        accepted = tiling.is_efficient(product.nest().merged(), self._lanes)
+        nest = product.nest().merged()
+        is_trivial = math.prod(nest.summed) <= _SHORT_SUM and math.prod(nest.sizes) < _LARGE
+        accepted = not is_trivial and tiling.is_efficient(nest, self._lanes)
         self.is_heavy |= accepted and work.is_heavy(equation)
         return accepted
 
