@@ -83,12 +83,12 @@ class Advantages(Learner):
         return value + advantage, advantage
 
     def _values(self, apply: Apply, batch: Transition) -> tuple[Array, Array]:
-        if self.critic is None:
+        if (critic := self.critic) is None:
             return jnp.zeros(batch.shape), jnp.zeros(batch.shape)
 
         def values(apply: Apply, steps: Transition) -> list[Array]:
             flat = steps.flatten()
-            return [state_values(apply.frozen, self.critic, obs).mean(0) for obs in (flat.obs, flat.next_obs)]
+            return [state_values(apply.frozen, critic, obs).mean(0) for obs in (flat.obs, flat.next_obs)]
 
         horizon, width = batch.shape
         span = max(n for n in range(1, max(_ROWS // width, 1) + 1) if horizon % n == 0)

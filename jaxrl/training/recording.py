@@ -18,19 +18,20 @@ def record(advance: Callable[[Tree, Tree], tuple[Tree, Transition]], start: Tree
     """`lax.scan(advance, start, xs)`, with the narrow fields of a step side by side in one array of 32-bit words."""
     packed: dict[int, jax.ShapeDtypeStruct] = {}  # The narrow fields, by their place among a step's leaves.
 
-    def turn(current: Tree, x: Tree) -> tuple[Tree, tuple[Array, Transition]]:
+    def turn(current: Tree, x: Tree) -> tuple[Tree, Tree]:
         current, step = advance(current, x)
         fields, structure = jax.tree.flatten(jax.tree.map(jnp.asarray, step))
         packed.update({i: jax.ShapeDtypeStruct(x.shape, x.dtype) for i, x in enumerate(fields) if _is_narrow(x, step)})
         words = jnp.concatenate([_as_words(fields[i]) for i in packed], 1)
-        return current, (words, structure.unflatten(jnp.zeros(0) if i in packed else x for i, x in enumerate(fields)))
+        others = [jnp.zeros(0) if i in packed else x for i, x in enumerate(fields)]
+        return current, (words, jax.tree.unflatten(structure, others))
 
     end, (words, trajectory) = jax.lax.scan(turn, start, xs)
     fields, structure = jax.tree.flatten(trajectory)
     ends = np.cumsum([math.prod(x.shape[1:]) for x in packed.values()])
     for (i, like), part in zip(packed.items(), jnp.split(words, ends[:-1], 2), strict=True):
         fields[i] = _from_words(part, like)
-    return end, structure.unflatten(fields)
+    return end, jax.tree.unflatten(structure, fields)
 
 
 def _is_narrow(x: Array, step: Transition) -> bool:

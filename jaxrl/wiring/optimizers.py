@@ -70,16 +70,21 @@ class _Adam(Struct):
         return self._chain(step).update(grads, state, params)
 
     def _chain(self, step: Any = 0) -> optax.GradientTransformation:
-        clip = optax.identity() if self.max_grad_norm is None else optax.stateless(self._clipped)
+        clip = optax.identity() if self.max_grad_norm is None else _clip(self.max_grad_norm)
         decay = optax.scale(self._share(step)) if self.decay_steps or self.halving_steps else optax.identity()
         return optax.chain(clip, optax.adam(self.learning_rate, b1=self.momentum, eps=self.epsilon), decay)
-
-    def _clipped(self, grads: Tree, params: Tree) -> Tree:
-        """`optax.clip_by_global_norm`, from the sums that `Minimize` takes anyway for its report."""
-        norm = jnp.sqrt(sum(map(squared_norm, grads.values() if isinstance(grads, dict) else [grads])))
-        scale = jnp.where(norm < self.max_grad_norm, 1, self.max_grad_norm / norm)
-        return jax.tree.map(lambda x: x * scale.astype(x.dtype), grads)
 
     def _share(self, step: Any) -> Array:
         left = jnp.maximum(1 - step / float(self.decay_steps), _FLOOR) if self.decay_steps else jnp.ones(())
         return left / (1 + step / float(self.halving_steps)) if self.halving_steps else left
+
+
+def _clip(limit: Float) -> optax.GradientTransformation:
+    """`optax.clip_by_global_norm`, from the sums that `Minimize` takes anyway for its report."""
+
+    def clipped(grads: Tree, params: Tree) -> Tree:
+        norm = jnp.sqrt(sum(map(squared_norm, grads.values() if isinstance(grads, dict) else [grads])))
+        scale = jnp.where(norm < limit, 1, limit / norm)
+        return jax.tree.map(lambda x: x * scale.astype(x.dtype), grads)
+
+    return optax.stateless(clipped)
