@@ -111,7 +111,6 @@ def play_hosted(
         # Copies that are alike prove nothing by themselves, since the environment may have no randomness at all.
         if (
             scores.alike
-            and n > 1
             and trial.repeats
             and not isinstance(env, Stepwise)
             and env not in _COMPARED
@@ -129,11 +128,11 @@ def play_hosted(
 
 
 class _Scores:
-    """Collects each copy's share of episodes, and notes whether all the copies have done just the same."""
+    """Collects each copy's share of episodes, and notes whether several copies have all done just the same."""
 
     def __init__(self, stepper: Stepper, share: np.ndarray, cap: int, signals: Sequence[str]) -> None:
         self.episodes: list[Episode] = []
-        self.done, self.alike = False, True
+        self.done, self.alike = False, len(share) > 1
         self._stepper, self._share, self._cap, self._playing = stepper, share, cap, share > 0
         self._returns, self._lengths = np.zeros(len(share)), np.zeros(len(share), int)
         self._signals = {name: np.zeros(len(share)) for name in signals}

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import jax
-import numpy as np
 from jax import Array
 
 from jaxrl.core import Agent, Params, State, Tree
@@ -77,7 +76,7 @@ class Policy:
         """The action and the next carry. With `previous_reward`, `reward` is the last step's, or 0 before the first."""
         if reward is not None:
             carry = self.agent.rewarded(carry, reward)
-        elif last_rewards(carry):
+        elif carry is not None and last_rewards(carry):
             raise UsageError("This policy reads its previous reward. Give step reward=, which is 0 at the first step.")
         if self._is_by_agent(obs):
             return self._step_team(obs, carry, key, action_mask)
@@ -106,13 +105,12 @@ class Policy:
     def _step(self, obs: Tree, carry: Tree, key: Array | None, action_mask: Tree) -> tuple[Tree, Tree]:
         spaces = self.agent.spaces
         obs, batch = read_obs(spaces, obs, action_mask, self.agent.settings.get("critic_only", ()))
-        obs = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), obs)
-        action, carry = self._act(weights_of(self), obs, carry, key)
-        return decode_action(spaces, jax.tree.map(lambda x: np.asarray(x).reshape(batch + x.shape[1:]), action)), carry
+        action, carry = self._act(batch, weights_of(self), obs, carry, key)
+        return decode_action(spaces, action), carry
 
     @functools.cached_property
     def _act(self) -> Callable[..., Tree]:
-        return jax.jit(functools.partial(act, self.agent))
+        return jax.jit(functools.partial(_act_in_shape, self.agent), static_argnums=0)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Writes the greedy policy, with its normalizer and action scaling, as one file that takes any batch size.
@@ -138,3 +136,12 @@ def act(agent: Agent, weights: Tree, obs: Tree, carry: Tree, key: Array | None, 
     carry = carry if ended is None else agent.reset_carry(carry, ended)
     params, state, step = weights
     return agent.act(params, state, step, obs, carry, jax.random.key(0) if key is None else key, greedy=key is None)[:2]
+
+
+def _act_in_shape(
+    agent: Agent, batch: tuple[int, ...], weights: Tree, obs: Tree, carry: Tree, key: Array | None
+) -> Tree:
+    """`act` for any batch shape. Reshaping is free in a program, and not on the host."""
+    obs = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), obs)
+    action, carry = act(agent, weights, obs, carry, key)
+    return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), action), carry

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from jaxrl.core import Range, Spaces, Tree
-from jaxrl.envs.codec import decode_action, encode_obs
+from jaxrl.envs.codec import batch_decoder, encode_obs
 from jaxrl.envs.env import GymEnv, Outcome, Stepper
 from jaxrl.envs.goals import HostedJudge, Judge, unstepped_copy
 from jaxrl.envs.gym.masks import KEY, METHOD, flat_mask, lift, lift_space
@@ -18,6 +18,7 @@ from jaxrl.envs.gym.probing import find_mask, require_final_obs
 from jaxrl.envs.gym.statistics import statistics_of
 from jaxrl.envs.gym.wrapping import time_limit_of, wrappers_of
 from jaxrl.envs.info import finite_numbers
+from jaxrl.envs.nests import rebuild
 from jaxrl.envs.signals import read_signals
 from jaxrl.errors import UsageError
 
@@ -105,14 +106,14 @@ class _VectorStepper(Stepper):
 
     def __init__(self, env: UserVectorEnv, n: int, seed: int) -> None:
         super().__init__(env, n, seed)
-        self._env, obs = env, env.spaces.obs
+        self._env, self._decode, obs = env, batch_decoder(env.spaces, n), env.spaces.obs
         self._plain = (n, *obs.shape) if isinstance(obs, Range) and obs.dtype == np.float32 else ...
         self._start(self._seeds())
         _IN_USE[id(env.vector.unwrapped)] = self
 
     def step(self, action: Tree) -> Outcome:
-        env = self._env
-        obs, reward, terminated, truncated, info = env.vector.step(decode_action(self._spaces, action))
+        env, action = self._env, rebuild(self._spaces.action, iter(self._decode(action)))
+        obs, reward, terminated, truncated, info = env.vector.step(action)
         self._steps, self._info = self._steps + 1, info
         reward = np.array(reward, np.float32).reshape(self._n)
         terminated, truncated = np.array(terminated, bool).reshape(self._n), np.array(truncated, bool).reshape(self._n)
