@@ -65,16 +65,27 @@ def decode_leaves(spaces: Spaces, action: Tree, xp: Any = np) -> list[Any]:
 
 
 def batch_decoder(spaces: Spaces, n: int) -> Callable[[Tree], list[np.ndarray]]:
-    """`decode_leaves` for `n` actions. NumPy takes half as long over small arrays if it need not broadcast them."""
-    if isinstance(choice := spaces.action, Choice) and not choice.shape:
-        options = _decoded(_action_plan(spaces, True), np, np.arange(choice.n.item()))[0]
-        return lambda action: [options.take(action, mode="clip")]
+    """`decode_leaves` for `n` actions. Each call of NumPy has a price, which doubles if it must broadcast."""
+    space, plan = spaces.action, _action_plan(spaces, True)
+    if isinstance(space, Choice) and not space.shape:
+        options = _decoded(plan, np, np.arange(space.n.item()))[0]
+        return lambda action: [options.take(np.asarray(action, np.intp), mode="clip")]
 
     def repeated(part: _Part) -> _Part:
-        numbers = {name: x for name, x in part._asdict().items() if isinstance(x, np.ndarray | np.generic)}
-        return part._replace(**{name: np.full((n, *part.shape), x) for name, x in numbers.items()})
+        return _Part._make(np.full((n, *part.shape), x) if isinstance(x, np.ndarray | np.generic) else x for x in part)
 
-    return functools.partial(_decoded, list(map(repeated, _action_plan(spaces, True))), np)
+    general = functools.partial(_decoded, list(map(repeated, plan)), np)
+    is_vector = isinstance(space, Range) and len(space.shape) == 1 and space.low.dtype == np.float32
+    if not (is_vector and (plan[0].scale == space.high).all() and (space.low == -space.high).all()):
+        return general
+    low, high, scale = (np.full((n, *space.shape), x, np.float32) for x in (-1, 1, space.high))
+
+    def symmetric(action: np.ndarray) -> list[np.ndarray]:
+        """With no offset there is one rounding, so float32 gives the same numbers as float64."""
+        is_usual = action.dtype == np.float32 and action.shape == scale.shape
+        return [np.minimum(np.maximum(action, low), high) * scale] if is_usual else general(action)
+
+    return symmetric
 
 
 def _decoded(plan: list["_Part"], xp: Any, action: Tree) -> list[Any]:

@@ -149,7 +149,12 @@ def test_random_spaces_convert_alike_in_numpy_and_under_jit():
 
 def test_a_batch_decoder_gives_the_same_bits_even_for_actions_out_of_range():
     rng = np.random.default_rng(2)
-    for space in (Discrete(3, start=-1), *(random_space(rng) for _ in range(50))):
+    for space in (
+        Discrete(3, start=-1),
+        box([-0.4, -2], [0.4, 2]),
+        box([-1, 0], [1, 0]),
+        *(random_space(rng) for _ in range(50)),
+    ):
         spaces = describe(UNIT, space)
         action = jax.tree.map(lambda x: 2 * x - 1, random_actions(spaces, rng, 5))
         for got, expected in zip(batch_decoder(spaces, 5)(action), decode_leaves(spaces, action), strict=True):

@@ -72,6 +72,7 @@ class EnvList:
         )
         self._action_nest = nest_of(self._envs[0].action_space)
         self._action_spaces = [space for _, space in named_leaves(self._action_nest, "action")]
+        self._takes_rows = isinstance(self._action_nest, gymnasium.spaces.Box) and bool(self._action_nest.shape)
         self._stepped = False
 
     def start(self, seeds: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -85,7 +86,7 @@ class EnvList:
 
     def step(self, *action: np.ndarray) -> tuple[Any, ...]:
         """Returns `reward, terminated, truncated, signals, restarts, *next_obs, *obs`. `obs` follows any reset."""
-        rewards, signals, endings, rows = [], [], [], self._rows(action)
+        rewards, signals, endings, rows = [], [], [], action[0] if self._takes_rows else self._rows(action)
         infos, array, shape, names = self._infos, np.ndarray, self._plain_shape, self._signals
         for i, env, row in self._slots:
             obs, reward, terminated, truncated, infos[i] = env.step(rows[i])
