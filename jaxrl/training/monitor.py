@@ -1,8 +1,9 @@
 """Watches training from inside the compiled program: episode statistics, metrics, and the first bad number."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,24 +23,20 @@ _OUR_METRICS = ("step", "return", "length", "episodes", "steps_per_second", "eva
 _EMPTY_MASK, _OUTSIDE = "an empty action mask", "a choice outside its space"
 # In the order in which one step produces them, so that the first found is the cause and not an effect.
 _STEP_CHECKS = ("the observation", _OUTSIDE, _EMPTY_MASK, "the action", "the reward", "the next observation")
-
-
-class Fault(NamedTuple):
-    """What failed first (-1 for nothing), in which rollout of the chunk, and after how many of its steps."""
-
-    check: Array
-    rollout: Array
-    steps: Array
+_NOWHERE = 2**31 - 1
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Monitor:
-    """What has happened since the last report. Reading it is the host's only round trip, once per chunk."""
+    """What has happened since the last report. Reading it is the host's only round trip, once per chunk.
+
+    `fault` holds the check that failed first (-1 for none), in which rollout of the chunk, and after how many steps.
+    """
 
     episodes: StreamingMean
     metrics: Tally
-    fault: Fault
+    fault: Array
     info_names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     metric_order: tuple[int, ...] = dataclasses.field(metadata={"static": True})
     signals: tuple[str, ...] = dataclasses.field(default=(), kw_only=True, metadata={"static": True})
@@ -50,7 +47,7 @@ class Monitor:
     ) -> Self:
         """For a learner whose metrics have these shapes, and an environment that reports these numbers in `info`."""
         tally = Tally.empty({name: summarize(x) for name, x in metrics.items()})
-        episodes, fault = StreamingMean.empty((2 + len(signals) + len(info_names),)), Fault(*jnp.full(3, -1, jnp.int32))
+        episodes, fault = StreamingMean.empty((2 + len(signals) + len(info_names),)), jnp.full(3, -1, jnp.int32)
         return cls(episodes, tally, fault, info_names, _causes_first(tally.names, learner), signals=signals)
 
     def record(
@@ -67,14 +64,10 @@ class Monitor:
         episodes = self.episodes.add(last, (trajectory.ended & real)[..., None] & jnp.isfinite(last))
         tally = self.metrics.add({name: summarize(x) for name, x in metrics.items()})
 
-        bad_steps = (_bad_steps(spaces, trajectory, signals) & real[..., None]).ravel()
-        bad_metrics = jnp.isinf(tally.scalars.total)[np.array(self.metric_order, int)]
-        first = jnp.argmax(jnp.concatenate([bad_steps, bad_metrics]))
-        step, check = jnp.divmod(first, len(self._step_checks))
-        check = jnp.where(first < bad_steps.size, check, len(self._step_checks) + first - bad_steps.size)
-        found = Fault(check, rollout, jnp.minimum(step + 1, real.size))
-        is_first = (self.fault.check < 0) & (jnp.any(bad_steps) | jnp.any(bad_metrics))
-        fault = jax.tree.map(lambda new, old: jnp.where(is_first, new, old).astype(old.dtype), found, self.fault)
+        found = self._first_fault(
+            _bad_steps(spaces, trajectory, signals), real, jnp.isinf(tally.scalars.total), rollout
+        )
+        fault = jnp.where(self.fault[0] < 0, found, self.fault)
         return dataclasses.replace(self, episodes=episodes, metrics=tally, fault=fault), running
 
     def error(self, start: int, rollout_steps: int) -> Exception | None:
@@ -105,6 +98,16 @@ class Monitor:
         learned |= {name: np.asarray(x) for name, x in self.metrics.histograms.items() if not np.isnan(x).all()}
         return report | {f"learner/{name}" if _is_ours(name) else name: x for name, x in learned.items()}
 
+    def _first_fault(self, bad_steps: Sequence[Array], real: Array, bad_metrics: Array, rollout: Array) -> Array:
+        """Each check of each step has a place, and then each metric, so one minimum finds the first that failed."""
+        checks, places = len(bad_steps), jnp.full(real.shape, _NOWHERE)
+        for check, bad in reversed(list(enumerate(bad_steps))):
+            places = jnp.where(bad & real, jnp.arange(real.size).reshape(real.shape) * checks + check, places)
+        ranks = np.argsort(np.array(self.metric_order, int)) + real.size * checks
+        first = jnp.minimum(places.min(), jnp.min(ranks, where=bad_metrics, initial=_NOWHERE))
+        step = jnp.minimum(first // checks, real.size - 1)
+        return jnp.where(first < _NOWHERE, jnp.stack([first - step * checks, rollout, step + 1]), -1).astype(jnp.int32)
+
     @property
     def _step_checks(self) -> tuple[str, ...]:
         return *_STEP_CHECKS, *(f"the signal {name!r}" for name in self.signals)
@@ -126,13 +129,13 @@ def _is_ours(name: str) -> bool:
     return name in _OUR_METRICS or name.startswith(("info/", "signals/"))
 
 
-def _bad_steps(spaces: Spaces, trajectory: Transition, signals: Sequence[Array]) -> Array:
-    """`[T, B, checks]`."""
+def _bad_steps(spaces: Spaces, trajectory: Transition, signals: Sequence[Array]) -> list[Array]:
+    """For each check, `[T, B]`."""
 
     def non_finite(tree: Tree) -> Array:
         floats = [x for x in jax.tree.leaves(tree) if jnp.issubdtype(x.dtype, jnp.floating)]
         rows = [~jnp.all(jnp.isfinite(x), axis=tuple(range(2, x.ndim))) for x in floats]
-        return jnp.any(jnp.stack([jnp.zeros(trajectory.shape, bool), *rows]), 0)
+        return functools.reduce(jnp.logical_or, rows, jnp.zeros(trajectory.shape, bool))
 
     empty = outside = jnp.zeros(trajectory.shape, bool)
     for leaf, x in zip(jax.tree.leaves(spaces.obs), jax.tree.leaves(trajectory.obs), strict=True):
@@ -145,4 +148,4 @@ def _bad_steps(spaces: Spaces, trajectory: Transition, signals: Sequence[Array])
     # A categorical distribution with NaN logits samples -1.
     action = jax.tree.map(lambda x: jnp.where(x < 0, jnp.nan, 0) if x.dtype.kind == "i" else x, trajectory.action)
     checks = map(non_finite, (action, trajectory.reward, trajectory.next_obs, *signals))
-    return jnp.stack([non_finite(trajectory.obs), outside, empty, *checks], -1)
+    return [non_finite(trajectory.obs), outside, empty, *checks]
