@@ -4,6 +4,7 @@ Only lowering knows the platform and the devices, so the jaxpr travels that far 
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,16 +38,23 @@ def _lower(context: Any, *operands: Any, program: Any) -> Any:
 
 
 def _lower_for_cpu(context: Any, *operands: Any, program: Any) -> Any:
-    module = context.module_context
+    module, hash_rule = context.module_context, None
     # The operands of a kernel would be gathered from all devices, and an exported program must run without jaxrl.
     is_local = module.axis_context.num_devices == 1 and not module.lowering_parameters.for_export
     if is_local and any(work.is_heavy(x) for x, _ in work.products(program)) and (machine := support().machine):
-        from jaxrl.cpu.kernels.rewrite import rewritten
+        from jaxrl.cpu.kernels.rewrite import lower_hash, rewritten
 
-        program = rewritten(program, dataclasses.replace(machine, threads=not work.is_small(program)))
-    with threefry.as_one_kernel():
+        machine = dataclasses.replace(machine, threads=not work.is_small(program))
+        program, hash_rule = rewritten(program, machine), functools.partial(lower_hash, machine)
+    with threefry.as_one_kernel(hash_rule):
+        return _lower(context, *operands, program=program)
+
+
+def _lower_for_cuda(context: Any, *operands: Any, program: Any) -> Any:
+    with threefry.as_one_kernel(platform="cuda"):
         return _lower(context, *operands, program=program)
 
 
 mlir.register_lowering(_finished, _lower)
 mlir.register_lowering(_finished, _lower_for_cpu, platform="cpu")
+mlir.register_lowering(_finished, _lower_for_cuda, platform="cuda")

@@ -8,10 +8,9 @@ import jax
 from jaxrl.cpu import platform, work
 from jaxrl.cpu.kernels.support import support
 
-CPU_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told otherwise, even where there are more.
-    "xla_cpu_copy_insertion_use_region_analysis": True,  # Without it, weights are copied before they are updated.
-}
+# XLA's analysis of live ranges, `xla_cpu_copy_insertion_use_region_analysis`, must stay off: with it, jax 0.10 overwrites a
+# loop's carry while a reshaped view of it is still to be read.
+CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # LLVM keeps to 256 bits unless told otherwise.
 ONE_THREAD_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_multi_thread_eigen": False,

@@ -1,7 +1,10 @@
 """All that jaxrl takes from the private modules of JAX and Haiku. Each use has a way out, should a name move."""
 
+import collections
 import contextlib
+import contextvars
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,7 +13,10 @@ import jax
 from jax.extend.core import ClosedJaxpr, Primitive
 from jax.interpreters import mlir
 
-_OWN_RULES: dict[Primitive, Any] = {}
+_LOCK = threading.Lock()
+_OWN_RULES: dict[tuple, Any] = {}
+_USERS: collections.Counter[tuple] = collections.Counter()
+_CHOSEN: contextvars.ContextVar[dict[tuple, Callable[..., Any]]] = contextvars.ContextVar("rules")
 
 
 def haiku_hooks() -> list[Callable[..., Any]] | None:
@@ -23,23 +29,30 @@ def haiku_hooks() -> list[Callable[..., Any]] | None:
 
 
 @contextlib.contextmanager
-def cpu_lowering(primitive: Primitive, rule: Callable[..., Any]) -> Iterator[None]:
-    """Lowers a primitive by `rule` for a CPU, unless this JAX keeps its rules elsewhere.
+def lowering(primitive: Primitive, rule: Callable[..., Any], platform: str) -> Iterator[None]:
+    """Lowers a primitive by `rule` for a platform, unless this JAX keeps its rules elsewhere.
 
-    Other threads may get the rule too, so it must give the results of JAX's own.
+    Only this thread gets the rule. JAX's own is put back when no thread has any.
     """
-    rules = getattr(sys.modules.get("jax._src.interpreters.mlir"), "_platform_specific_lowerings", {}).get("cpu", {})
+    tables = getattr(sys.modules.get("jax._src.interpreters.mlir"), "_platform_specific_lowerings", {})
+    rules, key = tables.get(platform, {}), (primitive, platform)
     if primitive not in rules:
         yield
         return
-    own = _OWN_RULES.setdefault(primitive, rules[primitive])
-    outermost = rules[primitive] is own
-    mlir.register_lowering(primitive, rule, platform="cpu")
+    with _LOCK:
+        if not _USERS[key]:
+            own = _OWN_RULES[key] = rules[primitive]
+            mlir.register_lowering(primitive, lambda *x, **y: _CHOSEN.get({}).get(key, own.rule)(*x, **y), platform)
+        _USERS[key] += 1
+    token = _CHOSEN.set(_CHOSEN.get({}) | {key: rule})
     try:
         yield
     finally:
-        if outermost:
-            rules[primitive] = own
+        _CHOSEN.reset(token)
+        with _LOCK:
+            _USERS[key] -= 1
+            if not _USERS[key]:
+                rules[primitive] = _OWN_RULES[key]
 
 
 class _NodeTypes:

@@ -37,7 +37,9 @@ class Tally:
 
     def add(self, metrics: Metrics) -> "Tally":
         """Takes in one report."""
-        values = jnp.asarray([metrics[name] for name in self.names], float)
+        values = jnp.zeros(len(self.names))
+        for place, name in enumerate(self.names):  # One kernel. To stack them, a CPU would run one for each.
+            values = jnp.where(jnp.arange(len(values)) == place, jnp.asarray(metrics[name], float), values)
         latest = {name: jnp.where(jnp.isnan(metrics[name]), x, metrics[name]) for name, x in self.histograms.items()}
         return Tally(self.names, self.scalars.add(values, ~jnp.isnan(values)), latest)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from jax.extend.core import JaxprEqn
 
+from jaxrl.cpu.threefry import Words, hashed
+
 # A rational function of degree 13 over 6, which is within a few roundings of tanh, and reaches 1 at the limit.
 _TANH_LIMIT = 7.99881172180175781
 _TANH_ABOVE = -2.76076847742355e-16, 2.00018790482477e-13, -8.60467152213735e-11, 5.12229709037114e-08
@@ -32,6 +34,19 @@ def _tanh(code: Any, x: Any) -> Any:
     return code.fmul(x, code.fdiv(polynomial(_TANH_ABOVE), polynomial(_TANH_BELOW)))
 
 
+def _hash(code: Any, *operands: Any) -> list[Any]:
+    """The words travel as floats, which loads and stores leave as they are."""
+    keys_and_counts = [code.as_words(x) for x in operands]
+    number = functools.partial(code.like, keys_and_counts[0])
+
+    def rotate(x: Any, places: int) -> Any:
+        return code.or_(code.shl(x, number(places)), code.lshr(x, number(32 - places)))
+
+    return [
+        code.bitcast(x, operands[0].type) for x in hashed(Words(code.add, code.xor, rotate, number), *keys_and_counts)
+    ]
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": lambda code, x, y: code.fadd(x, y),
     "add_any": lambda code, x, y: code.fadd(x, y),
@@ -50,6 +65,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "lt": lambda code, x, y: code.fcmp_ordered("<", x, y),
     "select_n": lambda code, which, no, yes: code.select(which, yes, no),
 }
+STEPS = OPERATIONS | {"hash": _hash, "first": lambda code, pair: pair[0], "second": lambda code, pair: pair[1]}
 
 
 def operation_of(equation: JaxprEqn) -> str | None:

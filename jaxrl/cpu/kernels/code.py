@@ -140,7 +140,11 @@ class Code(ir.IRBuilder):
         return self.shuffle_vector(x, x.type(None) if y is None else y, _vector(INT32, tuple(order)))
 
     def like(self, x: ir.Value, number: float) -> ir.Value:
-        return constant(FLOAT, float(number).hex(), x.type.count)
+        element = x.type.element
+        return constant(element, float(number).hex() if element == FLOAT else number, x.type.count)
+
+    def as_words(self, x: ir.Value) -> ir.Value:
+        return self.bitcast(x, ir.VectorType(INT32, x.type.count))
 
     def multiply_add(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
         return self.intrinsic(f"llvm.fma.v{c.type.count}f32", c.type, a, b, c)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
-from jaxrl.cpu.kernels.arithmetic import OPERATIONS
+from jaxrl.cpu.kernels.arithmetic import STEPS
 from jaxrl.cpu.kernels.code import BIT, BYTE, FLOAT, INT, Code, Cursor, constant, padded
 from jaxrl.cpu.kernels.nest import Access, Nest, dense
 from jaxrl.cpu.kernels.packing import in_pairs, multiply_add_pairs, packed
@@ -174,7 +174,7 @@ class Loops:
                     if operation == "constant":
                         values.append(constant(FLOAT, arguments[0], width))
                     else:
-                        values.append(OPERATIONS[operation](code, *(values[i] for i in arguments)))
+                        values.append(STEPS[operation](code, *(values[i] for i in arguments)))
                 for position, target in zip(outputs, here[-len(outputs) :], strict=True):
                     x = values[position]
                     code.write(

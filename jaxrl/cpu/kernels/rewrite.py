@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import JaxprEqn, Primitive, Var, no_effects
 from jax.interpreters import mlir
 
@@ -11,7 +12,7 @@ from jaxrl.cpu import work
 from jaxrl.cpu.kernels.groups import Groups, Kernel
 from jaxrl.cpu.kernels.inlining import Inlined, opened
 from jaxrl.cpu.kernels.machine import Machine
-from jaxrl.cpu.kernels.nest import Nest
+from jaxrl.cpu.kernels.nest import Access, Nest, Step, dense
 
 # The primitives whose jaxprs are run as they stand. Those of any other, such as a reduction's, are left alone.
 _CONTROL = {"while", "scan", "cond", "jit", "checkpoint", "remat", "shard_map"}
@@ -26,6 +27,17 @@ def _lower(context: Any, *operands: Any, target: str, in_place: tuple, results: 
 
 
 mlir.register_lowering(kernel_p, _lower, platform="cpu")
+
+
+def lower_hash(machine: Machine, context: Any, *operands: Any) -> Any:
+    """The random generator's hash, which no jaxpr shows. As a `map` it would add to the cost of each call."""
+    if 0 in (shape := context.avals_out[0].shape):
+        return mlir.lower_fun(lambda *_: [np.zeros(shape, np.uint32)] * 2)(context, *operands)
+    inputs = tuple(Access((0,) * (len(shape) - x.ndim) + dense(x.shape)) for x in context.avals_in)
+    steps = Step("hash", (0, 1, 2, 3)), Step("first", (4,)), Step("second", (4,))
+    nest = Nest(shape, inputs=inputs, steps=steps, outputs=(5, 6)).merged()
+    machine.load([nest])
+    return jax.ffi.ffi_lowering(machine.name(nest))(context, *operands)
 
 
 def rewritten(jaxpr: Any, machine: Machine) -> Any:
