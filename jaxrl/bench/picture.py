@@ -30,7 +30,7 @@ def draw(rows: Sequence[Row], title: str, caption: Sequence[str]) -> "Figure":
     """A column for each of batch size, members and environments that was measured."""
     columns = [column for column in _columns(rows) if column.curves]
     names = list(dict.fromkeys(name for column in columns for name in column.curves))
-    figure = matplotlib("figure").Figure(figsize=(max(4 * len(columns), 8), 7), layout="constrained")
+    figure = matplotlib("pyplot").figure(figsize=(max(4 * len(columns), 8), 7), layout="constrained")
     ticker, plain = matplotlib("ticker"), {"parse_math": False, "usetex": False}
     panels = figure.subplots(2, len(columns), sharex="col", squeeze=False, height_ratios=(3, 2))
     for column, (above, below) in zip(columns, panels.T, strict=True):
@@ -40,12 +40,12 @@ def draw(rows: Sequence[Row], title: str, caption: Sequence[str]) -> "Figure":
             above.loglog(sizes, [column.speed(curve[n]) for n in sizes], label=printable(name), **style)
             below.plot(sizes, [curve[n]["matmul_share"] for n in sizes], **style)
         above.set(title=column.title, ylabel=column.unit)
-        above.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+        above.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3), numticks=99))
         above.yaxis.set_major_formatter(ticker.EngFormatter(sep=""))
         above.margins(y=0.15)
         above.legend(frameon=False, fontsize="small", ncols=1 + len(column.curves) // 14)
         measured = sorted({n for curve in column.curves.values() for n in curve})
-        below.set_xticks(measured, [f"{n:,}" for n in measured], fontsize="small")
+        below.set_xticks(measured, [f"{n:,}" for n in measured], fontsize="small", rotation=45 * (len(measured) > 7))
         below.set(xlabel=column.size, ylabel="share of the matmul rate")
         below.set_ylim(0, max(1, below.get_ylim()[1]))
         below.yaxis.set_major_formatter(ticker.PercentFormatter(1))

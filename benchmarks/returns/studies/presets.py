@@ -23,7 +23,8 @@ def text(arm: Arm, figures: dict[str, Any]) -> str:
 
 ARMS = [
     *(arm("ppo", task, 5_000_000) for task in DISCRETE),
-    *(arm("pqn", task, 4_000_000) for task in DISCRETE),
+    arm("pqn", "CartPole-v1", 4_000_000),
+    arm("pqn", "Acrobot-v1", 12_000_000),
     *(arm("dqn", task, 1_500_000) for task in DISCRETE),
     arm("sac", "Pendulum-v1", 160_000),
     arm("td3", "Pendulum-v1", 160_000),
