@@ -24,6 +24,7 @@ from jaxrl.recipes.effect import idle, tolerating
 from jaxrl.recipes.lookup import find, offered
 from jaxrl.recipes.recipe import Recipe
 from jaxrl.runs import upgrade
+from jaxrl.runs.description import Description
 from jaxrl.runs.folder import has_saved
 from jaxrl.runs.resuming import Stored
 from jaxrl.settings.keywords import Keywords, setting
@@ -63,9 +64,10 @@ def run(arguments: Sequence[str]) -> None:
     join_hosts(hosts, options.get("devices"))
     use_compilation_cache()  # After joining, which turns it off for several hosts.
     recipe, env, keywords = resolve(values, Options)
-    keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"))
     out = command.get("out") or default_folder(recipe, env, command, f"seed{options.get('seed', 0)}")
-    env, resumes = Stored.at(out).env_as_begun(env), has_saved(Path(out).expanduser())
+    stored, resumes = Stored.at(out), has_saved(Path(out).expanduser())
+    keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator"), begun=stored.runs)
+    env = stored.env_as_begun(env)
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(recipe, env, options["steps"], overridden=keywords, resumes=resumes)
     options |= passed_on(command)
@@ -167,8 +169,13 @@ def resolve(values: dict[str, Any], options: type[Keywords]) -> tuple[Recipe, En
     return recipe, env, parsed(recipe.settings, values)
 
 
-def sized(recipe: Recipe, env: Env, keywords: dict[str, Any], *, accelerator: bool | None) -> dict[str, Any]:
-    """The keywords, over the recipe's sizes for an accelerator if those were asked for. If not, it may suggest them."""
+def sized(
+    recipe: Recipe, env: Env, keywords: dict[str, Any], *, accelerator: bool | None, begun: Sequence[Description] = ()
+) -> dict[str, Any]:
+    """The keywords, over the recipe's sizes for an accelerator if those were asked for. If not, it may suggest them.
+
+    Runs that have `begun` with those sizes do not get the keywords that have joined them since.
+    """
     sizes = recipe.preset("accelerator")
     if accelerator and not sizes:
         having = ", ".join(name for name, x in RECIPES.items() if x.preset("accelerator"))
@@ -176,6 +183,8 @@ def sized(recipe: Recipe, env: Env, keywords: dict[str, Any], *, accelerator: bo
     would_help = sizes and isinstance(env, CompiledEnv) and not sizes.keys() & keywords.keys()
     if accelerator is None and would_help and not platform.on_cpu():
         logger.info("These sizes leave most of the accelerator idle. --accelerator gives sizes that fill it.")
+    if "num_envs" in (given := {name for run in begun for name in run.recipe.get("given", ())}):
+        sizes = {name: x for name, x in sizes.items() if name in given}
     return sizes | keywords if accelerator else keywords
 
 

@@ -78,11 +78,11 @@ def run(arguments: Sequence[str]) -> None:
     use_compilation_cache()
     recipe, env, given = resolve(values, Options)
     preset, uses_preset = preset_for(recipe, env, o.steps), command.get("presets", True)
-    fixed = sized(recipe, env, given, accelerator=command.get("accelerator", False))
     out = Path(command.get("out") or default_folder(recipe, env, command, "tune")).expanduser()
     out = out.absolute()  # An environment may change the working directory between two of the journal's entries.
     named, (began, begun) = _space(recipe, wanted), tuning.recorded(out) or (None, None)
     stored, tuned = Stored(out, {out: begun} if begun else {}), recipe.with_preset(preset) if uses_preset else recipe
+    fixed = sized(recipe, env, given, accelerator=command.get("accelerator", False), begun=stored.runs)
 
     @tolerating()
     def build(**point: Any) -> Agent:
