@@ -14,7 +14,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl.bench.timing import jit, path, sample
+from jaxrl.bench.timing import sample
+from jaxrl.cpu.jit import jit
+from jaxrl.cpu.kernels.support import support
 
 _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "numpy")
 _MATRIX_SIZES = (256, 512, 1024, 2048, 4096, 8192)
@@ -27,7 +29,7 @@ def describe_system() -> dict[str, str]:
     system = {
         "platform": device.platform,
         "device": device.device_kind,
-        "path": path(),
+        "path": support().path if device.platform == "cpu" else "plain XLA",
         "runtime": " ".join(device.client.platform_version.split()),
         "processor": _processor(),
         "cores": str(cores()),

@@ -14,8 +14,9 @@ from jaxrl.bench.check import difference, on_plain_cpu
 from jaxrl.bench.device import MemoryWatch, program_bytes
 from jaxrl.bench.flops import jaxpr_flops, matmul_flops
 from jaxrl.bench.result import Row
-from jaxrl.bench.timing import jit, sample, summary, timed
+from jaxrl.bench.timing import sample, summary, timed
 from jaxrl.core import Objective, Params, State, Transition, Tree
+from jaxrl.cpu.jit import jit
 from jaxrl.errors import UsageError
 from jaxrl.limits import device_memory, readable_bytes, size_in_bytes
 

@@ -1,4 +1,4 @@
-"""The clock, what it times, and what keeps its readings honest."""
+"""The clock, and what keeps its readings honest."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -10,16 +10,6 @@ import numpy as np
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 FEWEST_SAMPLES = 5
-
-
-def jit(function: Callable[..., Any]) -> Any:
-    """Compiles whatever is timed, but for training, which compiles itself."""
-    return jax.jit(function)
-
-
-def path() -> str:
-    """What `jit` and training run on."""
-    return "plain XLA"
 
 
 def timed(call: Callable[[], Any]) -> float:

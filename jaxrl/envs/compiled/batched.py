@@ -17,6 +17,7 @@ from jaxrl.envs.compiled import across_runs
 from jaxrl.envs.env import CompiledEnv
 from jaxrl.envs.info import scalars
 from jaxrl.errors import UsageError
+from jaxrl.memory.ring import written
 
 INFO = "env/info"
 """The extra that holds the numbers in a step's `info`, but for the signals. Only the monitor sees it."""
@@ -130,11 +131,7 @@ def _restart(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> E
         (rows,) = jnp.nonzero(waiting, size=size, fill_value=n)
         state, own_keys = jax.tree.map(lambda x: x[jnp.minimum(rows, n - 1)], (copies.state, keys))
         fresh = begun(env, *jax.vmap(env.reset_from)(state, own_keys)) if env.reset_from else start(env, own_keys)
-        rows = jnp.where(rows < n, rows, n + jnp.arange(size))  # A GPU must sort rows that may repeat.
-        written = fresh, jnp.zeros(size, bool)
-        return spread(
-            jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop", unique_indices=True), current, written)
-        )
+        return spread(jax.tree.map(lambda x, new: written(x, rows, new), current, (fresh, jnp.zeros(size, bool))))
 
     one_block, all_at_once = functools.partial(restart, block), functools.partial(restart, n)
     if platform.on_cpu():
