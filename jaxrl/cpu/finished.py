@@ -4,13 +4,13 @@ Only lowering knows the platform and the devices, so the jaxpr travels that far 
 """
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 from jax.extend.core import Primitive, find_top_trace, jaxpr_as_fun
 from jax.interpreters import mlir
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.cpu import threefry, work
 from jaxrl.cpu.kernels.support import support
@@ -30,7 +30,8 @@ def is_outermost() -> bool:
 
 def run(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
     """Call it directly under the outermost `jax.jit`. It cannot be transformed any further."""
-    return _finished.bind(*arguments, program=jaxpr)
+    live, _ = dce_jaxpr(work.opened(jaxpr), [True] * len(jaxpr.out_avals), instantiate=True)
+    return _finished.bind(*arguments, program=work.closed_like(jaxpr, live))
 
 
 def _lower(context: Any, *operands: Any, program: Any) -> Any:
@@ -38,15 +39,15 @@ def _lower(context: Any, *operands: Any, program: Any) -> Any:
 
 
 def _lower_for_cpu(context: Any, *operands: Any, program: Any) -> Any:
-    module, hash_rule = context.module_context, None
+    module = context.module_context
     # The operands of a kernel would be gathered from all devices, and an exported program must run without jaxrl.
     is_local = module.axis_context.num_devices == 1 and not module.lowering_parameters.for_export
-    if is_local and any(work.is_heavy(x) for x, _ in work.products(program)) and (machine := support().machine):
-        from jaxrl.cpu.kernels.rewrite import lower_hash, rewritten
+    if is_local and work.has_heavy(program) and (machine := support().machine):
+        from jaxrl.cpu.kernels.rewrite import with_kernels
 
-        machine = dataclasses.replace(machine, threads=not work.is_small(program))
-        program, hash_rule = rewritten(program, machine), functools.partial(lower_hash, machine)
-    with threefry.as_one_kernel(hash_rule):
+        with with_kernels(program, dataclasses.replace(machine, threads=not work.is_small(program))) as rewritten:
+            return _lower(context, *operands, program=rewritten)
+    with threefry.as_one_kernel():
         return _lower(context, *operands, program=program)
 
 

@@ -14,6 +14,16 @@ PRODUCTS = "dot_general", *CONVOLUTIONS
 _SMALL_BYTES = 300_000
 
 
+def opened(jaxpr: Any) -> Any:
+    """Before jax 0.12, a jaxpr with constants wraps one without."""
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def closed_like(original: Any, jaxpr: Any) -> Any:
+    """The inverse of `opened`."""
+    return jaxpr if opened(original) is original else original.replace(jaxpr=jaxpr)
+
+
 def equations(jaxpr: Any, times: int = 1) -> Iterator[tuple[JaxprEqn, int]]:
     """Those at any depth, and how often the scans around each repeat it."""
     for equation in jaxpr.eqns:
@@ -48,6 +58,10 @@ def is_heavy(equation: JaxprEqn) -> bool:
     XLA compiles a loop of lighter ones, such as a small rollout, into one function, unless that would call a kernel.
     """
     return equation.primitive.name in PRODUCTS and multiplications(equation) > 2**16
+
+
+def has_heavy(jaxpr: Any) -> bool:
+    return any(is_heavy(equation) for equation, _ in equations(jaxpr))
 
 
 def is_small(jaxpr: Any) -> bool:

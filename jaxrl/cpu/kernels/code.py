@@ -33,6 +33,11 @@ class Code(ir.IRBuilder):
         super().__init__(function.append_basic_block())
         self._variables.position_before(self._variables.branch(self.block))
 
+    @property
+    def address(self) -> ir.Value:
+        """The function's, as a plain pointer."""
+        return ir.FormattedConstant(POINTER, self.function.get_reference())
+
     def variable(self, first: ir.Value) -> ir.Value:
         """It is kept in registers."""
         place = self._variables.alloca(first.type)

@@ -18,11 +18,6 @@ _IDENTITIES = {"copy", "stop_gradient", "convert_element_type", "broadcast_in_di
 _SHARED = {*OPERATIONS, *work.PRODUCTS, "broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "reduce_sum"}
 
 
-def opened(jaxpr: Any) -> Any:
-    """Before jax 0.12, a jaxpr with constants wraps one without."""
-    return getattr(jaxpr, "jaxpr", jaxpr)
-
-
 class Inlined:
     """The `equations` and `results` of a jaxpr, over its own arguments. `makers` has each variable's equation."""
 
@@ -45,10 +40,10 @@ class Inlined:
 
     def _add(self, equation: JaxprEqn, operands: list[Any]) -> list[Any]:
         name = equation.primitive.name
-        if name in _CALLS and _is_worth_opening(inner := opened(equation.params[_CALLS[name]])):
+        if name in _CALLS and _is_worth_opening(inner := work.opened(equation.params[_CALLS[name]])):
             return self._call(inner, operands)
         if function := without_padding(equation):
-            return self._call(opened(jax.make_jaxpr(function)(*(x.aval for x in operands))), operands)
+            return self._call(work.opened(jax.make_jaxpr(function)(*(x.aval for x in operands))), operands)
         if name == "select_n" and (case := self._constant(operands[0])) is not None:
             return [operands[1 + int(case)]]
         if name in _IDENTITIES and _type(operands[0]) == _type(equation.outvars[0]):

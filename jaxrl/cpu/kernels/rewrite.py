@@ -1,5 +1,7 @@
 """The pass: a jaxpr in, and out the same with calls to kernels."""
 
+import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,9 +10,9 @@ import numpy as np
 from jax.extend.core import JaxprEqn, Primitive, Var, no_effects
 from jax.interpreters import mlir
 
-from jaxrl.cpu import work
+from jaxrl.cpu import threefry, work
 from jaxrl.cpu.kernels.groups import Groups, Kernel
-from jaxrl.cpu.kernels.inlining import Inlined, opened
+from jaxrl.cpu.kernels.inlining import Inlined
 from jaxrl.cpu.kernels.machine import Machine
 from jaxrl.cpu.kernels.nest import Access, Nest, Step, dense
 
@@ -29,28 +31,30 @@ def _lower(context: Any, *operands: Any, target: str, in_place: tuple, results: 
 mlir.register_lowering(kernel_p, _lower, platform="cpu")
 
 
-def lower_hash(machine: Machine, context: Any, *operands: Any) -> Any:
-    """The random generator's hash, which no jaxpr shows. As a `map` it would add to the cost of each call."""
+@contextlib.contextmanager
+def with_kernels(jaxpr: Any, machine: Machine) -> Iterator[Any]:
+    """The rewritten jaxpr, to be lowered inside the block. Its kernels are ready when the block ends."""
+    nests: list[Nest] = []
+    hashes: list[Nest] = []
+    jaxpr = _rewritten(jaxpr, machine, nests)
+    with machine.loading(nests), threefry.as_one_kernel(functools.partial(_lower_hash, machine, hashes)):
+        yield jaxpr
+    machine.load(hashes)
+
+
+def _lower_hash(machine: Machine, nests: list[Nest], context: Any, *operands: Any) -> Any:
+    """The random generator's hash, which no jaxpr shows. As a `map` it would double the cost of calling a program."""
     if 0 in (shape := context.avals_out[0].shape):
         return mlir.lower_fun(lambda *_: [np.zeros(shape, np.uint32)] * 2)(context, *operands)
     inputs = tuple(Access((0,) * (len(shape) - x.ndim) + dense(x.shape)) for x in context.avals_in)
     steps = Step("hash", (0, 1, 2, 3)), Step("first", (4,)), Step("second", (4,))
-    nest = Nest(shape, inputs=inputs, steps=steps, outputs=(5, 6)).merged()
-    machine.load([nest])
-    return jax.ffi.ffi_lowering(machine.name(nest))(context, *operands)
-
-
-def rewritten(jaxpr: Any, machine: Machine) -> Any:
-    """Its kernels are compiled too."""
-    nests: list[Nest] = []
-    jaxpr = _rewritten(jaxpr, machine, nests)
-    machine.load(nests)
-    return jaxpr
+    nests.append(Nest(shape, inputs=inputs, steps=steps, outputs=(5, 6)).merged())
+    return jax.ffi.ffi_lowering(machine.name(nests[-1]))(context, *operands)
 
 
 def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
-    jaxpr = opened(closed)
-    if not any(work.is_heavy(x) for x, _ in work.equations(jaxpr)):
+    jaxpr = work.opened(closed)
+    if not work.has_heavy(jaxpr):
         return closed
 
     def within(x: Any) -> Any:
@@ -72,7 +76,7 @@ def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
         return closed
     roots = [x for x in equations if x.effects] + _makers_of(program.results, makers)
     jaxpr = jaxpr.replace(eqns=list(_in_order(roots, makers)), outvars=program.results)
-    return jaxpr if opened(closed) is closed else closed.replace(jaxpr=jaxpr)
+    return work.closed_like(closed, jaxpr)
 
 
 def _call(kernel: Kernel, like: JaxprEqn, machine: Machine) -> JaxprEqn:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SWITCH = "JAXRL_KERNELS"
 _FFI_VERSIONS = {(0, 3), (0, 6)}
-"""Those whose header has been compared with `ffi.py`. `tests/cpu/kernels/test_ffi.py` does that for the installed one."""
+"""Those whose header has been compared with `ffi.py`, as `tests/cpu/kernels/test_ffi.py` does for the installed one."""
 
 
 class Support(NamedTuple):
@@ -56,7 +56,7 @@ def _checked() -> Support:
 
 def _tested_machine() -> "Machine":
     from jaxrl.cpu.kernels.machine import Machine, host_features
-    from jaxrl.cpu.kernels.rewrite import rewritten
+    from jaxrl.cpu.kernels.rewrite import with_kernels
 
     header = (Path(jax.ffi.include_dir()) / "xla/ffi/api/c_api.h").read_text()
     major, minor = (int(re.findall(rf"#define XLA_FFI_API_{part} (\d+)", header)[0]) for part in ("MAJOR", "MINOR"))
@@ -64,10 +64,12 @@ def _tested_machine() -> "Machine":
         raise RuntimeError(f"they have not been checked with version {major}.{minor} of XLA's FFI")
     if not (features := host_features()) >= {"avx2", "fma"}:
         raise RuntimeError("this processor lacks AVX2 or FMA")
-    machine = Machine(frozenset(features), (major, minor))
+    machine = Machine(features, (major, minor))
     x, w = (np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32) for shape in ((384, 128), (128, 16)))
-    layer = rewritten(jax.make_jaxpr(lambda x, w: jax.lax.dot(x, w) + np.float32(1))(x, w), machine)
-    (y,) = jax.jit(jaxpr_as_fun(layer))(*jax.device_put((x, w), jax.local_devices(backend="cpu")[0]))
+    operands = jax.device_put((x, w), jax.local_devices(backend="cpu")[0])
+    with with_kernels(jax.make_jaxpr(lambda x, w: jax.lax.dot(x, w) + np.float32(1))(x, w), machine) as layer:
+        lowered = jax.jit(jaxpr_as_fun(layer)).lower(*operands)
+    (y,) = lowered.compile()(*operands)
     if not np.array_equal(y, np.einsum("ik,kj", x, w) + 1):
         raise RuntimeError("they gave a wrong result in their self-test")
     return machine

@@ -14,9 +14,8 @@ from jaxrl.cpu.kernels.ffi import Struct
 RUN = "jaxrl_run"
 """`run(frame, kernel, tasks, threads)`, which calls `kernel(frame, task)` for each task."""
 _MOST = 16
-import os
 
-_LINGER_CYCLES = int(os.environ.get("KL", 600_000))  # About 0.2 ms.
+_LINGER_CYCLES = 600_000  # About 0.2 ms.
 
 _LINE = ir.ArrayType(INT, 7)  # Keeps what different threads write on different lines of the cache.
 # A share's `tasks` are the end of its range in the upper 32 bits, and the next to be taken in the lower.
@@ -29,16 +28,17 @@ _BOARD = Struct(
 
 
 class Threads:
-    """Writes `RUN` into a module."""
+    """Writes a `module` that defines `RUN`, for this version of the FFI."""
 
-    def __init__(self, module: ir.Module, version: tuple[int, int]) -> None:
-        self._module, self._board = module, ir.GlobalVariable(module, _BOARD.type, "board")
+    def __init__(self, version: tuple[int, int]) -> None:
+        self.module = ir.Module()
+        self._board = ir.GlobalVariable(self.module, _BOARD.type, "board")
         self._board.initializer, self._board.align, self._board.type = _BOARD.type(None), 64, POINTER
         self._work = self._write_work()
         self._write_run(self._write_helper(), version)
 
     def _write_run(self, helper: ir.Function, version: tuple[int, int]) -> None:
-        code = Code(self._module, RUN, POINTER, POINTER, POINTER, INT, INT)
+        code = Code(self.module, RUN, POINTER, POINTER, POINTER, INT, INT)
         (frame, kernel, tasks, threads), board = code.function.args, self._board
         ffi.answer_metadata(code, frame, version)
         with code.if_then(code.icmp_signed(">", threads, INT(1))):
@@ -79,7 +79,7 @@ class Threads:
 
     def _write_work(self) -> ir.Function:
         """`work(thread)` takes tasks until none is left. The board cannot change while it holds an unfinished one."""
-        code = Code(self._module, "work", VOID, INT)
+        code = Code(self.module, "work", VOID, INT)
         threads, done = _shared(code, _BOARD.field(code, self._board, "threads")), code.variable(INT(0))
         for turn in code.repeat(threads):
             share = self._share(code, code.urem(code.add(code.function.args[0], turn), threads), "tasks")
@@ -98,7 +98,7 @@ class Threads:
         return code.function
 
     def _write_helper(self) -> ir.Function:
-        code = Code(self._module, "helper", VOID, POINTER)
+        code = Code(self.module, "helper", VOID, POINTER)
         thread, mode = code.ptrtoint(code.function.args[0], INT), code.variable(INT32(0))
         code.intrinsic("llvm.x86.sse.stmxcsr", VOID, mode)
         busy_until = code.variable(_cycles(code))

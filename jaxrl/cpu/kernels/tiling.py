@@ -5,15 +5,14 @@ of the registers, and never on the number of threads.
 """
 
 import math
-import os
 from typing import NamedTuple
 
 from jaxrl.cpu.kernels.nest import Access, Nest, dense
 
-_ROWS = int(os.environ.get("KR", 128))
-_DEPTH = int(os.environ.get("KD", 256))
+_ROWS = 128
+_DEPTH = 256
 _RUN = 2**13
-_THREAD_COST = int(os.environ.get("KT", 2**14))
+_THREAD_COST = 2**13
 """The least work that is worth handing to another thread."""
 _NEGLIGIBLE = 2**12
 
