@@ -12,7 +12,7 @@ from jaxrl.cpu.kernels.nest import Access, Nest, dense
 _ROWS = 128
 _DEPTH = 256
 _RUN = 2**13
-_THREAD_COST = 2**13
+_THREAD_COST = 2**11
 """The least work that is worth handing to another thread."""
 _NEGLIGIBLE = 2**12
 
