@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.cpu import work
 
@@ -23,7 +22,7 @@ def matmul_flops(function: Callable[..., Any], *args: Any) -> int:
 
 def jaxpr_flops(jaxpr: Jaxpr) -> int:
     """The same, for a function that is already traced."""
-    return _total(dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0])
+    return _total(work.live(jaxpr))
 
 
 def _total(jaxpr: Jaxpr) -> int:

@@ -10,7 +10,6 @@ from typing import Any
 import jax
 from jax.extend.core import Primitive, find_top_trace, jaxpr_as_fun
 from jax.interpreters import mlir
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.cpu import threefry, work
 from jaxrl.cpu.kernels.support import support
@@ -30,8 +29,11 @@ def is_outermost() -> bool:
 
 def run(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
     """Call it directly under the outermost `jax.jit`. It cannot be transformed any further."""
-    live, _ = dce_jaxpr(work.opened(jaxpr), [True] * len(jaxpr.out_avals), instantiate=True)
-    return _finished.bind(*arguments, program=work.closed_like(jaxpr, live))
+    if jaxpr.is_high:  # It has operations that JAX defines in terms of others, such as products.
+        if any(x.is_high for x in (*jaxpr.in_avals, *jaxpr.out_avals)):
+            return jaxpr_as_fun(jaxpr)(*arguments)
+        jaxpr = jax.jit(jaxpr_as_fun(jaxpr)).trace(*arguments).lojax.jaxpr
+    return _finished.bind(*arguments, program=work.live(jaxpr))
 
 
 def _lower(context: Any, *operands: Any, program: Any) -> Any:

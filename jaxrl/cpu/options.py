@@ -8,15 +8,24 @@ import jax
 from jaxrl.cpu import platform, work
 from jaxrl.cpu.kernels.support import support
 
-# XLA's analysis of live ranges, `xla_cpu_copy_insertion_use_region_analysis`, must stay off: with it, jax 0.10 overwrites a
-# loop's carry while a reshaped view of it is still to be read.
-CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # LLVM keeps to 256 bits unless told otherwise.
+_HOISTING = (
+    "while-loop-invariant-code-motion"  # It moves work out of a loop that stands for an `if`, and so always does it.
+)
+
+# `xla_cpu_copy_insertion_use_region_analysis` must stay off. With it, jax 0.10 overwrites a loop's carry while a
+# reshaped view of it is still to be read.
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # LLVM keeps to 256 bits unless told otherwise, even where there are more.
+    "xla_disable_hlo_passes": _HOISTING,
+}
 ONE_THREAD_OPTIONS = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": f"{_HOISTING},cpu-parallel-task-assigner",
     "xla_cpu_multi_thread_eigen": False,
     "xla_cpu_experimental_ynn_fusion_type": "",  # That library's kernels always go through the thread pool.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # Shared buffers leave little to run side by side.
 }
+"""For a program so small that waking a second thread takes longer than the work that it is given."""
+IN_TURN_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+"""Shared buffers stay in the cache, and leave XLA little to run side by side with a kernel's own threads."""
 GPU_OPTIONS = {"xla_gpu_exclude_nondeterministic_ops": True}
 """Sums are taken in a fixed order, and no kernel is chosen by timing it, so that a seed gives the same run."""
 
@@ -25,13 +34,15 @@ def compiler_options(jaxpr: Any) -> dict[str, Any]:
     """For this program on the default platform, but for any that the user has set in `XLA_FLAGS`."""
     options: dict[str, Any] = {}
     if platform.on_cpu():
-        options = CPU_OPTIONS | (ONE_THREAD_OPTIONS if _takes_one_thread(jaxpr) else {})
+        options = CPU_OPTIONS | (_for_one_device(work.live(jaxpr)) if jax.sharding.get_abstract_mesh().empty else {})
     elif platform.name() in ("gpu", "cuda", "rocm"):
         options = GPU_OPTIONS
     return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
 
 
-def _takes_one_thread(jaxpr: Any) -> bool:
+def _for_one_device(jaxpr: Any) -> dict[str, Any]:
     """XLA's own products in bfloat16 are fast only with its threads."""
-    is_spread = not jax.sharding.get_abstract_mesh().empty
-    return not is_spread and work.is_small(jaxpr) and not (work.has_bfloat16(jaxpr) and not support().machine)
+    has_kernels = work.has_heavy(jaxpr) and support().machine is not None
+    if work.is_small(jaxpr) and (has_kernels or not work.has_bfloat16(jaxpr)):
+        return IN_TURN_OPTIONS | ONE_THREAD_OPTIONS
+    return IN_TURN_OPTIONS if has_kernels else {}

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax.extend.core import JaxprEqn, jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.limits import size_in_bytes
 
@@ -22,6 +23,11 @@ def opened(jaxpr: Any) -> Any:
 def closed_like(original: Any, jaxpr: Any) -> Any:
     """The inverse of `opened`."""
     return jaxpr if opened(original) is original else original.replace(jaxpr=jaxpr)
+
+
+def live(jaxpr: Any) -> Any:
+    """Without the work that no result depends on."""
+    return closed_like(jaxpr, dce_jaxpr(opened(jaxpr), [True] * len(opened(jaxpr).outvars), instantiate=True)[0])
 
 
 def equations(jaxpr: Any, times: int = 1) -> Iterator[tuple[JaxprEqn, int]]:

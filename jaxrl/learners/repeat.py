@@ -69,7 +69,8 @@ def when_due(due: Array, step: Step[Carry], carry: Carry, times: int = 1) -> tup
 
 def _tallied(step: Step[Carry], carry: Carry) -> tuple[Callable[..., tuple[Carry, Tally]], tuple[Carry, Tally]]:
     """A loop's body, and what it starts from."""
-    step = jax.jit(step)  # Asking for its shapes and running it then share one trace.
+    # Asking for its shapes and running it share one trace. Inlined, it shows the loop what it leaves as it was.
+    step = jax.jit(step, inline=True)
     _, metrics = jax.eval_shape(step, carry, jnp.int32(0))
 
     def turn(index: Array, looped: tuple[Carry, Tally]) -> tuple[Carry, Tally]:

@@ -77,7 +77,8 @@ class Groups:
         for group in groups.values():
             stored = [node.result for node in group if self._is_read_outside(node)]
             has_product, is_update = any(node.product for node in group), len(self._results.intersection(stored)) > 1
-            if has_product or is_update or (len(group) > 1 and stored[0].aval.size >= _LARGE):
+            feeds_kernels = all(x.group for y in stored for x, _ in self._readers[y])
+            if has_product or is_update or (stored[0].aval.size >= _LARGE and (len(group) > 1 or feeds_kernels)):
                 kernel = self._kernel(group, stored)
                 if has_product or tiling.is_efficient(kernel.nest, self._lanes):
                     yield kernel
@@ -96,7 +97,8 @@ class Groups:
             if id(equation) in absorbed or views.add(equation):
                 continue
             operands = [views.of(x) for x in equation.invars]
-            if operation := operation_of(equation):
+            is_readable = all(isinstance(x.base, Var) or _is_number(x) for x in operands)
+            if is_readable and (operation := operation_of(equation)):
                 shape = equation.outvars[0].aval.shape
                 yield Node(equation, [x.along(shape, range(len(shape))) for x in operands], operation)
             elif (product := product_of(equation, views, read_once)) and self._accepts(equation, product):

@@ -46,7 +46,8 @@ class Inlined:
             return self._call(work.opened(jax.make_jaxpr(function)(*(x.aval for x in operands))), operands)
         if name == "select_n" and (case := self._constant(operands[0])) is not None:
             return [operands[1 + int(case)]]
-        if name in _IDENTITIES and _type(operands[0]) == _type(equation.outvars[0]):
+        keeps_values = name in _IDENTITIES or (name == "integer_pow" and equation.params["y"] == 1)
+        if keeps_values and _type(operands[0]) == _type(equation.outvars[0]):
             return operands
         with_zero = name in ("max", "gt") and isinstance(operands[0], Var) and self._constant(operands[1]) == 0
         if with_zero and name == "gt":  # x > 0 where relu(x) > 0, so the gradient of a ReLU needs no copy of x.
