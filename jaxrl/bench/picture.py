@@ -40,9 +40,10 @@ def draw(rows: Sequence[Row], title: str, caption: Sequence[str]) -> "Figure":
             above.loglog(sizes, [column.speed(curve[n]) for n in sizes], label=printable(name), **style)
             below.plot(sizes, [curve[n]["matmul_share"] for n in sizes], **style)
         above.set(title=column.title, ylabel=column.unit)
-        above.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3), numticks=99))
+        above.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5), numticks=99))
         above.yaxis.set_major_formatter(ticker.EngFormatter(sep=""))
-        above.margins(y=0.15)
+        low, high = above.get_ylim()
+        above.set_ylim(low / 1.6, high * 1.6)  # Even a flat curve then has a tick.
         above.legend(frameon=False, fontsize="small", ncols=1 + len(column.curves) // 14)
         measured = sorted({n for curve in column.curves.values() for n in curve})
         below.set_xticks(measured, [f"{n:,}" for n in measured], fontsize="small", rotation=45 * (len(measured) > 7))
