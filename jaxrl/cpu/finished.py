@@ -10,6 +10,7 @@ from typing import Any
 import jax
 from jax.extend.core import Primitive, find_top_trace, jaxpr_as_fun
 from jax.interpreters import mlir
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl.cpu import threefry, work
 from jaxrl.cpu.kernels.support import support
@@ -29,7 +30,8 @@ def is_outermost() -> bool:
 
 def run(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
     """Call it directly under the outermost `jax.jit`. It cannot be transformed any further."""
-    return _finished.bind(*arguments, program=jaxpr)
+    live, _ = dce_jaxpr(work.opened(jaxpr), [True] * len(jaxpr.out_avals), instantiate=True)
+    return _finished.bind(*arguments, program=work.closed_like(jaxpr, live))
 
 
 def _lower(context: Any, *operands: Any, program: Any) -> Any:
@@ -40,13 +42,20 @@ def _lower_for_cpu(context: Any, *operands: Any, program: Any) -> Any:
     module = context.module_context
     # The operands of a kernel would be gathered from all devices, and an exported program must run without jaxrl.
     is_local = module.axis_context.num_devices == 1 and not module.lowering_parameters.for_export
-    if is_local and any(work.is_heavy(x) for x, _ in work.products(program)) and (machine := support().machine):
-        from jaxrl.cpu.kernels.rewrite import rewritten
+    if is_local and work.has_heavy(program) and (machine := support().machine):
+        from jaxrl.cpu.kernels.rewrite import with_kernels
 
-        program = rewritten(program, dataclasses.replace(machine, threads=not work.is_small(program)))
+        with with_kernels(program, dataclasses.replace(machine, threads=not work.is_small(program))) as rewritten:
+            return _lower(context, *operands, program=rewritten)
     with threefry.as_one_kernel():
+        return _lower(context, *operands, program=program)
+
+
+def _lower_for_cuda(context: Any, *operands: Any, program: Any) -> Any:
+    with threefry.as_one_kernel(platform="cuda"):
         return _lower(context, *operands, program=program)
 
 
 mlir.register_lowering(_finished, _lower)
 mlir.register_lowering(_finished, _lower_for_cpu, platform="cpu")
+mlir.register_lowering(_finished, _lower_for_cuda, platform="cuda")
