@@ -137,8 +137,8 @@ def _restart(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> E
     if platform.on_cpu():
         return jax.lax.while_loop(lambda current: jnp.any(current[1]), one_block, (copies, ended))[0]
     # An accelerator is slower over several blocks in turn than over all the copies side by side.
-    due, ways = across_runs.most(ended.sum()), [lambda current: current, one_block, all_at_once]
-    return jax.lax.switch(-(-due // block), ways, (copies, ended))[0]
+    blocks = -(-across_runs.most(ended.sum()) // block)
+    return jax.lax.switch(blocks, [lambda current: current, one_block, all_at_once], (copies, ended))[0]
 
 
 def _restart_batch(env: CompiledEnv, copies: EnvBatch, ended: Array, keys: Array) -> EnvBatch:
