@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Metrics
+from jaxrl.core import Metrics, Tree
 from jaxrl.cpu import platform
 from jaxrl.ops.moments import StreamingMean
 
@@ -50,8 +50,7 @@ class Tally:
 
 def repeat(step: Step[Carry], carry: Carry, times: int | Array) -> tuple[Carry, Metrics]:
     """Applies `step(carry, index)` `times` times, which may be traced and may be 0."""
-    carry, tally = jax.lax.fori_loop(0, times, *_tallied(step, carry))
-    return carry, tally.read()
+    return _repeated(step, carry, lambda turn, start: jax.lax.fori_loop(0, times, turn, start))
 
 
 def when_due(due: Array, step: Step[Carry], carry: Carry, times: int = 1) -> tuple[Carry, Metrics]:
@@ -62,22 +61,33 @@ def when_due(due: Array, step: Step[Carry], carry: Carry, times: int = 1) -> tup
     """
     if platform.on_cpu():
         return repeat(step, carry, jnp.where(due, times, 0))
-    turn, start = _tallied(step, carry)
-    carry, tally = jax.lax.cond(due, lambda start: jax.lax.fori_loop(0, times, turn, start), lambda start: start, start)
-    return carry, tally.read()  # Each scalar that left the conditional by itself would be a kernel.
+
+    def loop(turn: Callable[..., Tree], start: Tree) -> Tree:
+        return jax.lax.cond(due, lambda start: jax.lax.fori_loop(0, times, turn, start), lambda start: start, start)
+
+    return _repeated(step, carry, loop)
 
 
-def _tallied(step: Step[Carry], carry: Carry) -> tuple[Callable[..., tuple[Carry, Tally]], tuple[Carry, Tally]]:
-    """A loop's body, and what it starts from."""
-    # Asking for its shapes and running it share one trace. Inlined, it shows the loop what it leaves as it was.
-    step = jax.jit(step, inline=True)
-    _, metrics = jax.eval_shape(step, carry, jnp.int32(0))
+def _repeated(step: Step[Carry], carry: Carry, loop: Callable[..., Tree]) -> tuple[Carry, Metrics]:
+    """`loop(turn, start)` carries a tally and the arrays that `step` changes. XLA would copy any others."""
+    leaves, layout = jax.tree.flatten(carry)
 
-    def turn(index: Array, looped: tuple[Carry, Tally]) -> tuple[Carry, Tally]:
-        carry, metrics = step(looped[0], jnp.int32(index))
-        return carry, looped[1].add(metrics)
+    def whole(changed: dict[int, Array]) -> Carry:
+        return jax.tree.unflatten(layout, [changed.get(place, x) for place, x in enumerate(leaves)])
 
-    return turn, (carry, Tally.empty(metrics))
+    @jax.jit  # Asking for its shapes and running it then share one trace.
+    def changes(carry: Carry, index: Array) -> tuple[dict[int, Array], Metrics]:
+        before = jax.tree.leaves(carry)
+        carry, metrics = step(carry, index)
+        return {place: x for place, x in enumerate(layout.flatten_up_to(carry)) if x is not before[place]}, metrics
+
+    def turn(index: Array, looped: tuple[dict[int, Array], Tally]) -> tuple[dict[int, Array], Tally]:
+        changed, metrics = changes(whole(looped[0]), jnp.int32(index))
+        return looped[0] | changed, looped[1].add(metrics)
+
+    places, metrics = jax.eval_shape(changes, carry, jnp.int32(0))
+    changed, tally = loop(turn, ({place: leaves[place] for place in places}, Tally.empty(metrics)))
+    return whole(changed), tally.read()  # Each scalar that left a conditional by itself would be a kernel.
 
 
 def skipped(like: Metrics) -> Metrics:

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import JaxprEqn, Primitive, Var, no_effects
+from jax.extend.core import JaxprEqn, Primitive, Var, jaxprs_in_params, no_effects
 from jax.interpreters import mlir
 
 from jaxrl.cpu import threefry, work
@@ -28,7 +28,19 @@ def _lower(context: Any, *operands: Any, target: str, in_place: tuple, results: 
     return jax.ffi.ffi_lowering(target, operand_output_aliases=dict(in_place))(context, *operands)
 
 
+light_loop_p = Primitive("light_loop")
+light_loop_p.multiple_results = True
+light_loop_p.def_effectful_abstract_eval(lambda *_, loop: ([x.aval for x in loop.outvars], loop.effects))
+
+
+def _lower_light_loop(context: Any, *operands: Any, loop: JaxprEqn) -> Any:
+    """XLA can compile it into one function only if it calls no kernel, not even for the hash."""
+    with threefry.as_one_kernel():
+        return mlir.lower_fun(functools.partial(loop.primitive.bind, **loop.params))(context, *operands)
+
+
 mlir.register_lowering(kernel_p, _lower, platform="cpu")
+mlir.register_lowering(light_loop_p, _lower_light_loop, platform="cpu")
 
 
 @contextlib.contextmanager
@@ -60,13 +72,14 @@ def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
     def within(x: Any) -> Any:
         return tuple(map(within, x)) if type(x) is tuple else _rewritten(x, machine, nests) if hasattr(x, "eqns") else x
 
+    def rewritten(x: JaxprEqn) -> JaxprEqn:
+        if x.primitive.name in ("while", "scan") and not any(map(work.has_heavy, jaxprs_in_params(x.params))):
+            return x.replace(primitive=light_loop_p, params={"loop": x})
+        is_control = x.primitive.name in _CONTROL
+        return x.replace(params={name: within(value) for name, value in x.params.items()}) if is_control else x
+
     program, before = Inlined(jaxpr), len(nests)
-    equations = [
-        x.replace(params={name: within(value) for name, value in x.params.items()})
-        if x.primitive.name in _CONTROL
-        else x
-        for x in program.equations
-    ]
+    equations = list(map(rewritten, program.equations))
     makers = {x: equation for equation in equations for x in equation.outvars}
     groups = Groups(program, machine.lanes)
     for kernel in groups.kernels() if groups.is_heavy or len(nests) > before else ():
