@@ -7,7 +7,6 @@ from benchmarks.returns.arm import Arm
 from benchmarks.returns.tables import WHAT, by_seed, mean, shown
 from benchmarks.study import Study
 
-DISCRETE = ("CartPole-v1", "Acrobot-v1")
 MARKS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -200, "MultiGoal-v0": -130}
 
 
@@ -22,10 +21,12 @@ def text(arm: Arm, figures: dict[str, Any]) -> str:
 
 
 ARMS = [
-    *(arm("ppo", task, 5_000_000) for task in DISCRETE),
+    arm("ppo", "CartPole-v1", 5_000_000),
+    arm("ppo", "Acrobot-v1", 5_000_000),
     arm("pqn", "CartPole-v1", 4_000_000),
     arm("pqn", "Acrobot-v1", 12_000_000),
-    *(arm("dqn", task, 1_500_000) for task in DISCRETE),
+    arm("dqn", "CartPole-v1", 1_500_000),
+    arm("dqn", "Acrobot-v1", 3_000_000),
     arm("sac", "Pendulum-v1", 160_000),
     arm("td3", "Pendulum-v1", 160_000),
     # An update takes a CPU half a second, so the task is short, and a run stops once it is safely past the mark.
