@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from jaxrl.cpu import platform, work
-from jaxrl.cpu.kernels.support import support
+from jaxrl.cpu.kernels.support import SWITCH, support
 
 _HOISTING = (
     "while-loop-invariant-code-motion"  # It moves work out of a loop that stands for an `if`, and so always does it.
@@ -38,6 +38,12 @@ def compiler_options(jaxpr: Any) -> dict[str, Any]:
     elif platform.name() in ("gpu", "cuda", "rocm"):
         options = GPU_OPTIONS
     return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
+
+
+def circumstances() -> tuple:
+    """All that the options and the kernels depend on, beside the program."""
+    is_spread = not jax.sharding.get_abstract_mesh().empty
+    return platform.name(), platform.on_cpu(), is_spread, os.environ.get("XLA_FLAGS"), os.environ.get(SWITCH)
 
 
 def _for_one_device(jaxpr: Any) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,8 +11,7 @@ import jax
 
 from jaxrl.core import Tree
 from jaxrl.cpu import finished
-from jaxrl.cpu.kernels.support import SWITCH
-from jaxrl.cpu.options import compiler_options
+from jaxrl.cpu.options import circumstances, compiler_options
 from jaxrl.programs.floats import floats_of, with_floats
 from jaxrl.programs.key import key_of
 
@@ -69,13 +67,12 @@ class Program:
             return True
         jaxpr, self._results = self._traced(arguments)
         layouts = jax.tree.structure((self._floats, arguments)), jax.tree.structure(self._results)
-        options = compiler_options(jaxpr)
-        key = key_of(jaxpr), layouts, self._donated, key_of(options), os.environ.get(SWITCH)
+        key = key_of(jaxpr), layouts, self._donated, circumstances()
         found = _RECENT.pop(key, None)
         self._jitted = _RECENT[key] = found or jax.jit(
             _evaluating(jaxpr, layouts[1], self._function.__name__),
             donate_argnums=self._donated,
-            compiler_options=options,
+            compiler_options=compiler_options(jaxpr),
         )
         if len(_RECENT) > _KEPT:
             _RECENT.popitem(last=False)

@@ -24,7 +24,7 @@ for partitionable in (True, False):
                 pass
             ours = lowered()
         theirs = lowered()
-        assert "stablehlo.map" in ours.as_text(), "Update unpublished.lowering. Until then, programs compile more slowly."
+        assert "stablehlo.map" in ours.as_text(), "Update unpublished.lowering. Until then, compiling is slower."
         assert "while" not in ours.as_text() and "stablehlo.map" not in theirs.as_text()
         seed = np.uint32(2**32 - 3)
         jax.tree.map(np.testing.assert_array_equal, ours.compile()(seed), theirs.compile()(seed))

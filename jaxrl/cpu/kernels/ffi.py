@@ -47,7 +47,8 @@ def answer_metadata(code: Code, frame: ir.Value, version: tuple[int, int]) -> No
     """XLA first calls a handler only to ask for its version. For such a call, this answers and returns."""
     extension = _FRAME.get(code, frame, "extension")
     with code.if_then(code.icmp_unsigned("!=", extension, POINTER(None)), likely=False):
-        with code.if_then(code.icmp_signed("==", _EXTENSION.get(code, extension, "kind"), INT32(_METADATA_EXTENSION))):
+        kind = _EXTENSION.get(code, extension, "kind")
+        with code.if_then(code.icmp_signed("==", kind, INT32(_METADATA_EXTENSION))):
             metadata = _EXTENSION.get(code, extension, "metadata")
             _VERSION.set(
                 code, _METADATA.field(code, metadata, "version"), major=INT32(version[0]), minor=INT32(version[1])

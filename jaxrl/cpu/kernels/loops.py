@@ -3,25 +3,26 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from llvmlite import ir
 
 from jaxrl.cpu.kernels.arithmetic import STEPS
-from jaxrl.cpu.kernels.code import BIT, BYTE, FLOAT, INT, Code, Cursor, constant, padded
+from jaxrl.cpu.kernels.code import BIT, BYTE, FLOAT, INT, VOID, Code, Cursor, constant, padded
 from jaxrl.cpu.kernels.nest import Access, Nest, dense
 from jaxrl.cpu.kernels.packing import in_pairs, multiply_add_pairs, packed
 from jaxrl.cpu.kernels.tiling import counts, tiled
 
 _MOST_PACKED = 2**15
 Extents = dict[int, int]
+Tile = dict[tuple[int, int], ir.Value]
 
 
 class Loops:
     """The code of a nest, for registers of `lanes` floats that can multiply `pairs` of bfloat16 or cannot."""
 
-    def __init__(self, nest: Nest, lanes: int, pairs: bool) -> None:
-        self.tiling, self._gaps = tiled(nest, lanes), None
+    def __init__(self, nest: Nest, lanes: int, *, pairs: bool, shared: bool) -> None:
+        self.tiling, self._gaps = tiled(nest, lanes, shared), None
         rank, (_, columns, along, *_) = len(nest.shape), self.tiling
         fits = len(nest.summed) == 1 and nest.summed[0] % 2 == 0 and nest.summed[0] >= 16 and along == columns
         if pairs and nest.bfloat16 and fits and min(self.tiling.block[x] for x in self.tiling[:2]) >= 16:
@@ -43,8 +44,10 @@ class Loops:
         rows, columns = self.tiling[:2]
         for height in self._extent(rows, indices[rows]):
             for width in self._extent(columns, indices[columns]):
-                block, factors = {rows: height, columns: width}, len(nest.factors)
-                self._finish([*([self._sums(cursors[:2], block)] if factors else []), *cursors[factors:]], block)
+                if nest.factors:
+                    self._product(cursors[:2], cursors[2:], {rows: height, columns: width})
+                else:
+                    self._finish(cursors, {rows: height, columns: width})
 
     def _cursor(self, pointer: ir.Value, access: Access) -> Cursor:
         element = BYTE if access.dtype == "bool" else FLOAT
@@ -65,24 +68,25 @@ class Loops:
                 with branch:
                     yield size
 
-    def _sums(self, factors: Sequence[Cursor], block: Extents) -> Cursor:
+    def _product(self, factors: Sequence[Cursor], others: Sequence[Cursor], block: Extents) -> None:
         code, tiling, sizes, first = self.code, self.tiling, self.nest.sizes, len(self.nest.shape)
         rows, columns, along = tiling[:3]
-        layout = block | {columns: padded(block[columns])} if along == columns else dict(reversed(block.items()))
-        sums, in_parts = code.scratch(layout, len(sizes)), tiling.block[first] < sizes[first]
+        in_parts, is_wide = tiling.block[first] < sizes[first], along == columns
+        layout = block | {columns: padded(block[columns])} if is_wide else dict(reversed(block.items()))
+        sums = code.scratch(layout, len(sizes))
         if in_parts:
             size = INT(4 * math.prod(layout.values()))
-            code.intrinsic("llvm.memset.p0.i64", ir.VoidType(), sums.pointer, BYTE(0), size, BIT(0))
+            code.intrinsic("llvm.memset.p0.i64", VOID, sums.pointer, BYTE(0), size, BIT(0))
         for part, depth in code.pieces(factors, first, sizes[first], tiling.block[first]):
             summed = {axis: sizes[axis] for axis in range(first, len(sizes))} | {first: depth}
             part = [self._arranged(i, x, block | summed) for i, x in enumerate(part)]
-            for (*tile, target), height in code.pieces([*part, sums], rows, block[rows], tiling.tile[0]):
-                sum_tile = self._wide if along == columns else self._narrow
-                for place, total in sum_tile(tile, target, height, block[columns], summed):
-                    count = total.type.count
+            for (a, b, target), height in code.pieces([*part, sums], rows, block[rows], tiling.tile[0]):
+                tile = (self._wide if is_wide else self._narrow)([a, b], height, block[columns], summed)
+                for (row, column), total in tile.items():
+                    place, count = self._within(target, row, column), total.type.count
                     total = code.fadd(total, code.read(place, columns, count)) if in_parts else total
                     code.write(total, place, columns, count)
-        return sums
+        self._finish([sums, *others], block)
 
     def _arranged(self, which: int, x: Cursor, extents: Extents) -> Cursor:
         """The factor, or a copy of its block if that can be read faster."""
@@ -102,62 +106,52 @@ class Loops:
             else x
         )
 
-    def _wide(self, factors: list[Cursor], sums: Cursor, height: int, width: int, summed: Extents) -> list[tuple]:
-        """Vectors lie along the columns. Each is loaded once and multiplied by an element for every row."""
-        code, (rows, columns, *_), lanes = self.code, self.tiling, self.lanes
-        vectors = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
-        places = list(itertools.product(range(height), vectors))
-        size = lanes if self._gaps is not None else min(lanes, padded(width))
-        totals = [code.variable(constant(FLOAT, 0, size)) for _ in places]
-        multiply_add = code.multiply_add if self._gaps is None else functools.partial(multiply_add_pairs, code)
+    def _wide(self, factors: list[Cursor], height: int, width: int, summed: Extents) -> Tile:
+        """Vectors lie along the columns. Each is loaded once, and multiplied by an element for every row."""
+        code, lanes = self.code, self.lanes
+        size = lanes if self._gaps else min(lanes, padded(width))
+        multiply_add = functools.partial(multiply_add_pairs, code) if self._gaps else code.multiply_add
+        totals = self._zeros(range(height), range(0, width, lanes), size)
         for here in code.each(factors, summed):
-            read = self._reader(here, columns, size)
-            for (row, (start, count)), total in zip(places, totals, strict=True):
-                code.store(multiply_add(*read(row, start, count), code.load(total)), total)
-        return [
-            (self._within(sums, row, start), code.load(x)) for (row, (start, _)), x in zip(places, totals, strict=True)
-        ]
+            read = self._reader(here, size)
+            for (row, column), total in totals.items():
+                code.store(multiply_add(*read(row, column, min(lanes, width - column)), code.load(total)), total)
+        return {place: code.load(total) for place, total in totals.items()}
 
-    def _narrow(self, factors: list[Cursor], sums: Cursor, height: int, width: int, summed: Extents) -> list[tuple]:
+    def _narrow(self, factors: list[Cursor], height: int, width: int, summed: Extents) -> Tile:
         """Vectors lie along the last summed axis, and the lanes of each are added up at the end."""
-        code, places = self.code, list(itertools.product(range(height), range(width)))
-        *outer, (along, length) = summed.items()
-        size = min(padded(length), self.lanes * (4 if len(places) == 1 else 1))
-        totals = [code.variable(constant(FLOAT, 0, size)) for _ in places]
+        code, (*outer, (along, length)) = self.code, summed.items()
+        size = min(padded(length), self.lanes * (4 if height * width == 1 else 1))
+        totals = self._zeros(range(height), range(width), size)
         for run in code.each(factors, dict(outer)):
             for here, count in code.pieces(run, along, length, size):
-                read = self._reader(here, along, size)
-                for place, total in zip(places, totals, strict=True):
+                read = self._reader(here, size)
+                for place, total in totals.items():
                     code.store(code.multiply_add(*read(*place, count), code.load(total)), total)
-        return [
-            (self._within(sums, *place), self._added_up(code.load(x))) for place, x in zip(places, totals, strict=True)
-        ]
+        return {place: self._added_up(code.load(total)) for place, total in totals.items()}
+
+    def _zeros(self, rows: range, columns: range, size: int) -> Tile:
+        return {place: self.code.variable(constant(FLOAT, 0, size)) for place in itertools.product(rows, columns)}
 
     def _added_up(self, x: ir.Value) -> ir.Value:
         while (n := x.type.count) > 1:
             x = self.code.fadd(*(self.code.shuffle(x, None, half) for half in (range(n // 2), range(n // 2, n))))
         return x
 
-    def _reader(self, factors: list[Cursor], along: int, size: int):  # type: ignore[no-untyped-def]  # noqa: ANN202
+    def _reader(self, factors: list[Cursor], size: int) -> Callable[[int, int, int], list[ir.Value]]:
         """`row, column, count -> a, b`, which loads no vector twice."""
-        rows, columns = self.tiling[:2]
+        rows, columns, along = self.tiling[:3]
 
         @functools.cache
-        def one(which: int, row: int, column: int, count: int) -> ir.Value:
+        def load(which: int, row: int, column: int, count: int) -> ir.Value:
             return self.code.read(self._within(factors[which], row, column), along, count, size)
 
-        def both(row: int, column: int, count: int) -> list[ir.Value]:
-            return [
-                one(
-                    i,
-                    row * bool(x.strides[rows]),
-                    column * bool(x.strides[columns]),
-                    count if x.strides[along] or along != columns else size,
-                )
-                for i, x in enumerate(factors)
-            ]
+        def read(which: int, row: int, column: int, count: int) -> ir.Value:
+            strides = factors[which].strides
+            fills = along == columns and not strides[along]  # The lanes beyond the columns are never stored.
+            return load(which, row if strides[rows] else 0, column if strides[columns] else 0, size if fills else count)
 
-        return both
+        return lambda *place: [read(0, *place), read(1, *place)]
 
     def _within(self, x: Cursor, row: int, column: int) -> Cursor:
         return self.code.moved(self.code.moved(x, self.tiling.rows, row), self.tiling.columns, column)

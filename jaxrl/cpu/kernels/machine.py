@@ -77,14 +77,16 @@ class Machine:
     def _module(self, nests: dict[str, Nest]) -> ir.Module:
         module = ir.Module()
         for name, nest in nests.items():
-            loops = Loops(nest, self.lanes, pairs=self.lanes == 16 and "avx512bf16" in self.features)
+            loops = Loops(
+                nest, self.lanes, pairs=self.lanes == 16 and "avx512bf16" in self.features, shared=self.threads
+            )
             task = Code(module, f"{name}_task", VOID, POINTER, INT)
             frame, index = task.function.args
             operands = ffi.buffers(task, frame, "operands", len(nest.factors + nest.inputs))
             loops.write(task, index, operands, ffi.buffers(task, frame, "results", len(nest.outputs)))
             task.ret_void()
-            handler, threads = Code(module, name, POINTER, POINTER), loops.tiling.threads if self.threads else 1
-            arguments = *handler.function.args, task.address, INT(loops.tasks), INT(threads)
+            handler = Code(module, name, POINTER, POINTER)
+            arguments = *handler.function.args, task.address, INT(loops.tasks), INT(loops.tiling.threads)
             handler.ret(handler.intrinsic(RUN, POINTER, *arguments))
         return module
 

@@ -5,11 +5,12 @@ of the registers, and never on the number of threads.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxrl.cpu.kernels.nest import Access, Nest, dense
 
-_ROWS = 128
+_ROWS = 256
 _DEPTH = 256
 _RUN = 2**13
 _THREAD_COST = 2**11
@@ -27,6 +28,7 @@ class Tiling(NamedTuple):
         cost: Of the whole nest.
         block: Its size along each axis.
         tile: The rows and columns that are summed in registers at a time.
+        threads: The most that are of use.
     """
 
     rows: int
@@ -35,11 +37,7 @@ class Tiling(NamedTuple):
     cost: float
     block: tuple[int, ...] = ()
     tile: tuple[int, int] = (1, 1)
-
-    @property
-    def threads(self) -> int:
-        """The most that are of use."""
-        return max(1, int(self.cost // _THREAD_COST))
+    threads: int = 1
 
 
 def is_efficient(nest: Nest, lanes: int) -> bool:
@@ -48,9 +46,10 @@ def is_efficient(nest: Nest, lanes: int) -> bool:
     return _cheapest(nest, lanes).cost <= max(scalar / 2, _NEGLIGIBLE)
 
 
-def tiled(nest: Nest, lanes: int) -> Tiling:
-    """For registers of `lanes` floats. There are 32 of 16 floats, or 16 of 8."""
+def tiled(nest: Nest, lanes: int, shared: bool) -> Tiling:
+    """For registers of `lanes` floats. There are 32 of 16 floats, or 16 of 8. It may be `shared` by threads."""
     tiling, sizes, rank = _cheapest(nest, lanes), nest.sizes, len(nest.shape)
+    threads = max(1, int(tiling.cost // _THREAD_COST)) if shared else 1
     rows, columns, block = tiling.rows, tiling.columns, [1] * rank + list(nest.summed)
     if not nest.factors:
         block[columns], tile = min(sizes[columns], _RUN), (1, 1)
@@ -64,12 +63,13 @@ def tiled(nest: Nest, lanes: int) -> Tiling:
         block[rows], block[columns] = _even(sizes[rows], _ROWS), _even(sizes[columns], 4)
         block[rank] = min(sizes[rank], max(1, _RUN // math.prod(sizes[rank + 1 :])))
         tile = max(1, 4 // block[columns]), block[columns]
-    while math.prod(counts(nest, block)) < min(tiling.threads, 4) and block[rows] > 24:
+    # Threads get rows of their own where they can, so that each finds its part of the last layer in its own cache.
+    while block[rows] > 24 and math.prod(tasks := counts(nest, block)) < min(threads, max(4, 2 * tasks[columns])):
         block[rows] = -(-block[rows] // 2)
-    return tiling._replace(block=tuple(block), tile=tile)
+    return tiling._replace(block=tuple(block), tile=tile, threads=threads)
 
 
-def counts(nest: Nest, block: "tuple[int, ...] | list[int]") -> list[int]:
+def counts(nest: Nest, block: Sequence[int]) -> list[int]:
     """How many blocks lie along each axis of the result."""
     return [-(-size // step) for size, step in zip(nest.shape, block, strict=False)]
 
@@ -106,8 +106,9 @@ def _along(nest: Nest, along: int, lanes: int) -> Tiling:
         transposes = any(x.strides[axis] == 1 and sizes[axis] >= lanes for axis in (rows, *range(rank, len(sizes))))
         return total / reuse * (0.3 if transposes else 2) * (x.strides[along] != 1)
 
-    if along >= rank:
-        cost = 1.5 * vectors + 10 * results
-    else:
-        cost = vectors + 2 * results * (dense(nest.shape)[along] != 1)
+    summing_lanes, scattering = (
+        0.5 * vectors + 10 * results,
+        2 * results * (along < rank and dense(nest.shape)[along] != 1),
+    )
+    cost = vectors + (summing_lanes if along >= rank else scattering)
     return Tiling(rows, columns, along, cost + sum(map(packing, streamed)))
