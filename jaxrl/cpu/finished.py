@@ -47,7 +47,7 @@ def _lower_for_cpu(context: Any, *operands: Any, program: Any) -> Any:
     if is_local and work.has_heavy(program) and (machine := support().machine):
         from jaxrl.cpu.kernels.rewrite import with_kernels
 
-        with with_kernels(program, dataclasses.replace(machine, threads=not work.is_small(program))) as rewritten:
+        with with_kernels(program, dataclasses.replace(machine, small=work.is_small(program))) as rewritten:
             return _lower(context, *operands, program=rewritten)
     with threefry.as_one_kernel():
         return _lower(context, *operands, program=program)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl.core import Agent, Transition, Tree, spread
+from jaxrl.cpu.kernels.sharing import Trials
 from jaxrl.envs.env import Env
 from jaxrl.evaluation.evaluate import Evaluation, Evaluator
 from jaxrl.evaluation.policy import Policy
@@ -81,6 +82,7 @@ class SingleRunner:
         self.agent, self.env, self.seed, self.devices, self.halt = agent, env, seed, devices, halt
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
         self._evaluators: dict[int, Evaluator] = {}
+        self._trials = Trials()
         self._start, self._weights, self._data = Program(rollouts.start, agent, env), weights, data
         if checkpoint:
             restored = checkpoint.restore(self._start.shapes(np.uint32(seed)), "loop")
@@ -107,8 +109,10 @@ class SingleRunner:
 
     def advance(self, count: int) -> list[Exception | None]:
         start, self.intact = self.steps, False
-        self.loop, monitor, done = self._chunk(np.int32(count))
-        self.monitor, self.steps, self.intact = jax.device_get(monitor), start + done * self.rollout_steps, True
+        with self._trials.timing(count):
+            self.loop, monitor, done = self._chunk(np.int32(count))
+            self.monitor = jax.device_get(monitor)
+        self.steps, self.intact = start + done * self.rollout_steps, True
         return [self.monitor.error(start, self.rollout_steps)]
 
     def report(self) -> list[dict]:

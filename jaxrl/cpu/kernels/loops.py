@@ -21,8 +21,8 @@ Tile = dict[tuple[int, int], ir.Value]
 class Loops:
     """The code of a nest, for registers of `lanes` floats that can multiply `pairs` of bfloat16 or cannot."""
 
-    def __init__(self, nest: Nest, lanes: int, *, pairs: bool, shared: bool) -> None:
-        self.tiling, self._gaps = tiled(nest, lanes, shared), None
+    def __init__(self, nest: Nest, lanes: int, *, pairs: bool) -> None:
+        self.tiling, self._gaps = tiled(nest, lanes), None
         rank, (_, columns, along, *_) = len(nest.shape), self.tiling
         fits = len(nest.summed) == 1 and nest.summed[0] % 2 == 0 and nest.summed[0] >= 16 and along == columns
         if pairs and nest.bfloat16 and fits and min(self.tiling.block[x] for x in self.tiling[:2]) >= 16:

@@ -13,11 +13,11 @@ import jax
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from jaxrl.cpu.kernels import ffi, objects
+from jaxrl.cpu.kernels import ffi, objects, sharing
 from jaxrl.cpu.kernels.code import INT, POINTER, VOID, Code
 from jaxrl.cpu.kernels.loops import Loops
 from jaxrl.cpu.kernels.nest import Nest
-from jaxrl.cpu.kernels.threads import RUN, Threads
+from jaxrl.cpu.kernels.threads import RUN, SHARING, Threads
 
 _LOCK = threading.RLock()
 _LOADED: set[str] = set()
@@ -37,12 +37,12 @@ class Machine:
     Attributes:
         features: The instructions that they may use, by LLVM's names.
         version: That of XLA's FFI.
-        threads: Whether a large kernel is shared with the threads of XLA's pool.
+        small: Whether the program is, which picks its entry of `sharing.ALLOWED`.
     """
 
     features: frozenset[str]
     version: tuple[int, int]
-    threads: bool = True
+    small: bool = False
 
     @property
     def lanes(self) -> int:
@@ -50,7 +50,7 @@ class Machine:
 
     def name(self, nest: Nest) -> str:
         """It is the same in every process, so a program from JAX's persistent cache finds its kernels."""
-        return "jaxrl_" + hashlib.sha256(repr((nest, sorted(self.features), self.threads)).encode()).hexdigest()[:24]
+        return "jaxrl_" + hashlib.sha256(repr((nest, sorted(self.features), self.small)).encode()).hexdigest()[:24]
 
     @contextlib.contextmanager
     def loading(self, nests: Iterable[Nest]) -> Iterator[None]:
@@ -77,16 +77,20 @@ class Machine:
     def _module(self, nests: dict[str, Nest]) -> ir.Module:
         module = ir.Module()
         for name, nest in nests.items():
-            loops = Loops(
-                nest, self.lanes, pairs=self.lanes == 16 and "avx512bf16" in self.features, shared=self.threads
-            )
+            loops = Loops(nest, self.lanes, pairs=self.lanes == 16 and "avx512bf16" in self.features)
             task = Code(module, f"{name}_task", VOID, POINTER, INT)
             frame, index = task.function.args
             operands = ffi.buffers(task, frame, "operands", len(nest.factors + nest.inputs))
             loops.write(task, index, operands, ffi.buffers(task, frame, "results", len(nest.outputs)))
             task.ret_void()
             handler = Code(module, name, POINTER, POINTER)
-            arguments = *handler.function.args, task.address, INT(loops.tasks), INT(loops.tiling.threads)
+            arguments = (
+                *handler.function.args,
+                task.address,
+                INT(loops.tasks),
+                INT(loops.tiling.threads),
+                INT(int(self.small)),
+            )
             handler.ret(handler.intrinsic(RUN, POINTER, *arguments))
         return module
 
@@ -95,6 +99,7 @@ class Machine:
 def _engine(version: tuple[int, int]) -> llvm.ExecutionEngine:
     """It holds the code of all kernels, and `RUN`, which they share."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), objects.target(frozenset()))
+    llvm.add_symbol(SHARING, ctypes.addressof(sharing.ALLOWED))
     _add(engine, objects.recipe([RUN, version], lambda: Threads(version).module, frozenset())())
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # A helper may be lingering in its code as Python exits.
     return engine

@@ -12,7 +12,9 @@ from jaxrl.cpu.kernels.code import INT, INT32, POINTER, VOID, Code
 from jaxrl.cpu.kernels.ffi import Struct
 
 RUN = "jaxrl_run"
-"""`run(frame, kernel, tasks, threads)`, which calls `kernel(frame, task)` for each task."""
+"""`run(frame, kernel, tasks, threads, small)`, which calls `kernel(frame, task)` for each task."""
+SHARING = "jaxrl_sharing"
+"""The symbol of `sharing.ALLOWED`."""
 _MOST = 16
 
 _LINGER_CYCLES = 600_000  # About 0.2 ms.
@@ -38,9 +40,11 @@ class Threads:
         self._write_run(self._write_helper(), version)
 
     def _write_run(self, helper: ir.Function, version: tuple[int, int]) -> None:
-        code = Code(self.module, RUN, POINTER, POINTER, POINTER, INT, INT)
-        (frame, kernel, tasks, threads), board = code.function.args, self._board
+        code = Code(self.module, RUN, POINTER, POINTER, POINTER, INT, INT, INT)
+        (frame, kernel, tasks, threads, small), board = code.function.args, self._board
         ffi.answer_metadata(code, frame, version)
+        allowed = ir.GlobalVariable(self.module, ir.ArrayType(INT, 2), SHARING)
+        threads = code.mul(threads, code.load(code.gep(allowed, [INT(0), small])))
         with code.if_then(code.icmp_signed(">", threads, INT(1))):
             for most in (ffi.count_threads(code, frame), tasks, INT(_MOST)):
                 threads = code.intrinsic("llvm.smin.i64", INT, threads, most)

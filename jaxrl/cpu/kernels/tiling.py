@@ -46,10 +46,10 @@ def is_efficient(nest: Nest, lanes: int) -> bool:
     return _cheapest(nest, lanes).cost <= max(scalar / 2, _NEGLIGIBLE)
 
 
-def tiled(nest: Nest, lanes: int, shared: bool) -> Tiling:
-    """For registers of `lanes` floats. There are 32 of 16 floats, or 16 of 8. It may be `shared` by threads."""
+def tiled(nest: Nest, lanes: int) -> Tiling:
+    """For registers of `lanes` floats. There are 32 of 16 floats, or 16 of 8."""
     tiling, sizes, rank = _cheapest(nest, lanes), nest.sizes, len(nest.shape)
-    threads = max(1, int(tiling.cost // _THREAD_COST)) if shared else 1
+    threads = max(1, int(tiling.cost // _THREAD_COST))
     rows, columns, block = tiling.rows, tiling.columns, [1] * rank + list(nest.summed)
     if not nest.factors:
         block[columns], tile = min(sizes[columns], _RUN), (1, 1)
