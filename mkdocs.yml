@@ -77,6 +77,8 @@ nav:
       - mujoco.md
       - abilities.md
       - speed.md
+      - kernels.md
+      - launches.md
   - Reference:
       - format.md
   - API reference: # The hook adds its pages.

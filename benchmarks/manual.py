@@ -5,7 +5,7 @@ It trains nothing. A test fails if a page differs from what this would write.
 
 import statistics
 
-from benchmarks import accelerator, pages
+from benchmarks import accelerator, interfaces, pages
 from benchmarks.h100 import studies as h100
 from benchmarks.race import studies as races
 from benchmarks.race.tables import NAMES, ratios
@@ -13,7 +13,7 @@ from benchmarks.returns import studies as returns
 from benchmarks.returns.tables import command, grid, mean
 from benchmarks.study import Results, by_case, stale
 
-STUDIES = returns.STUDIES | races.STUDIES | h100.STUDIES
+STUDIES = returns.STUDIES | races.STUDIES | h100.STUDIES | interfaces.STUDIES
 HEADLINES = {
     "ppo-compiled": ("PPO, compiled environment", "rejax"),
     "ppo-16-seeds": ("PPO, 16 seeds at once", "rejax"),

@@ -15,13 +15,12 @@ from jaxrl.programs.program import Program
 from jaxrl.sweeps.stack import Stack
 from jaxrl.training import data_steps, rollouts
 
-GPU_OPTIONS = {"xla_gpu_exclude_nondeterministic_ops": True}
 DATA_ROWS = 1_000_000
 _CALL = jax.ShapeDtypeStruct((), np.int32)
 
 
 def ours(case: Compilation) -> dict[str, float]:
-    with mock.patch.object(platform, "on_cpu", lambda: False):
+    with mock.patch.object(platform, "name", lambda: "gpu"):
         agent = case.build(env := case.make())
         state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent, env)))
         if case.runs > 1:
@@ -57,7 +56,7 @@ def theirs(case: Compilation) -> dict[str, float]:
 
 
 def _figures(function: Callable[..., Any], static: list[Any], shapes: list[Any], donate: int) -> dict[str, float]:
-    program = Program(function, *static, donate=donate, options=GPU_OPTIONS)
+    program = Program(function, *static, donate=donate)
     return card.figures(lambda: program.compiled(*card.placed(shapes)).func)
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from benchmarks import peers
 from benchmarks.race.workload import Workload
-from jaxrl.bench.device import cores
 from jaxrl.cpu.options import CPU_OPTIONS
+from jaxrl.limits import cores
 
 Run = dict[str, Any]
 

@@ -17,6 +17,7 @@ import numpy as np
 from jaxrl.bench.timing import sample
 from jaxrl.cpu.jit import jit
 from jaxrl.cpu.kernels.support import support
+from jaxrl.limits import cores
 
 _PACKAGES = ("jaxrl", "jax", "jaxlib", "dm-haiku", "optax", "distrax", "numpy")
 _MATRIX_SIZES = (256, 512, 1024, 2048, 4096, 8192)
@@ -42,11 +43,6 @@ def describe_system() -> dict[str, str]:
     settings = {name: getattr(jax.config, name) for name in ("jax_default_matmul_precision", "jax_enable_x64")}
     settings |= {name: os.environ.get(name) for name in ("XLA_FLAGS", "PJRT_NPROC")}
     return system | {name: str(value).strip() for name, value in settings.items() if value}
-
-
-def cores() -> int:
-    """How many this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def matmul_rate(seconds: float) -> float:

@@ -54,10 +54,11 @@ def run(arguments: Sequence[str]) -> None:
     options["devices"] = options.get("devices") or "all"
     use_compilation_cache()
     recipe, env, keywords = resolve(values, Options)
-    keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator", False))
     texts = axes("grid", given, recipe.settings.rules())
     out = command.get("out") or default_folder(recipe, env, command, "population" if options.get("evolve") else "sweep")
-    env = Stored.at(out).env_as_begun(env)
+    stored = Stored.at(out)
+    keywords = sized(recipe, env, keywords, accelerator=command.get("accelerator", False), begun=stored.runs)
+    env = stored.env_as_begun(env)
     if command.get("presets", True):
         recipe, options["on_start"] = apply_preset(
             recipe, env, options["steps"], overridden={*keywords, *texts}, resumes=holds_sweep(out)

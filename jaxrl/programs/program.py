@@ -29,10 +29,18 @@ class Program:
         subject: An agent's floats become arguments, so agents that differ only in those share the program.
         static: Further leading arguments, such as the environment.
         donate: The position among the arguments of one whose buffers the program may reuse.
+        unchanged: Given this, the trace is kept with the subject, for a later program that is given an equal one.
     """
 
-    def __init__(self, function: Callable[..., Tree], subject: Any, *static: Any, donate: int | None = None) -> None:
-        self._function, self._subject, self._static = function, subject, static
+    def __init__(
+        self,
+        function: Callable[..., Tree],
+        subject: Any,
+        *static: Any,
+        donate: int | None = None,
+        unchanged: Hashable = None,
+    ) -> None:
+        self._function, self._subject, self._static, self._unchanged = function, subject, static, unchanged
         self._donated = () if donate is None else (donate + 1,)
         self._floats = floats_of(subject)
         self._jitted: Any = None
@@ -79,9 +87,15 @@ class Program:
         return found is not None
 
     def _traced(self, arguments: tuple) -> tuple[Any, Tree]:
-        def call(floats: Tree, *arguments: Tree) -> Tree:
-            return self._function(with_floats(self._subject, floats), *self._static, *arguments)
+        function, subject, static = self._function, self._subject, self._static
 
+        def call(floats: Tree, *arguments: Tree) -> Tree:
+            return function(with_floats(subject, floats), *static, *arguments)
+
+        if self._unchanged is not None:  # JAX remembers the trace of a function for as long as that lives.
+            calls, mark = vars(subject).setdefault("_calls", {}), (self._unchanged, circumstances())
+            calls[function] = calls[function] if calls.get(function, (None,))[0] == mark else (mark, call)
+            call = calls[function][1]
         trace = jax.make_jaxpr(call, return_shape=True)
         if self._floats:
             with contextlib.suppress(Exception):  # A part needs a plain float. Any other fault is raised again below.

@@ -9,9 +9,11 @@ import numpy as np
 
 from jaxrl.core import Agent, Transition, Tree, spread
 from jaxrl.cpu.kernels.sharing import Trials
-from jaxrl.envs.env import Env
+from jaxrl.envs import tasks
+from jaxrl.envs.env import Env, GymEnv
 from jaxrl.evaluation.evaluate import Evaluation, Evaluator
 from jaxrl.evaluation.policy import Policy
+from jaxrl.programs.key import key_of
 from jaxrl.programs.program import Program
 from jaxrl.runs.checkpoint import Checkpoint
 from jaxrl.training import data_steps, rollouts, turns
@@ -83,7 +85,7 @@ class SingleRunner:
         self.rollout_steps, self.steps = agent.rollout_steps, checkpoint.info["step"] if checkpoint else 0
         self._evaluators: dict[int, Evaluator] = {}
         self._trials = Trials()
-        self._start, self._weights, self._data = Program(rollouts.start, agent, env), weights, data
+        self._start, self._weights, self._data = self._of_run(rollouts.start), weights, data
         if checkpoint:
             restored = checkpoint.restore(self._start.shapes(np.uint32(seed)), "loop")
             with devices.active():
@@ -149,7 +151,16 @@ class SingleRunner:
 
     @functools.cached_property
     def _program(self) -> Program:
-        return Program(rollouts.chunk, self.agent, self.env, donate=0)
+        return self._of_run(rollouts.chunk, donate=0)
+
+    def _of_run(self, function: Callable[..., Tree], **options: Any) -> Program:
+        """The driver gives a new agent if it has code of the user's, and the user's environment is traced anew too."""
+        env, unchanged = self.env, None
+        if isinstance(env, GymEnv):
+            unchanged = env.spaces, env.masks_steps
+        elif type(env).__module__.startswith(tasks.__name__):
+            unchanged = env, key_of(vars(env))
+        return Program(function, self.agent, env, unchanged=unchanged, **options)
 
     def _placed(self, loop: RunState) -> RunState:
         return Program(lambda _, loop: loop.spread(), None)(loop) if self.devices.mesh else loop

@@ -45,7 +45,7 @@ def require_room_to_train(agent: Agent, env: Env, devices: int) -> None:
 
 
 def runs_that_fit(agent: Agent, env: Env, runs: int, devices: Sequence[Any]) -> int:
-    """How many of a sweep's runs can train at once. Each takes twice what it holds: the old stack and the new."""
+    """How many of a sweep's runs can train at once. Each takes twice what it holds: a backup, or a new stack."""
     memory, state = 0.9 * device_memory(), 2 * sum(_held(agent, env).values())
     if runs * (state + _generous_guess(agent)) < memory:
         return runs

@@ -155,7 +155,7 @@ def test_accelerators_and_exports_get_the_plain_convolutions():
 def test_a_pixel_agent_trains_with_fast_convolutions_only():
     env = rl.make("jaxrl/Catch-v0")
     agent = rl.agents.dqn(env, capacity=64, batch_size=8, hidden=(8,))
-    assert not slow_convolutions(platform.Program(agent.update).lower(*agent.shapes, KEY).compile().as_text())
+    assert not slow_convolutions(jax.jit(agent.update).lower(*agent.shapes, KEY).compile().as_text())
 
 
 def test_their_flops_are_counted():

@@ -23,7 +23,6 @@ def both(monkeypatch):
     def results(function):
         for is_cpu in (True, False):
             monkeypatch.setattr(platform, "on_cpu", lambda is_cpu=is_cpu: is_cpu)
-            monkeypatch.setattr(platform, "compiler_options", lambda *_: {})
             yield function()
 
     return results

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
+from jaxrl.cpu.work import is_small
 from jaxrl.training import rollouts
-from jaxrl.training.sizes import is_small
 from tests.training.support import QUIET, SMALL_PPO, SMALL_SAC, jitted_chunk
 
 # The suite turns these emitters off to compile faster, and without them a scatter copies its operand.
@@ -76,7 +76,10 @@ def test_the_buffer_is_donated_and_never_copied(keywords):
     ],
 )
 def test_one_thread_is_chosen_by_most_of_the_work(name, keywords, small):
-    assert is_small(rl.agents.RECIPES[name]("jaxrl/Pendulum-v1", **keywords)) == small
+    env = rl.make("jaxrl/Pendulum-v1")
+    agent = rl.agents.RECIPES[name](env, **keywords)
+    state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
+    assert is_small(jitted_chunk(agent, env).trace(*state, np.int32(1)).jaxpr) == small
 
 
 @pytest.mark.parametrize("env_id", ["jaxrl/CartPole-v1", "CartPole-v1"])

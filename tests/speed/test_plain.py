@@ -11,6 +11,7 @@ import pytest
 import jaxrl as rl
 from jaxrl.core.apply import named_key
 from jaxrl.cpu import platform
+from jaxrl.cpu.options import compiler_options
 from jaxrl.networks import matmul as kernels
 from jaxrl.networks.mlp import Linear
 from jaxrl.ops.stein import stein_direction
@@ -95,11 +96,14 @@ def test_svgd_in_two_passes_equals_one_pass_over_all_particles():
 
 
 def test_the_users_xla_flags_come_before_ours(monkeypatch):
-    assert platform.compiler_options()["xla_cpu_prefer_vector_width"] == 512
+    jaxpr = jax.make_jaxpr(jnp.sin)(1.0)
+    assert compiler_options(jaxpr)["xla_cpu_prefer_vector_width"] == 512
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_prefer_vector_width=128")
-    assert "xla_cpu_prefer_vector_width" not in platform.compiler_options()
+    assert "xla_cpu_prefer_vector_width" not in compiler_options(jaxpr)
     monkeypatch.setattr(platform, "on_cpu", lambda: False)
-    assert platform.compiler_options() == {}
+    assert compiler_options(jaxpr) == {}
+    monkeypatch.setattr(platform, "name", lambda: "gpu")
+    assert compiler_options(jaxpr) == {"xla_gpu_exclude_nondeterministic_ops": True}
 
 
 @pytest.mark.parametrize("keywords", [{}, {"layer_norm": True}, {"batch_norm": True}], ids=str)

@@ -233,7 +233,7 @@ def test_checkpoints_are_also_taken_by_time(tmp_path):
         ({"log_evry": 5}, "Did you mean 'log_every'"),
         ({"env": "jaxrl/Pendulum-v1"}, "built for other spaces"),
         ({"agent": rl.agents.ppo}, "Expected an Agent"),
-        ({"devices": 99}, "JAX sees 4"),
+        ({"devices": 99}, f"JAX sees {jax.device_count()}"),
     ],
 )
 def test_bad_arguments_are_refused_before_anything_is_written(change, message, tmp_path):

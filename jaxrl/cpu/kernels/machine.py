@@ -52,6 +52,9 @@ class Machine:
         """It is the same in every process, so a program from JAX's persistent cache finds its kernels."""
         return "jaxrl_" + hashlib.sha256(repr((nest, sorted(self.features), self.small)).encode()).hexdigest()[:24]
 
+    def loops(self, nest: Nest) -> Loops:
+        return Loops(nest, self.lanes, pairs=self.lanes == 16 and "avx512bf16" in self.features)
+
     @contextlib.contextmanager
     def loading(self, nests: Iterable[Nest]) -> Iterator[None]:
         """LLVM compiles them during the block. After it, each is a target of the FFI under its `name`."""
@@ -77,7 +80,7 @@ class Machine:
     def _module(self, nests: dict[str, Nest]) -> ir.Module:
         module = ir.Module()
         for name, nest in nests.items():
-            loops = Loops(nest, self.lanes, pairs=self.lanes == 16 and "avx512bf16" in self.features)
+            loops = self.loops(nest)
             task = Code(module, f"{name}_task", VOID, POINTER, INT)
             frame, index = task.function.args
             operands = ffi.buffers(task, frame, "operands", len(nest.factors + nest.inputs))

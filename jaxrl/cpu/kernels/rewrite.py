@@ -15,6 +15,7 @@ from jaxrl.cpu.kernels.groups import Groups, Kernel
 from jaxrl.cpu.kernels.inlining import Inlined
 from jaxrl.cpu.kernels.machine import Machine
 from jaxrl.cpu.kernels.nest import Access, Nest, Step, dense
+from jaxrl.errors import warn_once
 
 # The primitives whose jaxprs are run as they stand. Those of any other, such as a reduction's, are left alone.
 _CONTROL = {"while", "scan", "cond", "jit", "checkpoint", "remat", "shard_map"}
@@ -48,7 +49,11 @@ def with_kernels(jaxpr: Any, machine: Machine) -> Iterator[Any]:
     """The rewritten jaxpr, to be lowered inside the block. Its kernels are ready when the block ends."""
     nests: list[Nest] = []
     hashes: list[Nest] = []
-    jaxpr = _rewritten(jaxpr, machine, nests)
+    try:
+        jaxpr = _rewritten(jaxpr, machine, nests)
+    except Exception as error:
+        warn_once(f"A program runs on plain XLA, since jaxrl's kernels could not be planned for it: {error!r}")
+        nests.clear()
     with machine.loading(nests), threefry.as_one_kernel(functools.partial(_lower_hash, machine, hashes)):
         yield jaxpr
     machine.load(hashes)

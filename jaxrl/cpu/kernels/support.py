@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from jaxrl.cpu.kernels.machine import Machine
 
 SWITCH = "JAXRL_KERNELS"
-_FFI_VERSIONS = {(0, 3), (0, 6)}
+_FFI_VERSIONS = {(0, 3), (0, 4), (0, 5), (0, 6)}
 """Those whose header has been compared with `ffi.py`, as `tests/cpu/kernels/test_ffi.py` does for the installed one."""
 
 

@@ -97,9 +97,10 @@ def _along(nest: Nest, along: int, lanes: int) -> Tiling:
     rows = longest(along) if nest.factors else along - 1
     columns = along if along < rank else longest(rows)
     vectors = total / sizes[along] * -(-sizes[along] // lanes)
+    starting = 40 * results / (sizes[rows] * sizes[columns])  # Each matrix is at least one task.
     if not nest.factors:
         gathered = sum(x.strides[along] not in (0, 1) for x in nest.inputs)
-        return Tiling(rows, columns, along, vectors * 4 * len(nest.steps) + 2 * total * gathered)
+        return Tiling(rows, columns, along, starting + vectors * 4 * len(nest.steps) + 2 * total * gathered)
 
     def packing(x: Access) -> float:
         reuse = math.prod(min(sizes[axis], _ROWS) for axis in {rows, columns} - {along} if not x.strides[axis])
@@ -110,5 +111,5 @@ def _along(nest: Nest, along: int, lanes: int) -> Tiling:
         0.5 * vectors + 10 * results,
         2 * results * (along < rank and dense(nest.shape)[along] != 1),
     )
-    cost = vectors + (summing_lanes if along >= rank else scattering)
+    cost = starting + vectors + (summing_lanes if along >= rank else scattering)
     return Tiling(rows, columns, along, cost + sum(map(packing, streamed)))
