@@ -50,6 +50,7 @@ nav:
       - tracking.md
       - tuning.md
       - scaling.md
+      - kernels.md
       - accelerators.md
       - statistics.md
       - export.md
@@ -77,7 +78,6 @@ nav:
       - mujoco.md
       - abilities.md
       - speed.md
-      - kernels.md
       - launches.md
   - Reference:
       - format.md

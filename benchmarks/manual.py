@@ -19,9 +19,11 @@ HEADLINES = {
     "ppo-16-seeds": ("PPO, 16 seeds at once", "rejax"),
     "sac-compiled-100k": ("SAC, compiled environment, replay of 100,000", "rejax"),
     "sac-compiled": ("SAC, compiled environment, replay of 1,256", "rejax"),
+    "sac-bfloat16": ("The same in bfloat16, against float32", "rejax"),
     "ppo-gymnasium": ("PPO, Gymnasium", "sbx"),
     "sac-gymnasium": ("SAC, Gymnasium", "sbx"),
     "sac-rltools": ("SAC with small networks, Gymnasium", "rltools"),
+    "ppo-rltools": ("PPO with continuous actions, Gymnasium", "rltools"),
     "dqn-pixels": ("DQN on 84x84 frames", "sb3"),
 }
 PUBLISHED = {

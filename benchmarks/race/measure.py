@@ -13,6 +13,7 @@ from typing import Any
 
 from benchmarks import peers
 from benchmarks.race.workload import Workload
+from jaxrl.cpu.kernels.support import SWITCH
 from jaxrl.cpu.options import CPU_OPTIONS
 from jaxrl.limits import cores
 
@@ -63,6 +64,8 @@ def _started(side: Workload, **variables: str) -> Iterator[Callable[..., Run]]:
     if side.our_flags:
         flags = [f"--{name}={str(value).lower()}" for name, value in CPU_OPTIONS.items()]
         variables["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+    if not side.kernels:
+        variables[SWITCH] = "0"
     if side.seeds > 1 and side.library != "jaxrl":
         variables["JAX_NUM_CPU_DEVICES"] = str(cores())
     command = [peers.python_of(side.library), "-m", "benchmarks.race.worker", json.dumps(dataclasses.asdict(side))]

@@ -42,6 +42,7 @@ DQN |= {"double": False, "dueling": False, "tau": 1, "target_period": 250, "expl
 KEYWORDS = {"sac": SAC, "ppo": PPO, "dqn": DQN}
 SMALL = {"hidden": (64, 64), "batch_size": 100}
 CONTINUOUS = {"activation": "relu", "gamma": 0.9, "learning_rate": 1e-3, "std": 1.0, "max_grad_norm": None}
+PLAIN = {tables.PLAIN: {"kernels": False}}
 RUNNERS = {"rejax": "run_rejax:Rejax", "sbx": "run_sbx:Sbx", "sb3": "run_sb3:Sb3", "rltools": "run_rltools:RlTools"}
 
 
@@ -63,7 +64,8 @@ def matched(label: str, rollouts: int, rivals: str, task: str | None = None, **k
 
 
 def first_step(label: str, rivals: str, **keywords: Any) -> Workload:
-    return matched(label, 1, rivals, **keywords).replace(clock="first-step", rounds=3)
+    work = matched(label, 1, rivals, **keywords)
+    return work.replace(clock="first-step", rounds=3, rivals=PLAIN | work.rivals)
 
 
 def solved(label: str, rivals: str, goal: float, every: int, steps: int, **keywords: Any) -> Workload:
@@ -117,6 +119,7 @@ SPEED = [
     matched("dqn-pixels", 100, "sbx sb3"),
     Workload("`svgd`", "", "jaxrl/MultiGoal-v0", 1000, SVGD, runner="run_jaxrl:Svgd"),
 ]
+SPEED = [x.replace(rivals=x.rivals | PLAIN) for x in SPEED]
 FIRST_STEP = [
     first_step("sac-compiled", "rejax"),
     first_step("sac-small", "twin python", **SMALL),

@@ -13,6 +13,8 @@ from benchmarks.study import Results
 NAMES = {"jaxrl": "jaxrl", "rejax": "rejax", "sbx": "SBX", "sb3": "SB3", "rltools": "RLtools"}
 NAMES |= {"twin": "the compiled twin", "python": "jaxrl from Python"}
 NAMES |= {f"{peer}+flags": f"{NAMES[peer]} with our flags" for peer in ("rejax", "sbx")}
+PLAIN = "plain"
+NAMES[PLAIN] = "jaxrl without kernels"
 LABEL = {"textcoords": "offset points", "va": "center", "size": 9, "bbox": {"color": "white", "pad": 0}}
 Rows = list[list[str]]
 
@@ -36,15 +38,19 @@ def median(record: Record, side: str, figure: str = "rate") -> float:
     return statistics.median(each(record, side, figure))
 
 
-def ratios(record: Record, rival: str) -> list[float]:
+def rivals(record: Record) -> list[str]:
+    return [side for side in record.figures if side not in ("jaxrl", PLAIN)]
+
+
+def ratios(record: Record, rival: str, side: str = "jaxrl") -> list[float]:
     """jaxrl's rate over the rival's, in each round."""
-    return [ours / theirs for ours, theirs in zip(each(record, "jaxrl"), each(record, rival), strict=True)]
+    return [ours / theirs for ours, theirs in zip(each(record, side), each(record, rival), strict=True)]
 
 
 def against(workload: Workload, record: Record) -> Rows:
     """A row for each rival."""
-    ours, rivals = f"{median(record, 'jaxrl'):,.0f}", list(record.figures)[1:]
-    rows = [[ours, NAMES.get(x, x), f"{median(record, x):,.0f}", spread(ratios(record, x), 2, "x")] for x in rivals]
+    ours, others = f"{median(record, 'jaxrl'):,.0f}", rivals(record)
+    rows = [[ours, NAMES.get(x, x), f"{median(record, x):,.0f}", spread(ratios(record, x), 2, "x")] for x in others]
     return rows or [[ours, "", "", ""]]
 
 
@@ -52,11 +58,19 @@ def speed(workload: Workload, record: Record) -> Rows:
     def scored(side: str) -> str:
         return "" if None in each(record, side, "mean_return") else f"{median(record, side, 'mean_return'):,.0f}"
 
-    shares = [100 * run["limit_seconds"] / run["seconds"] for run in record.figures["jaxrl"]["runs"]]
-    share = "" if workload.keywords.get("precision") == "bfloat16" else spread(shares, 0, "%")  # It is float32's.
-    theirs = [scored(side) for side in list(record.figures)[1:]] or [""]
-    rows = zip(against(workload, record), theirs, strict=True)
-    return [[ours, scored("jaxrl"), share, peer, rate, score, ratio] for (ours, peer, rate, ratio), score in rows]
+    def share(side: str) -> str:
+        """The limit is float32's."""
+        if side not in record.figures or workload.keywords.get("precision") == "bfloat16":
+            return ""
+        pairs = zip(each(record, "jaxrl", "limit_seconds"), each(record, side, "seconds"), strict=True)
+        return f"{statistics.median(limit / seconds for limit, seconds in pairs):.0%}"
+
+    def row(peer: str | None, ours: str, name: str, rate: str, ratio: str) -> list[str]:
+        plain = spread(ratios(record, peer, PLAIN), 2, "x") if peer and PLAIN in record.figures else ""
+        theirs = [name, rate, scored(peer) if peer else ""]
+        return [ours, scored("jaxrl"), *theirs, ratio, share("jaxrl"), plain, share(PLAIN)]
+
+    return [row(peer, *cells) for peer, cells in zip(rivals(record) or [None], against(workload, record), strict=True)]
 
 
 def first_step(workload: Workload, record: Record) -> Rows:
@@ -99,7 +113,7 @@ def chart(results: Results) -> Any:
 
     bars: dict[str, dict[Any, list[float]]] = {}
     for record in (record for own in results.values() for record in own):
-        for peer in list(record.figures)[1:]:
+        for peer in rivals(record):
             name = f"{record.label.strip('`')}, against {NAMES[peer]}"
             bars.setdefault(name, {})[record.repeat] = ratios(record, peer)
     every = sorted({jax for versions in bars.values() for jax in versions})
@@ -123,7 +137,19 @@ def chart(results: Results) -> Any:
 
 _RIVAL = ["against", "its steps/s", "ratio"]
 SPEED = table(
-    "case", ["jaxrl steps/s", "return", "share of limit", "peer", "its steps/s", "its return", "ratio"], speed
+    "case",
+    [
+        "jaxrl steps/s",
+        "return",
+        "peer",
+        "its steps/s",
+        "its return",
+        "ratio",
+        "share of limit",
+        "ratio without kernels",
+        "share without",
+    ],
+    speed,
 )
 FIRST_STEP = table("case", ["library", "cold, s", "cached, s"], first_step)
 SOLVED = table("case", ["library", "seconds", "steps, by seed"], solved)

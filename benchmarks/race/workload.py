@@ -21,6 +21,7 @@ class Workload(Case):
         options: What else the runner gives `rl.train`.
         seeds: How many are trained at once.
         our_flags: Whether a peer is given the XLA options that jaxrl compiles with on a CPU.
+        kernels: Whether jaxrl may use its CPU kernels. Without them it runs as it does without the extra `cpu`.
         goal: For "solved", the greedy return to reach and the steps between checks. It gives up after `steps`.
     """
 
@@ -31,6 +32,7 @@ class Workload(Case):
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     seeds: int = 1
     our_flags: bool = False
+    kernels: bool = True
     goal: tuple[float, int] | None = None
 
     def sides(self) -> dict[str, Self]:

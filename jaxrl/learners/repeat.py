@@ -79,7 +79,9 @@ def _repeated(step: Step[Carry], carry: Carry, loop: Callable[..., Tree]) -> tup
     def changes(carry: Carry, index: Array) -> tuple[dict[int, Array], Metrics]:
         before = jax.tree.leaves(carry)
         carry, metrics = step(carry, index)
-        return {place: x for place, x in enumerate(layout.flatten_up_to(carry)) if x is not before[place]}, metrics
+        if (found := jax.tree.structure(carry)) != layout:
+            raise TypeError(f"A repeated step must return what it is given. It turned {layout} into {found}.")
+        return {place: x for place, x in enumerate(jax.tree.leaves(carry)) if x is not before[place]}, metrics
 
     def turn(index: Array, looped: tuple[dict[int, Array], Tally]) -> tuple[dict[int, Array], Tally]:
         changed, metrics = changes(whole(looped[0]), jnp.int32(index))

@@ -1,7 +1,7 @@
 """A run's live state, which the host advances by compiled chunks."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -155,7 +155,8 @@ class SingleRunner:
 
     def _of_run(self, function: Callable[..., Tree], **options: Any) -> Program:
         """The driver gives a new agent if it has code of the user's, and the user's environment is traced anew too."""
-        env, unchanged = self.env, None
+        env = self.env
+        unchanged: Hashable = None
         if isinstance(env, GymEnv):
             unchanged = env.spaces, env.masks_steps
         elif type(env).__module__.startswith(tasks.__name__):

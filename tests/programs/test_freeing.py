@@ -61,7 +61,7 @@ def test_training_resuming_scoring_and_acting_leave_nothing_of_an_agent(source, 
 def test_the_programs_of_a_recipe_do_not_hold_its_agent(name):
     env = rl.make("jaxrl/Pendulum-v1")
     agent = rl.agents.RECIPES[name](env, hidden=(4,))
-    Program(rl.Agent.update, with_jitted_learner(agent)).shapes(*(*agent.shapes, jax.random.key(0)))
+    Program(rl.Agent.update, with_jitted_learner(agent)).shapes(*agent.shapes, jax.random.key(0))
     agent = weakref.ref(agent)
     gc.collect()
     assert agent() is None

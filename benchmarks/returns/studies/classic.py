@@ -37,7 +37,15 @@ ARMS = [
     *(arm(agent, "Pendulum-v1", 6_000) for agent in ("droq", "crossq", "redq")),
     arm("tqc", "Pendulum-v1", 12_000),
     arm("ddpg", "MountainCarContinuous-v0", 100_000),
-    arm("sac", "Pendulum-v1", 20_000, precision="bfloat16"),
-    arm("ppo", "CartPole-v1", 200_000, precision="bfloat16"),
 ]
-STUDIES = {"classic": Study(ARMS, by_seed(WHAT | {"pass mark": shown("pass mark")}, text))}
+PRECISIONS = [
+    arm(agent, f"jaxrl/{task}", steps, precision=precision).replace(seeds=range(20, 25))
+    for agent, task, steps in (
+        ("sac", "Pendulum-v1", 10_000),
+        ("ppo", "CartPole-v1", 200_000),
+        ("dqn", "CartPole-v1", 100_000),
+    )
+    for precision in ("float32", "bfloat16")
+]
+TABLE = by_seed(WHAT | {"pass mark": shown("pass mark")}, text)
+STUDIES = {"classic": Study(ARMS, TABLE), "precisions": Study(PRECISIONS, TABLE)}

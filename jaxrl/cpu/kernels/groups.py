@@ -40,7 +40,7 @@ class Node:
     group: list["Node"] = dataclasses.field(default_factory=list)
 
     @property
-    def result(self) -> Var:
+    def result(self) -> Any:
         return self.equation.outvars[0]
 
     def joins(self, operand: View) -> bool:
@@ -54,7 +54,7 @@ class Kernel:
 
     nest: Nest
     operands: list[Any]
-    results: list[Var]
+    results: list[Any]
     in_place: dict[int, int]
 
 
@@ -93,6 +93,7 @@ class Groups:
             if x.primitive.name == "transpose" and isinstance(x.invars[0], Var)
         }
         absorbed, read_once = set(), {x: maker for x, maker in program.makers.items() if uses[x] == 1}
+        equation: Any
         for equation in program.equations:
             if id(equation) in absorbed or views.add(equation):
                 continue
@@ -144,7 +145,7 @@ class Groups:
     def _is_read_outside(self, node: Node) -> bool:
         return node.result in self._results or any(x.group is not node.group for x, _ in self._readers[node.result])
 
-    def _kernel(self, group: list[Node], stored: list[Var]) -> Kernel:
+    def _kernel(self, group: list[Node], stored: list[Any]) -> Kernel:
         heads, body = [x for x in group if x.product], [x for x in group if x.operation]
         own = {node.result for node in group}
         read = [x.squeezed() for node in body for x in node.operands if not _is_number(x)]
@@ -169,7 +170,7 @@ class Groups:
         operands = [x.base for x in (*(x for node in heads for x in node.operands), *inputs)]
         return Kernel(nest, operands, stored, {} if heads else self._in_place(body, inputs, stored))
 
-    def _in_place(self, body: list[Node], inputs: Sequence[View], stored: list[Var]) -> dict[int, int]:
+    def _in_place(self, body: list[Node], inputs: Sequence[View], stored: list[Any]) -> dict[int, int]:
         """Each result of the jaxpr overwrites an argument that it came from. Otherwise a loop would copy its carry."""
         size = stored[0].aval.size
         if not all(x.is_whole() or x.base.aval.size < size for x in inputs):

@@ -115,7 +115,8 @@ class Loops:
         for here in code.each(factors, summed):
             read = self._reader(here, size)
             for (row, column), total in totals.items():
-                code.store(multiply_add(*read(row, column, min(lanes, width - column)), code.load(total)), total)
+                a, b = read(row, column, min(lanes, width - column))
+                code.store(multiply_add(a, b, code.load(total)), total)
         return {place: code.load(total) for place, total in totals.items()}
 
     def _narrow(self, factors: list[Cursor], height: int, width: int, summed: Extents) -> Tile:
@@ -127,7 +128,8 @@ class Loops:
             for here, count in code.pieces(run, along, length, size):
                 read = self._reader(here, size)
                 for place, total in totals.items():
-                    code.store(code.multiply_add(*read(*place, count), code.load(total)), total)
+                    a, b = read(*place, count)
+                    code.store(code.multiply_add(a, b, code.load(total)), total)
         return {place: self._added_up(code.load(total)) for place, total in totals.items()}
 
     def _zeros(self, rows: range, columns: range, size: int) -> Tile:

@@ -36,7 +36,7 @@ class Product(NamedTuple):
         return Nest(a.shape[:rank], a.shape[rank:], (a.access(), b.access()), bfloat16=self.bfloat16)
 
 
-def product_of(equation: JaxprEqn, views: Views, makers: dict[Any, JaxprEqn]) -> Product | None:
+def product_of(equation: Any, views: Views, makers: dict[Any, JaxprEqn]) -> Product | None:
     """None if it is something else, or is not in float32. `makers` defines each variable that is read once."""
     name, params = equation.primitive.name, equation.params
     if name not in (*PRODUCTS, "reduce_sum") or not is_float32(equation.outvars[0]):
@@ -100,7 +100,7 @@ def _convolution(x: View, w: View, result: tuple[int, ...], **params: Any) -> Pr
     return product.transposed(tuple(np.argsort(of_result)))
 
 
-def without_padding(equation: JaxprEqn) -> Callable[..., Array] | None:
+def without_padding(equation: Any) -> Callable[..., Array] | None:
     """For a convolution that pads or spreads out its image, the same function by one that does neither."""
     if equation.primitive.name not in CONVOLUTIONS or not all(map(is_float32, [*equation.invars, *equation.outvars])):
         return None

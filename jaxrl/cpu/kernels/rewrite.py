@@ -98,7 +98,7 @@ def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
 
 
 def _call(kernel: Kernel, like: JaxprEqn, machine: Machine) -> JaxprEqn:
-    params = {"target": machine.name(kernel.nest), "in_place": tuple(kernel.in_place.items())}
+    params: dict[str, Any] = {"target": machine.name(kernel.nest), "in_place": tuple(kernel.in_place.items())}
     params["results"] = tuple(x.aval for x in kernel.results)
     return like.replace(
         primitive=kernel_p, invars=kernel.operands, outvars=kernel.results, params=params, effects=no_effects

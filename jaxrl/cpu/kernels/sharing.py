@@ -9,8 +9,9 @@ import ctypes
 import math
 from collections.abc import Iterator
 from time import perf_counter
+from typing import Any
 
-_USUAL = 1, 0
+_USUAL: list[Any] = [1, 0]
 ALLOWED = (ctypes.c_int64 * 2)(*_USUAL)
 """For a large program and for a small one. Each kernel reads its entry when it is called."""
 _LONGEST_WAIT = 32
@@ -19,7 +20,7 @@ _LONGEST_WAIT = 32
 @contextlib.contextmanager
 def sharing(allowed: bool) -> Iterator[None]:
     """For all programs of the process."""
-    ALLOWED[:] = allowed, allowed
+    ALLOWED[:] = [allowed, allowed]
     try:
         yield
     finally:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from jaxrl.cpu.kernels.nest import Access, Nest, dense
 
-_ROWS = 256
-_DEPTH = 256
+_ROWS = _DEPTH = 256
+"""The most rows of a block, and the most terms of its sums that are taken in one part."""
 _RUN = 2**13
+"""The elements of a block that streams through memory once."""
 _THREAD_COST = 2**11
 """The least work that is worth handing to another thread."""
 _NEGLIGIBLE = 2**12
