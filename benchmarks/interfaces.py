@@ -21,7 +21,7 @@ import jax
 import numpy as np
 
 import jaxrl as rl
-from benchmarks import command, pages
+from benchmarks import pages
 from benchmarks.case import Case
 from benchmarks.command import Job
 from benchmarks.study import Results, Study
@@ -153,4 +153,6 @@ CALLS = [
 STUDIES = {"interfaces": Study(CALLS, table)}
 
 if __name__ == "__main__":
+    from benchmarks import command  # It imports the manual, which imports this module.
+
     command.run(command.new_parser("interfaces", __doc__, STUDIES).parse_args(), STUDIES, measure)
