@@ -6,18 +6,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from benchmarks import manual, pages, records
 from benchmarks.records import Record
-from benchmarks.study import Study, stale
-
-
-class Job(NamedTuple):
-    study: str
-    case: Any
-    repeat: Any
-
+from benchmarks.study import Job, Study, stale
 
 Harness = Callable[[list[Job]], Iterable[tuple[Job, dict[str, Any]]]]
 """Measures the jobs, and gives each one's figures as they arrive."""

@@ -23,8 +23,7 @@ import numpy as np
 import jaxrl as rl
 from benchmarks import pages
 from benchmarks.case import Case
-from benchmarks.command import Job
-from benchmarks.study import Results, Study
+from benchmarks.study import Job, Results, Study
 from jaxrl.bench.timing import without_compilation_cache
 
 _SECONDS, _FEWEST = 0.3, 3

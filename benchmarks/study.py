@@ -14,6 +14,12 @@ Results = dict[Any, list[Record]]
 """Each case's records, in the order of their repeats."""
 
 
+class Job(NamedTuple):
+    study: str
+    case: Any
+    repeat: Any
+
+
 class Study(NamedTuple):
     """Its name is that of its result file, and of the section of the manual that holds its table.
 

@@ -15,6 +15,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 OURS = {"jaxrl", "tests", "benchmarks", "notebooks"}
 SUITES = {"mujoco_playground": ["playground"]}  # It may not be installed, and its package has another name.
+KERNELS = ROOT / "jaxrl/cpu/kernels"  # The extra `cpu` is needed for most of it, which is imported only with that.
 
 
 def imported(node, lazily):
@@ -47,6 +48,7 @@ def test_each_import_is_declared(folder, lazily, extras, providers):
     undeclared = [
         f"{path.relative_to(ROOT)} imports {module}"
         for path in sorted(ROOT.glob(f"{folder}/**/*.py"))
+        if lazily or path.parent != KERNELS
         for module in imported(ast.parse(path.read_text("utf-8")), lazily) - OURS - sys.stdlib_module_names
         if declared.isdisjoint(map(canonicalize_name, providers.get(module, [module])))
     ]

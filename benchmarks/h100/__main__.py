@@ -11,9 +11,9 @@ from typing import Any
 import jax
 
 from benchmarks import command
-from benchmarks.command import Job
 from benchmarks.h100 import programs
 from benchmarks.h100.studies import STUDIES
+from benchmarks.study import Job
 
 
 def compiled(jobs: list[Job]) -> Iterator[tuple[Job, dict[str, Any]]]:

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks import command, peers, records
-from benchmarks.command import Job
 from benchmarks.race.measure import measure
 from benchmarks.race.studies import STUDIES
 from benchmarks.race.workload import Workload
+from benchmarks.study import Job
 
 
 def race(jobs: list[Job]) -> Iterator[tuple[Job, dict[str, Any]]]:

@@ -15,8 +15,8 @@ from queue import Queue
 from typing import Any
 
 from benchmarks import command, peers
-from benchmarks.command import Job
 from benchmarks.returns.studies import STUDIES
+from benchmarks.study import Job
 
 
 def measure(jobs: list[Job], cores: list[int]) -> Iterator[tuple[Job, dict[str, Any]]]:

@@ -32,6 +32,7 @@ class jit:
         self._jitted: dict[str, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The function's results. The first call with new shapes compiles it."""
         return self._chosen(args, kwargs)(*args, **kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import jaxrl as rl
-from benchmarks import command, manual, pages, records
+from benchmarks import command, interfaces, manual, pages, records
 from benchmarks.h100 import studies as h100
 from benchmarks.race import __main__ as race
 from benchmarks.race import tables, worker
@@ -119,7 +119,7 @@ def test_other_work_is_never_stored_as_the_manuals(main, words, message):
 
 
 def test_every_stored_record_belongs_to_a_case_and_every_case_has_its_own_place():
-    assert len(manual.STUDIES) == len(race.STUDIES) + len(returns.STUDIES) + len(h100.STUDIES)
+    assert len(manual.STUDIES) == sum(len(x.STUDIES) for x in (race, returns, h100, interfaces))
     assert {path.stem for path in records.RESULTS.glob("*.json")} - {"accelerator"} <= manual.STUDIES.keys()
     for name, study in manual.STUDIES.items():
         places = {(case.label, case.task) for case in study.cases}

@@ -52,9 +52,7 @@ def test_a_chunk_leaves_replay_where_it_is():
         leaves = jax.tree.leaves([runner.snapshot(run)["loop"].train_state.slots for run in range(2)])
         return {x.unsafe_buffer_pointer() for x in leaves if x.size >= 1000}
 
-    with threads.Threads(lambda: agent, [], ENV, 2, 2, small=True).open(
-        [Job(agent, 0), Job(agent, 1)], None, None
-    ) as runner:
+    with threads.Threads(lambda: agent, [], ENV, 2, 2).open([Job(agent, 0), Job(agent, 1)], None, None) as runner:
         before = addresses()
         runner.advance(3)
         assert before and addresses() == before

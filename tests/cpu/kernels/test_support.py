@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import platform
+import subprocess
 import sys
 
 import jax
@@ -92,3 +93,13 @@ def test_a_run_keeps_to_the_faster_way_and_notices_when_that_changes(monkeypatch
     assert share_of_chunks_with_threads(1.3) <= 0.06
     assert share_of_chunks_with_threads(0.7) >= 0.6
     assert list(sharing.ALLOWED) == [1, 0]
+
+
+def test_the_package_works_where_llvmlite_cannot_be_imported():
+    script = """
+import sys; sys.modules["llvmlite"] = None
+import numpy as np, jaxrl as rl, jaxrl.cli.bench, jaxrl.cli.train
+print(rl.jit(lambda x: x @ x)(np.ones((50, 50)))[0, 0], rl.bench.__name__)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "50.0 jaxrl.bench\n" and "kernels" not in done.stderr, done.stderr
