@@ -48,7 +48,7 @@ def circumstances() -> tuple:
 
 def _for_one_device(jaxpr: Any) -> dict[str, Any]:
     """XLA's own products in bfloat16 are fast only with its threads."""
-    has_kernels = work.has_heavy(jaxpr) and support().machine is not None
-    if work.is_small(jaxpr) and (has_kernels or not work.has_bfloat16(jaxpr)):
+    machine = support().machine if work.has_heavy(jaxpr) else None
+    if work.is_small(jaxpr) and ((machine and machine.has_bfloat16) or not work.has_bfloat16(jaxpr)):
         return IN_TURN_OPTIONS | ONE_THREAD_OPTIONS
-    return IN_TURN_OPTIONS if has_kernels else {}
+    return IN_TURN_OPTIONS if machine else {}

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -70,6 +70,7 @@ def when_due(due: Array, step: Step[Carry], carry: Carry, times: int = 1) -> tup
 
 def _repeated(step: Step[Carry], carry: Carry, loop: Callable[..., Tree]) -> tuple[Carry, Metrics]:
     """`loop(turn, start)` carries a tally and the arrays that `step` changes. XLA would copy any others."""
+    layout: Any
     leaves, layout = jax.tree.flatten(carry)
 
     def whole(changed: dict[int, Array]) -> Carry:
@@ -79,7 +80,7 @@ def _repeated(step: Step[Carry], carry: Carry, loop: Callable[..., Tree]) -> tup
     def changes(carry: Carry, index: Array) -> tuple[dict[int, Array], Metrics]:
         before = jax.tree.leaves(carry)
         carry, metrics = step(carry, index)
-        if (found := jax.tree.structure(carry)) != layout:
+        if layout != (found := jax.tree.structure(carry)):
             raise TypeError(f"A repeated step must return what it is given. It turned {layout} into {found}.")
         return {place: x for place, x in enumerate(jax.tree.leaves(carry)) if x is not before[place]}, metrics
 

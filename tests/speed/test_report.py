@@ -132,9 +132,9 @@ def test_the_ratio_pairs_rounds_and_the_share_is_of_jaxrls_time():
         return {"runs": [{"seconds": x, "rate": 100 / x, "limit_seconds": 0.5, "mean_return": 7} for x in seconds]}
 
     workload = Workload("case", "", "")
-    raced = record(workload, "0.1", {"jaxrl": side(1, 2, 4), "rejax": side(3, 2, 8)})
+    raced = record(workload, "0.1", {"jaxrl": side(1, 2, 4), "rejax": side(3, 2, 8), "plain": side(2, 4, 8)})
     row = tables.SPEED({workload: [raced]}).splitlines()[-1]
-    assert row == "| case | 0.1 | 50 | 7 | 25% (12 to 50) | rejax | 33 | 7 | 2.00x (1.00 to 3.00) |"
+    assert row == "| case | 0.1 | 50 | 7 | rejax | 33 | 7 | 2.00x (1.00 to 3.00) | 25% | 1.00x (0.50 to 1.50) | 12% |"
 
 
 class Resetting(worker.Runner):

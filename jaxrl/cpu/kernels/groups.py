@@ -18,7 +18,8 @@ from jax.extend.core import JaxprEqn, Literal, Var
 from jaxrl.cpu import work
 from jaxrl.cpu.kernels import tiling
 from jaxrl.cpu.kernels.arithmetic import operation_of
-from jaxrl.cpu.kernels.inlining import Inlined
+from jaxrl.cpu.kernels.inlining import Inlined, type_of
+from jaxrl.cpu.kernels.machine import Machine
 from jaxrl.cpu.kernels.nest import Nest, Step
 from jaxrl.cpu.kernels.products import Product, product_of
 from jaxrl.cpu.kernels.views import View, Views
@@ -61,8 +62,8 @@ class Kernel:
 class Groups:
     """Those of one jaxpr. `is_heavy` says whether it has a product that is large enough to gain from a kernel."""
 
-    def __init__(self, program: Inlined, lanes: int) -> None:
-        self._program, self._views, self._lanes, self.is_heavy = program, Views(), lanes, False
+    def __init__(self, program: Inlined, machine: Machine) -> None:
+        self._program, self._views, self._machine, self.is_heavy = program, Views(), machine, False
         self._nodes = list(self._classified())
         self._results = {x for x in (self._views.of(x).base for x in program.results) if isinstance(x, Var)}
         self._readers: dict[Var, list[tuple[Node, View]]] = collections.defaultdict(list)
@@ -80,7 +81,7 @@ class Groups:
             feeds_kernels = all(x.group for y in stored for x, _ in self._readers[y])
             if has_product or is_update or (stored[0].aval.size >= _LARGE and (len(group) > 1 or feeds_kernels)):
                 kernel = self._kernel(group, stored)
-                if has_product or tiling.is_efficient(kernel.nest, self._lanes):
+                if has_product or tiling.is_efficient(kernel.nest, self._machine.lanes):
                     yield kernel
 
     def _classified(self) -> Iterator[Node]:
@@ -114,7 +115,8 @@ class Groups:
     def _accepts(self, equation: JaxprEqn, product: Product) -> bool:
         nest = product.nest().merged()
         is_trivial = math.prod(nest.summed) <= _SHORT_SUM and math.prod(nest.sizes) < _LARGE
-        accepted = not is_trivial and tiling.is_efficient(nest, self._lanes)
+        is_possible = self._machine.has_bfloat16 or not nest.bfloat16
+        accepted = is_possible and not is_trivial and tiling.is_efficient(nest, self._machine.lanes)
         self.is_heavy |= accepted and work.is_heavy(equation)
         return accepted
 
@@ -180,11 +182,8 @@ class Groups:
         for node in body:
             bases = [x.base for x in node.operands if isinstance(x.base, Var)]
             sources[node.result] = list({i: None for x in bases for i in sources.get(x, ())})
-            like = node.result.aval.shape, node.result.aval.dtype
             free = [
-                i
-                for i in sources[node.result]
-                if i not in pairs and (inputs[i].base.aval.shape, inputs[i].base.aval.dtype) == like
+                i for i in sources[node.result] if i not in pairs and type_of(inputs[i].base) == type_of(node.result)
             ]
             if node.result in self._results and free:
                 pairs[free[0]] = stored.index(node.result)

@@ -47,7 +47,7 @@ class Inlined:
         if name == "select_n" and (case := self._constant(operands[0])) is not None:
             return [operands[1 + int(case)]]
         keeps_values = name in _IDENTITIES or (name == "integer_pow" and equation.params["y"] == 1)
-        if keeps_values and _type(operands[0]) == _type(equation.outvars[0]):
+        if keeps_values and type_of(operands[0]) == type_of(equation.outvars[0]):
             return operands
         with_zero = name in ("max", "gt") and isinstance(operands[0], Var) and self._constant(operands[1]) == 0
         if with_zero and name == "gt":  # x > 0 where relu(x) > 0, so the gradient of a ReLU needs no copy of x.
@@ -55,7 +55,7 @@ class Inlined:
         results = [Var(x.aval) for x in equation.outvars]
         if name in _SHARED and (earlier := self._known.setdefault(_key(equation, operands), results)) is not results:
             return earlier
-        if with_zero and name == "max" and _type(operands[0]) == _type(results[0]):
+        if with_zero and name == "max" and type_of(operands[0]) == type_of(results[0]):
             self._rectified[operands[0]] = results[0]
         self.equations.append(equation.replace(invars=operands, outvars=results))
         self.makers.update(dict.fromkeys(results, self.equations[-1]))
@@ -75,7 +75,7 @@ def _is_worth_opening(jaxpr: Any) -> bool:
     return not jaxpr.constvars and (is_short_arithmetic or not set(names).isdisjoint(work.PRODUCTS) or len(names) <= 4)
 
 
-def _type(x: Any) -> tuple:
+def type_of(x: Any) -> tuple:
     return x.aval.shape, x.aval.dtype
 
 

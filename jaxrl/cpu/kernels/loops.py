@@ -10,7 +10,7 @@ from llvmlite import ir
 from jaxrl.cpu.kernels.arithmetic import STEPS
 from jaxrl.cpu.kernels.code import BIT, BYTE, FLOAT, INT, VOID, Code, Cursor, constant, padded
 from jaxrl.cpu.kernels.nest import Access, Nest, dense
-from jaxrl.cpu.kernels.packing import in_pairs, multiply_add_pairs, packed
+from jaxrl.cpu.kernels.packing import in_pairs, multiply_add_pairs, packed, rounded
 from jaxrl.cpu.kernels.tiling import counts, tiled
 
 _MOST_PACKED = 2**15
@@ -19,13 +19,16 @@ Tile = dict[tuple[int, int], ir.Value]
 
 
 class Loops:
-    """The code of a nest, for registers of `lanes` floats that can multiply `pairs` of bfloat16 or cannot."""
+    """The code of a nest, for registers of `lanes` floats.
 
-    def __init__(self, nest: Nest, lanes: int, *, pairs: bool) -> None:
+    Factors in bfloat16 are multiplied in pairs where the sizes suit that. `_gaps` then has the distance within a pair.
+    """
+
+    def __init__(self, nest: Nest, lanes: int) -> None:
         self.tiling, self._gaps = tiled(nest, lanes), None
         rank, (_, columns, along, *_) = len(nest.shape), self.tiling
         fits = len(nest.summed) == 1 and nest.summed[0] % 2 == 0 and nest.summed[0] >= 16 and along == columns
-        if pairs and nest.bfloat16 and fits and min(self.tiling.block[x] for x in self.tiling[:2]) >= 16:
+        if nest.bfloat16 and fits and min(self.tiling.block[x] for x in self.tiling[:2]) >= 16:
             self._gaps = [x.strides[rank] for x in nest.factors]
             factors = tuple(x._replace(strides=(*x.strides[:rank], 2 * x.strides[rank])) for x in nest.factors)
             nest = nest._replace(summed=(nest.summed[0] // 2,), factors=factors)
@@ -72,7 +75,9 @@ class Loops:
         code, tiling, sizes, first = self.code, self.tiling, self.nest.sizes, len(self.nest.shape)
         rows, columns, along = tiling[:3]
         in_parts, is_wide = tiling.block[first] < sizes[first], along == columns
-        layout = block | {columns: padded(block[columns])} if is_wide else dict(reversed(block.items()))
+        layout = (
+            block | {columns: max(padded(block[columns]), self.lanes)} if is_wide else dict(reversed(block.items()))
+        )
         sums = code.scratch(layout, len(sizes))
         if in_parts:
             size = INT(4 * math.prod(layout.values()))
@@ -100,11 +105,9 @@ class Loops:
         crowds_cache = x.strides[last] >= 128 and extents[last] >= 64 and extents[rows] >= 24
         is_worth = (x.strides[along] > 1 and unit is not None) or (is_reused and (x.strides[along] > 1 or crowds_cache))
         fits = math.prod(size for axis, size in extents.items() if x.strides[axis]) <= _MOST_PACKED
-        return (
-            packed(code, x, extents, along, self.lanes, code.read, unit)
-            if x.strides[along] and is_worth and fits
-            else x
-        )
+        if x.strides[along] and is_worth and fits:
+            return packed(code, x, extents, along, self.lanes, code.read, unit)
+        return x
 
     def _wide(self, factors: list[Cursor], height: int, width: int, summed: Extents) -> Tile:
         """Vectors lie along the columns. Each is loaded once, and multiplied by an element for every row."""
@@ -146,7 +149,8 @@ class Loops:
 
         @functools.cache
         def load(which: int, row: int, column: int, count: int) -> ir.Value:
-            return self.code.read(self._within(factors[which], row, column), along, count, size)
+            x = self.code.read(self._within(factors[which], row, column), along, count, size)
+            return rounded(self.code, x) if self.nest.bfloat16 and not self._gaps else x
 
         def read(which: int, row: int, column: int, count: int) -> ir.Value:
             strides = factors[which].strides
@@ -173,6 +177,5 @@ class Loops:
                         values.append(STEPS[operation](code, *(values[i] for i in arguments)))
                 for position, target in zip(outputs, here[-len(outputs) :], strict=True):
                     x = values[position]
-                    code.write(
-                        x if target.element == FLOAT else code.zext(x, ir.VectorType(BYTE, width)), target, along, count
-                    )
+                    x = x if target.element == FLOAT else code.zext(x, ir.VectorType(BYTE, width))
+                    code.write(x, target, along, count)

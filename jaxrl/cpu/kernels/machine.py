@@ -48,12 +48,13 @@ class Machine:
     def lanes(self) -> int:
         return 16 if self.features.issuperset(_AVX512) else 8
 
+    @property
+    def has_bfloat16(self) -> bool:
+        return self.lanes == 16 and "avx512bf16" in self.features
+
     def name(self, nest: Nest) -> str:
         """It is the same in every process, so a program from JAX's persistent cache finds its kernels."""
         return "jaxrl_" + hashlib.sha256(repr((nest, sorted(self.features), self.small)).encode()).hexdigest()[:24]
-
-    def loops(self, nest: Nest) -> Loops:
-        return Loops(nest, self.lanes, pairs=self.lanes == 16 and "avx512bf16" in self.features)
 
     @contextlib.contextmanager
     def loading(self, nests: Iterable[Nest]) -> Iterator[None]:
@@ -80,7 +81,7 @@ class Machine:
     def _module(self, nests: dict[str, Nest]) -> ir.Module:
         module = ir.Module()
         for name, nest in nests.items():
-            loops = self.loops(nest)
+            loops = Loops(nest, self.lanes)
             task = Code(module, f"{name}_task", VOID, POINTER, INT)
             frame, index = task.function.args
             operands = ffi.buffers(task, frame, "operands", len(nest.factors + nest.inputs))

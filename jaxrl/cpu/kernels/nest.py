@@ -29,7 +29,7 @@ class Nest(NamedTuple):
     Attributes:
         factors: Their strides are for the axes of `shape`, and then those of `summed`.
         outputs: The positions of the values that are stored, each in a dense array of `shape`.
-        bfloat16: Whether the factors may be rounded to that type.
+        bfloat16: Whether the factors are rounded to that type.
     """
 
     shape: tuple[int, ...]

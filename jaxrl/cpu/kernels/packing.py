@@ -68,6 +68,11 @@ def in_pairs(code: Code, summed: int, gap: int) -> Read:
     return read
 
 
+def rounded(code: Code, x: ir.Value) -> ir.Value:
+    """The nearest bfloat16, as a float."""
+    return code.fpext(code.fptrunc(x, ir.VectorType(_BFLOAT, x.type.count)), x.type)
+
+
 def multiply_add_pairs(code: Code, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
     """For vectors of 16 pairs."""
     a, b = (code.bitcast(x, ir.VectorType(_BFLOAT, 32)) for x in (a, b))

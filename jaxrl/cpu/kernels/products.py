@@ -49,9 +49,12 @@ def product_of(equation: Any, views: Views, makers: dict[Any, JaxprEqn]) -> Prod
     if len(dtypes := {x.aval.dtype.name for x in equation.invars}) > 1:
         return None
     if name == "dot_general":
-        return _dot(operands[0], operands[1], params["dimension_numbers"])._replace(bfloat16=dtypes == {"bfloat16"})
-    is_plain = not _is_grouped(params) and not _needs_padding(params)
-    return _convolution(operands[0], operands[1], equation.outvars[0].aval.shape, **params) if is_plain else None
+        product = _dot(operands[0], operands[1], params["dimension_numbers"])
+    elif _is_grouped(params) or _needs_padding(params):
+        return None
+    else:
+        product = _convolution(operands[0], operands[1], equation.outvars[0].aval.shape, **params)
+    return product._replace(bfloat16=dtypes == {"bfloat16"})
 
 
 def is_float32(x: Any) -> bool:

@@ -18,7 +18,7 @@ from jaxrl.cpu.kernels.nest import Access, Nest, Step, dense
 from jaxrl.errors import warn_once
 
 # The primitives whose jaxprs are run as they stand. Those of any other, such as a reduction's, are left alone.
-_CONTROL = {"while", "scan", "cond", "jit", "checkpoint", "remat", "shard_map"}
+_CONTROL = {"while", "scan", "cond", "jit", "checkpoint", "shard_map"}
 
 kernel_p = Primitive("kernel")
 kernel_p.multiple_results = True
@@ -86,7 +86,7 @@ def _rewritten(closed: Any, machine: Machine, nests: list[Nest]) -> Any:
     program, before = Inlined(jaxpr), len(nests)
     equations = list(map(rewritten, program.equations))
     makers = {x: equation for equation in equations for x in equation.outvars}
-    groups = Groups(program, machine.lanes)
+    groups = Groups(program, machine)
     for kernel in groups.kernels() if groups.is_heavy or len(nests) > before else ():
         nests.append(kernel.nest)
         makers.update(dict.fromkeys(kernel.results, _call(kernel, makers[kernel.results[0]], machine)))

@@ -108,9 +108,8 @@ def _along(nest: Nest, along: int, lanes: int) -> Tiling:
         transposes = any(x.strides[axis] == 1 and sizes[axis] >= lanes for axis in (rows, *range(rank, len(sizes))))
         return total / reuse * (0.3 if transposes else 2) * (x.strides[along] != 1)
 
-    summing_lanes, scattering = (
-        0.5 * vectors + 10 * results,
-        2 * results * (along < rank and dense(nest.shape)[along] != 1),
-    )
-    cost = starting + vectors + (summing_lanes if along >= rank else scattering)
-    return Tiling(rows, columns, along, cost + sum(map(packing, streamed)))
+    if along >= rank:
+        vectors = 1.5 * vectors + 10 * results  # Each result is added up across the lanes.
+    elif dense(nest.shape)[along] != 1:
+        vectors += 2 * results  # Each is stored by itself.
+    return Tiling(rows, columns, along, starting + vectors + sum(map(packing, streamed)))

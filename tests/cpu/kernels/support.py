@@ -17,6 +17,7 @@ from jaxrl.cpu.kernels.support import support
 pytest.importorskip("llvmlite")
 
 from jaxrl.cpu.kernels import machine as machines
+from jaxrl.cpu.kernels.loops import Loops
 from jaxrl.cpu.kernels.rewrite import with_kernels
 
 FEATURES = {"AVX2": {"avx2", "fma"}, "AVX-512": {"avx2", "fma", "avx512f", "avx512vl", "avx512bw", "avx512dq"}}
@@ -74,7 +75,7 @@ def run_guarded(machine, nest, operands, dtypes, at_end):
     frame = np.zeros(15, np.uint64)
     frame[9], frame[14] = pointers.ctypes.data, pointers[len(given) :].ctypes.data
     address = machines._engine(machine.version).get_function_address(machine.name(nest) + "_task")
-    for task in range(machine.loops(nest).tasks):
+    for task in range(Loops(nest, machine.lanes).tasks):
         ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(address)(frame.ctypes.data, task)
     assert all(x.is_intact() for x in given + results)
     for before, after in zip(operands, given, strict=True):

@@ -6,7 +6,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from jaxrl.cpu.kernels.nest import Access, Nest, Step
-from tests.cpu.kernels.support import FEATURES, laid_out, machine_for, normal, run_guarded
+from tests.cpu.kernels.support import FEATURES, Loops, laid_out, machine_for, normal, run_guarded
 
 SIZES = [1, 2, 3, 5, 7, 8, 15, 16, 17, 31, 33, 48, 64, 65, 100, 130, 257, 300]
 # relu(sum + bias), and whether the sum is positive.
@@ -54,10 +54,10 @@ def test_layers_of_odd_shapes_are_exact_and_stay_within_their_buffers(name, seed
 @pytest.mark.parametrize("seed", SEEDS)
 def test_so_are_those_in_pairs_of_bfloat16(seed):
     machine, rng = machine_for(), np.random.default_rng(seed)
-    if "avx512bf16" not in machine.features:
+    if not machine.has_bfloat16:
         pytest.skip("This processor has no bfloat16")
     layers = [random_layer(rng, [16, 18, 33, 50, 64, 70, 258, 300], bfloat16=True) for _ in range(6)]
-    assert any(machine.loops(nest).nest != nest for nest, _ in layers)
+    assert any(Loops(nest, 16).nest != nest for nest, _ in layers)
     check_layers(machine, layers)
 
 

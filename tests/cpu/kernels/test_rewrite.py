@@ -115,19 +115,18 @@ def test_a_convolution_and_its_gradients(image, kernel, strides, padding, option
     check(jax.grad(energy, (0, 1)), normal(rng, *image), normal(rng, *kernel))
 
 
-def test_bfloat16_rounds_as_xla_does():
-    if "avx512bf16" not in machine_for().features:
-        pytest.skip("Without those instructions, a kernel multiplies in float32")
-
-    def layer(x, w):
+@pytest.mark.parametrize("sizes", [(48, 64, 64), (300, 17, 70), exhaustive((40, 600, 67)), exhaustive((257, 64, 6))])
+def test_bfloat16_rounds_as_xla_does_whatever_the_sizes(sizes):
+    def layer(x, w, g):
         with jax.default_matmul_precision("bfloat16"):
             y, backward = jax.vjp(matmul, x, w)
-            return y, backward(x)
+            return y, backward(g)
 
-    rng = np.random.default_rng(6)
-    x, w = normal(rng, 48, 64), normal(rng, 64, 64)
-    check(layer, x, w)
-    assert np.abs(rewritten(layer, (x, w), machine_for())[0][0] - x @ w).max() > 1e-3
+    rng, (rows, inputs, outputs), machine = np.random.default_rng(6), sizes, machine_for()
+    x, w, g = normal(rng, rows, inputs), normal(rng, inputs, outputs), normal(rng, rows, outputs)
+    check(layer, x, w, g, left=0 if machine.has_bfloat16 else 3)
+    assert np.abs(rewritten(layer, (x, w, g), machine)[0][0] - x @ w).max() > 1e-3
+    assert not check(layer, x, w, g, machine=machine_for("AVX2"), left=3)
 
 
 def test_what_has_no_fast_form_stays_with_xla():
@@ -189,6 +188,8 @@ def test_training_leaves_no_heavy_product_to_xla(name, task, keywords, monkeypat
     env = rl.make(f"jaxrl/{task}")
     agent = rl.agents.RECIPES[name](env, **keywords)
     state = jax.eval_shape(lambda: (rollouts.start(agent, env, 0), rollouts.empty_monitor(agent)))
+    if keywords.get("precision") and not machine_for().has_bfloat16:
+        pytest.skip("This processor has no bfloat16")
     jaxpr = work.live(jitted_chunk(agent, env).trace(*state, np.int32(1)).jaxpr)
     assert sum(work.is_heavy(x) for x, _ in work.equations(jaxpr)) >= 6
     assert not work.has_heavy(_rewritten(jaxpr, machine_for(), []))
