@@ -17,23 +17,34 @@ from jaxrl.cpu.kernels.support import support
 _finished = Primitive("finished")
 _finished.multiple_results = True
 _finished.def_effectful_abstract_eval(lambda *_, program: (program.out_avals, program.effects))
+_finished.def_impl(lambda *arguments, program: jaxpr_as_fun(program)(*arguments))  # For `jax.debug_nans`.
 
 with jax.ensure_compile_time_eval():
     _EAGER = find_top_trace(())
 
 
 def is_outermost() -> bool:
-    """Whether a `jax.jit` that is called now is compiled just as it stands."""
-    return find_top_trace(()) is _EAGER and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
+    """Whether a `jax.jit` that is called now is compiled just as it stands, and is not being debugged."""
+    config: Any = jax.config
+    return find_top_trace(()) is _EAGER and not (
+        config.jax_disable_jit or config.jax_debug_nans or config.jax_debug_infs
+    )
 
 
 def run(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
     """Call it directly under the outermost `jax.jit`. It cannot be transformed any further."""
+    if not _is_of_arrays(jaxpr):
+        return jaxpr_as_fun(jaxpr)(*arguments)
     if jaxpr.is_high:  # It has operations that JAX defines in terms of others, such as products.
-        if any(x.is_high for x in (*jaxpr.in_avals, *jaxpr.out_avals)):
-            return jaxpr_as_fun(jaxpr)(*arguments)
         jaxpr = jax.jit(jaxpr_as_fun(jaxpr)).trace(*arguments).lojax.jaxpr
     return _finished.bind(*arguments, program=work.live(jaxpr))
+
+
+def _is_of_arrays(jaxpr: Any) -> bool:
+    """JAX must see a mutable reference, or a type of the user's own, in order to turn it into arrays."""
+    read = (x.aval for equation, _ in work.equations(jaxpr) for x in (*equation.invars, *equation.outvars))
+    has_references = any(isinstance(x, jax.ref.AbstractRef) for x in (*jaxpr.in_avals, *read))
+    return not has_references and not any(x.is_high for x in (*jaxpr.in_avals, *jaxpr.out_avals))
 
 
 def _lower(context: Any, *operands: Any, program: Any) -> Any:

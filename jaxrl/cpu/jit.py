@@ -16,7 +16,7 @@ class jit:
     Apply it last, after `grad` and `vmap`. Called under another transformation, it is a plain `jax.jit`.
 
     Args:
-        function: As for `jax.jit`.
+        function: As for `jax.jit`. Without one, it returns a decorator.
         **options: Those of `jax.jit`, such as `donate_argnums` and `static_argnames`.
 
     Examples:
@@ -25,10 +25,13 @@ class jit:
         (64, 64)
     """
 
+    def __new__(cls, function: Callable[..., Any] | None = None, **options: Any) -> Any:
+        return functools.partial(cls, **options) if function is None else super().__new__(cls)
+
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._given, self._options = function, options.pop("compiler_options", None) or {}, options
-        self._plain = jax.jit(function, **options)
+        self._plain: Any = jax.jit(function, **options)
         self._jitted: dict[str, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -41,6 +44,19 @@ class jit:
     def lower(self, *args: Any, **kwargs: Any) -> Any:
         """As `jax.jit(function).lower`."""
         return self._chosen(args, kwargs).lower(*args, **kwargs)
+
+    def trace(self, *args: Any, **kwargs: Any) -> Any:
+        """As `jax.jit(function).trace`, which shows the program without kernels."""
+        return self._plain.trace(*args, **kwargs)
+
+    def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
+        """As `jax.jit(function).eval_shape`."""
+        return self._plain.eval_shape(*args, **kwargs)
+
+    def clear_cache(self) -> None:
+        """The next call traces and compiles again."""
+        self._plain.clear_cache()
+        self._jitted.clear()
 
     def _chosen(self, args: tuple, kwargs: dict[str, Any]) -> Any:
         """The compiler's options suit the first call. They affect only the speed of a call with other shapes."""

@@ -159,7 +159,7 @@ class SingleRunner:
         unchanged: Hashable = None
         if isinstance(env, GymEnv):
             unchanged = env.spaces, env.masks_steps
-        elif type(env).__module__.startswith(tasks.__name__):
+        elif type(env).__module__.startswith(tasks.__name__) and not any(map(callable, vars(env).values())):
             unchanged = env, key_of(vars(env))
         return Program(function, self.agent, env, unchanged=unchanged, **options)
 

@@ -60,3 +60,32 @@ def test_an_operation_that_jax_defines_by_others():
 
     for ours, theirs in zip(*map(jax.tree.leaves, (rl.jit(function)(X), function(X))), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_it_is_a_decorator_with_options_and_has_the_methods_of_jit():
+    @rl.jit(static_argnums=1)
+    def scaled(x, by):
+        return x * by * scale
+
+    scale = 1
+    assert scaled.eval_shape(X, 2).shape == scaled.trace(X, 2).out_info.shape == X.shape and scaled(1, 2) == 2
+    scale = 3
+    scaled.clear_cache()
+    assert scaled(1, 2) == 6
+
+
+def test_references_are_changed_in_place():
+    def square(total):
+        own = jax.new_ref(total[...])
+        own[...] @= X
+        total[...] = own[...]
+
+    total = jax.new_ref(jnp.array(X))
+    rl.jit(square)(total)
+    rl.jit(lambda: square(total))()
+    np.testing.assert_allclose(total[...], X @ X @ X, atol=1e-5)
+
+
+def test_debug_nans_names_the_operation():
+    with jax.debug_nans(), pytest.raises(FloatingPointError, match="in log"):
+        rl.jit(lambda x: jnp.log(x @ x))(X)

@@ -54,6 +54,14 @@ def test_a_changed_environment_is_seen_by_the_same_agent():
     assert np.abs(before["critic"]["output"]["w"] - after["critic"]["output"]["w"]).max() > 1e-5
 
 
+def test_so_is_a_variable_that_a_replaced_method_of_our_environment_reads():
+    env, torque = rl.make(PENDULUM), [1.0]
+    step, env.step = env.step, lambda state, action, key: step(state, action * torque[0], key)
+    agent = rl.agents.a2c(env, hidden=(4,), horizon=4, num_envs=2)
+    before, torque[0] = trained(agent, env), 0.0
+    assert not np.array_equal(before["critic"]["output"]["w"], trained(agent, env)["critic"]["output"]["w"])
+
+
 class Branching(rl.Objective):
     """It needs its float in Python."""
 

@@ -27,6 +27,8 @@ from jaxrl.cpu.kernels.views import View, Views
 _LARGE = 2**12
 _SHORT_SUM = 32
 """XLA fuses a sum of this many with its neighbors. It splits a longer one into several kernels."""
+_LONG_SUM = 2**17
+"""Beyond this, XLA's tree of sums is more exact than a kernel's two levels."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -116,7 +118,10 @@ class Groups:
         nest = product.nest().merged()
         is_trivial = math.prod(nest.summed) <= _SHORT_SUM and math.prod(nest.sizes) < _LARGE
         is_possible = self._machine.has_bfloat16 or not nest.bfloat16
-        accepted = is_possible and not is_trivial and tiling.is_efficient(nest, self._machine.lanes)
+        loses_digits = equation.primitive.name == "reduce_sum" and math.prod(nest.summed) > _LONG_SUM
+        accepted = (
+            is_possible and not loses_digits and not is_trivial and tiling.is_efficient(nest, self._machine.lanes)
+        )
         self.is_heavy |= accepted and work.is_heavy(equation)
         return accepted
 

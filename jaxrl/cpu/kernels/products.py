@@ -124,7 +124,7 @@ def _needs_padding(params: dict[str, Any]) -> bool:
 
 def _padded(result: tuple[int, ...], x: Array, w: Array, *, padding: Any, lhs_dilation: Any, **params: Any) -> Array:
     edges = {axis: (*padding[i], lhs_dilation[i] - 1) for i, axis in enumerate(params["dimension_numbers"][0][2:])}
-    x = lax.pad(x, 0.0, [edges.get(axis, (0, 0, 0)) for axis in range(x.ndim)])
+    x = lax.pad(x, np.float32(0), [edges.get(axis, (0, 0, 0)) for axis in range(x.ndim)])
     none = {"padding": ((0, 0),) * len(padding), "lhs_dilation": (1,) * len(padding)}
     return lax.conv_general_dilated_p.bind(x, w, **none, **params)
 
@@ -156,4 +156,4 @@ def _by_phase(result: tuple[int, ...], x: Array, w: Array, *, padding: Any, lhs_
 
 def _pad(x: Array, axis: int, before: int, length: int) -> Array:
     edges = before, length - before - x.shape[axis], 0
-    return lax.pad(x, 0.0, [edges if i == axis else (0, 0, 0) for i in range(x.ndim)])
+    return lax.pad(x, np.float32(0), [edges if i == axis else (0, 0, 0) for i in range(x.ndim)])

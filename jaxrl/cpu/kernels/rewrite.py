@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend.core import JaxprEqn, Primitive, Var, jaxprs_in_params, no_effects
+from jax.extend.core.primitives import remat_p
 from jax.interpreters import mlir
 
 from jaxrl.cpu import threefry, work
@@ -18,7 +19,7 @@ from jaxrl.cpu.kernels.nest import Access, Nest, Step, dense
 from jaxrl.errors import warn_once
 
 # The primitives whose jaxprs are run as they stand. Those of any other, such as a reduction's, are left alone.
-_CONTROL = {"while", "scan", "cond", "jit", "checkpoint", "shard_map"}
+_CONTROL = {"while", "scan", "cond", "jit", remat_p.name, "shard_map"}
 
 kernel_p = Primitive("kernel")
 kernel_p.multiple_results = True

@@ -84,6 +84,23 @@ def test_an_update_that_reads_its_array_in_two_orders_does_not_overwrite_it():
     check(lambda w: lax.fori_loop(0, 3, turn, (w, w)), w)
 
 
+def test_each_kind_of_control_flow_is_entered():
+    def function(x):
+        y = jax.checkpoint(lambda x: jnp.tanh(x @ x))(x)
+        y = lax.cond(y.sum() > 0, lambda y: y @ x, lambda y: x @ y, y)
+        return lax.while_loop(lambda y: jnp.abs(y).max() > 1e-3, lambda y: y @ x / 8, y)
+
+    assert len(check(function, normal(np.random.default_rng(10), 48, 48) / 7)) >= 4
+
+
+def test_a_padded_convolution_with_64_bit_numbers_switched_on():
+    rng = np.random.default_rng(11)
+    with jax.enable_x64():
+        check(
+            lambda x, w: lax.conv_transpose(x, w, (2, 2), "SAME"), normal(rng, 4, 8, 8, 16), normal(rng, 3, 3, 16, 16)
+        )
+
+
 def test_views_of_every_kind():
     def function(x, w):
         y = x[1:, ::2].reshape(6, 11, 40).transpose(1, 0, 2) @ w[::-1].T[3:43]
