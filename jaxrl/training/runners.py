@@ -115,6 +115,7 @@ class SingleRunner:
             self.loop, monitor, done = self._chunk(np.int32(count))
             self.monitor = jax.device_get(monitor)
         self.steps, self.intact = start + done * self.rollout_steps, True
+        self.chunk_seconds = type(self).chunk_seconds / (16 if self._trials.changes else 1)
         return [self.monitor.error(start, self.rollout_steps)]
 
     def report(self) -> list[dict]:

@@ -33,11 +33,18 @@ class Trials:
     def __init__(self) -> None:
         self._seconds = {True: math.inf, False: math.inf}
         self._wait = self._left = 2
+        self._last = True
+
+    @property
+    def changes(self) -> bool:
+        """Whether the next chunk goes another way than the last. It may well be slower, so it should be short."""
+        return self._next != self._last
 
     @contextlib.contextmanager
     def timing(self, rollouts: int) -> Iterator[None]:
         leader, is_trial = self._leader, not self._left
-        chosen, began = leader != is_trial, perf_counter()
+        chosen = self._last = self._next
+        began = perf_counter()
         with sharing(chosen):
             yield
         self._seconds[chosen] = (perf_counter() - began) / max(rollouts, 1)
@@ -47,6 +54,10 @@ class Trials:
             self._wait = self._left = min(4 * self._wait, _LONGEST_WAIT)
         else:
             self._left -= 1
+
+    @property
+    def _next(self) -> bool:
+        return self._leader if self._left else not self._leader
 
     @property
     def _leader(self) -> bool:

@@ -84,8 +84,10 @@ def test_a_run_keeps_to_the_faster_way_and_notices_when_that_changes(monkeypatch
     def share_of_chunks_with_threads(seconds_with_threads):
         chosen = []
         for _ in range(100):
+            changes = trials.changes
             with trials.timing(5):
                 chosen.append(sharing.ALLOWED[1])
+                assert len(chosen) == 1 or changes == (chosen[-1] != chosen[-2])
                 now[0] += 5 * (seconds_with_threads if chosen[-1] else 1)
         return np.mean(chosen)
 
