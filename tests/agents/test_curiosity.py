@@ -27,9 +27,9 @@ def test_mixed_actions_and_a_nested_observation():
     obs = Dict(pair=Tuple([Discrete(3), Box(0, 2, (2,))]))
     env = Noise(obs, Dict(push=Box(-1, 1, (2,)), pick=MultiDiscrete([2, 3])))
     agent = rl.agents.a2c(env, **CURIOUS, num_envs=2, horizon=4, normalize=False)
-    first, _, metrics, last = experience(agent, env, 6)
+    first, _, metrics, last = experience(agent, env, 60)
     close(metrics["curiosity/bonus"][0], 0.5)
-    assert metrics["icm/forward"][-1] < metrics["icm/forward"][0]
+    assert metrics["icm/forward"][-10:].mean() < 0.8 * metrics["icm/forward"][:10].mean()  # One batch is too noisy.
     for name in ("icm_encoder", "icm_inverse", "icm_forward"):
         assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, first.params[name], last.params[name])))
 
