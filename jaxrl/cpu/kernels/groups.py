@@ -196,4 +196,4 @@ class Groups:
 
 
 def _is_number(x: View) -> bool:
-    return isinstance(x.base, Literal) and not x.base.aval.shape and x.base.aval.dtype == "float32"
+    return isinstance(x.base, Literal) and type_of(x.base) == ((), "float32")
