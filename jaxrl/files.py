@@ -1,6 +1,8 @@
-"""Writes that a crash or a full disk cannot leave half done."""
+"""Writes that a crash or a full disk cannot leave half done, and the checksum of the package's own files."""
 
 import contextlib
+import functools
+import hashlib
 import itertools
 import os
 import secrets
@@ -71,3 +73,10 @@ def _naming(path: Path) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise OSError(error.errno, f"Could not write {path}: {reason}. What was saved before is intact.") from error
+
+
+@functools.cache
+def source_checksum() -> str:
+    """Of the package's own code, since a checkout changes between releases."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

@@ -129,12 +129,5 @@ def _checksum(function: Callable[..., Tree], *shapes: Tree) -> str:
 
 def _versions() -> dict[str, Any]:
     settings = ("jax_enable_x64", "jax_default_matmul_precision", "jax_default_prng_impl", "jax_threefry_partitionable")
-    here = {"jaxrl source": _source_checksum(), "backend": jax.default_backend()}
+    here = {"jaxrl source": files.source_checksum(), "backend": jax.default_backend()}
     return manifest.versions() | here | {name: getattr(jax.config, name) for name in settings}
-
-
-@functools.cache
-def _source_checksum() -> str:
-    """A checkout changes between releases."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

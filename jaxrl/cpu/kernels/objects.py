@@ -47,11 +47,5 @@ def _path(names: list[Any]) -> Path | None:
     config: Any = jax.config
     if not (config.jax_enable_compilation_cache and config.jax_compilation_cache_dir):
         return None
-    key = hashlib.sha256(repr((names, llvm.llvm_version_info, _source())).encode()).hexdigest()
+    key = hashlib.sha256(repr((names, llvm.llvm_version_info, files.source_checksum())).encode()).hexdigest()
     return Path(config.jax_compilation_cache_dir) / f"jaxrl_kernels-{key}-cache"
-
-
-@functools.cache
-def _source() -> str:
-    """A checksum of the code that writes kernels."""
-    return hashlib.sha256(b"".join(x.read_bytes() for x in sorted(Path(__file__).parents[1].rglob("*.py")))).hexdigest()
