@@ -74,18 +74,28 @@ def with_jaxrl(arm: Arm, seed: int) -> dict[str, Any]:
 
 
 def with_peer(arm: Arm, seed: int) -> dict[str, Any]:
+    """The arm's `env` may have `n_envs`, and `normalize` for the peer's own wrapper around observations."""
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
     from benchmarks.returns.starts import play
 
     library, curve = importlib.import_module(MODULES[arm.library]), Curve(arm)
-    model = getattr(library, arm.agent.upper())("MlpPolicy", arm.task, seed=seed, **arm.keywords)
+    envs = make_vec_env(arm.task, arm.env.get("n_envs", 1), seed, env_kwargs={"render_mode": None})
+    envs = VecNormalize(envs, norm_reward=False) if arm.env.get("normalize") else envs
+    name = {x.lower(): x for x in library.__all__}[arm.agent]
+    model = getattr(library, name)("MlpPolicy", envs, seed=seed, **arm.keywords)
 
     def watch(variables: dict[str, Any], _: Any) -> bool:
-        episode = variables["infos"][0].get("episode")
-        return not curve.add(model.num_timesteps, float(episode["r"]) if episode else 0, bool(episode))
+        returns = [float(info["episode"]["r"]) for info in variables["infos"] if "episode" in info]
+        return not curve.add(model.num_timesteps, sum(returns) / max(len(returns), 1), len(returns))
+
+    def act(obs: Any) -> Any:
+        return model.predict(envs.normalize_obs(obs) if arm.env.get("normalize") else obs, deterministic=True)[0]
 
     model.learn(arm.steps or NEVER, callback=watch)
     figures = curve.figures(model.num_timesteps) | {"version": library.__version__}
-    return figures | {"return": play(lambda obs: model.predict(obs, deterministic=True)[0], arm.task, arm.episodes)}
+    return figures | {"return": play(act, arm.task, arm.episodes)}
 
 
 def with_no_agent(arm: Arm, seed: int) -> dict[str, Any]:
