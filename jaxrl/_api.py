@@ -51,6 +51,7 @@ from jaxrl.learners.q_lambda import QLambda
 from jaxrl.learners.replay import Replay
 from jaxrl.learners.scale_signal import ScaleSignal
 from jaxrl.learners.server import ParameterServer
+from jaxrl.learners.soap import SOAP
 from jaxrl.learners.track import Track, TrackReturns
 from jaxrl.learners.trust_region import TrustRegion
 from jaxrl.learners.unit_norm import unit_norm

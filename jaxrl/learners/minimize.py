@@ -35,8 +35,9 @@ class Minimize(Learner):
     With `lookahead` or a schedule-free optimizer, gradients are taken at the optimizer's training params. The train
     state holds its evaluation params, so the agent acts with those and saves them.
 
-    An optimizer sees an ensemble as a tuple of its members, unless it has the attribute `elementwise = True`. So
-    `muon`, `lamb` and masked weight decay update each member as they would alone, and a global norm covers them all.
+    An optimizer sees an ensemble as a tuple of its members. So `muon`, `lamb` and masked weight decay update each
+    member as they would alone, and a global norm covers them all. It gets them stacked, which is quicker, if it has the
+    attribute `elementwise = True`, or a method `for_ensembles(names)` as `SOAP` has.
 
     Attributes:
         objective: An objective, or `lambda step: objective` for a schedule over `train_state.step`.
@@ -112,6 +113,8 @@ class Minimize(Learner):
         members = {name: count for name, count in members.items() if name in trained}
         if not members or getattr(self.optimizer, "elementwise", False):
             return adapted(self.optimizer)
+        if for_ensembles := getattr(self.optimizer, "for_ensembles", None):
+            return adapted(for_ensembles(members))
         return memberwise(adapted(self.optimizer), members)
 
     def _at(self, train_state: TrainState) -> Objective:

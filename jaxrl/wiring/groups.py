@@ -37,7 +37,14 @@ class Common(Keywords):
         default=True, help="Standardize observations and scale rewards by their running statistics.", group="networks"
     )
     learning_rate: float = setting(
-        default=3e-4, help="Adam's learning rate.", low=0, unless="optimizer", group=MOST_USED
+        default=3e-4, help="The optimizer's learning rate.", low=0, unless="optimizer", group=MOST_USED
+    )
+    soap: bool = setting(
+        default=False,
+        help="Use the SOAP optimizer in place of Adam. It often needs far fewer updates, but is slow for layers that "
+        "are much wider than the batch.",
+        unless="optimizer",
+        group="optimizer",
     )
     decay_steps: int = duration(
         default=0,

@@ -1,5 +1,7 @@
 """The optimizer that a recipe's keywords ask for."""
 
+import functools
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -9,6 +11,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxrl.core import Float, Struct, Tree
+from jaxrl.learners.soap import SOAP
 from jaxrl.ops.norms import squared_norm
 from jaxrl.wiring.groups import Common
 
@@ -25,7 +28,7 @@ def optimizer(
     halving_steps: int = 0,
     then: optax.GradientTransformation | None = None,
 ) -> optax.GradientTransformation:
-    """Returns the user's optimizer, or else Adam with the clipping and decay that the keywords ask for.
+    """Returns the user's optimizer, or else Adam or SOAP with the clipping and decay that the keywords ask for.
 
     `epsilon` is Adam's epsilon. With `halving_steps`, the learning rate is also divided by `1 + step / halving_steps`,
     which suits a run of any length. `then` is an optax transformation that is chained after Adam, and not after the
@@ -33,8 +36,8 @@ def optimizer(
     """
     if s.optimizer is not None:
         return s.optimizer
-    adam = _Adam(rate_scale * s.learning_rate, s.max_grad_norm, momentum, epsilon, s.decay_steps, halving_steps)
-    plain = _Elementwise(Partial(_Adam.init, adam), Partial(_Adam.update, adam))
+    rate = rate_scale * s.learning_rate
+    plain = _Default.of(_Adam(rate, s.max_grad_norm, momentum, epsilon, s.decay_steps, halving_steps, s.soap))
     if then is None:
         return plain
     init = Partial(lambda first, params: optax.chain(first, then).init(params), plain)
@@ -42,14 +45,19 @@ def optimizer(
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-class _Elementwise(optax.GradientTransformationExtraArgs):
-    """It gives the same updates whether an ensemble's members are stacked or apart."""
+class _Default(optax.GradientTransformationExtraArgs):
+    """An `_Adam` as the pair of functions that optax expects."""
 
-    elementwise = True
+    @classmethod
+    def of(cls, adam: "_Adam") -> "_Default":
+        return cls(Partial(_Adam.init, adam), Partial(_Adam.update, adam))
+
+    def for_ensembles(self, names: Collection[str]) -> "_Default":
+        return self.of(self.init.args[0].replace(ensembles=tuple(names)))  # type: ignore[attr-defined]
 
 
 class _Adam(Struct):
-    """optax's Adam with its floats in fields, where a closure would make them constants of the compiled program.
+    """Adam or SOAP with its floats in fields, where a closure would make them constants of the compiled program.
 
     Its rate decays with environment steps, however many updates each of those brings.
     """
@@ -60,6 +68,8 @@ class _Adam(Struct):
     epsilon: Float
     decay_steps: int
     halving_steps: int
+    soap: bool
+    ensembles: tuple[str, ...] = ()
 
     def init(self, params: Tree) -> optax.OptState:
         return self._chain().init(params)
@@ -72,7 +82,8 @@ class _Adam(Struct):
     def _chain(self, step: Any = 0) -> optax.GradientTransformation:
         clip = optax.identity() if self.max_grad_norm is None else _clip(self.max_grad_norm)
         decay = optax.scale(self._share(step)) if self.decay_steps or self.halving_steps else optax.identity()
-        return optax.chain(clip, optax.adam(self.learning_rate, b1=self.momentum, eps=self.epsilon), decay)
+        rule: Any = functools.partial(SOAP, ensembles=self.ensembles) if self.soap else optax.adam
+        return optax.chain(clip, rule(self.learning_rate, b1=self.momentum, eps=self.epsilon), decay)
 
     def _share(self, step: Any) -> Array:
         left = jnp.maximum(1 - step / float(self.decay_steps), _FLOOR) if self.decay_steps else jnp.ones(())
