@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 
 import jaxrl as rl
 from jaxrl.core.spaces import Range
@@ -20,7 +19,6 @@ def squared(spaces: rl.Spaces, **keywords: Any) -> rl.Agent:
         spaces,
         critic=rl.networks.action_values(spaces, s.critic_body()),
         critic_loss=lambda n: rl.SoftTD(n.policy, n.critic, n.target, alpha=n.alpha, gamma=s.gamma),
-        optimizer=optax.chain(rl.wiring.optimizer(s, halving_steps=s.halving_steps), rl.unit_norm()),
         **keywords,
     )
 

@@ -7,16 +7,16 @@ import optax
 import jaxrl as rl
 from jaxrl import setting, wiring
 
-SIZES = {"num_envs": 4, "batch_size": 128, "warmup": 5000}
+SIZES = {"hidden": (128, 128), "policy_hidden": (128, 128), "num_envs": 8, "batch_size": 128, "warmup": 5000}
 
 
-@rl.recipe(takes="bounded", defaults=SIZES | {"learning_rate": 1e-3, "tau": 0.02})
+@rl.recipe(takes="bounded", defaults=SIZES | {"soap": True, "learning_rate": 2e-3, "tau": 0.05})
 def categorical_sac(
     spaces: rl.Spaces,
     s: wiring.SoftNormed,
     *,
     atoms: int = setting(
-        101, "The number of atoms in each critic's histogram of returns.", low=11, high=1024, unless="critic"
+        48, "The number of atoms in each critic's histogram of returns.", low=11, high=1024, unless="critic"
     ),
     alpha: float = setting(
         0.01,
@@ -33,7 +33,7 @@ def categorical_sac(
     critics: int = setting(2, "The number of critics in the ensemble.", low=1, high=1024),
     policy_delay: int = setting(2, "Critic updates per policy update.", low=1, high=2**20),
     halving_steps: int = setting(
-        200_000,
+        800_000,
         "The step at which the learning rate has halved: it is divided by 1 + step / halving_steps. With 0 it is "
         "not divided.",
         low=0,
@@ -41,8 +41,9 @@ def categorical_sac(
         unless="optimizer",
     ),
     unit_norm: bool = setting(
-        True,
-        "Rescale each unit's weights to length 1 after every update. It applies only to the default networks.",
+        False,
+        "Rescale each unit's weights to length 1 after every update, as XQC does. It applies only to the default "
+        "networks.",
         unless="optimizer",
     ),
 ) -> rl.Agent:
@@ -53,13 +54,12 @@ def categorical_sac(
     also grows while the targets do not fit the atoms. That needs a `gamma` below 1. The peak never falls, so one huge
     reward shrinks all the others.
 
-    The networks have LayerNorm and weights of fixed length, which would never settle without the decay that
-    `halving_steps` sets. Unlike XQC and FlashSAC, it has no BatchNorm and keeps SAC's target entropy. The defaults
-    make one update for four steps, which suits a CPU and a fast simulator. Where steps are expensive, set
-    `num_envs=1`.
+    The defaults aim at the most return for a second on a CPU with a fast simulator: small networks with LayerNorm, the
+    SOAP optimizer, and one update for eight steps. The rate decays without needing to know the run's length. Where
+    steps are expensive, set `num_envs=1`.
 
-    Your own critic must return an `rl.Histogram` that spans at least -5 to 5. The weights of your own networks are not
-    kept at a fixed length, and with your own optimizer none are, unless you chain `rl.unit_norm()` after it.
+    Your own critic must return an `rl.Histogram` that spans at least -5 to 5. For `unit_norm` with your own optimizer,
+    chain `rl.unit_norm()` after it.
     """
     head = functools.partial(rl.networks.histogram_values, atoms=atoms, low=-5, high=5)
     temperature = rl.Scalar("alpha", alpha) if learn_alpha else alpha

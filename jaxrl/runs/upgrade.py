@@ -83,7 +83,8 @@ def study(setup: Mapping[str, Any]) -> dict[str, Any]:
         return dict(setup)
     data = {"data": setup["data"]["contents"]} if "data" in setup else {}
     agent = setup["task"]["agent"].rpartition(":")[2]
-    settings = {"agent": agent, "keywords": keywords(setup["settings"], agent, setup["search"]) | data}
+    values = _with_adam(keywords(setup["settings"], agent, setup["search"]), setup["search"])
+    settings = {"agent": agent, "keywords": values | data}
     unknown = ["recipe", "replaced", "init_checksum", *([] if data else ["data"])]
     run = {"settings": settings, "unverified": ["agent", "env", "spaces", "seed", *(f"keywords.{x}" for x in unknown)]}
     return {name: setup[name] for name in ("task", "search", "runs")} | {"run": run}
@@ -105,6 +106,7 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
         added = (later for marks, later in _FIRST_RELEASE.items() if values.keys() >= {*marks})
         values = {"obs_scaling": "clipped"} | {key: x for later in added for key, x in later.items()} | values
     values |= {"augment": None} if values.keys() >= {"capacity", "n_step", "sequence_length"} else {}
+    values = _with_adam(values)
     today, gone = _recipe_today(name, values)
     removed, values = ({key: x for key, x in values.items() if (key in gone) == side} for side in (True, False))
 
@@ -166,6 +168,11 @@ def checkpoint(saved: Checkpoint, run: dict[str, Any]) -> Checkpoint:
         _frames_as_episodes(arrays, slot)
     _read_windows_from_replay(saved)
     return saved
+
+
+def _with_adam(values: dict[str, Any], searched: Collection[str] = ()) -> dict[str, Any]:
+    """`categorical_sac` and the recipes that extend it had Adam, which is no longer their default."""
+    return {"soap": False} | values if {*values, *searched} >= {"atoms", "unit_norm", "halving_steps"} else values
 
 
 def _recipe_today(name: str, values: Mapping[str, Any]) -> tuple[str, set[str]]:

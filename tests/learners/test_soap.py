@@ -61,18 +61,20 @@ def test_without_a_gradient_nothing_moves_and_the_bases_stay_orthogonal():
 
 
 def test_it_fits_correlated_inputs_that_hold_adam_back():
-    x = normal(64, 8) * np.logspace(0, -2, 8, dtype=np.float32) @ np.linalg.qr(normal(8, 8, seed=1))[0]
-    best = normal(8, 4, seed=2)
+    """The labels are noisy, since it is the gradients' noise that shows the curvature."""
+    mixing = np.logspace(0, -2, 16, dtype=np.float32)[:, None] * np.linalg.qr(normal(16, 16, seed=1))[0]
+    batches, best = (normal(1500, 64, 16) @ mixing, 0.1 * normal(1500, 64, 8, seed=3)), 0.3 * normal(16, 8, seed=2)
 
     def error(optimizer):
-        def step(held, _):
-            update, state = optimizer.update(x.T @ x @ (held[0] - best), held[1])
-            return (held[0] + update, state), None
+        def step(held, batch):
+            (w, state), (x, noise) = held, batch
+            update, state = optimizer.update(x.T @ (x @ (w - best) + noise), state)
+            return (w + update, state), None
 
-        (w, _), _ = jax.lax.scan(step, (w := jnp.zeros((8, 4)), optimizer.init(w)), length=300)
+        (w, _), _ = jax.lax.scan(step, (w := jnp.zeros((16, 8)), optimizer.init(w)), batches)
         return np.abs(w - best).mean()
 
-    assert error(rl.SOAP(0.03, period=10)) < 0.2 * error(optax.adam(0.03, b2=0.99))
+    assert error(rl.SOAP(0.003)) < 0.5 * error(optax.adam(0.003, b2=0.99))
 
 
 def test_a_recipe_rotates_each_critic_apart():
