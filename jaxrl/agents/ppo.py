@@ -1,13 +1,36 @@
 """Proximal policy optimization with the clipped surrogate."""
 
+import dataclasses
+
 import jaxrl as rl
 from jaxrl import setting, wiring
+
+
+class Settings(wiring.Joint):
+    """`Joint`, with the two keywords that long runs need."""
+
+    layer_norm: bool = setting(default=False, help="Use LayerNorm in the policy and the critic.", group="networks")
+    halving_steps: int = setting(
+        default=0,
+        help="The step at which the learning rate has halved: it is divided by 1 + step / halving_steps. With 0 it is "
+        "not divided.",
+        low=0,
+        high=2**32 - 1,
+        unless="optimizer",
+        group="optimizer",
+    )
+
+    def body(self) -> rl.networks.MLP:
+        return dataclasses.replace(super().body(), layer_norm=self.layer_norm)
+
+    def shaping(self, role: str) -> tuple[str, ...]:
+        return *super().shaping(role), "layer_norm"
 
 
 @rl.recipe(defaults={"learning_rate": 6e-4, "horizon": 128, "std": 1.0})
 def ppo(
     spaces: rl.Spaces,
-    s: wiring.Joint,
+    s: Settings,
     *,
     epochs: int = setting(10, "Passes over each rollout.", low=1, high=2**20),
     minibatches: int = setting(16, "Minibatches in each pass. Each one gives a gradient step.", low=1, high=2**20),
@@ -18,15 +41,18 @@ def ppo(
 ) -> rl.Agent:
     """PPO (Schulman et al. 2017), with the clipped surrogate objective.
 
-    Its defaults were chosen on short runs. With `normalize`, advantages are divided by their standard deviation or by
-    0.1, whichever is larger, so that the critic's noise is not scaled up once a task is solved. Adam's epsilon is
-    1e-4.
+    Its defaults were chosen on short runs. For a long run with continuous actions, start from its preset for
+    HalfCheetah-v5, whose learning rate falls without knowing the run's length.
+
+    With `normalize`, advantages are divided by their standard deviation or by 0.1, whichever is larger, so that the
+    critic's noise is not scaled up once a task is solved. Adam's epsilon is 1e-4.
     """
     n = wiring.networks(spaces, s, policy=s.policy_head, critic=rl.networks.state_value)
     clipped = rl.PPOClip(n.policy, epsilon=epsilon)
     policy_loss = n.policy_loss(clipped - s.entropy * rl.Entropy(n.policy), "epsilon", "entropy")
     critic_loss = n.critic_loss(rl.ValueLoss(n.critic, epsilon=value_epsilon), "value_epsilon")
-    step = rl.Minimize(policy_loss + s.value_weight * critic_loss, wiring.optimizer(s, epsilon=1e-4))
+    optimizer = wiring.optimizer(s, epsilon=1e-4, halving_steps=s.halving_steps)
+    step = rl.Minimize(policy_loss + s.value_weight * critic_loss, optimizer)
     passes = rl.Epochs(step, epochs=epochs, minibatches=minibatches)
     # On a solved task, advantages are the critic's noise. The floor and Adam's epsilon keep that from full steps.
     learner = rl.Advantages(n.critic, passes, gamma=s.gamma, lam=s.lam, min_std=0.1 if s.normalize else 0.0)

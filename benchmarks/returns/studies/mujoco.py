@@ -41,7 +41,7 @@ PAPER = MATCHED | {"learning_rate": 3e-4, "updates": 1, "tau": 0.005, "n_step": 
 SMALL = {"hidden": (64, 64), "learning_rate": 1e-3, "batch_size": 64, "particles": 8, "samples": 8}
 PUBLISHED = [
     published("ppo", "Hopper-v5", 8, 2100, 3000, "2,383 ± 272", "2,410"),
-    published("ppo", "HalfCheetah-v5", 3, 3000, 5800, "1,443 ± 46", "5,819"),
+    published("ppo", "HalfCheetah-v5", 6, 3000, 5800, "1,443 ± 46", "5,819"),
     published("trpo", "Hopper-v5", 3, 2100, 3000, "", "3,618"),
     published("sac", "HalfCheetah-v5", 1, 8200, 11_000, "9,635 ± 1,424", "9,535"),
 ]
