@@ -11,6 +11,7 @@ from jax import Array
 
 from benchmarks.returns.arm import Arm
 from benchmarks.returns.maze2d import Maze2d, Medium, UMaze
+from benchmarks.returns.trial import Curve
 
 MOVES = np.array([[0, 0], [0, -1], [0, 1], [-1, 0], [1, 0]])  # Of two that are equally good, the first is taken.
 NOISE, NEAR = 0.5, 0.1
@@ -86,9 +87,8 @@ def scripted_returns(env: Maze2d, policy: str, episodes: int, seed: int = 0) -> 
 
 def scripted(arm: Arm, seed: int) -> dict[str, Any]:
     """A trial of the policy that the arm's keywords name."""
-    return {
-        "return": scripted_returns(pkgutil.resolve_name(arm.task)(), arm.keywords["policy"], arm.episodes, seed).mean()
-    }
+    returns = scripted_returns(pkgutil.resolve_name(arm.task)(), arm.keywords["policy"], arm.episodes, seed)
+    return Curve(arm).figures(0) | {"return": returns.mean()}
 
 
 def _near(obs: Array, point: Array) -> Array:
