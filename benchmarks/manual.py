@@ -10,6 +10,7 @@ from benchmarks.h100 import studies as h100
 from benchmarks.race import studies as races
 from benchmarks.race.tables import NAMES, ratios
 from benchmarks.returns import studies as returns
+from benchmarks.returns.studies import minutes
 from benchmarks.study import Results, stale
 
 STUDIES = returns.STUDIES | races.STUDIES | h100.STUDIES | interfaces.STUDIES
@@ -31,7 +32,8 @@ def sections() -> dict[str, str]:
     """The text of each marked section, on whichever page it is."""
     results = {name: study.results(name) for name, study in STUDIES.items()}
     reports = {name: study.report(results[name]) for name, study in STUDIES.items()}
-    return reports | {"speed-in-brief": _headlines(results)} | accelerator.tables()
+    briefs = {"speed-in-brief": _headlines(results), "returns-in-brief": minutes.brief(results["minutes"])}
+    return reports | briefs | accelerator.tables()
 
 
 def rewrite() -> None:

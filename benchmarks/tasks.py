@@ -92,23 +92,6 @@ class HiddenVelocity(Pendulum):
         return state, obs[:2], *rest
 
 
-class Pillars(rl.CompiledEnv):
-    """Ten pillars come in turn, each at a random place, and the action is where to pass it.
-
-    Passing 0.3 to 0.7 away, on either side, pays 1. Coming nearer than 0.2 ends the episode.
-    """
-
-    observation_space, action_space, time_limit = Box(-0.3, 0.3, (1,)), Box(-1.0, 1.0, (1,)), 10
-
-    def reset(self, key: Array) -> tuple[Array, Array]:
-        pillar = jax.random.uniform(key, (1,), jnp.float32, -0.3, 0.3)
-        return pillar, pillar
-
-    def step(self, state: Array, action: Array, key: Array) -> tuple[Any, ...]:
-        distance = jnp.abs(action - state)[0]
-        return *self.reset(key), (jnp.abs(distance - 0.5) < 0.2).astype(jnp.float32), distance < 0.2
-
-
 class WidePendulum(Pendulum):
     """Repeats its observation 50 times, so that a million steps of replay take over 1 GB."""
 

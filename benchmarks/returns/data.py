@@ -1,4 +1,4 @@
-"""The recorded episodes that the studies of demonstrations and of offline agents learn from."""
+"""The recorded episodes that the studies of demonstrations learn from."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,19 +7,8 @@ import jax
 import numpy as np
 
 import jaxrl as rl
-from benchmarks.tasks import Pillars
 from jaxrl.envs.tasks import maze
 from jaxrl.envs.tasks.mountain_car_continuous import MountainCarContinuous
-
-
-def two_ways_and_a_poor_one() -> list[dict[str, Any]]:
-    """100 episodes that keep left, 100 that keep right, and 400 of uniform actions, which are about half as long."""
-    rng = np.random.default_rng(0)
-
-    def passing(side: float) -> Callable[[Any], Any]:
-        return lambda obs: np.clip(obs + side * 0.5 + rng.normal(0, 0.05), -1, 1)
-
-    return _played(Pillars(), [passing(-1), passing(1)] * 100 + [lambda obs: rng.uniform(-1, 1, 1)] * 400)
 
 
 def maze_demonstrations() -> list[dict[str, Any]]:

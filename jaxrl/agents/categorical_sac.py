@@ -8,9 +8,10 @@ import jaxrl as rl
 from jaxrl import setting, wiring
 
 SIZES = {"hidden": (128, 128), "policy_hidden": (128, 128), "num_envs": 8, "batch_size": 128, "warmup": 5000}
+RATES = {"soap": True, "learning_rate": 2e-3, "halving_steps": 800_000, "tau": 0.05}
 
 
-@rl.recipe(takes="bounded", defaults=SIZES | {"soap": True, "learning_rate": 2e-3, "tau": 0.05})
+@rl.recipe(takes="bounded", defaults=SIZES | RATES)
 def categorical_sac(
     spaces: rl.Spaces,
     s: wiring.SoftNormed,
@@ -32,14 +33,6 @@ def categorical_sac(
     ),
     critics: int = setting(2, "The number of critics in the ensemble.", low=1, high=1024),
     policy_delay: int = setting(2, "Critic updates per policy update.", low=1, high=2**20),
-    halving_steps: int = setting(
-        800_000,
-        "The step at which the learning rate has halved: it is divided by 1 + step / halving_steps. With 0 it is "
-        "not divided.",
-        low=0,
-        high=2**32 - 1,
-        unless="optimizer",
-    ),
     unit_norm: bool = setting(
         False,
         "Rescale each unit's weights to length 1 after every update, as XQC does. It applies only to the default "
@@ -78,7 +71,7 @@ def categorical_sac(
 
     def optimizer(own_network: object) -> optax.GradientTransformation:
         keeps_norm = unit_norm and not own_network
-        return wiring.optimizer(s, halving_steps=halving_steps, then=rl.unit_norm() if keeps_norm else None)
+        return wiring.optimizer(s, then=rl.unit_norm() if keeps_norm else None)
 
     learner = rl.Chain(
         rl.Minimize(n.critic_loss(td, "gamma"), optimizer(s.critic)),

@@ -7,18 +7,9 @@ from jaxrl import setting, wiring
 
 
 class Settings(wiring.Joint):
-    """`Joint`, with the two keywords that long runs need."""
+    """`Joint`, with LayerNorm as an option."""
 
     layer_norm: bool = setting(default=False, help="Use LayerNorm in the policy and the critic.", group="networks")
-    halving_steps: int = setting(
-        default=0,
-        help="The step at which the learning rate has halved: it is divided by 1 + step / halving_steps. With 0 it is "
-        "not divided.",
-        low=0,
-        high=2**32 - 1,
-        unless="optimizer",
-        group="optimizer",
-    )
 
     def body(self) -> rl.networks.MLP:
         return dataclasses.replace(super().body(), layer_norm=self.layer_norm)
@@ -51,8 +42,7 @@ def ppo(
     clipped = rl.PPOClip(n.policy, epsilon=epsilon)
     policy_loss = n.policy_loss(clipped - s.entropy * rl.Entropy(n.policy), "epsilon", "entropy")
     critic_loss = n.critic_loss(rl.ValueLoss(n.critic, epsilon=value_epsilon), "value_epsilon")
-    optimizer = wiring.optimizer(s, epsilon=1e-4, halving_steps=s.halving_steps)
-    step = rl.Minimize(policy_loss + s.value_weight * critic_loss, optimizer)
+    step = rl.Minimize(policy_loss + s.value_weight * critic_loss, wiring.optimizer(s, epsilon=1e-4))
     passes = rl.Epochs(step, epochs=epochs, minibatches=minibatches)
     # On a solved task, advantages are the critic's noise. The floor and Adam's epsilon keep that from full steps.
     learner = rl.Advantages(n.critic, passes, gamma=s.gamma, lam=s.lam, min_std=0.1 if s.normalize else 0.0)

@@ -172,7 +172,7 @@ def checkpoint(saved: Checkpoint, run: dict[str, Any]) -> Checkpoint:
 
 def _with_adam(values: dict[str, Any], searched: Collection[str] = ()) -> dict[str, Any]:
     """`categorical_sac` and the recipes that extend it had Adam, which is no longer their default."""
-    return {"soap": False} | values if {*values, *searched} >= {"atoms", "unit_norm", "halving_steps"} else values
+    return {"soap": False} | values if {*values, *searched} >= {"atoms", "unit_norm"} else values
 
 
 def _recipe_today(name: str, values: Mapping[str, Any]) -> tuple[str, set[str]]:

@@ -53,6 +53,13 @@ class Common(Keywords):
         unless="optimizer",
         group="optimizer",
     )
+    halving_steps: int = duration(
+        default=0,
+        help="The step at which the learning rate has halved: it is divided by 1 + step / halving_steps, which suits a "
+        "run of any length. With 0 it is not divided.",
+        unless="optimizer",
+        group="optimizer",
+    )
     max_grad_norm: float | None = setting(
         default=None, help="Clip each gradient to this global norm.", low=1e-12, unless="optimizer", group="optimizer"
     )

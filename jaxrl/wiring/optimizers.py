@@ -25,19 +25,17 @@ def optimizer(
     rate_scale: Float = 1.0,
     momentum: float = 0.9,
     epsilon: float = 1e-8,
-    halving_steps: int = 0,
     then: optax.GradientTransformation | None = None,
 ) -> optax.GradientTransformation:
     """Returns the user's optimizer, or else Adam or SOAP with the clipping and decay that the keywords ask for.
 
-    `epsilon` is Adam's epsilon. With `halving_steps`, the learning rate is also divided by `1 + step / halving_steps`,
-    which suits a run of any length. `then` is an optax transformation that is chained after Adam, and not after the
-    user's optimizer.
+    `epsilon` is Adam's epsilon. `then` is an optax transformation that is chained after Adam, and not after the user's
+    optimizer.
     """
     if s.optimizer is not None:
         return s.optimizer
     rate = rate_scale * s.learning_rate
-    plain = _Default.of(_Adam(rate, s.max_grad_norm, momentum, epsilon, s.decay_steps, halving_steps, s.soap))
+    plain = _Default.of(_Adam(rate, s.max_grad_norm, momentum, epsilon, s.decay_steps, s.halving_steps, s.soap))
     if then is None:
         return plain
     init = Partial(lambda first, params: optax.chain(first, then).init(params), plain)

@@ -1,4 +1,4 @@
-"""Hindsight, memory with replay, demonstrations and offline agents, each beside its ablation. No preset applies."""
+"""Hindsight, memory with replay and demonstrations, each beside its ablation. No preset applies."""
 
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +44,4 @@ STUDIES = {
     "t-maze-dqn": study(beside("dqn", "jaxrl/TMaze-v0", 60_000, LSTM)),
     "car": shown("sac", "jaxrl/MountainCarContinuous-v0", 60_000, 90, "car_demonstrations", updates=1),
     "rooms": shown("dqn", "jaxrl/Maze-v0", 200_000, 1, "maze_demonstrations"),
-    "modes": study(
-        [Arm(f"`{x}`", x, "Pillars", 3000, data="two_ways_and_a_poor_one") for x in ("fql", "rebrac", "bc")]
-    ),
 }

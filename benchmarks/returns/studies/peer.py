@@ -62,4 +62,5 @@ TRIALS = trials(
     {"agent": "crossq", "critic_width": 256, "delay": 3},
     {"n_steps": 3, "normalize": True},
 )
+BEST = sbx()
 STUDIES = {"tuning-sbx": Study(TRIALS, table)}
