@@ -51,6 +51,7 @@ def table(results: Results) -> str:
     return pages.table(*grid(results, "trial", lambda _, x: f"{mean(x):,.0f} at {mean(x, 'steps') / 1000:.0f}k steps"))
 
 
+LEADER = {"n_steps": 3, "normalize": True}
 TRIALS = trials(
     70,
     {},
@@ -60,7 +61,14 @@ TRIALS = trials(
     {"layer_norm": True, "rate": 2e-3},
     {"agent": "droq", "envs": 4, "delay": 4},
     {"agent": "crossq", "critic_width": 256, "delay": 3},
-    {"n_steps": 3, "normalize": True},
+    LEADER,
+    LEADER | {"layer_norm": True, "rate": 2e-3},
+    LEADER | {"tau": 0.05},
+    LEADER | {"envs": 4, "batch": 64},
+    LEADER | {"critic_width": 256, "envs": 4, "layer_norm": True},
+    LEADER | {"agent": "crossq", "delay": 3},
+    LEADER | {"agent": "crossq", "critic_width": 256, "delay": 3, "rate": 2e-3},
+    LEADER | {"agent": "droq", "rate": 2e-3},
 )
 BEST = sbx()
 STUDIES = {"tuning-sbx": Study(TRIALS, table)}
