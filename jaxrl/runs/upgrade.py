@@ -55,6 +55,12 @@ _FIRST_RELEASE: dict[tuple[str, ...], dict[str, Any]] = {
     ("goal_steps", "random_goals"): {"goal_size": 0, "hold_steps": 1},
 }
 """What its runs had for the keywords that came later, under the keywords that mark each kind of recipe."""
+_FORMAT_1: dict[tuple[str, ...], dict[str, Any]] = {
+    ("decay_steps",): {"soap": False, "halving_steps": 0},
+    ("capacity", "n_step", "sequence_length"): {"augment": None},
+    ("epochs", "value_epsilon"): {"layer_norm": False},
+}
+"""The same for every run of format 1."""
 
 
 def keywords(values: Mapping[str, Any], agent: str = "", known: Collection[str] = ()) -> dict[str, Any]:
@@ -83,7 +89,7 @@ def study(setup: Mapping[str, Any]) -> dict[str, Any]:
         return dict(setup)
     data = {"data": setup["data"]["contents"]} if "data" in setup else {}
     agent = setup["task"]["agent"].rpartition(":")[2]
-    values = _with_adam(keywords(setup["settings"], agent, setup["search"]), setup["search"])
+    values = _completed(keywords(setup["settings"], agent, setup["search"]), _FORMAT_1, setup["search"])
     settings = {"agent": agent, "keywords": values | data}
     unknown = ["recipe", "replaced", "init_checksum", *([] if data else ["data"])]
     run = {"settings": settings, "unverified": ["agent", "env", "spaces", "seed", *(f"keywords.{x}" for x in unknown)]}
@@ -103,10 +109,8 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
             return new
     first = "recipe" not in old
     if first:
-        added = (later for marks, later in _FIRST_RELEASE.items() if values.keys() >= {*marks})
-        values = {"obs_scaling": "clipped"} | {key: x for later in added for key, x in later.items()} | values
-    values |= {"augment": None} if values.keys() >= {"capacity", "n_step", "sequence_length"} else {}
-    values = _with_adam(values)
+        values = {"obs_scaling": "clipped"} | _completed(values, _FIRST_RELEASE)
+    values = _completed(values, _FORMAT_1)
     today, gone = _recipe_today(name, values)
     removed, values = ({key: x for key, x in values.items() if (key in gone) == side} for side in (True, False))
 
@@ -170,9 +174,10 @@ def checkpoint(saved: Checkpoint, run: dict[str, Any]) -> Checkpoint:
     return saved
 
 
-def _with_adam(values: dict[str, Any], searched: Collection[str] = ()) -> dict[str, Any]:
-    """`categorical_sac` and the recipes that extend it had Adam, which is no longer their default."""
-    return {"soap": False} | values if {*values, *searched} >= {"atoms", "unit_norm"} else values
+def _completed(values: dict[str, Any], marked: Mapping[tuple[str, ...], Any], searched: Collection[str] = ()) -> Any:
+    """With the later keywords of each kind of recipe that they mark, except any that a study searches."""
+    added = (later for marks, later in marked.items() if {*values, *searched} >= {*marks})
+    return {name: x for later in added for name, x in later.items() if name not in searched} | values
 
 
 def _recipe_today(name: str, values: Mapping[str, Any]) -> tuple[str, set[str]]:

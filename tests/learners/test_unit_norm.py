@@ -37,7 +37,7 @@ def test_categorical_sac_projects_each_member_of_its_own_networks_and_not_a_user
         {"policy": rl.networks.squashed_policy(env.spaces, rl.networks.MLP(()))} if own else {"policy_hidden": (4,)}
     )
     sizes = {"hidden": (4,), "batch_size": 4, "capacity": 8, "warmup": 0, "policy_delay": 1}
-    agent = rl.agents.categorical_sac(env, normalize=False, **sizes, **policy)
+    agent = rl.agents.categorical_sac(env, normalize=False, unit_norm=True, **sizes, **policy)
     params = agent.update(agent.init(KEY), jax.tree.map(jnp.ones_like, agent.shapes[1]), KEY)[0].params
     for layer in ("linear", "output"):
         np.testing.assert_allclose(np.linalg.norm(params["critic"][layer]["w"], axis=1), 1, rtol=1e-5)
