@@ -191,7 +191,8 @@ def test_every_table_of_figures_is_what_the_result_files_give():
         assert text == pages.filled(text, sections), f"{page.name} is out of date. Run python -m benchmarks.manual."
         marked |= set(re.findall(r"<!-- ([\w-]+) -->", text))
     generated_elsewhere = {"end", "names"}
-    assert marked - generated_elsewhere == sections.keys() - {"tuning-ppo", "tuning-sac", "h100", "h100-rejax"}
+    unshown = {"tuning-ppo", "tuning-sac", "tuning-sbx", "h100", "h100-rejax"}
+    assert marked - generated_elsewhere == sections.keys() - unshown
 
 
 def test_the_studies_in_commands_exist():

@@ -52,6 +52,7 @@ def table(results: Results) -> str:
 
 
 LEADER = {"n_steps": 3, "normalize": True}
+CROSSQ = LEADER | {"agent": "crossq", "delay": 3}
 TRIALS = trials(
     70,
     {},
@@ -66,9 +67,15 @@ TRIALS = trials(
     LEADER | {"tau": 0.05},
     LEADER | {"envs": 4, "batch": 64},
     LEADER | {"critic_width": 256, "envs": 4, "layer_norm": True},
-    LEADER | {"agent": "crossq", "delay": 3},
+    CROSSQ,
     LEADER | {"agent": "crossq", "critic_width": 256, "delay": 3, "rate": 2e-3},
     LEADER | {"agent": "droq", "rate": 2e-3},
+    LEADER | {"n_steps": 2},
+    CROSSQ | {"n_steps": 1},
+    CROSSQ | {"n_steps": 2, "normalize": False},
+    CROSSQ | {"envs": 4},
+    CROSSQ | {"envs": 16, "batch": 256},
+    CROSSQ | {"rate": 5e-4, "delay": 2},
 )
 BEST = sbx()
 STUDIES = {"tuning-sbx": Study(TRIALS, table)}
