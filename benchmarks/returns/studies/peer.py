@@ -77,5 +77,7 @@ TRIALS = trials(
     CROSSQ | {"envs": 16, "batch": 256},
     CROSSQ | {"rate": 5e-4, "delay": 2},
 )
+FINALS = trials(300, LEADER, CROSSQ)
+"""The two best, for as long as the race lasts."""
 BEST = sbx()
-STUDIES = {"tuning-sbx": Study(TRIALS, table)}
+STUDIES = {"tuning-sbx": Study(TRIALS + FINALS, table)}
