@@ -1,5 +1,6 @@
 """REDQ, DroQ, TQC and CrossQ: `sac` with another critic or another loss for it."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -32,10 +33,35 @@ class Variant(wiring.Soft):
 
 
 class BatchNormed(Variant):
-    """`Variant`, with BatchNorm in the critic."""
+    """`Variant`, with BatchNorm, and a policy that can be narrower than the critic."""
+
+    policy_hidden: tuple[int, ...] | None = setting(
+        None, "The widths of the policy's hidden layers, if not those of hidden.", low=1, high=2**16, group="networks"
+    )
+    policy_batch_norm: bool = setting(True, "Use BatchNorm in the policy as well as the critic.", group="networks")
+    renorm_after: int | None = setting(
+        100_000,
+        "The number of a network's updates after which its BatchNorm becomes batch renormalization. With None it never "
+        "does.",
+        low=0,
+        high=2**31 - 1,
+        group="networks",
+    )
 
     def critic_body(self) -> rl.networks.MLP:
-        return rl.networks.MLP(self.hidden, self.activation, dropout=self.dropout, batch_norm=True)
+        return dataclasses.replace(self.body(), dropout=self.dropout, batch_norm=True, renorm_after=self.renorm_after)
+
+    def policy_head(self, spaces: rl.Spaces, body: rl.networks.MLP) -> Any:
+        """The default policy. `body` has no BatchNorm of its own, since it also comes before a recurrent core."""
+        hidden = body.hidden if self.policy_hidden is None else self.policy_hidden
+        body = dataclasses.replace(body, batch_norm=self.policy_batch_norm, renorm_after=self.renorm_after)
+        return rl.networks.squashed_policy(spaces, dataclasses.replace(body, hidden=hidden))
+
+    def shaping(self, role: str) -> tuple[str, ...]:
+        if role != "policy":
+            return *super().shaping(role), "renorm_after"
+        shared = ["hidden"] * (self.policy_hidden is None) + ["renorm_after"] * self.policy_batch_norm
+        return "activation", "policy_hidden", "policy_batch_norm", *shared
 
 
 @rl.recipe(extends=sac, defaults=MANY_UPDATES | {"critics": 10})
@@ -83,16 +109,17 @@ def tqc(
 def crossq(spaces: rl.Spaces, s: BatchNormed) -> rl.Agent:
     """CrossQ (Bhatt et al. 2024): SAC with BatchNorm and no target network.
 
-    Only the critic has BatchNorm, at the width of `hidden`. The paper uses batch renormalization and 2,048 units.
+    The paper's critics are eight times as wide as these, which needs an accelerator. For its settings, pass
+    `hidden=(2048, 2048)`, `policy_hidden=(256, 256)`, `warmup=5000` and `normalize=False`.
     """
     wiring.ignores("tau", "layer_norm", since="BatchNorm takes the place of LayerNorm and of a target network")
-    n = soft_networks(spaces, s)
+    n = soft_networks(spaces, s, policy=s.policy_head)
     return soft_agent(n, n.critic_loss(rl.CrossTD(n.policy, n.critic, alpha=n.alpha, gamma=s.gamma), "gamma"))
 
 
-def soft_networks(spaces: rl.Spaces, s: Any, *, quantiles: int = 0) -> wiring.Networks:
+def soft_networks(spaces: rl.Spaces, s: Any, *, policy: Any = None, quantiles: int = 0) -> wiring.Networks:
     """The policy, the critics and the temperature of `sac`."""
-    policy = rl.networks.stochastic_policy if spaces.discrete else rl.networks.squashed_policy
+    policy = policy or (rl.networks.stochastic_policy if spaces.discrete else rl.networks.squashed_policy)
     critic = functools.partial(rl.networks.action_values, quantiles=quantiles)
     temperature = rl.Scalar("alpha", s.alpha) if s.learn_alpha else s.alpha
     return wiring.networks(spaces, s, policy=policy, critic=critic, members=s.critics, alpha=temperature)

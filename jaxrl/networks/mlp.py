@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.errors import unknown
+from jaxrl.networks.batch_norm import BatchNorm
 from jaxrl.networks.matmul import matmul
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -34,6 +35,7 @@ class MLP:
         batch_norm: Whether to normalize the input and each activation's output, as CrossQ does. If you call a default
             network with such a body yourself, pass `is_training` as its last argument.
         gain: The initial weights have the standard deviation `gain / sqrt(fan_in)`.
+        renorm_after: With `batch_norm`, the number of training passes after which it becomes batch renormalization.
     """
 
     hidden: tuple[int, ...]
@@ -42,6 +44,7 @@ class MLP:
     layer_norm: bool = False
     batch_norm: bool = False
     gain: float = 1.0
+    renorm_after: int | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.activation) and self.activation not in ACTIVATIONS:
@@ -77,7 +80,7 @@ class MLP:
         return (ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation)(x)
 
     def _batch_norm(self, x: Array, is_training: bool) -> Array:
-        return hk.BatchNorm(True, True, decay_rate=0.99, eps=1e-3)(x, is_training) if self.batch_norm else x
+        return BatchNorm(self.renorm_after)(x, is_training) if self.batch_norm else x
 
 
 def layer_norm(x: Array) -> Array:

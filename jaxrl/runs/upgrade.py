@@ -42,6 +42,8 @@ _OF_VARIANT = {
     "redq": ("subset", "dropout"),
     "droq": ("dropout",),
 }
+_PLAIN_CROSSQ = {"policy_hidden": None, "policy_batch_norm": False, "renorm_after": None}
+"""The networks that `crossq` had while `batch_norm` was a keyword."""
 _FIRST_RELEASE: dict[tuple[str, ...], dict[str, Any]] = {
     ("normalize",): {"pad_images": False, "dilated_pool": "mean"},
     ("curiosity_rate",): {"curiosity_model": "icm"},
@@ -67,6 +69,7 @@ def keywords(values: Mapping[str, Any], agent: str = "", known: Collection[str] 
         agent: The recipe's name.
         known: The keywords that it has today, which all stay.
     """
+    values = {**_PLAIN_CROSSQ, **values} if agent == "crossq" and "batch_norm" in values else values
     harmless = _REMOVED | _VARIANTS | {"batch_norm": agent == "crossq"}
     gone = harmless.keys() - {*known, *_OF_VARIANT.get(agent, ())}
     return {name: x for name, x in values.items() if name not in gone or str(harmless[name]).lower() != str(x).lower()}
@@ -106,6 +109,7 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
         values = {"obs_scaling": "clipped"} | {key: x for later in added for key, x in later.items()} | values
     values |= {"augment": None} if values.keys() >= {"capacity", "n_step", "sequence_length"} else {}
     today, gone = _recipe_today(name, values)
+    values |= _PLAIN_CROSSQ if today == "crossq" and "batch_norm" in values else {}
     removed, values = ({key: x for key, x in values.items() if (key in gone) == side} for side in (True, False))
 
     match old.get("recipe"):
