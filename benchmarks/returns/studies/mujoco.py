@@ -28,28 +28,15 @@ def every_seed(arm: Arm, runs: list[Record]) -> str:
     return "; ".join(f"{number(run.figures['return'])} ± {number(run.figures['std'])}" for run in runs)
 
 
-def over_the_run(arm: Arm, runs: list[Record]) -> str:
-    return number(statistics.mean(x for curve in each(runs, "evaluations") for x in curve["return"]))
-
-
 def judged(arm: Arm, runs: list[Record]) -> str:
     return f"**{number(mean(runs))}**" + " (missed)" * (mean(runs) < arm.shown.get("pass mark", mean(runs)))
 
 
-MATCHED = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
-PAPER = MATCHED | {"learning_rate": 3e-4, "updates": 1, "tau": 0.005, "n_step": 1, "layer_norm": False, "alpha": 1.0}
-SMALL = {"hidden": (64, 64), "learning_rate": 1e-3, "batch_size": 64, "particles": 8, "samples": 8}
 PUBLISHED = [
     published("ppo", "Hopper-v5", 8, 2100, 3000, "2,383 ± 272", "2,410"),
     published("ppo", "HalfCheetah-v5", 3, 3000, 5800, "1,443 ± 46", "5,819"),
     published("trpo", "Hopper-v5", 3, 2100, 3000, "", "3,618"),
     published("sac", "HalfCheetah-v5", 1, 8200, 11_000, "9,635 ± 1,424", "9,535"),
-]
-SHORT = [
-    arm("sac", "Hopper-v5", 100_000, **PAPER),
-    arm("sac", "Hopper-v5", 100_000, **PAPER | {"learning_rate": 1e-3}).replace(label="`sac` at a rate of 0.001"),
-    arm("crossq", "Hopper-v5", 100_000, **MATCHED),
-    arm("sql", "Reacher-v5", 15_000, **SMALL, reward_scale=30.0),
 ]
 BASELINES = [
     Arm(label, "", task, keywords=keywords, episodes=20, seeds=[0])
@@ -61,5 +48,4 @@ COLUMNS["median minutes"] = lambda arm, runs: f"{statistics.median(each(runs, 's
 STUDIES = {
     "baselines": Study(BASELINES, lambda x: pages.table(*grid(x, "", lambda arm, runs: number(mean(runs))))),
     "published": Study(PUBLISHED, by_case(COLUMNS | {x: shown(x) for x in BESIDE}), {"mujoco-published.png": curves}),
-    "short": Study(SHORT, by_case(COLUMNS | {"mean over the run": over_the_run})),
 }

@@ -1,0 +1,45 @@
+"""The variants of `sac` beside it, with networks that one core can train."""
+
+import statistics
+from typing import Any
+
+from benchmarks.records import Record
+from benchmarks.returns.arm import Arm
+from benchmarks.returns.tables import WHAT, each, mean_and_each
+from benchmarks.study import Study, by_case
+
+HOPPER = "Hopper-v5"
+PLAIN = {"updates": 1, "tau": 0.005, "layer_norm": False, "alpha": 1.0}
+"""With these, `sac` has its paper's update rule."""
+NARROW = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
+
+
+def arm(label: str, agent: str, task: str, steps: int, **keywords: Any) -> Arm:
+    return Arm(label, agent, task, steps, keywords, every=steps // 20, looks=5, episodes=20)
+
+
+def nothing(task: str) -> Arm:
+    return Arm("zero actions", "", task, 0, {"zero": True}, episodes=20, seeds=[0])
+
+
+def second_half(arm: Arm, runs: list[Record]) -> str:
+    """The mean of the greedy scores in the second half of each run, which is steadier than the last one."""
+    halves = (x["return"][len(x["return"]) // 2 :] for x in each(runs, "evaluations"))
+    means = [run._replace(figures={"return": statistics.mean(x)}) for run, x in zip(runs, halves, strict=False)]
+    return mean_and_each("return")(arm, means)
+
+
+def hopper(label: str, agent: str, **keywords: Any) -> Arm:
+    return arm(label, agent, HOPPER, 100_000, **NARROW | keywords).replace(episodes=100)
+
+
+CROSSQ = [
+    nothing(HOPPER),
+    hopper("`sac`", "sac", **PLAIN, learning_rate=3e-4),
+    hopper("`sac` at a rate of 0.001", "sac", **PLAIN),
+    hopper("`crossq`, BatchNorm in the critic only", "crossq", policy_batch_norm=False, renorm_after=None),
+    hopper("`crossq`", "crossq"),
+    hopper("`crossq`, 256 wide", "crossq", hidden=(256, 256), precision="bfloat16"),
+]
+RETURNS = WHAT | {"second half": second_half, "at the end": mean_and_each("return")}
+STUDIES = {"crossq": Study(CROSSQ, by_case(RETURNS))}
