@@ -8,18 +8,25 @@ from benchmarks.returns.arm import Arm
 from benchmarks.returns.tables import WHAT, each, mean_and_each
 from benchmarks.study import Study, by_case
 
-HOPPER = "Hopper-v5"
+HOPPER, HUMANOID = "Hopper-v5", "Humanoid-v5"
 PLAIN = {"updates": 1, "tau": 0.005, "layer_norm": False, "alpha": 1.0}
 """With these, `sac` has its paper's update rule."""
 NARROW = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
-
-
-def arm(label: str, agent: str, task: str, steps: int, **keywords: Any) -> Arm:
-    return Arm(label, agent, task, steps, keywords, every=steps // 20, looks=5, episodes=20)
+SMALL = {"hidden": (64, 64), "batch_size": 64, "learning_rate": 1e-3}
+MANY = {"updates": 20, "policy_delay": 20}
 
 
 def nothing(task: str) -> Arm:
     return Arm("zero actions", "", task, 0, {"zero": True}, episodes=20, seeds=[0])
+
+
+def hopper(label: str, agent: str, **keywords: Any) -> Arm:
+    return Arm(label, agent, HOPPER, 100_000, NARROW | keywords, every=5000, looks=5)
+
+
+def humanoid(label: str, agent: str, **keywords: Any) -> Arm:
+    scores = ["greedy", "benchmarks.returns.bias:q_bias"]
+    return Arm(label, agent, HUMANOID, 5000, SMALL | keywords, scores=scores, episodes=20)
 
 
 def second_half(arm: Arm, runs: list[Record]) -> str:
@@ -27,10 +34,6 @@ def second_half(arm: Arm, runs: list[Record]) -> str:
     halves = (x["return"][len(x["return"]) // 2 :] for x in each(runs, "evaluations"))
     means = [run._replace(figures={"return": statistics.mean(x)}) for run, x in zip(runs, halves, strict=False)]
     return mean_and_each("return")(arm, means)
-
-
-def hopper(label: str, agent: str, **keywords: Any) -> Arm:
-    return arm(label, agent, HOPPER, 100_000, **NARROW | keywords).replace(episodes=100)
 
 
 CROSSQ = [
@@ -41,5 +44,16 @@ CROSSQ = [
     hopper("`crossq`", "crossq"),
     hopper("`crossq`, 256 wide", "crossq", hidden=(256, 256), precision="bfloat16"),
 ]
-RETURNS = WHAT | {"second half": second_half, "at the end": mean_and_each("return")}
-STUDIES = {"crossq": Study(CROSSQ, by_case(RETURNS))}
+ENSEMBLES = [
+    nothing(HUMANOID),
+    humanoid("`sac`, 1 update", "sac", **PLAIN),
+    humanoid("`sac`", "sac", **PLAIN | MANY),
+    humanoid("`redq`, 5 critics", "redq", critics=5),
+    humanoid("`droq`", "droq"),
+    humanoid("`tqc`, 2 critics", "tqc", critics=2, **MANY),
+]
+ERRORS = {"mean error of Q": mean_and_each("bias"), "its standard deviation": mean_and_each("spread")}
+STUDIES = {
+    "crossq": Study(CROSSQ, by_case(WHAT | {"second half": second_half, "at the end": mean_and_each("return")})),
+    "many-updates": Study(ENSEMBLES, by_case(WHAT | {"return": mean_and_each("return")} | ERRORS)),
+}
