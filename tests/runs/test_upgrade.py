@@ -149,13 +149,18 @@ def test_a_kill_between_the_manifest_and_the_first_new_checkpoint_loses_nothing(
     [
         ("sac", {"obs_scaling": "robust", "subset": "none", "dropout": 0.0, "tau": 0.1}, {"tau"}),
         ("sac", {"obs_scaling": "clipped", "batch_norm": True}, {"obs_scaling", "batch_norm"}),
-        ("crossq", {"batch_norm": True, "dropout": 0.0, "drop": 2}, {"dropout"}),
+        ("crossq", {"dropout": 0.0, "drop": 2}, {"dropout"}),
         ("tqc", {"quantiles": 25, "drop": 2, "subset": None}, {"quantiles", "drop"}),
         ("dqn", {"quantiles": 0, "stored_bonus": False}, {"quantiles"}),
     ],
 )
 def test_a_study_loses_only_the_removed_keywords_that_changed_nothing(agent, values, kept):
     assert upgrade.keywords(values, agent, rl.agents.RECIPES[agent].settings.rules()).keys() == kept
+
+
+def test_a_study_of_crossq_keeps_its_networks():
+    plain = {"policy_hidden": None, "policy_batch_norm": False, "renorm_after": None}
+    assert upgrade.keywords({"batch_norm": True}, "crossq") == plain
 
 
 def test_a_removed_keyword_is_refused_with_the_way_to_its_step():
