@@ -51,6 +51,7 @@ ENSEMBLES = [
     humanoid("`redq`, 5 critics", "redq", critics=5),
     humanoid("`droq`", "droq"),
     humanoid("`tqc`, 2 critics", "tqc", critics=2, **MANY),
+    humanoid("`tqc`, 2 critics, dropping 8", "tqc", critics=2, drop=8, **MANY),
 ]
 ERRORS = {"mean error of Q": mean_and_each("bias"), "its standard deviation": mean_and_each("spread")}
 STUDIES = {
