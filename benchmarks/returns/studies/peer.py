@@ -78,6 +78,6 @@ TRIALS = trials(
     CROSSQ | {"rate": 5e-4, "delay": 2},
 )
 FINALS = trials(300, LEADER, CROSSQ)
-"""The two best, for as long as the race lasts."""
+"""The best SAC, and the CrossQ that was best after two rounds, for as long as the race lasts."""
 BEST = sbx()
 STUDIES = {"tuning-sbx": Study(TRIALS + FINALS, table)}
