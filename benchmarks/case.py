@@ -64,7 +64,7 @@ class Case:
         from jaxrl.runs import upgrade
 
         now, defaults = Case.settings(self), Case.settings(type(self)("", self.agent, self.task, library=self.library))
-        kept = upgrade.keywords(then["keywords"], self.agent, now["keywords"])
+        kept = upgrade.keywords(upgrade.completed(then["keywords"]), self.agent, now["keywords"])
         keywords = _differing(defaults["keywords"] | kept, now["keywords"])
         return _differing(defaults | then | {"keywords": now["keywords"]}, now) | keywords
 

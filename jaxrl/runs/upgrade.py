@@ -81,6 +81,14 @@ def keywords(values: Mapping[str, Any], agent: str = "", known: Collection[str] 
     return {name: x for name, x in values.items() if name not in gone or str(harmless[name]).lower() != str(x).lower()}
 
 
+def completed(
+    values: dict[str, Any], searched: Collection[str] = (), marked: Mapping[tuple[str, ...], Any] = _FORMAT_1
+) -> dict[str, Any]:
+    """All of a recipe's keywords, with what they had for those that came later, except any that a study searches."""
+    added = (later for marks, later in marked.items() if {*values, *searched} >= {*marks})
+    return {name: x for later in added for name, x in later.items() if name not in searched} | values
+
+
 def was_removed(keyword: str) -> bool:
     """Whether some recipe of an earlier release had it, and has it no longer."""
     return keyword in _REMOVED | _VARIANTS
@@ -92,7 +100,7 @@ def study(setup: Mapping[str, Any]) -> dict[str, Any]:
         return dict(setup)
     data = {"data": setup["data"]["contents"]} if "data" in setup else {}
     agent = setup["task"]["agent"].rpartition(":")[2]
-    values = _completed(keywords(setup["settings"], agent, setup["search"]), _FORMAT_1, setup["search"])
+    values = completed(keywords(setup["settings"], agent, setup["search"]), setup["search"])
     settings = {"agent": agent, "keywords": values | data}
     unknown = ["recipe", "replaced", "init_checksum", *([] if data else ["data"])]
     run = {"settings": settings, "unverified": ["agent", "env", "spaces", "seed", *(f"keywords.{x}" for x in unknown)]}
@@ -112,8 +120,8 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
             return new
     first = "recipe" not in old
     if first:
-        values = {"obs_scaling": "clipped"} | _completed(values, _FIRST_RELEASE)
-    values = _completed(values, _FORMAT_1)
+        values = {"obs_scaling": "clipped"} | completed(values, marked=_FIRST_RELEASE)
+    values = completed(values)
     today, gone = _recipe_today(name, values)
     values |= _PLAIN_CROSSQ if today == "crossq" and "batch_norm" in values else {}
     removed, values = ({key: x for key, x in values.items() if (key in gone) == side} for side in (True, False))
@@ -176,12 +184,6 @@ def checkpoint(saved: Checkpoint, run: dict[str, Any]) -> Checkpoint:
         _frames_as_episodes(arrays, slot)
     _read_windows_from_replay(saved)
     return saved
-
-
-def _completed(values: dict[str, Any], marked: Mapping[tuple[str, ...], Any], searched: Collection[str] = ()) -> Any:
-    """With the later keywords of each kind of recipe that they mark, except any that a study searches."""
-    added = (later for marks, later in marked.items() if {*values, *searched} >= {*marks})
-    return {name: x for later in added for name, x in later.items() if name not in searched} | values
 
 
 def _recipe_today(name: str, values: Mapping[str, Any]) -> tuple[str, set[str]]:

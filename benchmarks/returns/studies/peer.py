@@ -79,5 +79,5 @@ TRIALS = trials(
 )
 FINALS = trials(300, LEADER, CROSSQ)
 """The best SAC, and the CrossQ that was best after two rounds, for as long as the race lasts."""
-BEST = sbx()
+BEST = sbx(**LEADER)
 STUDIES = {"tuning-sbx": Study(TRIALS + FINALS, table)}
