@@ -60,9 +60,8 @@ class SOAP(Struct):
         >>> optimizer, params = rl.SOAP(0.1), {"w": jnp.zeros((2, 2))}
         >>> grads, state = {"w": jnp.array([[1.0, 2.0], [3.0, 4.0]])}, optimizer.init(params)
         >>> step, state = optimizer.update(grads, state)
-        >>> print(step["w"].round(2))  # The bases start as the identity, so this is Adam's first step.
-        [[-0.1 -0.1]
-         [-0.1 -0.1]]
+        >>> print(*(f"{x:.2f}" for x in step["w"].ravel()))  # The bases start as the identity, so this is Adam's step.
+        -0.10 -0.10 -0.10 -0.10
     """
 
     learning_rate: Float | optax.Schedule
