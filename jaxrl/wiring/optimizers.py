@@ -51,7 +51,7 @@ class _Default(optax.GradientTransformationExtraArgs):
         return cls(Partial(_Adam.init, adam), Partial(_Adam.update, adam))
 
     def for_ensembles(self, names: Collection[str]) -> "_Default":
-        return self.of(self.init.args[0].replace(ensembles=tuple(names)))  # type: ignore[attr-defined]
+        return self.of(self.init.args[0].replace(ensembles=tuple(names)))
 
 
 class _Adam(Struct):

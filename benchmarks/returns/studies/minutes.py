@@ -94,8 +94,8 @@ def lead(results: Results) -> str:
 
 def brief(results: Results) -> str:
     """For the README."""
-    rows = [[name, iqm(pooled(results, label, score))] for name, label, score in _rows()]
-    return pages.table(["on one core", "IQM"], [row for row in rows if row[1]])
+    scores = {name: pooled(results, label, score) for name, label, score in _rows()}
+    return pages.table(["on one core", "seeds", "IQM"], [[n, str(len(x)), iqm(x)] for n, x in scores.items() if x.size])
 
 
 def table(results: Results) -> str:
