@@ -43,3 +43,7 @@ class Arm(Case):
     def scaled(self, scale: float) -> Self:
         budgets = {name: getattr(self, name) for name in ("steps", "seconds", "every")}
         return self.replace(**{name: math.ceil(x * scale) for name, x in budgets.items() if x})
+
+
+NOTHING = Arm("zero actions", "", "", keywords={"zero": True}, episodes=20, seeds=[0])
+"""The baseline of a table, once it is given a task."""

@@ -1,6 +1,6 @@
 """What the studies' tables and charts are made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,15 +29,16 @@ def average(figure: str) -> Cell:
     return lambda arm, runs: f"{mean(runs, figure):z,.0f}"
 
 
+def seeds(values: Sequence[float], form: str = "", *, fewest: int = 2) -> str:
+    """The mean, and then each seed if there are at least `fewest`. Without a `form`, small figures get two decimals."""
+    spec = "z," + (form or (".2f" if max(map(abs, values), default=0) < 20 else ".0f"))
+    every = f" ({'; '.join(format(x, spec) for x in values)})" * (len(values) >= fewest)
+    return f"**{np.mean(values):{spec}}**{every}" if values else ""
+
+
 def mean_and_each(figure: str, form: str = "") -> Cell:
-    """The mean, and then every seed. Of a list it takes the least. Without a `form`, small figures get two decimals."""
-
-    def cell(arm: Arm, runs: list[Record]) -> str:
-        values = [float(np.min(x)) for x in each(runs, figure)]
-        spec = "z," + (form or (".2f" if max(map(abs, values), default=0) < 20 else ".0f"))
-        return f"**{np.mean(values):{spec}}** ({'; '.join(format(x, spec) for x in values)})" if values else ""
-
-    return cell
+    """`seeds` of a figure. Of a list it takes the least."""
+    return lambda arm, runs: seeds([float(np.min(x)) for x in each(runs, figure)], form, fewest=1)
 
 
 def shown(name: str) -> Cell:

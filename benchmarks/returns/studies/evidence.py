@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks import pages
 from benchmarks.records import Record
-from benchmarks.returns.arm import Arm
-from benchmarks.returns.studies.minutes import NOTHING, SAC_AT_A_MILLION, iqm, pooled, seeds
-from benchmarks.returns.tables import each, grid, mean, tasks_of
+from benchmarks.returns.arm import NOTHING, Arm
+from benchmarks.returns.studies.minutes import SAC_AT_A_MILLION, iqm, pooled
+from benchmarks.returns.tables import each, grid, mean, seeds, tasks_of
 from benchmarks.study import Results, Study
 
 PUBLISHED = {"SAC": (586, 516), "[SimbaV2](https://github.com/dojeon-ai/SimbaV2)": (890, 800)}
@@ -33,7 +33,7 @@ def _cell(arm: Arm, runs: list[Record]) -> str:
     if arm.mark is not None:
         seconds = [run.figures["seconds"] if run.figures["solved"] else math.inf for run in runs]
         return f"**{np.median(seconds):.0f} s** ({'; '.join(f'{x:.0f}' for x in seconds)})".replace("inf", "never")
-    text = seeds(each(runs))
+    text = seeds(each(runs), ".0f")
     if not arm.agent:
         return text
     if arm.seconds:

@@ -5,7 +5,7 @@ from typing import Any
 
 import jaxrl as rl
 from benchmarks.records import Record
-from benchmarks.returns.arm import Arm
+from benchmarks.returns.arm import NOTHING, Arm
 from benchmarks.returns.tables import Cell, each
 from benchmarks.study import Study, by_case
 
@@ -44,7 +44,7 @@ ARMS = [
     arm
     for task in STEPS
     for arm in (
-        Arm("zero actions", "", task, keywords={"zero": True}, episodes=20, seeds=[0]),
+        NOTHING.replace(task=task),
         trained("defaults", task, {}),
         trained("for long runs", task, rl.agents.preset("ppo", "HalfCheetah-v5")),
     )

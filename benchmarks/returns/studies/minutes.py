@@ -10,9 +10,9 @@ import numpy as np
 import jaxrl as rl
 from benchmarks import pages
 from benchmarks.records import Record
-from benchmarks.returns.arm import Arm
+from benchmarks.returns.arm import NOTHING, Arm
 from benchmarks.returns.studies.peer import BEST
-from benchmarks.returns.tables import matrix, tasks_of
+from benchmarks.returns.tables import matrix, seeds, tasks_of
 from benchmarks.study import Results, Study
 
 SAC_AT_A_MILLION = {
@@ -31,7 +31,6 @@ BEYOND = {
 }
 """On these tasks our runs go on after the race."""
 
-NOTHING = Arm("zero actions", "", "", keywords={"zero": True}, seeds=[0])
 DEFAULTS = Arm("SBX at its defaults", "sac", "", library="sbx", seconds=RACE_SECONDS, every=1)
 TUNED = BEST.replace(label="SBX at its best", seconds=RACE_SECONDS, every=1)
 OURS = Arm("`categorical_sac`", "categorical_sac", "", seconds=RACE_SECONDS, every=40_000, looks=5)
@@ -65,11 +64,6 @@ def iqm(scores: np.ndarray) -> str:
     return f"**{estimate:.2f}**" + f" ({low:.2f} to {high:.2f})" * (len(scores) > 1)
 
 
-def seeds(values: list[float], form: str = "z,.0f") -> str:
-    each = f" ({'; '.join(format(x, form) for x in values)})" * (len(values) > 1)
-    return f"**{np.mean(values):{form}}**{each}" if values else "not run"
-
-
 def runs_of(results: Results, label: str, task: str) -> list[Record]:
     return next((runs for arm, runs in results.items() if (arm.label, arm.task) == (label, task)), [])
 
@@ -101,7 +95,7 @@ def brief(results: Results) -> str:
 def table(results: Results) -> str:
     tasks, rows = tasks_of(results), []
     for name, label, score in _rows():
-        cells = [seeds([score(run) for run in runs_of(results, label, task)]) for task in tasks]
+        cells = [seeds([score(run) for run in runs_of(results, label, task)], ".0f") or "not run" for task in tasks]
         rows.append([name, *cells, iqm(pooled(results, label, score))])
     race = pages.table(["", *tasks, "IQM (95% interval)"], rows)
     return "\n\n".join(filter(None, [race, lead(results), _beyond(results)]))
@@ -117,8 +111,8 @@ def _beyond(results: Results) -> str:
         if "mark" in limit:
             budget = f"until an evaluation reaches {limit['mark']:,}: {seeds(minutes, '.1f')} minutes"
         millions = seeds([run.figures["steps"] / 1e6 for run in runs], ".1f")
-        nothing = seeds(list(map(final, runs_of(results, NOTHING.label, task))))
-        rows.append([task, budget, seeds(returns), millions, f"{SAC_AT_A_MILLION[task]:,}", nothing])
+        nothing = seeds(list(map(final, runs_of(results, NOTHING.label, task))), ".0f") or "not run"
+        rows.append([task, budget, seeds(returns, ".0f"), millions, f"{SAC_AT_A_MILLION[task]:,}", nothing])
     heading = ["longer runs", "time", "return", "million steps", "SAC at a million steps", NOTHING.label]
     return pages.table(heading, rows) if rows else ""
 

@@ -3,10 +3,9 @@
 from typing import Any
 
 from benchmarks import pages
-from benchmarks.records import Record
 from benchmarks.returns.arm import Arm
 from benchmarks.returns.maze2d import Medium, UMaze
-from benchmarks.returns.tables import labels_of, mean_and_each
+from benchmarks.returns.tables import each, labels_of, seeds
 from benchmarks.study import Results, Study
 
 MAZES = {"umaze": UMaze(), "medium": Medium()}
@@ -42,10 +41,8 @@ def table(results: Results) -> str:
 
     def cells(label: str, maze: str) -> list[str]:
         arm, normalized = arms[label, TASKS[maze]], MAZES[maze].normalized
-        runs: list[Record] = [x._replace(figures={"score": normalized(x.figures["return"])}) for x in results[arm]]
-        ours = (
-            f"{runs[0].figures['score']:z.0f}" if runs and not arm.agent else mean_and_each("score", ".0f")(arm, runs)
-        )
+        scores = list(map(normalized, each(results[arm])))
+        ours = f"{scores[0]:z.0f}" if scores and not arm.agent else seeds(scores, ".0f")
         return [ours or "not run", arm.shown["published"]]
 
     mazes = [name for name, task in TASKS.items() if any(arm.task == task for arm in results)]

@@ -4,8 +4,8 @@ import statistics
 from typing import Any
 
 from benchmarks.records import Record
-from benchmarks.returns.arm import Arm
-from benchmarks.returns.tables import WHAT, each, mean_and_each
+from benchmarks.returns.arm import NOTHING, Arm
+from benchmarks.returns.tables import WHAT, each, mean_and_each, seeds
 from benchmarks.study import Study, by_case
 
 HOPPER, HUMANOID = "Hopper-v5", "Humanoid-v5"
@@ -14,10 +14,6 @@ PLAIN = {"updates": 1, "tau": 0.005, "layer_norm": False, "alpha": 1.0}
 NARROW = {"hidden": (128, 128), "batch_size": 128, "warmup": 5000}
 SMALL = {"hidden": (64, 64), "batch_size": 64, "learning_rate": 1e-3}
 MANY = {"updates": 20, "policy_delay": 20}
-
-
-def nothing(task: str) -> Arm:
-    return Arm("zero actions", "", task, 0, {"zero": True}, episodes=20, seeds=[0])
 
 
 def hopper(label: str, agent: str, **keywords: Any) -> Arm:
@@ -32,12 +28,11 @@ def humanoid(label: str, agent: str, **keywords: Any) -> Arm:
 def second_half(arm: Arm, runs: list[Record]) -> str:
     """The mean of the greedy scores in the second half of each run, which is steadier than the last one."""
     halves = (x["return"][len(x["return"]) // 2 :] for x in each(runs, "evaluations"))
-    means = [run._replace(figures={"return": statistics.mean(x)}) for run, x in zip(runs, halves, strict=False)]
-    return mean_and_each("return")(arm, means)
+    return seeds([statistics.mean(x) for x in halves])
 
 
 CROSSQ = [
-    nothing(HOPPER),
+    NOTHING.replace(task=HOPPER, steps=0),
     hopper("`sac`", "sac", **PLAIN, learning_rate=3e-4),
     hopper("`sac` at a rate of 0.001", "sac", **PLAIN),
     hopper("`crossq`, BatchNorm in the critic only", "crossq", policy_batch_norm=False, renorm_after=None),
@@ -45,7 +40,7 @@ CROSSQ = [
     hopper("`crossq`, 256 wide", "crossq", hidden=(256, 256), precision="bfloat16"),
 ]
 ENSEMBLES = [
-    nothing(HUMANOID),
+    NOTHING.replace(task=HUMANOID, steps=0),
     humanoid("`sac`, 1 update", "sac", **PLAIN),
     humanoid("`sac`", "sac", **PLAIN | MANY),
     humanoid("`redq`, 5 critics", "redq", critics=5),
