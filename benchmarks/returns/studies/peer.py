@@ -76,6 +76,9 @@ TRIALS = trials(
     CROSSQ | {"envs": 4},
     CROSSQ | {"envs": 16, "batch": 256},
     CROSSQ | {"rate": 5e-4, "delay": 2},
+    LEADER | {"width": 64, "critic_width": 128},
+    LEADER | {"n_steps": 5},
+    LEADER | {"rate": 2e-3},
 )
 FINALS = trials(300, LEADER, CROSSQ)
 """The best SAC, and the CrossQ that was best after two rounds, for as long as the race lasts."""
