@@ -37,6 +37,7 @@ from jaxrl.evaluation.rollout import rollout
 from jaxrl.evaluation.video import Video, video
 from jaxrl.learners.adapt_kl import AdaptKL
 from jaxrl.learners.advantages import Advantages
+from jaxrl.learners.averaged import Averaged
 from jaxrl.learners.compose import Chain, Every, Rewrite, Viewed
 from jaxrl.learners.curious import Curious
 from jaxrl.learners.data_replay import DataReplay

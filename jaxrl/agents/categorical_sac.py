@@ -8,7 +8,7 @@ import jaxrl as rl
 from jaxrl import setting, wiring
 
 SIZES = {"hidden": (128, 128), "policy_hidden": (128, 128), "num_envs": 8, "batch_size": 128, "warmup": 5000}
-RATES = {"soap": True, "learning_rate": 2e-3, "halving_steps": 800_000, "tau": 0.05}
+RATES = {"soap": True, "learning_rate": 2e-3, "halving_steps": 800_000, "tau": 0.05, "averaging": 0.01}
 
 
 @rl.recipe(takes="bounded", defaults=SIZES | RATES)
@@ -48,8 +48,8 @@ def categorical_sac(
     reward shrinks all the others.
 
     The defaults aim at the most return for a second on a CPU with a fast simulator: small networks with LayerNorm, the
-    SOAP optimizer, and one update for eight steps. The rate decays without needing to know the run's length. Where
-    steps are expensive, set `num_envs=1`.
+    SOAP optimizer, and one update for eight steps. The rate decays without needing to know the run's length, and the
+    trained policy is an average of the recent ones. Where steps are expensive, set `num_envs=1`.
 
     Your own critic must return an `rl.Histogram` that spans at least -5 to 5. For `unit_norm` with your own optimizer,
     chain `rl.unit_norm()` after it.

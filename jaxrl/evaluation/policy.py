@@ -16,6 +16,7 @@ from jaxrl.envs.codec import decode_action
 from jaxrl.envs.raw_obs import read_obs
 from jaxrl.errors import UsageError
 from jaxrl.exports.export import export
+from jaxrl.learners.averaged import for_policy
 
 _NOBODY = "world_state", "common"
 """What JaxMARL and PettingZoo may put among the agents' observations."""
@@ -34,7 +35,7 @@ class Policy:
 
     Attributes:
         agent: The agent whose actor chooses the actions.
-        params: The networks' parameters.
+        params: The networks' parameters. With `averaging`, these are the averages.
         state: The networks' state and the normalization statistics, which no longer change.
         train_step: The step that training had reached, which exploration schedules read.
         action_repeat: The `action_repeat` of training, if there was one. In your own loop, take each action this many
@@ -55,6 +56,9 @@ class Policy:
     state: State
     train_step: Array
     action_repeat: int | None = dataclasses.field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        vars(self)["params"], vars(self)["state"] = for_policy(self.params, self.state)
 
     def __call__(self, obs: Tree, key: Array | None = None, *, action_mask: Tree = None) -> Tree:
         """Returns the action for an observation. For a recurrent policy, call `step` instead."""

@@ -58,7 +58,7 @@ _FIRST_RELEASE: dict[tuple[str, ...], dict[str, Any]] = {
 }
 """What its runs had for the keywords that came later, under the keywords that mark each kind of recipe."""
 _FORMAT_1: dict[tuple[str, ...], dict[str, Any]] = {
-    ("decay_steps",): {"soap": False, "halving_steps": 0},
+    ("decay_steps",): {"soap": False, "halving_steps": 0, "averaging": 0.0},
     ("capacity", "n_step", "sequence_length"): {"augment": None},
     ("epochs", "value_epsilon"): {"layer_norm": False},
 }

@@ -13,6 +13,7 @@ from jaxrl.envs.env import CompiledEnv, Env
 from jaxrl.envs.teams.joint_agent import joined
 from jaxrl.evaluation.evaluate import Evaluation, episode_seed, evaluation_of
 from jaxrl.evaluation.playing import compiled_episodes, play_compiled
+from jaxrl.learners.averaged import for_policy
 from jaxrl.programs.floats import with_jitted_learner
 from jaxrl.training import data_steps, rollouts
 from jaxrl.training.driver import Job
@@ -73,7 +74,8 @@ def evaluate(family: Family, episodes: int, floats: Tree, weights: Tree, seed: A
     """Greedy episodes, as arrays."""
 
     def play(agent: Agent, own: Tree, cap: int) -> Tree:
-        return play_compiled(*joined(agent, family.env), episodes, False, own[0], own[1], cap)
+        (params, state, step), seed = own
+        return play_compiled(*joined(agent, family.env), episodes, False, (*for_policy(params, state), step), seed, cap)
 
     return family.apply(play, floats, (weights, seed), cap)
 

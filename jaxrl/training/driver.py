@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxrl.core import Agent, TrainState, Transition
+from jax import Array
+
+from jaxrl.core import Agent, Params, State, TrainState, Transition
 from jaxrl.datasets.data import fingerprint
 from jaxrl.envs.env import Env
 from jaxrl.envs.fidelity import require_faithful
@@ -188,8 +190,8 @@ class Driver:
                 saves=jobs[0].path is not None,
             ).run()
         for index, (job, record) in enumerate(zip(jobs, records, strict=True)):
-            policy = Policy(job.agent, *runner.weights(index), action_repeat=self.env.given_repeat)
-            path, state = job.folder.path if job.folder else None, functools.partial(_without_slots, policy)
+            policy = Policy(job.agent, *(weights := runner.weights(index)), action_repeat=self.env.given_repeat)
+            path, state = job.folder.path if job.folder else None, functools.partial(_without_slots, *weights)
             job.run = Run(policy, runner.steps, record.metrics, record.evaluations, path, state, self._source)
             job.steps, job.error = runner.steps, record.error
         return stopped
@@ -201,8 +203,8 @@ class Driver:
         return Record(job.folder, steps, tracking, job.about)
 
 
-def _without_slots(policy: Policy) -> TrainState:
-    return TrainState(policy.params, policy.state, {}, policy.train_step)
+def _without_slots(params: Params, state: State, step: Array) -> TrainState:
+    return TrainState(params, state, {}, step)
 
 
 def _describe_init(init: Any, stored: Stored) -> dict[str, str | None]:

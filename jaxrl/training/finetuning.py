@@ -20,6 +20,7 @@ from jaxrl.envs.spaces import difference, from_json
 from jaxrl.envs.teams.joint_agent import member_of
 from jaxrl.errors import UsageError
 from jaxrl.evaluation.policy import Policy
+from jaxrl.learners.averaged import AVERAGES
 from jaxrl.runs import rebuilding
 from jaxrl.runs.folder import RunFolder
 from jaxrl.training import probing
@@ -192,16 +193,17 @@ def _source(init: Any) -> _Source:
     if (checkpoint := folder.latest()) is None:
         raise UsageError(f"The run in {init} has no checkpoint yet, so there are no weights to start from.")
 
+    params, state = (checkpoint.children(f"{TRAIN_STATE}/{part}") for part in ("params", "state"))
+    averaged = checkpoint.children(averages := f"{TRAIN_STATE}/state/{AVERAGES}")
+
     def restore(part: str, name: str, shapes: Tree) -> Tree:
-        prefix = f"{TRAIN_STATE}/{part}/{name}"
+        prefix = f"{averages}/{name}" if part == "params" and name in averaged else f"{TRAIN_STATE}/{part}/{name}"
         try:
             return checkpoint.restore(shapes, prefix)
         except UsageError as error:
             raise _misfit(name, checkpoint.arrays(prefix), shapes) from error
 
-    return _Source(
-        checkpoint.children(f"{TRAIN_STATE}/params"), checkpoint.children(f"{TRAIN_STATE}/state"), restore, folder
-    )
+    return _Source(params, state - {AVERAGES}, restore, folder)
 
 
 def _saved_params(path: str | os.PathLike[str]) -> tuple[set[str], str] | None:

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxrl.core import Agent, Apply, Learner, OfflineAgent, Transition, View
 from jaxrl.errors import UsageError
+from jaxrl.learners.averaged import Averaged
 from jaxrl.learners.compose import Chain
 from jaxrl.learners.episode_replay import EpisodeReplay
 from jaxrl.learners.minimize import Minimize
@@ -18,7 +19,7 @@ from jaxrl.networks.images import has_images
 from jaxrl.views import Bonus, BurnIn, RandomShift, RewardSum
 from jaxrl.views.hindsight import Hindsight
 from jaxrl.wiring.curiosity import curious, surprise_model
-from jaxrl.wiring.groups import Offline, OffPolicy, Online, Rollouts
+from jaxrl.wiring.groups import Common, Offline, OffPolicy, Online, Rollouts
 from jaxrl.wiring.normalize import normalized, with_statistics
 from jaxrl.wiring.previous import PreviousRewards, with_previous
 from jaxrl.wiring.replay import Entropy, acting_entropy, with_warmup
@@ -29,17 +30,17 @@ from jaxrl.wiring.torsos import Torso, with_torso
 def on_policy(agent: Agent, s: Rollouts, torso: Torso | None = None) -> Agent:
     """Completes an agent that learns from fresh rollouts, as the keywords `s` ask.
 
-    It sets the agent's sizes, and adds its torso, normalization and curiosity.
+    It sets the agent's sizes, and adds its torso, normalization, curiosity and averaging.
     """
     agent = dataclasses.replace(agent, num_envs=s.num_envs, horizon=s.horizon)
     if torso:
         agent = with_torso(agent, torso)
     if s.normalize:
         agent = normalized(agent, reward_gamma=s.gamma, reward_clip=s.reward_clip)
-    if not s.curiosity:
-        return agent
-    model: dict[str, Any] = {"model": s.curiosity_model, "width": s.curiosity_size, "precision": s.precision}
-    return curious(agent, weight=s.curiosity_weight, optimizer=_curiosity_optimizer(s), **model)
+    if s.curiosity:
+        model: dict[str, Any] = {"model": s.curiosity_model, "width": s.curiosity_size, "precision": s.precision}
+        agent = curious(agent, weight=s.curiosity_weight, optimizer=_curiosity_optimizer(s), **model)
+    return _averaged(agent, s)
 
 
 def off_policy(
@@ -54,7 +55,7 @@ def off_policy(
 ) -> Agent:
     """Completes an agent that learns from replay, as the keywords `s` ask.
 
-    It sets the agent's sizes, and adds its warm-up, torso, replay, normalization and curiosity.
+    It sets the agent's sizes, and adds its warm-up, torso, replay, normalization, curiosity and averaging.
 
     Args:
         agent: An agent whose learner takes `[batch_size]` transitions.
@@ -101,13 +102,14 @@ def off_policy(
     agent = agent.replace(learner=_replay(learner, tuple(views()), agent, s, recurrent=recurrent))
     agent = with_statistics(agent, scale, observations=s.normalize)
     agent = model.added_to(agent) if model else agent
-    return with_previous(agent) if s.reminders() else agent
+    return _averaged(with_previous(agent) if s.reminders() else agent, s)
 
 
 def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
     """Completes an agent that learns from a data set, and returns it as an `OfflineAgent`.
 
-    It adds the torso and normalization. The agent's `horizon` is the length of the windows that its learner gets.
+    It adds the torso, normalization and averaging. The agent's `horizon` is the length of the windows that its learner
+    gets.
     """
     if s.batch_size % agent.horizon:
         raise UsageError(
@@ -117,7 +119,13 @@ def offline(agent: Agent, s: Offline, torso: Torso | None = None) -> Agent:
     agent = dataclasses.replace(OfflineAgent(**fields), num_envs=s.batch_size // agent.horizon)
     if torso:
         agent = with_torso(agent, torso)
-    return normalized(agent) if s.normalize else agent
+    return _averaged(normalized(agent) if s.normalize else agent, s)
+
+
+def _averaged(agent: Agent, s: Common) -> Agent:
+    """Every network is averaged, so that a critic still fits the torso that it shares with the policy."""
+    networks = tuple(network for network, *_ in agent.networks)
+    return agent.replace(learner=Averaged(agent.learner, networks, share=s.averaging)) if s.averaging else agent
 
 
 def _reward_scale(s: OffPolicy, scale_rewards: bool, return_bound: float | None) -> RewardScale | None:

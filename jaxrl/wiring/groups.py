@@ -60,6 +60,14 @@ class Common(Keywords):
         unless="optimizer",
         group="optimizer",
     )
+    averaging: float = setting(
+        default=0.0,
+        help="Evaluate and return a running average of the params, which is steadier than the latest ones. This is how "
+        "far back it reaches, as a share of the run so far, such as 0.01. With 0 there is no average.",
+        low=0,
+        high=1,
+        group="optimizer",
+    )
     max_grad_norm: float | None = setting(
         default=None, help="Clip each gradient to this global norm.", low=1e-12, unless="optimizer", group="optimizer"
     )

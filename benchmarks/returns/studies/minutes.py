@@ -25,15 +25,17 @@ SAC_AT_A_MILLION = {
 """The SAC baseline in SimbaV2's result files, on the v4 tasks. A return is divided by it before tasks are pooled."""
 RACE_SECONDS = 300
 BEYOND = {
-    "HalfCheetah-v5": {"seconds": 1800, "mark": 13_000},
+    "HalfCheetah-v5": {"seconds": 1800, "mark": 13_200},
     "Ant-v5": {"seconds": 600},
     "Humanoid-v5": {"seconds": 900},
 }
 """On these tasks our runs go on after the race."""
+SEEDS = 1, 2, 3
+"""Seed 0 showed the swings that led to `averaging`, so it no longer counts as untuned."""
 
-DEFAULTS = Arm("SBX at its defaults", "sac", "", library="sbx", seconds=RACE_SECONDS, every=1)
-TUNED = BEST.replace(label="SBX at its best", seconds=RACE_SECONDS, every=1)
-OURS = Arm("`categorical_sac`", "categorical_sac", "", seconds=RACE_SECONDS, every=40_000, looks=5)
+DEFAULTS = Arm("SBX at its defaults", "sac", "", library="sbx", seconds=RACE_SECONDS, every=1, seeds=[1])
+TUNED = BEST.replace(label="SBX at its best", seconds=RACE_SECONDS, every=1, seeds=SEEDS)
+OURS = Arm("`categorical_sac`", "categorical_sac", "", seconds=RACE_SECONDS, every=40_000, looks=5, seeds=SEEDS)
 Score = Callable[[Record], float]
 
 
