@@ -35,11 +35,9 @@ def flat_ppo(spaces: rl.Spaces, **keywords: Any) -> rl.Agent:
     return rl.agents.ppo(spaces, policy=policy, critic=critic, **keywords)
 
 
-def uniform(spaces: rl.Spaces, num_envs: int = 1, horizon: int = 1) -> rl.Agent:
+def uniform(spaces: rl.Spaces) -> rl.Agent:
     """Draws among the legal actions, and learns nothing."""
-    return rl.Agent(
-        spaces=spaces, networks=[], actor=_Uniform(spaces), learner=_Idle(), num_envs=num_envs, horizon=horizon
-    )
+    return rl.Agent(spaces=spaces, networks=[], actor=_Uniform(spaces), learner=_Idle())
 
 
 class _Uniform(rl.Actor):

@@ -6,7 +6,6 @@ import resource
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -15,12 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxrl as rl
-from benchmarks import agents
-from benchmarks.race.suites import COPIES, PLAYERS
 from benchmarks.race.worker import Runner
 from benchmarks.race.workload import Workload
 
-TURN_SECONDS, HORIZON = 0.5, 32
+TURN_SECONDS = 0.5
 
 
 class Steady(Runner):
@@ -68,38 +65,7 @@ class _Full(rl.Learner):
         return self.learner.update(train_state, batch, key)
 
 
-class Uniform(Steady):
-    """Random actions through `rl.train`, with reports that take about `TURN_SECONDS` each."""
-
-    def __init__(self, workload: Workload) -> None:
-        self.env, self.rollouts = workload.make(), 1
-        self.agent = agents.uniform(self.env.spaces, COPIES, HORIZON)
-
-    def warm_up(self) -> None:
-        for _ in range(2):  # The first estimate is low, since it is mostly the cost of a report.
-            self.rollouts = max(1, round(self.train(0) * TURN_SECONDS / (COPIES * HORIZON)))
-
-    def train(self, seed: int) -> float:
-        return self.rate(seed, 2 * self.rollouts * COPIES * HORIZON)
-
-
-class Alone(Runner):
-    """Random actions in the suite alone."""
-
-    def __init__(self, workload: Workload) -> None:
-        self.play: Callable[[], int] = PLAYERS[workload.task]()
-
-    def warm_up(self) -> None:
-        self.play(), self.play()  # The second may compile again, for the types that the first gave the state.
-
-    def train(self, seed: int) -> float:
-        began, steps = time.perf_counter(), 0
-        while time.perf_counter() - began < TURN_SECONDS:
-            steps += self.play()
-        return steps / (time.perf_counter() - began)
-
-
-class Gradient(Alone):
+class Gradient(Runner):
     """The jitted gradient of `dqn`'s loss alone. It counts for the steps that `rl.train` takes with each update."""
 
     def __init__(self, workload: Workload) -> None:
@@ -117,7 +83,17 @@ class Gradient(Alone):
         arguments = {"critic": params["critic"]}, params, batch
         with self.convolutions():
             compiled = rl.jit(gradient).lower(*arguments).compile()
-        self.play = lambda: jax.block_until_ready(compiled(*arguments)) and agent.rollout_steps
+        self.play, self.steps = lambda: jax.block_until_ready(compiled(*arguments)), agent.rollout_steps
+
+    def warm_up(self) -> None:
+        self.play()
+
+    def train(self, seed: int) -> float:
+        began, steps = time.perf_counter(), 0
+        while time.perf_counter() - began < TURN_SECONDS:
+            self.play()
+            steps += self.steps
+        return steps / (time.perf_counter() - began)
 
     def convolutions(self) -> contextlib.AbstractContextManager:
         return contextlib.nullcontext()

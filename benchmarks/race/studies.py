@@ -28,7 +28,6 @@ What no setting can match:
 from typing import Any
 
 from benchmarks.race import tables
-from benchmarks.race.suites import PLAYERS
 from benchmarks.race.workload import Workload
 from benchmarks.study import Study
 
@@ -103,11 +102,6 @@ def convolutions(side: int, batch_size: int, updates: int) -> Workload:
     return Workload(f"{side}x{side}x4", "dqn", "Flicker", 0, keywords, **fields).with_rollouts(2 * updates)
 
 
-def rate(task: str) -> Workload:
-    env, rivals = {"obs_type": "ram"} if task == "ALE/Boxing-v5" else {}, {"alone": {"runner": "run_steady:Alone"}}
-    return Workload(f"`{task}`", "", task, env=env, runner="run_steady:Uniform", rivals=rivals)
-
-
 SVGD = {"hidden": (128, 128), "batch_size": 128, "particles": 16}
 SPEED = [
     matched("sac-gymnasium", 1000, "sbx sbx+flags sb3"),
@@ -155,5 +149,4 @@ STUDIES = {
     "episode-length": Study([episode_length(length) for length in (1, 20, 200)], tables.EPISODE_LENGTH),
     "growth": Study([growth()], tables.GROWTH),
     "convolutions": Study([convolutions(10, 128, 40), convolutions(84, 32, 4)], tables.CONVOLUTIONS),
-    "rates": Study([rate(task) for task in PLAYERS], tables.RATES),
 }

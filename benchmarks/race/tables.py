@@ -111,11 +111,6 @@ def convolutions(workload: Workload, record: Record) -> Rows:
     return [[str(workload.keywords["batch_size"]), *times, f"{ratio:.2f}"]]
 
 
-def shares(workload: Workload, record: Record) -> Rows:
-    alone, ours = (median(record, side) if side in record.figures else float("nan") for side in ("alone", "jaxrl"))
-    return [[*(f"{float(f'{rate:.3g}'):,.0f}" for rate in (alone, ours)), f"{ours / alone:.0%}"]]
-
-
 def chart(results: Results) -> Any:
     """A bar for each ratio's median, with whiskers from its least to its greatest."""
     from matplotlib.figure import Figure
@@ -171,4 +166,3 @@ GROWTH = table("agent", ["capacity", "steps", "µs per step", "buffer, MB", "pea
 CONVOLUTIONS = table(
     "frames", ["batch", "plain gradient", "our gradient", "update in `rl.train`", "ratio"], convolutions
 )
-RATES = table("task", ["the suite alone", "through `rl.train`", "share"], shares)

@@ -37,7 +37,6 @@ def shown(agent: str, task: str, steps: int, mark: float, data: str, **shared: A
 
 LSTM = {"recurrent": "lstm"}
 STUDIES = {
-    "reach": hindsight("sac", "FetchReach-v4", 20_000, "is_success", gamma=0.95, updates=1),
     "point-maze": hindsight("sac", "PointMaze_Medium-v3", 160_000, "success", num_envs=4, updates=1),
     "bits": hindsight("dqn", "jaxrl/BitFlip-v0", 100_000, "is_success", gamma=0.9, learning_rate=1e-3),
     "pendulum": study(beside("sac", "HiddenVelocity", 20_000, LSTM, updates=1)),
