@@ -149,9 +149,11 @@ class RunWriter(RunFolder):
         try:
             recorded = _saved_run(folder, require_same)  # Again: another process may have come and gone.
             is_same = (folder / manifest.NAME).exists() and manifest.read(folder)["settings"] == fresh["settings"]
-            if not (recorded and is_same):
-                manifest.write(folder, (recorded or fresh) | {"settings": fresh["settings"]})
+            if recorded is None:
+                manifest.write(folder, fresh)
             super().__init__(folder)
+            # A saved run's manifest changes only with its next save, so that a resume that fails changes nothing.
+            self.settings, self._unwritten = fresh["settings"], recorded and recorded | {"settings": fresh["settings"]}
             self._recover()
             if recorded is None and not is_same:
                 (folder / DIVERGED).unlink(missing_ok=True)  # That of a run which this one replaces.
@@ -244,7 +246,9 @@ class RunWriter(RunFolder):
             self._events.log(row, tag_prefix)
 
     def _save(self, path: Path, step: int, tree: Tree, info: dict[str, Any]) -> None:
-        manifest.write_upgraded(self.path)  # No sooner, so that a resume that is refused changes nothing.
+        if self._unwritten:
+            manifest.write(self.path, self._unwritten)
+            self._unwritten = None
         # Logs go first: a resumed run drops rows past its checkpoint, but cannot bring back rows before it.
         for log in (self._metrics, self._evaluations, *self.path.glob("tensorboard/events.*")):
             files.sync(log)

@@ -36,16 +36,6 @@ def versions() -> dict[str, str | None]:
 
 def read(folder: Path) -> dict[str, Any]:
     """The folder's manifest in today's format, or an error that says why this is no run folder."""
-    return upgrade.manifest(_as_written(folder))
-
-
-def write_upgraded(folder: Path) -> None:
-    """Writes the folder's manifest in today's format, if it is in another."""
-    if (written := _as_written(folder))["format_version"] < FORMAT_VERSION:
-        write(folder, upgrade.manifest(written))
-
-
-def _as_written(folder: Path) -> dict[str, Any]:
     path, advice = folder / NAME, "Give the folder that training wrote to."
     if not folder.exists():
         raise UsageError(f"There is no folder {folder}. {advice}")
@@ -63,7 +53,7 @@ def _as_written(folder: Path) -> dict[str, Any]:
             given = manifest["recipe"].get("given", []) if isinstance(manifest.get("recipe"), dict) else []
             lists = given, manifest.get("unverified", [])
             if isinstance(manifest.get("settings"), dict) and all(isinstance(x, list) for x in lists):
-                return manifest
+                return upgrade.manifest(manifest)
     raise UsageError(f"{folder} is not a run folder: its {NAME} is damaged or is not jaxrl's. Give another folder.")
 
 

@@ -11,7 +11,6 @@ from jax import Array
 from jaxrl.actors import Act, Wrapper
 from jaxrl.core import MAX_STEP, Agent, Apply, Aux, Learner, TrainState, Transition, Tree
 from jaxrl.errors import UsageError
-from jaxrl.learners.averaged import AVERAGES
 from jaxrl.learners.minimize import Minimize, restored
 from jaxrl.training import finetuning, probing
 from jaxrl.wiring.first_layers import OBSERVATION_GROUPS
@@ -84,7 +83,7 @@ class _Trained(Wrapper):
 
 
 class _Holding(Learner):
-    """Undoes what learners other than `Minimize` do to the entries, and to their averages."""
+    """Undoes what learners other than `Minimize` do to the entries."""
 
     learner: Learner
     names: tuple[str, ...]
@@ -94,7 +93,4 @@ class _Holding(Learner):
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         after, aux = self.learner.update(train_state, batch, key)
-        if AVERAGES in after.state:
-            kept = {name: x for name, x in train_state.state[AVERAGES].items() if name in self.names}
-            after = after.replace(state=after.state | {AVERAGES: after.state[AVERAGES] | kept})
         return restored(after, train_state, self.names), aux

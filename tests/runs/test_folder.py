@@ -137,10 +137,14 @@ def test_changed_settings_are_refused(folder, changed, message):
     assert contents(folder) == before
 
 
-def test_a_new_setting_is_accepted_and_then_held_to(folder):
+def test_a_new_setting_is_accepted_and_held_to_once_the_run_has_saved_with_it(folder):
     with open_writer(folder, RUN, tensorboard=False) as run:
         save_steps(run, 1)
-    open_writer(folder, RUN.replace(keywords=RUN.keywords | {"added": 1})).close()
+    before = contents(folder)
+    open_writer(folder, RUN.replace(keywords=RUN.keywords | {"added": 3})).close()  # As if its checkpoint did not fit.
+    assert contents(folder) == before
+    with open_writer(folder, RUN.replace(keywords=RUN.keywords | {"added": 1})) as run:
+        save_steps(run, 2)
     with pytest.raises(UsageError, match="added=1, but now it is 2"):
         open_writer(folder, RUN.replace(keywords=RUN.keywords | {"added": 2}))
 
