@@ -12,13 +12,15 @@ from jax import Array
 
 from jaxrl.core import Float, Metrics, Struct, Tree
 from jaxrl.learners.repeat import when_due
-from jaxrl.objectives.checks import COUNT, FRACTION, NON_NEGATIVE, check_fields
+from jaxrl.objectives.checks import COUNT, NON_NEGATIVE, check_fields
+from jaxrl.settings.rules import Rule
 
 _MEMORY = 0.9
 """The share of a covariance that each refresh keeps."""
 _DAMPING = 1e-7
 """Relative to a covariance's trace. It holds the directions in which there has been no gradient where they are."""
 _FIRST_REFRESHES = 3
+_DECAY = Rule("a number of at least 0 and below 1", lambda x: 0 <= x < 1, kind=float)
 
 
 class _Side(NamedTuple):
@@ -47,6 +49,9 @@ class SOAP(Struct):
     the batch. To save time, and unlike the paper, only the gradients at a refresh enter the running means, each at unit
     length. A refresh is one step of orthogonal iteration, and the first three updates have one too.
 
+    The eigenvectors of nearly equal eigenvalues depend on rounding. So two runs that round differently, as on one
+    device and on two, drift apart much sooner than under Adam. The same call on the same machine still repeats exactly.
+
     Attributes:
         learning_rate: A number or an optax schedule.
         b1: The decay of Adam's first moment.
@@ -74,7 +79,9 @@ class SOAP(Struct):
     ensembles: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
-        check_fields(self, b1=FRACTION, b2=FRACTION, eps=NON_NEGATIVE, period=COUNT, max_size=COUNT)
+        check_fields(self, b1=_DECAY, b2=_DECAY, eps=NON_NEGATIVE, period=COUNT, max_size=COUNT)
+        if not callable(self.learning_rate):
+            check_fields(self, learning_rate=NON_NEGATIVE)
 
     def for_ensembles(self, names: Collection[str]) -> Self:
         """The same optimizer, for params in which these networks are stacked."""
@@ -97,7 +104,8 @@ class SOAP(Struct):
         matrices = self._matrices(grads)
         steps, adam = self._adam.update(jax.tree.map(_rotated, matrices, state.sides), state.adam)
         steps, rate = self._rate.update(steps, state.rate)
-        steps = jax.tree.map(lambda x, sides, g: _unrotated(x, sides).reshape(g.shape), steps, state.sides, grads)
+        steps = jax.tree.map(_unrotated, steps, state.sides)
+        steps = jax.tree.map(lambda x, g: x.reshape(g.shape).astype(g.dtype), steps, grads)
 
         def refresh(held: tuple[Tree, Tree, Tree], _: Array) -> tuple[tuple[Tree, Tree, Tree], Metrics]:
             each = jax.tree.map(_refreshed, matrices, *held)
@@ -121,11 +129,12 @@ class SOAP(Struct):
         return 1 < size <= self.max_size
 
     def _matrices(self, tree: Tree) -> Tree:
-        """Each leaf as `[rows, columns]`, after any axis of members. A vector is one row."""
+        """Each leaf as `[rows, columns]`, after any axis of members, and in float32 at least. A vector is one row."""
 
         def matrix(path: tuple, x: Array) -> Array:
             start = int(bool(path) and getattr(path[0], "key", None) in self.ensembles)
             own = x.shape[start:] or (1,)
+            x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
             return x.reshape(*x.shape[:start], math.prod(own[:-1]), own[-1])
 
         return jax.tree.map_with_path(matrix, tree)

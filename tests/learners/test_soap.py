@@ -87,3 +87,16 @@ def test_a_recipe_rotates_each_critic_apart():
 def test_a_bad_period_is_refused():
     with pytest.raises(rl.UsageError, match="period"):
         rl.SOAP(0.1, period=0)
+
+
+def test_params_in_bfloat16_take_the_steps_of_float32():
+    grads = jnp.asarray(normal(6, 4, 3), jnp.bfloat16)
+    narrow, wide = (steps(rl.SOAP(0.1), x)[0] for x in (grads, grads.astype(jnp.float32)))
+    assert narrow.dtype == jnp.bfloat16
+    np.testing.assert_allclose(narrow.astype(jnp.float32), wide, atol=1e-3)
+
+
+@pytest.mark.parametrize("bad", [{"learning_rate": -1.0}, {"learning_rate": "a"}, {"learning_rate": None}, {"b2": 1.0}])
+def test_a_bad_field_is_named(bad):
+    with pytest.raises(rl.UsageError, match=f"SOAP got {next(iter(bad))}="):
+        rl.SOAP(**{"learning_rate": 0.1} | bad)
