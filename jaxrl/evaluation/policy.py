@@ -35,7 +35,7 @@ class Policy:
 
     Attributes:
         agent: The agent whose actor chooses the actions.
-        params: The networks' parameters. With `averaging`, these are the averages.
+        params: The networks' parameters. Any averages in the given `state` are moved here, as `Averaged` describes.
         state: The networks' state and the normalization statistics, which no longer change.
         train_step: The step that training had reached, which exploration schedules read.
         action_repeat: The `action_repeat` of training, if there was one. In your own loop, take each action this many

@@ -6,26 +6,32 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import Aux, Float, Learner, Network, Params, State, TrainState, Transition, read_slot
-from jaxrl.errors import unknown
+from jaxrl.core import Aux, Float, Learner, Network, Params, State, TrainState, Transition, parts, read_slot
+from jaxrl.errors import UsageError, unknown
 from jaxrl.learners.checks import LEARNER
 from jaxrl.objectives.checks import FRACTION, check_fields
 from jaxrl.settings.rules import Rule
 
 AVERAGES = "averages"
 """The entry of `state` that has the averaged params by their networks' names, and the slot that counts the updates."""
+_NETWORKS = Rule(
+    "a list of one or more Networks",
+    lambda xs: bool(xs) and all(isinstance(x, Network) for x in xs),
+    kind=(tuple, list),
+)
 
 
 class Averaged(Learner):
     """Runs a learner unchanged, and keeps a running average of some networks' params for the trained policy.
 
-    The last update leaves noise in the params, which an average removes. After `t` updates, the average moves by
+    Each update leaves noise in the params, which an average removes. With `t` updates done, the average moves by
     `1 / (1 + share * t)` of the way to the params, as in Shamir and Zhang (2013). So it reaches further back as the run
-    goes on, and one `share` suits a run of any length.
+    goes on, and one `share` suits a run of any length. It takes in the params as an update begins, so it includes what
+    a learner that is chained after this one did to them, and it lacks the last update.
 
-    Evaluations, `run.policy`, its exports and `init` all use the average. Training and exploration use the latest
-    params, which are `run.state.params`. In your own loop, the average is `train_state.state["averages"]`. Network
-    state, such as BatchNorm's, is not averaged.
+    Evaluations, `run.policy`, its exports, `run.values` and `init` all use the average. Training and exploration use
+    the latest params, which are `run.state.params`. In your own loop, the average is `train_state.state["averages"]`.
+    Network state, such as BatchNorm's, is not averaged.
 
     Attributes:
         learner: The agent's whole learner.
@@ -42,7 +48,7 @@ class Averaged(Learner):
         >>> for _ in range(3):
         ...     train_state, _ = learner.update(train_state, None, jax.random.key(0))
         >>> print(train_state.params["x"], train_state.state["averages"]["x"])
-        3.0 2.0
+        3.0 1.0
     """
 
     learner: Learner
@@ -51,8 +57,11 @@ class Averaged(Learner):
     share: Float = 0.01
 
     def __post_init__(self) -> None:
-        networks = Rule("a list of Networks", lambda xs: all(isinstance(x, Network) for x in xs), kind=(tuple, list))
-        check_fields(self, learner=LEARNER, networks=networks, share=FRACTION)
+        check_fields(self, learner=LEARNER, networks=_NETWORKS, share=FRACTION)
+        if any(isinstance(x, Averaged) for x in parts(self.learner)):
+            raise UsageError(
+                "This learner keeps an average already. Give its recipe averaging=0, or leave it as it is."
+            )
 
     def init(self, train_state: TrainState, batch: Transition) -> TrainState:
         # As a float, the count stops at 2**24, before the average's steps become too small for float32.
@@ -64,14 +73,13 @@ class Averaged(Learner):
 
     def update(self, train_state: TrainState, batch: Transition, key: Array) -> tuple[TrainState, Aux]:
         count, state = read_slot(train_state, AVERAGES), dict(train_state.state)
-        before = state.pop(AVERAGES)
-        train_state, aux = self.learner.update(train_state.replace(state=state), batch, key)
 
         def moved(mean: Array, x: Array) -> Array:
             return (mean + (x - mean) / (1 + self.share * count)).astype(x.dtype)
 
-        state = train_state.state | {AVERAGES: jax.tree.map(moved, before, self._own(train_state))}
-        return train_state.replace(state=state).with_slot(AVERAGES, count + 1), aux
+        averages = jax.tree.map(moved, state.pop(AVERAGES), self._own(train_state))
+        train_state, aux = self.learner.update(train_state.replace(state=state), batch, key)
+        return train_state.replace(state=train_state.state | {AVERAGES: averages}).with_slot(AVERAGES, count + 1), aux
 
     def _own(self, train_state: TrainState) -> Params:
         return {x.name: train_state.params[x.name] for x in self.networks}

@@ -41,8 +41,8 @@ def require_fit(factory: Callable[..., Agent], env: Env, grid: Grid, runs: int, 
     for name, values in grid.items():
         if not (all(isinstance(x, float) for x in values) and can_trace(factory, point, name)):
             raise UsageError(
-                "evolve can vary only floats, and only those on which no array shape or Python branch depends. Take "
-                f"{name} out of the grid."
+                "evolve can vary only floats, and only those on which no array shape or Python branch depends. That "
+                f"rules out one that adds a part to the agent unless it is 0. Take {name} out of the grid."
             )
     _require_training_values(factory, point)
 

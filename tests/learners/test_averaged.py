@@ -37,12 +37,29 @@ def test_later_params_weigh_more_by_a_power_of_their_time(share, weights):
     train_state = learner.init(rl.TrainState({"x": jnp.float32(9), "y": jnp.float32(0)}), None)
     for step in steps:
         train_state, _ = learner.update(train_state, step, jax.random.key(0))
-    assert_close(train_state.state["averages"], {"x": np.float32(np.average(9 + steps.cumsum(), weights=weights))})
+    assert_close(train_state.state["averages"], {"x": np.float32(np.average([9, 12, 11, 15], weights=weights))})
 
 
 def test_a_network_that_the_agent_lacks_is_named():
     with pytest.raises(rl.UsageError, match="network to average 'x'"):
         rl.Averaged(Add(), [X]).init(rl.TrainState({"y": jnp.zeros(())}), None)
+
+
+def test_an_agent_keeps_one_average():
+    with pytest.raises(rl.UsageError, match="averaging=0"):
+        rl.Averaged(AGENT.learner, [X])
+
+
+def test_a_learner_that_follows_it_counts_in_the_average():
+    class Clip(rl.Learner):
+        def update(self, train_state, batch, key):
+            return train_state.replace(params={"x": jnp.minimum(train_state.params["x"], 1)}), rl.Aux()
+
+    learner = rl.Chain(rl.Averaged(Add(), [X], share=1), Clip())
+    train_state = learner.init(rl.TrainState({"x": jnp.float32(0)}), None)
+    for _ in range(4):
+        train_state, _ = learner.update(train_state, 5.0, jax.random.key(0))
+    assert train_state.state["averages"]["x"] == pytest.approx(0.75)
 
 
 def test_training_is_unchanged_and_only_the_policy_differs(run):
@@ -77,5 +94,7 @@ def test_init_takes_the_average_from_a_folder_whose_agent_cannot_be_built(tmp_pa
 
 def test_freezing_holds_the_average_against_any_learner():
     learner = frozen(AGENT.replace(learner=rl.Averaged(Add(), [X], share=1)), ("x",)).learner
-    train_state, _ = learner.update(learner.init(rl.TrainState({"x": jnp.float32(9)}), None), 1.0, jax.random.key(0))
+    train_state = learner.init(rl.TrainState({"x": jnp.float32(9)}), None)
+    for _ in range(2):
+        train_state, _ = learner.update(train_state, 1.0, jax.random.key(0))
     assert train_state.state["averages"]["x"] == 9

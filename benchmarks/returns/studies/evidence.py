@@ -52,6 +52,7 @@ ABLATIONS = [
     OURS,
     OURS.replace(label="Adam, at a rate of 0.001", keywords={"soap": False, "learning_rate": 1e-3}),
     Arm("the squared loss", "benchmarks.agents:squared", ""),
+    OURS.replace(label="without averaging", keywords={"averaging": 0.0}),
     OURS.replace(label="with the unit norm", keywords={"unit_norm": True}),
     NOTHING,
 ]
