@@ -193,7 +193,7 @@ def _source(init: Any) -> _Source:
     if (checkpoint := folder.latest()) is None:
         raise UsageError(f"The run in {init} has no checkpoint yet, so there are no weights to start from.")
 
-    params, state = (checkpoint.children(f"{TRAIN_STATE}/{part}") for part in ("params", "state"))
+    networks, entries = (checkpoint.children(f"{TRAIN_STATE}/{part}") for part in ("params", "state"))
     averaged = checkpoint.children(averages := f"{TRAIN_STATE}/state/{AVERAGES}")
 
     def restore(part: str, name: str, shapes: Tree) -> Tree:
@@ -203,7 +203,7 @@ def _source(init: Any) -> _Source:
         except UsageError as error:
             raise _misfit(name, checkpoint.arrays(prefix), shapes) from error
 
-    return _Source(params, state - {AVERAGES}, restore, folder)
+    return _Source(networks, entries - {AVERAGES}, restore, folder)
 
 
 def _saved_params(path: str | os.PathLike[str]) -> tuple[set[str], str] | None:

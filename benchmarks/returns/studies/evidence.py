@@ -38,7 +38,7 @@ def _cell(arm: Arm, runs: list[Record]) -> str:
         return text
     if arm.seconds:
         return f"{text} at {mean(runs, 'steps') / 1000:,.0f}k steps"
-    return f"{text} in {mean(runs, 'seconds') / 60:.0f} minutes"
+    return f"{text} in {mean(runs, 'seconds') / 60:.1f} minutes"
 
 
 def crossed(agents: list[Arm], tasks: Iterable[str], **fields: Any) -> list[Arm]:
