@@ -148,15 +148,15 @@ class RunWriter(RunFolder):
         self._lock, self._open = locked(folder), True
         try:
             recorded = _saved_run(folder, require_same)  # Again: another process may have come and gone.
-            is_same = (folder / manifest.NAME).exists() and manifest.read(folder)["settings"] == fresh["settings"]
             if recorded is None:
+                is_same = (folder / manifest.NAME).exists() and manifest.read(folder)["settings"] == fresh["settings"]
                 manifest.write(folder, fresh)
+                if not is_same:
+                    (folder / DIVERGED).unlink(missing_ok=True)  # That of a run which this one replaces.
             super().__init__(folder)
             # A saved run's manifest changes only with its next save, so that a resume that fails changes nothing.
             self.settings, self._unwritten = fresh["settings"], recorded and recorded | {"settings": fresh["settings"]}
             self._recover()
-            if recorded is None and not is_same:
-                (folder / DIVERGED).unlink(missing_ok=True)  # That of a run which this one replaces.
         except BaseException:
             self.close()
             raise
