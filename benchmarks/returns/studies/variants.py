@@ -39,6 +39,13 @@ CROSSQ = [
     hopper("`crossq`", "crossq"),
     hopper("`crossq`, 256 wide", "crossq", hidden=(256, 256), precision="bfloat16"),
 ]
+PAPER = {"batch_size": 256, "warmup": 5000, "normalize": False}
+WIDE = [
+    NOTHING.replace(task=HOPPER, steps=0),
+    hopper("`sac`", "sac", **PLAIN | PAPER, hidden=(256, 256), learning_rate=3e-4),
+    hopper("`crossq`", "crossq", **PAPER, hidden=(2048, 2048), policy_hidden=(256, 256)),
+]
+"""Each agent has its paper's settings. Train these on a GPU."""
 ENSEMBLES = [
     NOTHING.replace(task=HUMANOID, steps=0),
     humanoid("`sac`, 1 update", "sac", **PLAIN),
@@ -49,7 +56,9 @@ ENSEMBLES = [
     humanoid("`tqc`, 2 critics, dropping 8", "tqc", critics=2, drop=8, **MANY),
 ]
 ERRORS = {"mean error of Q": mean_and_each("bias"), "its standard deviation": mean_and_each("spread")}
+HALVES = by_case(WHAT | {"second half": second_half, "at the end": mean_and_each("return")})
 STUDIES = {
-    "crossq": Study(CROSSQ, by_case(WHAT | {"second half": second_half, "at the end": mean_and_each("return")})),
+    "crossq": Study(CROSSQ, HALVES),
+    "crossq-paper": Study(WIDE, HALVES),
     "many-updates": Study(ENSEMBLES, by_case(WHAT | {"return": mean_and_each("return")} | ERRORS)),
 }
