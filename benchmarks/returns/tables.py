@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import jaxrl as rl
 from benchmarks.records import Record
 from benchmarks.returns.arm import Arm
 from benchmarks.study import Results, by_case
@@ -39,6 +40,14 @@ def seeds(values: Sequence[float], form: str = "", *, fewest: int = 2) -> str:
 def mean_and_each(figure: str, form: str = "") -> Cell:
     """`seeds` of a figure. Of a list it takes the least."""
     return lambda arm, runs: seeds([float(np.min(x)) for x in each(runs, figure)], form, fewest=1)
+
+
+def iqm(scores: np.ndarray) -> str:
+    """With its interval, if there are several seeds."""
+    if not scores.size:
+        return ""
+    estimate, low, high = rl.analysis.bootstrap_interval(scores)
+    return f"**{estimate:.2f}**" + f" ({low:.2f} to {high:.2f})" * (len(scores) > 1)
 
 
 def shown(name: str) -> Cell:

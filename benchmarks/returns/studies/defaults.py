@@ -8,7 +8,7 @@ import jaxrl as rl
 from benchmarks import pages
 from benchmarks.records import Record
 from benchmarks.returns.arm import Arm
-from benchmarks.returns.tables import each, grid, labels_of, matrix, tasks_of
+from benchmarks.returns.tables import each, grid, iqm, labels_of, matrix, tasks_of
 from benchmarks.study import Results, Study
 
 DISCRETE = ["jaxrl/CartPole-v1", "jaxrl/Acrobot-v1"]
@@ -80,8 +80,7 @@ def table(results: Results) -> str:
 
 
 def _summaries(of: str, scores: np.ndarray) -> list[list[str]]:
-    iqms = ["**{:.2f}** ({:.2f} to {:.2f})".format(*rl.analysis.bootstrap_interval(x)) for x in scores]
-    return [[f"**IQM{of}**", "", *iqms], [f"mean{of}", "", *(f"{x.mean():.2f}" for x in scores)]]
+    return [[f"**IQM{of}**", "", *map(iqm, scores)], [f"mean{of}", "", *(f"{x.mean():.2f}" for x in scores)]]
 
 
 def _each(arm: Arm, runs: list[Record]) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks import pages
 from benchmarks.records import Record
 from benchmarks.returns.arm import NOTHING, Arm
-from benchmarks.returns.studies.minutes import SAC_AT_A_MILLION, iqm, pooled
-from benchmarks.returns.tables import each, grid, mean, seeds, tasks_of
+from benchmarks.returns.studies.minutes import SAC_AT_A_MILLION, pooled
+from benchmarks.returns.tables import each, grid, iqm, mean, seeds, tasks_of
 from benchmarks.study import Results, Study
 
 PUBLISHED = {"SAC": (586, 516), "[SimbaV2](https://github.com/dojeon-ai/SimbaV2)": (890, 800)}

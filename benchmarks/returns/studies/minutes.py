@@ -12,7 +12,7 @@ from benchmarks import pages
 from benchmarks.records import Record
 from benchmarks.returns.arm import NOTHING, Arm
 from benchmarks.returns.studies.peer import BEST
-from benchmarks.returns.tables import matrix, seeds, tasks_of
+from benchmarks.returns.tables import iqm, matrix, seeds, tasks_of
 from benchmarks.study import Results, Study
 
 SAC_AT_A_MILLION = {
@@ -56,14 +56,6 @@ def after(seconds: float) -> Score:
 def pooled(results: Results, label: str, score: Score = final) -> np.ndarray:
     """`[seeds, tasks]`, as shares of SAC's return."""
     return matrix(results, label, lambda run: score(run) / SAC_AT_A_MILLION[run.task])
-
-
-def iqm(scores: np.ndarray) -> str:
-    """With its interval, if there are several seeds."""
-    if not scores.size:
-        return ""
-    estimate, low, high = rl.analysis.bootstrap_interval(scores)
-    return f"**{estimate:.2f}**" + f" ({low:.2f} to {high:.2f})" * (len(scores) > 1)
 
 
 def runs_of(results: Results, label: str, task: str) -> list[Record]:
