@@ -11,6 +11,7 @@ from jaxrl.agents import RECIPES
 from jaxrl.limits import size_in_bytes
 from jaxrl.training import rollouts
 from tests.agents.abilities import Noise, assert_resumes_and_loads_exactly, experience
+from tests.agents.costs import suited
 from tests.agents.test_memory import Mismatch
 from tests.training.support import QUIET
 
@@ -79,10 +80,11 @@ def test_a_diagnosis_gives_attention_the_cache_of_the_episodes_that_it_plays():
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("core", CORES)
-@pytest.mark.parametrize("name", [name for name, x in RECIPES.items() if "recurrent" in x.settings.rules()])
+@pytest.mark.parametrize("name", [x for x in RECIPES if "recurrent" in RECIPES[x].settings.rules() and x != "gail"])
 def test_every_recipe_that_takes_a_core_takes_these(name, core):
+    """`gail` refuses every core."""
     env = next(x for x in (ENV, Noise(VECTOR, VECTOR)) if RECIPES[name].takes.includes(x.spaces))
-    agent = RECIPES[name](env, recurrent=core)
+    agent = RECIPES[name](suited(name, env), recurrent=core)
     before, (after, _) = agent.shapes[0], jax.eval_shape(agent.update, *agent.shapes, KEY)
     assert core in {layer.partition("/")[0] for layer in after.params["torso"]}
     assert [x.shape for x in jax.tree.leaves(after)] == [x.shape for x in jax.tree.leaves(before)]

@@ -71,7 +71,7 @@ SAC_VARIANTS = ("redq", "droq", "tqc", "crossq")
 EAGER = {
     "iql": {"temperature": 0.03},
     "td3_bc": {"q_weight": 10},
-    "sql": {"reward_scale": 100},
+    "sql": {"reward_scale": 100, "ramp_steps": 32_000},  # With 32 environments, the default ramp is 156 updates.
     "rebrac": {"cloning": 0.1},
     "online_rebrac": {"cloning": 0.01},
     "fql": {"cloning": 0.01},
@@ -164,7 +164,9 @@ def pathfinder(name, kind):
         agent = build(name, kind)
         return trainer(agent, max(200_000 // agent.rollout_steps, 300 * (name == "reinforce")))
     # The variants of sac start from their papers' temperature of 1, which takes far more updates than these to fall.
-    agent = build(name, kind, **{"alpha": 0.05, "updates": 1, "policy_delay": 1} if name in SAC_VARIANTS else {})
+    changes = {"alpha": 0.05, "updates": 1, "policy_delay": 1} if name in SAC_VARIANTS else {}
+    changes |= {"critics": 2} if name == "tqc" else {}  # Its loss costs the square of their number.
+    agent = build(name, kind, **changes)
     turns = 6000 if name in ("sac", "categorical_sac", "dqn") else 16_000
     return trainer(agent, agent.settings["warmup"] // agent.rollout_steps + turns)
 

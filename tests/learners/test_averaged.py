@@ -70,6 +70,14 @@ def test_training_is_unchanged_and_only_the_policy_differs(run):
     assert np.abs(run.policy(OBS) - plain.policy(OBS)).max() > 1e-3
 
 
+def test_values_are_those_of_the_averaged_critic(run):
+    def values(params):
+        return rl.Apply(params, run.policy.state).frozen(AGENT.network("value"), OBS) / run.reward_scale
+
+    np.testing.assert_allclose(run.values(OBS), values(run.state.state["averages"]), rtol=1e-4)
+    assert np.abs(run.values(OBS) - values(run.state.params)).max() > 1e-2
+
+
 def test_a_folder_gives_the_average_and_resumes_from_the_latest_params(run):
     for best in (False, True):
         loaded = rl.load(run.out, best=best)

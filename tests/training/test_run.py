@@ -120,7 +120,7 @@ PENDULUM, CARTPOLE, CATCH = "jaxrl/Pendulum-v1", "jaxrl/CartPole-v1", "jaxrl/Cat
         ("sac", CARTPOLE, {}, "soft_td"),
         ("sac", PENDULUM, {"n_step": 3, "prioritized": True}, "soft_td"),
         ("tqc", PENDULUM, {}, "quantile_td"),
-        ("categorical_sac", PENDULUM, {}, None),
+        ("categorical_sac", PENDULUM, {"averaging": 0}, None),  # A loss sees the latest params.
         ("dqn", CARTPOLE, {"quantiles": 5}, None),
         ("naf", PENDULUM, {}, "naf"),
         ("ppo", CATCH, {}, "value_loss"),
