@@ -7,7 +7,6 @@ from benchmarks.returns.arm import NOTHING, Arm
 from benchmarks.returns.tables import Cell, each, mean_and_each, seeds
 from benchmarks.study import Study, by_case
 
-TASKS = "HalfCheetah-v5", "Humanoid-v5"
 WINDOWS = (0, 5), (5, 15), (15, 30), (30, 45), (45, 60)
 HOUR = Arm("`categorical_sac`", "categorical_sac", "", seconds=3600, every=40_000, looks=5, seeds=[4])
 
@@ -26,7 +25,7 @@ def millions(arm: Arm, runs: list[Record]) -> str:
     return "; ".join(f"{steps / 1e6:.1f}" for steps in each(runs, "steps") if steps)
 
 
-ARMS = [arm.replace(task=task, scores=["same_starts"], episodes=20) for task in TASKS for arm in (NOTHING, HOUR)]
+ARMS = [arm.replace(task="HalfCheetah-v5", scores=["same_starts"], episodes=20) for arm in (NOTHING, HOUR)]
 COLUMNS: dict[str, Cell] = {"task": lambda arm, runs: arm.task, "agent": lambda arm, runs: arm.label}
 COLUMNS |= {f"minutes {start} to {end}": between(start, end) for start, end in WINDOWS}
 COLUMNS |= {"at the end": mean_and_each("return"), "million steps": millions}
