@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jaxrl as rl
+from jaxrl.core import Apply
 from jaxrl.training.freezing import frozen
 from tests.training.support import assert_close, assert_identical
 
@@ -72,7 +73,8 @@ def test_training_is_unchanged_and_only_the_policy_differs(run):
 
 def test_values_are_those_of_the_averaged_critic(run):
     def values(params):
-        return rl.Apply(params, run.policy.state).frozen(AGENT.network("value"), OBS) / run.reward_scale
+        apply = Apply(params, run.policy.state, jax.random.key(0)).frozen
+        return apply(AGENT.network("critic"), OBS) / run.reward_scale
 
     np.testing.assert_allclose(run.values(OBS), values(run.state.state["averages"]), rtol=1e-4)
     assert np.abs(run.values(OBS) - values(run.state.params)).max() > 1e-2
