@@ -191,7 +191,7 @@ def test_every_table_of_figures_is_what_the_result_files_give():
         assert text == pages.filled(text, sections), f"{page.name} is out of date. Run python -m benchmarks.manual."
         marked |= set(re.findall(r"<!-- ([\w-]+) -->", text))
     generated_elsewhere = {"end", "names"}
-    unshown = {"tuning-ppo", "tuning-sac", "tuning-sbx", "h100", "h100-rejax"}
+    unshown = {"tuning-ppo", "tuning-sac", "tuning-sbx", "crossq-paper", "h100", "h100-rejax"}
     assert marked - generated_elsewhere == sections.keys() - unshown
 
 

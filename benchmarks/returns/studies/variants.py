@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks.records import Record
 from benchmarks.returns.arm import NOTHING, Arm
 from benchmarks.returns.tables import WHAT, each, mean_and_each, seeds
-from benchmarks.study import Study, by_case
+from benchmarks.study import Results, Study, by_case
 
 HOPPER, HUMANOID = "Hopper-v5", "Humanoid-v5"
 PLAIN = {"updates": 1, "tau": 0.005, "layer_norm": False, "alpha": 1.0}
@@ -29,6 +29,12 @@ def second_half(arm: Arm, runs: list[Record]) -> str:
     """The mean of the greedy scores in the second half of each run, which is steadier than the last one."""
     halves = (x["return"][len(x["return"]) // 2 :] for x in each(runs, "evaluations"))
     return seeds([statistics.mean(x) for x in halves])
+
+
+def halves(results: Results) -> str:
+    """The last row is the mean over the seeds in SimbaV2's result files."""
+    ours = by_case(WHAT | {"second half": second_half, "at the end": mean_and_each("return")})(results)
+    return f"{ours}\n| CrossQ, published | Hopper-v4 | 100,000 | 2,524 |  |"
 
 
 CROSSQ = [
@@ -56,9 +62,8 @@ ENSEMBLES = [
     humanoid("`tqc`, 2 critics, dropping 8", "tqc", critics=2, drop=8, **MANY),
 ]
 ERRORS = {"mean error of Q": mean_and_each("bias"), "its standard deviation": mean_and_each("spread")}
-HALVES = by_case(WHAT | {"second half": second_half, "at the end": mean_and_each("return")})
 STUDIES = {
-    "crossq": Study(CROSSQ, HALVES),
-    "crossq-paper": Study(WIDE, HALVES),
+    "crossq": Study(CROSSQ, halves),
+    "crossq-paper": Study(WIDE, halves),
     "many-updates": Study(ENSEMBLES, by_case(WHAT | {"return": mean_and_each("return")} | ERRORS)),
 }
