@@ -53,9 +53,9 @@ def scores(name, data):
 
 @pytest.fixture(scope="module")
 def teacher(tmp_path_factory):
-    sizes = {"hidden": (32, 32), "batch_size": 64, "capacity": 8000, "warmup": 1000, "n_step": 1, "updates": 1}
+    sizes = {"hidden": (32, 32), "batch_size": 64, "capacity": 12_000, "warmup": 1000, "n_step": 1, "updates": 1}
     agent = rl.agents.sac(ENV, **sizes, learning_rate=3e-3, gamma=0.97, alpha=0.2, tau=0.005, layer_norm=False)
-    policy = rl.train(agent, ENV, steps=8000, progress=False).policy
+    policy = rl.train(agent, ENV, steps=12_000, progress=False).policy
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MINARI_DATASETS_PATH", str(tmp_path_factory.mktemp("minari")))
         yield policy
