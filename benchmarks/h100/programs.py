@@ -1,7 +1,6 @@
 """The program of one rollout and its updates, as each library builds it for an accelerator."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -26,11 +25,11 @@ def ours(case: Compilation) -> dict[str, float]:
         if case.runs > 1:
             stack = Stack(functools.partial(case.build, env), ["learning_rate"], env, [card.device()], case.runs)
             own = _rows(case.runs, ({"learning_rate": jax.ShapeDtypeStruct((), np.float32)}, *state))
-            return _figures(lambda _, *given: stack.chunk(*given, None), [None], [*own, _CALL], donate=1)
+            return _figures(stack.chunk, *own, _CALL, None)
         if agent.offline:
             data = _rows(DATA_ROWS, jax.eval_shape(lambda batch: batch[0, 0], agent.shapes[1]))
-            return _figures(data_steps.chunk, [agent], [data, *state, _CALL], donate=1)
-        return _figures(rollouts.chunk, [agent, env], [*state, _CALL], donate=0)
+            return _figures(Program(data_steps.chunk, agent, donate=1), data, *state, _CALL)
+        return _figures(Program(rollouts.chunk, agent, env, donate=0), *state, _CALL)
 
 
 def theirs(case: Compilation) -> dict[str, float]:
@@ -55,8 +54,7 @@ def theirs(case: Compilation) -> dict[str, float]:
     return card.figures(lambda: jax.jit(algo.train_iteration, donate_argnums=0).lower(state).compile())
 
 
-def _figures(function: Callable[..., Any], static: list[Any], shapes: list[Any], donate: int) -> dict[str, float]:
-    program = Program(function, *static, donate=donate)
+def _figures(program: Program, *shapes: Any) -> dict[str, float]:
     return card.figures(lambda: program.compiled(*card.placed(shapes)).func)
 
 
