@@ -8,9 +8,13 @@ from pathlib import Path
 DOCS = Path(__file__).parents[1] / "docs"
 
 
+def row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """In Markdown."""
-    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+    return "\n".join(map(row, [heading, ["---"] * len(heading), *rows]))
 
 
 def spread(values: Sequence[float], digits: int, unit: str = "") -> str:

@@ -3,6 +3,7 @@
 import statistics
 from typing import Any
 
+from benchmarks import pages
 from benchmarks.records import Record
 from benchmarks.returns.arm import NOTHING, Arm
 from benchmarks.returns.tables import WHAT, each, mean_and_each, seeds
@@ -34,7 +35,7 @@ def second_half(arm: Arm, runs: list[Record]) -> str:
 def halves(results: Results) -> str:
     """The last row is the mean over the seeds in SimbaV2's result files."""
     ours = by_case(WHAT | {"second half": second_half, "at the end": mean_and_each("return")})(results)
-    return f"{ours}\n| CrossQ, published | Hopper-v4 | 100,000 | 2,524 |  |"
+    return ours + "\n" + pages.row(["CrossQ, published", "Hopper-v4", "100,000", "2,524", ""])
 
 
 CROSSQ = [
